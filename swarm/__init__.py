@@ -1,0 +1,42 @@
+"""swarm runs LLM agents unattended. What `__all__` lists is public; every submodule is internal."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from swarm.client import Client
+    from swarm.core.errors import ConfigError, Refused, SwarmError, ToolError, Unavailable
+    from swarm.core.task import Budget, Result, Task
+    from swarm.tools.context import Context
+    from swarm.tools.registry import tool
+
+__version__ = "0.1.0"
+__all__ = [
+    "Budget",
+    "Client",
+    "ConfigError",
+    "Context",
+    "Refused",
+    "Result",
+    "SwarmError",
+    "Task",
+    "ToolError",
+    "Unavailable",
+    "tool",
+]
+
+# Names load on first use, so that `swarm --help` does not pay for them.
+_HOMES = {
+    "swarm.client": ("Client",),
+    "swarm.core.errors": ("ConfigError", "Refused", "SwarmError", "ToolError", "Unavailable"),
+    "swarm.core.task": ("Budget", "Result", "Task"),
+    "swarm.tools.context": ("Context",),
+    "swarm.tools.registry": ("tool",),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'swarm' has no attribute {name!r}")

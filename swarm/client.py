@@ -1,0 +1,157 @@
+"""The Python client."""
+
+import asyncio
+import json
+import os
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any, Self
+
+from swarm.config.home import Home, find_config, socket_address
+from swarm.core.errors import ConfigError, Unavailable, error_from
+
+if TYPE_CHECKING:
+    from swarm.core.task import Budget, Result, Task
+
+_LONGEST_LINE = 1 << 30
+
+
+class Disconnected(Unavailable):
+    """The daemon went away in the middle of a request."""
+
+
+class Client:
+    """Submits and controls runs: through the daemon's socket, or straight in the store while the daemon is down.
+
+    `home` and `config` default as they do for the `swarm` command.
+    """
+
+    def __init__(self, home: str | os.PathLike[str] | None = None, config: str | os.PathLike[str] | None = None):
+        self.home = Home(home)
+        self._config = config
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Let go of any connection."""
+
+    async def submit(
+        self,
+        task: "str | Task",
+        *,
+        agent: str | None = None,
+        session: str | None = None,
+        id: str | None = None,
+        budget: "Budget | dict[str, float] | None" = None,
+    ) -> str:
+        """Store a task, or a prompt, and give its id once it is on disk."""
+        fields: dict[str, Any] = {"prompt": task} if isinstance(task, str) else task.model_dump(exclude_none=True)
+        given = {"session": session, "id": id, "budget": budget and dict(budget)}
+        fields |= {name: value for name, value in given.items() if value is not None}
+        return str((await self.call("submit", task=fields, agent=agent))["id"])
+
+    async def run(self, task: "str | Task", *, timeout: float | None = None, **options: Any) -> "Result":
+        """`submit`, then `wait`."""
+        return await self.wait(await self.submit(task, **options), timeout=timeout)
+
+    async def wait(self, id: str, timeout: float | None = None) -> "Result":
+        """The run's result once it has ended, across restarts of the daemon. Raises `TimeoutError`."""
+        result = _result(await self.outcome(id, timeout))
+        if not result.final:
+            raise TimeoutError(f"Run {id} is still {result.status} after {timeout:g} s.")
+        return result
+
+    async def show(self, id: str) -> "Result":
+        return _result(await self.call("show", id=id))
+
+    async def runs(self, limit: int = 50, *, agent: str | None = None, status: str | None = None) -> "list[Result]":
+        """Runs, newest first."""
+        return [_result(each) for each in await self.call("runs", limit=limit, agent=agent, status=status)]
+
+    async def cancel(self, id: str) -> "Result":
+        """Stop a run and all below it."""
+        return _result(await self.call("cancel", id=id))
+
+    async def resume(self, id: str, iterations: int | None = None) -> "Result":
+        """Continue an exhausted or failed top-level run with a fresh allowance."""
+        return _result(await self.call("resume", id=id, iterations=iterations))
+
+    async def steer(self, id: str, text: str) -> "Result":
+        """Put a message before the run's next turn. Raises `Refused` if it comes too late."""
+        return _result(await self.call("steer", id=id, text=text))
+
+    # What follows serves the `swarm` command, and is internal.
+
+    async def outcome(self, id: str, timeout: float | None) -> dict[str, Any]:
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            try:
+                result: dict[str, Any] = await self.call(
+                    "wait", id=id, timeout=max(0, min(deadline - time.monotonic(), 30))
+                )
+            except Disconnected:
+                continue
+            if result["status"] not in ("queued", "running", "waiting") or time.monotonic() >= deadline:
+                return result
+
+    async def call(self, op: str, **fields: Any) -> Any:
+        """The one answer of an operation."""
+        (value,) = [value async for value in self.stream(op, **fields)]
+        return value
+
+    async def stream(self, op: str, **fields: Any) -> AsyncGenerator[Any, None]:
+        connection = await self.connect()
+        source = _converse(*connection, {"op": op, **fields}) if connection else self._without_daemon(op, fields)
+        async with aclosing(source):
+            async for value in source:
+                yield value
+
+    async def connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter] | None:
+        """A connection to the daemon, if it is up."""
+        try:
+            with socket_address(self.home.socket) as address:
+                return await asyncio.open_unix_connection(address, limit=_LONGEST_LINE)
+        except (FileNotFoundError, ConnectionRefusedError, NotADirectoryError):
+            return None
+        except PermissionError:
+            raise ConfigError(
+                f"You may not use {self.home.socket}. Run as the daemon's user, or in its group."
+            ) from None
+
+    async def _without_daemon(self, op: str, fields: dict[str, Any]) -> AsyncGenerator[Any, None]:
+        from swarm.daemon.desk import open_desk
+        from swarm.daemon.ops import perform
+
+        async with open_desk(find_config(self._config), self.home) as desk, aclosing(perform(desk, op, fields)) as work:
+            async for value in work:
+                yield value
+
+
+async def _converse(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, request: dict[str, Any]
+) -> AsyncGenerator[Any, None]:
+    try:
+        writer.write(json.dumps(request, ensure_ascii=False).encode(errors="replace") + b"\n")
+        while (line := await reader.readline()).endswith(b"\n"):
+            answer = json.loads(line)
+            if "error" in answer:
+                raise error_from(answer["error"], answer["message"])
+            if "done" in answer:
+                return
+            yield answer["value"]
+    except ConnectionError:
+        pass
+    finally:
+        writer.close()
+    raise Disconnected("The daemon went away before it answered. It is safe to ask again; give a task the same id.")
+
+
+def _result(fields: dict[str, Any]) -> "Result":
+    from swarm.core.task import Result
+
+    return Result.model_validate(fields)

@@ -1,0 +1,1 @@
+"""`agents.yaml` and the state folder: where they are, and what they may hold."""

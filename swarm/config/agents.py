@@ -1,0 +1,73 @@
+"""An entry under `agents`."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from swarm.config import backends, broker, memory, schedules, tools
+from swarm.config.base import Listed, Location, Money, Natural, Positive, Seconds, Section
+from swarm.config.models import Compression
+
+
+class RunBudget(Section):
+    iterations: Positive = 90
+    """Working turns of the model in one run."""
+    tokens: Positive | None = None
+    """Input and output tokens in one run."""
+    cost: Money | None = None
+    """Cost of one run, in the unit of the model's `price`."""
+    seconds: Seconds | None = None
+    """Working time of one run, without queueing, approvals and downtime."""
+    tool_calls: Positive | None = None
+    """Tool calls in one run."""
+
+
+class Daily(Section):
+    tokens: Positive | None = None
+    """Tokens of all this agent's runs in one UTC day."""
+    cost: Money | None = None
+    """Cost of all this agent's runs in one UTC day."""
+
+
+class Children(Section):
+    iterations: Positive = 50
+    """The most iterations of each child."""
+    depth: Natural = 2
+    """Generations below a top-level run."""
+    concurrent: Positive = 8
+    """Children of one parent that are under way at once. The rest queue."""
+    agents: Annotated[list[str], Listed] = Field(default_factory=list)
+    """Other agents that this one may delegate to."""
+
+
+class Guards(Section):
+    budget_notice: bool = True
+    """Tell the model when few iterations are left."""
+    bad_turns: Positive = 3
+    """Turns in a row with an invalid call, or an empty or cut reply, that fail the run."""
+    failures: Positive = 10
+    """Failed tool calls in a row that fail the run."""
+    warn_repeats: int = Field(3, ge=2, le=8)
+    """Times that the same calls give the same results before the model is warned."""
+    stop_repeats: int = Field(5, ge=2, le=8)
+    """Times that the same calls give the same results before the run fails."""
+    polling: Annotated[list[str], Listed] = Field(default_factory=list)
+    """Tools that may repeat freely."""
+
+
+class Agent(backends.PerAgent, broker.PerAgent, memory.PerAgent, schedules.PerAgent, tools.PerAgent, Section):
+    """Each area's keys for an agent are in that area's module."""
+
+    model: str | None = None
+    """A name under `models`. By default `default`, or the only one."""
+    instructions: str = ""
+    """What the agent is for. This opens its system prompt."""
+    description: str = ""
+    """What other agents are told about this one."""
+    workspace: Location | None = None
+    """The folder that its tools work in. By default `workspaces/<agent>` in the state folder."""
+    budget: RunBudget = Field(default_factory=RunBudget)
+    daily: Daily = Field(default_factory=Daily)
+    children: Children = Field(default_factory=Children)
+    guards: Guards = Field(default_factory=Guards)
+    compression: Compression = Field(default_factory=Compression)

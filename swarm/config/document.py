@@ -1,0 +1,149 @@
+"""Reads YAML into plain values, and remembers the line of each key."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from swarm.core.errors import ConfigError
+from swarm.core.text import encoding_of
+
+MAX_BYTES = 1024 * 1024
+MAX_DEPTH = 40
+MAX_VALUES = 100_000  # aliases can make a small file stand for a huge one
+
+Key = tuple[str | int, ...]
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_BOOLEANS = {"true": True, "false": False}
+
+
+@dataclass
+class Document:
+    path: Path | None
+    data: dict[str, Any] = field(default_factory=dict)
+    lines: dict[Key, int] = field(default_factory=dict)
+
+    def error(self, key: Key, message: str) -> ConfigError:
+        """An error that gives the file, the line and the key."""
+        line = next((self.lines[key[:end]] for end in range(len(key), 0, -1) if key[:end] in self.lines), 1)
+        place = f"{self.path}:{line}" if self.path else "configuration"
+        name = ".".join(map(str, key))
+        return ConfigError(f"{place}: {name}: {message}" if name else f"{place}: {message}")
+
+    def expanded(self, *key: str) -> Any:
+        """The value at `key`, with each `${NAME}` filled in. Only the variables under that key must be set."""
+        value: Any = self.data
+        for part in key:
+            value = value.get(part) if isinstance(value, dict) else None
+        return self._expand(value, key)
+
+    def _expand(self, value: Any, key: Key) -> Any:
+        def fill(match: re.Match[str]) -> str:
+            if match[1]:
+                return match[0][1:]
+            if (found := variable(match[2])) is None:
+                raise self.error(key, f"the environment variable {match[2]} is not set")
+            return found
+
+        if isinstance(value, dict):
+            return {name: self._expand(item, (*key, name)) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._expand(item, (*key, index)) for index, item in enumerate(value)]
+        return _VARIABLE.sub(fill, value) if isinstance(value, str) else value
+
+
+def variable(name: str) -> str | None:
+    """An environment variable, or else the systemd credential of that name."""
+    if name in os.environ:
+        return os.environ[name]
+    folder = os.environ.get("CREDENTIALS_DIRECTORY")
+    if folder and (path := Path(folder, name)).is_file():
+        return path.read_text(encoding="utf-8-sig").strip("\r\n")
+    return None
+
+
+def read_document(path: Path | None) -> Document:
+    document = Document(path)
+    if path is None:
+        return document
+    try:
+        root = yaml.compose(_read_text(path), Loader=yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = ". Indent with spaces, not tabs" if "\\t" in str(error.problem) else ""
+        raise ConfigError(f"{path}:{line}: not valid YAML: {error.problem}{hint}") from None
+    except yaml.reader.ReaderError as error:
+        raise ConfigError(f"{path}: a control character at position {error.position}. Save it as UTF-8.") from None
+    except RecursionError:
+        raise ConfigError(f"{path}: nested more than {MAX_DEPTH} levels deep") from None
+    data = _Builder(document).build(root, ()) if root else None
+    if not isinstance(data, dict | None):
+        raise document.error((), "the file must be a mapping with keys such as `agents:`")
+    document.data = data or {}
+    return document
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ConfigError(f"{path}: the file is larger than {MAX_BYTES:,} bytes")
+        return data.decode(encoding_of(data))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise ConfigError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+class _Builder:
+    """Scalars follow YAML 1.2, so `no` and `22:00` stay text."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._values = 0
+
+    def build(self, node: yaml.Node, key: Key, depth: int = 0) -> Any:
+        self._values += 1
+        if depth > MAX_DEPTH or self._values > MAX_VALUES:
+            raise self._document.error(key[:3], f"more than {MAX_DEPTH} levels or {MAX_VALUES:,} values")
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, key, depth)
+        if isinstance(node, yaml.SequenceNode):
+            self._document.lines |= {(*key, index): item.start_mark.line + 1 for index, item in enumerate(node.value)}
+            return [self.build(item, (*key, index), depth + 1) for index, item in enumerate(node.value)]
+        return node.value if getattr(node, "style", None) else _scalar(node.value)
+
+    def _mapping(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        lines = self._document.lines
+        for name_node, value_node in node.value:
+            if not isinstance(name := name_node.value, str):
+                raise self._document.error(key, "a key must be a plain word. Quote a value that starts with '{'")
+            if name == "<<":
+                found = self.build(value_node, key, depth + 1)
+                for each in found if isinstance(found, list) else [found]:
+                    if not isinstance(each, dict):
+                        raise self._document.error(key, "`<<` must refer to a mapping")
+                    merged = each | merged
+                continue
+            first, lines[(*key, name)] = lines.get((*key, name)), name_node.start_mark.line + 1
+            if name in own:
+                raise self._document.error((*key, name), f"duplicate key; it is also on line {first}")
+            own[name] = self.build(value_node, (*key, name), depth + 1)
+        return merged | own
+
+
+def _scalar(text: str) -> Any:
+    if text.lower() in ("", "~", "null"):
+        return None
+    if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,30})", text):
+        return int(text)
+    if re.fullmatch(r"[-+]?[0-9]*\.[0-9]+([eE][-+]?[0-9]+)?", text):
+        return float(text)
+    return _BOOLEANS.get(text.lower(), text)

@@ -1,0 +1,73 @@
+"""The whole of `agents.yaml`."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+from urllib.parse import unquote, urlsplit
+
+from pydantic import BaseModel, Field, PrivateAttr, SecretStr, model_validator
+
+from swarm.config import backends, broker, memory, schedules, tools
+from swarm.config.agents import Agent
+from swarm.config.base import Mistake, Name, Section, require
+from swarm.config.document import Document
+from swarm.config.limits import Limits, Retention
+from swarm.config.models import Model
+
+
+class Config(backends.TopLevel, broker.TopLevel, memory.TopLevel, schedules.TopLevel, tools.TopLevel, Section):
+    """Each area's top-level keys are in that area's module."""
+
+    store: SecretStr = SecretStr("sqlite")
+    """`sqlite`, or a `postgresql://` URL."""
+    limits: Limits = Field(default_factory=Limits)
+    retention: Retention = Field(default_factory=Retention)
+    models: dict[Name, Model] = Field(default_factory=dict)
+    """Models by name. With none, the environment decides."""
+    agents: dict[Name, Agent] = Field(default_factory=lambda: {"main": Agent()}, min_length=1)
+    """Agents by name. With none, there is one called `main`."""
+
+    _document: Document = PrivateAttr()
+
+    @property
+    def document(self) -> Document:
+        """The file that this came from, for errors that name a line."""
+        return self._document
+
+    def model_post_init(self, context: Any) -> None:
+        self._document = (context or {}).get("document") or Document(None)
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        for name, agent in self.agents.items():
+            if agent.model is not None:
+                require(("agents", name, "model"), agent.model, self.models or ["default"], "model")
+            elif len(self.models) > 1 and "default" not in self.models:
+                raise Mistake(("agents", name), "needs a `model`, as there are several and none is named 'default'")
+            for index, other in enumerate(agent.children.agents):
+                require(("agents", name, "children", "agents", index), other, self.agents, "agent")
+        return self
+
+    def model_of(self, agent: Agent) -> str:
+        """The name of an agent's model."""
+        return agent.model or (next(iter(self.models)) if len(self.models) == 1 else "default")
+
+    def secrets(self) -> set[str]:
+        """Every secret value in the configuration, for masking."""
+        return set(_secrets(self))
+
+
+def _secrets(value: object) -> Iterator[str]:
+    match value:
+        case SecretStr() if "://" in (text := value.get_secret_value()):
+            parts = urlsplit(text)
+            if credential := parts.password or (parts.scheme == "nats" and parts.username):
+                yield from (credential, unquote(credential))
+        case SecretStr() if value.get_secret_value() not in ("sqlite", "embedded"):
+            yield value.get_secret_value()
+        case BaseModel():
+            yield from _secrets([item for _, item in value])
+        case dict():
+            yield from _secrets(list(value.values()))
+        case list() | tuple():
+            for item in value:
+                yield from _secrets(item)

@@ -1,0 +1,1 @@
+"""The vocabulary of swarm: tasks, entries, budgets. Nothing here does I/O."""

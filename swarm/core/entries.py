@@ -1,0 +1,147 @@
+"""The entries of a journal. They are stored as JSON under their class name, so fields are only ever added."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+import orjson
+
+Ending = Literal["completed", "exhausted", "failed", "cancelled"]
+Fault = Literal["invalid", "error", "unknown", "denied", "skipped"]
+
+
+@dataclass(slots=True)
+class Tokens:
+    """What one model call used. `input` includes `cached` and `cache_written`."""
+
+    input: int = 0
+    cached: int = 0
+    output: int = 0
+    cost: float | None = None
+    cache_written: int = 0
+
+
+@dataclass(slots=True)
+class Call:
+    id: str
+    name: str
+    arguments: str  # as the model wrote them, valid JSON or not
+
+
+@dataclass(slots=True)
+class Setup:
+    """The system prompt and tool list, from here on."""
+
+    system: str
+    tools: list[dict[str, Any]]  # name, description, parameters
+    basis: str  # a digest of the configuration that it was built from
+
+
+@dataclass(slots=True)
+class Target:
+    """The model that requests are worded for, from here on. It holds nothing secret."""
+
+    name: str
+    provider: str
+    model: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Begun:
+    """A run starts, or resumes with a fresh allowance."""
+
+    run: str
+    prompt: str
+    notes: str = ""  # what travels with the task: the date, matching skills
+    resumes: int = 0
+
+
+@dataclass(slots=True)
+class Message:
+    """Text for the model, in the user's role."""
+
+    text: str
+    kind: str = "notice"  # "steer", "notice", "closing", ...
+
+
+@dataclass(slots=True)
+class Reply:
+    """What the model said, and what is needed to rebuild the request that it answered."""
+
+    text: str
+    calls: list[Call] = field(default_factory=list)
+    tokens: Tokens = field(default_factory=Tokens)
+    cut: bool = False  # it ran into the output limit
+    extras: dict[str, Any] | None = None  # what its provider wants back, such as reasoning
+    purpose: str = "turn"  # a "turn" is an iteration; anything else is a side call
+    notice: str | None = None  # stood at the request's very tail
+    max_output: int = 0
+    digest: str = ""  # SHA-256 of the request body
+    seconds: float = 0.0
+
+
+@dataclass(slots=True)
+class Started:
+    """An unsafe call is about to run. Without a result after it, its outcome is unknown."""
+
+    call: str
+
+
+@dataclass(slots=True)
+class Waiting:
+    """A call's result, or leave to run it, will come through the inbox."""
+
+    call: str
+    on: str  # "child", "approval", ...
+    ref: str = ""  # the id of what it waits on
+
+
+@dataclass(slots=True)
+class Released:
+    """A waiting call may go ahead."""
+
+    call: str
+    by: str = ""
+
+
+@dataclass(slots=True)
+class ToolResult:
+    call: str
+    text: str
+    fault: Fault | None = None
+    seconds: float = 0.0
+    whole: str | None = None  # the output before it was cut to size
+
+
+@dataclass(slots=True)
+class Note:
+    """A feature's own state, which the model does not see. The latest note on a topic stands."""
+
+    topic: str
+    data: Any
+
+
+@dataclass(slots=True)
+class Ended:
+    status: Ending
+    reason: str | None = None
+    output: str | None = None
+    cause: str | None = None  # for programs: the cap's name, or the kind of failure
+
+
+Entry = Setup | Target | Begun | Message | Reply | Started | Waiting | Released | ToolResult | Note | Ended
+_KINDS: dict[str, type[Entry]] = {kind.__name__: kind for kind in get_args(Entry)}
+
+
+def encode(entry: Entry) -> tuple[str, bytes]:
+    # orjson leaves several kilobytes of slack behind its result, which a copy sheds.
+    return type(entry).__name__, bytes(memoryview(orjson.dumps(entry)))
+
+
+def decode(kind: str, body: bytes) -> Entry:
+    fields = orjson.loads(body)
+    if "calls" in fields:
+        fields["calls"] = [Call(**call) for call in fields["calls"]]
+    if "tokens" in fields:
+        fields["tokens"] = Tokens(**fields["tokens"])
+    return _KINDS[kind](**fields)

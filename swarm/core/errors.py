@@ -1,0 +1,63 @@
+"""The errors that swarm reports to people. Each message says what happened and what to do next."""
+
+from collections.abc import Iterable
+
+
+class SwarmError(Exception):
+    """A failure whose message is meant for the user, without a traceback."""
+
+    code = "error"
+
+
+class ConfigError(SwarmError):
+    """The configuration or the command line is wrong."""
+
+    code = "config"
+
+
+class Refused(SwarmError):
+    """A request is invalid. Sending it again will not help."""
+
+    code = "refused"
+
+
+class NotFound(Refused):
+    code = "not_found"
+
+
+class Conflict(Refused):
+    code = "conflict"
+
+
+class TooLarge(Refused):
+    code = "too_large"
+
+
+class Unavailable(SwarmError):
+    """A request cannot be taken now. Sending it again later may help."""
+
+    code = "unavailable"
+
+
+class Full(Unavailable):
+    code = "full"
+
+
+class ToolError(Exception):
+    """Raised by a tool to give the model an error that it can act on."""
+
+
+def error_from(code: str, message: str) -> SwarmError:
+    """Rebuild an error that crossed a socket or a bus."""
+    kinds = (ConfigError, Refused, NotFound, Conflict, TooLarge, Unavailable, Full)
+    return next((kind for kind in kinds if kind.code == code), SwarmError)(message)
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that points from a wrong name to the nearest valid one, or lists them all."""
+    from difflib import get_close_matches
+
+    by_folded = {each.casefold(): each for each in known}
+    if near := get_close_matches(name[:200].casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[near[0]]!r}?"
+    return f"Valid names: {', '.join(sorted(by_folded.values())) or 'none'}."

@@ -1,0 +1,156 @@
+"""Tasks and results: the two envelopes that cross the bus."""
+
+import re
+import secrets
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from swarm.core.errors import Refused, TooLarge, suggest
+from swarm.core.text import encoding_of, valid
+
+MAX_PROMPT_BYTES = 1024 * 1024
+MAX_TASK_BYTES = 8 * MAX_PROMPT_BYTES  # room for a prompt in which JSON escapes every byte
+
+Status = Literal["queued", "running", "waiting", "completed", "exhausted", "failed", "cancelled"]
+FINAL = ("completed", "exhausted", "failed", "cancelled")
+RESERVED_SESSIONS = ("child:", "chat:", "swarm:")
+
+_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
+Count = Annotated[int, Field(gt=0, le=10**15, strict=True)]
+Amount = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
+
+
+class Budget(BaseModel):
+    """Caps on one run. A cap that is `None` is not set."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    iterations: Count | None = None
+    tokens: Count | None = None
+    cost: Amount | None = None
+    seconds: Amount | None = None
+    tool_calls: Count | None = None
+
+    def lowered_by(self, other: "Budget | None") -> "Budget":
+        """The lower of each cap: authority only narrows."""
+        if other is None:
+            return self
+        lower = {name: cap for name, cap in other if cap is not None and cap < (getattr(self, name) or float("inf"))}
+        return self.model_copy(update=lower)
+
+
+class Task(BaseModel):
+    """A request that an agent do something. Its id removes duplicates."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    prompt: str
+    id: str | None = None
+    session: str | None = Field(None, min_length=1, max_length=256, pattern=r"^[^\x00-\x1f]*$")
+    budget: Budget | None = None
+    tools: list[str] | None = Field(None, description="Use only these of the agent's tools.")
+    reply_to: str | None = Field(None, min_length=1, max_length=512)
+    output_schema: dict[str, Any] | None = Field(None, description="A JSON Schema that the output must satisfy.")
+    traceparent: str | None = Field(None, max_length=128, description="The caller's W3C trace context.")
+
+    @field_validator("id")
+    @classmethod
+    def _id_is_plain(cls, value: str | None) -> str | None:
+        if value is not None and not _ID.fullmatch(value):
+            raise ValueError("must be 1 to 128 letters, digits, '_' or '-'")
+        return value
+
+    @field_validator("prompt", mode="before")
+    @classmethod
+    def _prompt_is_text(cls, value: object) -> object:
+        if isinstance(value, str) and not value.strip():
+            raise ValueError("is empty")
+        return valid(value) if isinstance(value, str) else value
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """What swarm itself knows about a task. No publisher can set these."""
+
+    source: str  # "cli", "bus", "child", "schedule:<name>", ...
+    user: str | None = None  # the chat user on whose behalf the tree runs
+    model: str | None = None  # overrides the agent's model
+    call: str | None = None  # for a child: the parent's call that it answers
+    clock: float = 0.0  # for a child: the seconds that its parent had spent
+    details: dict[str, Any] = field(default_factory=dict)  # the source's own facts; children inherit them
+
+
+class Usage(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+
+
+class Result(BaseModel):
+    """A run as it stands. `usage` and `iterations` are the run's own, without its children's."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    id: str
+    agent: str
+    session: str
+    parent: str | None
+    status: Status
+    reason: str | None
+    output: str | None
+    iterations: int
+    children: list[str]
+    usage: Usage
+    source: str | None = None
+    cause: str | None = Field(None, description="For programs: the name of the cap reached, or the kind of failure.")
+    created: float | None = Field(None, description="In seconds since 1970, as is `finished`.")
+    finished: float | None = None
+
+    @property
+    def final(self) -> bool:
+        return self.status in FINAL
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+def parse_task(payload: bytes) -> Task:
+    """Read a task from the wire: a JSON object, or plain text that is the prompt."""
+    if len(payload) > MAX_TASK_BYTES:
+        raise TooLarge(f"The task is {len(payload):,} bytes; a prompt may have {MAX_PROMPT_BYTES:,} (1 MB).")
+    try:
+        text = payload.decode(encoding_of(payload))
+    except UnicodeDecodeError as error:
+        raise Refused(f"The task is not valid UTF-8 (byte {error.start}).") from None
+    if not text.lstrip().startswith("{"):
+        return make_task({"prompt": text})
+    try:
+        return make_task(orjson.loads(text))
+    except orjson.JSONDecodeError as error:
+        raise Refused(f"The task starts with '{{' but is not valid JSON: {error}.") from None
+
+
+def make_task(fields: dict[str, Any]) -> Task:
+    """Validate a task's fields, or say what is wrong with them."""
+    try:
+        task = Task.model_validate(fields)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))[:200]
+        if problem["type"] == "extra_forbidden":
+            known = (Budget if len(problem["loc"]) > 1 else Task).model_fields
+            raise Refused(f"The task has an unknown field {key!r}. {suggest(str(problem['loc'][-1]), known)}") from None
+        raise Refused(f"The task's {key}: {problem['msg'].removeprefix('Value error, ')}.") from None
+    if (size := len(task.prompt.encode())) > MAX_PROMPT_BYTES:
+        raise TooLarge(
+            f"The prompt is {size:,} bytes; the limit is {MAX_PROMPT_BYTES:,} (1 MB). "
+            "Put the material in a file in the agent's workspace and name it in the prompt."
+        )
+    return task

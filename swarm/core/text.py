@@ -1,0 +1,53 @@
+"""Making text from anywhere valid and bounded."""
+
+import codecs
+from collections.abc import Iterable
+
+
+def encoding_of(data: bytes) -> str:
+    """The codec that reads a file as editors save it: UTF-8 unless a byte order mark says otherwise."""
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
+
+
+def valid(text: str) -> str:
+    """Replace what JSON and the databases cannot hold: lone surrogates and NUL."""
+    if not text.isascii():
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.replace("\0", "\ufffd")
+
+
+def clip(text: str, limit: int, setting: str) -> str:
+    """Keep the head and tail of a long text, with a mark that names the limit's setting."""
+    if len(text) <= limit:
+        return text
+    head, tail = text[: limit - limit // 2], text[len(text) - limit // 2 :]
+    return f"{head}\n[{len(text) - limit} characters cut: {setting} is {limit}]\n{tail}"
+
+
+def excerpt(text: str, limit: int = 100) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def estimate_tokens(size: int) -> int:
+    """Tokens in `size` bytes of JSON-encoded text, before any provider has counted them."""
+    return size // 4 + 1
+
+
+class Masker:
+    """Hides known secrets in text."""
+
+    SHORTEST = 6  # anything shorter would match ordinary words
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._secrets = sorted({each for each in secrets if len(each) >= self.SHORTEST}, key=len, reverse=True)
+
+    def __call__(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[secret]")
+        return text
