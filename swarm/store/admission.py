@@ -1,0 +1,133 @@
+"""How runs come to be: from a task, from a parent, or again by resuming."""
+
+from collections.abc import Sequence
+
+import orjson
+
+from swarm.core.entries import ToolResult
+from swarm.core.errors import Conflict, Full, Refused
+from swarm.core.task import Budget, Origin, Task
+from swarm.store import facts, inbox, outbox, results, turns
+from swarm.store.base import Row, Tx
+from swarm.store.outbox import Destination
+
+
+async def admit(
+    tx: Tx,
+    agent: str,
+    task: Task,
+    origin: Origin,
+    deliver: Sequence[Destination] = (),
+    queue_limit: int | None = None,
+    pinned: str | None = None,
+) -> bool:
+    """Store a task, which has an id by now. False if that id is known; its result is then sent again."""
+    assert task.id is not None
+    if known := await tx.one("SELECT * FROM runs WHERE id = ?", task.id):
+        await _admit_again(tx, known, agent, task, deliver)
+        return False
+    if queue_limit is not None and await queued(tx) >= queue_limit:
+        raise Full(f"The queue is full: limits.queued_tasks is {queue_limit}. Try again when some have run.")
+    await _insert(tx, agent, task, origin, pinned=pinned)
+    await facts.count(tx, "queued", 1)
+    await listen(tx, task.id, deliver)
+    return True
+
+
+async def queued(tx: Tx) -> int:
+    """How many top-level tasks have yet to start."""
+    return await facts.counted(tx, "queued")
+
+
+async def listen(tx: Tx, run: str, deliver: Sequence[Destination]) -> None:
+    """Have a run's results sent to these destinations too."""
+    for destination in deliver:
+        await tx.run("INSERT INTO listeners VALUES (?, ?, ?) ON CONFLICT DO NOTHING", run, *destination)
+
+
+async def spawn(tx: Tx, parent_id: str, agent: str, task: Task, origin: Origin, concurrent: int, most: int) -> None:
+    """Create a child in its parent's step. If the tree is full, the parent's call gets an error instead."""
+    assert task.id is not None and origin.call is not None
+    parent = await results.find(tx, parent_id)
+    tree = await tx.all("SELECT parent, finished, spent_runs FROM runs WHERE root = ?", parent["root"])
+    if sum(run["spent_runs"] for run in tree) >= most:
+        text = f"No child was started: this tree has reached limits.tree_runs ({most}). Do the rest yourself."
+        await inbox.post(tx, parent_id, ToolResult(origin.call, text, "error"))
+        return
+    siblings = sum(run["parent"] == parent_id and run["finished"] is None for run in tree)
+    await _insert(tx, agent, task, origin, parent, parent["pinned"], "siblings" if siblings >= concurrent else None)
+    await tx.run("UPDATE runs SET children = children + 1 WHERE id = ?", parent_id)
+    envelope = orjson.dumps({"id": task.id, "prompt": task.prompt})
+    await outbox.add(tx, Destination("task", agent), "task", envelope)
+
+
+async def resume(tx: Tx, run: str, iterations: int | None = None) -> None:
+    """Put an exhausted or failed top-level run at the end of its session's line, with a fresh allowance."""
+    row = await results.find(tx, run)
+    if row["parent"] is not None:
+        raise Refused(f"Run {run} is a child. Resume its top-level run, {row['root']}.")
+    if row["status"] not in ("exhausted", "failed"):
+        raise Conflict(f"Run {run} is {row['status']}. Only an exhausted or failed run can be resumed.")
+    task, _ = await results.task_of(tx, run)
+    if iterations is not None:
+        budget = (task.budget or Budget()).model_copy(update={"iterations": iterations})
+        task = task.model_copy(update={"budget": budget})
+    await tx.run("UPDATE tasks SET task = ?, output = NULL WHERE run = ?", _encode(task), run)
+    await tx.run(
+        """UPDATE runs SET spent_runs = CASE WHEN depth = 0 THEN 1 ELSE 0 END,
+               spent_iterations = 0, spent_tokens = 0, spent_cost = 0, spent_seconds = 0 WHERE root = ?""",
+        run,
+    )
+    await tx.run(
+        """UPDATE runs SET status = 'queued', reason = NULL, cause = NULL, finished = NULL, sealed = 0, cancel = NULL,
+               recoveries = 0, suspect = 0, resumes = resumes + 1, hold = 'session', ticket = ? WHERE id = ?""",
+        await turns.last_ticket(tx, row["agent"], row["session"]) + 1,
+        run,
+    )
+    if row["started"] is None:
+        await facts.count(tx, "queued", 1)
+    await turns.next_in_session(tx, row["agent"], row["session"])
+
+
+async def _admit_again(tx: Tx, known: Row, agent: str, task: Task, deliver: Sequence[Destination]) -> None:
+    stored, _ = await results.task_of(tx, known["id"])
+    if known["agent"] != agent or stored.prompt != task.prompt:
+        other = "agent" if known["agent"] != agent else "prompt"
+        raise Conflict(f"The id {task.id!r} belongs to a task with another {other}. Give this one a new id.")
+    if known["finished"] is None:
+        await listen(tx, known["id"], deliver)
+        if known["ready"] is not None:
+            tx.signal("ready")
+    elif known["parent"] is None:
+        # A publisher that asks again is answered again. A chat or a schedule is not.
+        result = orjson.dumps(await results.show(tx, known["id"]))
+        for destination in [Destination("result", known["id"]), *(to for to in deliver if to.lane == "reply")]:
+            await outbox.add(tx, destination, "result", result)
+
+
+async def _insert(
+    tx: Tx,
+    agent: str,
+    task: Task,
+    origin: Origin,
+    parent: Row | None = None,
+    pinned: str | None = None,
+    hold: str | None = None,
+) -> None:
+    session = task.session or str(task.id)
+    ahead = await turns.last_ticket(tx, agent, session)
+    hold = "session" if ahead else hold
+    ready = None if hold else turns.URGENT if parent else turns.NEW
+    lineage = (parent["id"], parent["root"], parent["depth"] + 1) if parent else (None, task.id, 0)
+    await tx.run(
+        """INSERT INTO runs (id, agent, session, source, parent, root, depth, created, ticket, ready, hold, pinned)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        *(task.id, agent, session, origin.source, *lineage, tx.now, ahead + 1, ready, hold, pinned),
+    )
+    await tx.run("INSERT INTO tasks (run, task, origin) VALUES (?, ?, ?)", task.id, _encode(task), orjson.dumps(origin))
+    if not hold:
+        tx.signal("ready")
+
+
+def _encode(task: Task) -> bytes:
+    return task.model_dump_json(exclude_none=True).encode()

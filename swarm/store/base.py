@@ -1,0 +1,195 @@
+"""The store's protocol, and group commit.
+
+An *operation* is an `async def` whose first parameter is a `Tx`. It may await nothing but that `Tx`, and has no
+effect outside it, because the store may run it on another thread and more than once. Write operations run one
+after another, each whole or not at all, so they need no locks. Their SQL is what SQLite and PostgreSQL share.
+"""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+from swarm.core.backoff import backoff
+from swarm.core.errors import Unavailable
+
+log = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Signal = tuple[str, str]
+
+
+class Row(Protocol):
+    def __getitem__(self, key: str | int, /) -> Any: ...
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+class Tx(Protocol):
+    """One transaction. Placeholders are `?`."""
+
+    dialect: str  # "sqlite" or "postgres"
+    now: float  # the store's clock, in seconds since 1970
+
+    async def run(self, sql: str, *values: Any) -> int:
+        """Execute a statement, and give the number of rows that it changed."""
+
+    async def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
+    async def all(self, sql: str, *values: Any) -> Sequence[Row]: ...
+    async def one(self, sql: str, *values: Any) -> Row | None: ...
+
+    async def value(self, sql: str, *values: Any) -> Any:
+        """The first column of the first row, or `None`."""
+
+    def signal(self, topic: str, key: str = "") -> None:
+        """Tell the store's listeners, once this has committed. A signal only saves them the wait for a sweep."""
+
+
+Operation = Callable[Concatenate[Tx, P], Coroutine[Any, Any, T]]
+Bound = Callable[[Tx], Coroutine[Any, Any, Any]]
+
+
+class StoreUnavailable(Unavailable):
+    """The disk is full, the database locked or its server away. Nothing was written."""
+
+
+@dataclass(slots=True)
+class Outcome:
+    value: Any = None
+    error: Exception | None = None
+
+
+@dataclass(slots=True)
+class _Write:
+    operation: Bound
+    future: asyncio.Future[Any]
+    patient: bool
+
+
+class Store(ABC):
+    """Runs operations. Writes that arrive while a commit is under way share the next one."""
+
+    LARGEST_GROUP = 1000
+
+    def __init__(self) -> None:
+        self.trouble: str | None = None  # why writes fail at present
+        self._queue: list[_Write] = []
+        self._writer: asyncio.Task[None] | None = None
+        self._listeners: dict[tuple[str, str | None], list[Callable[[str], None]]] = {}
+
+    def write(self, operation: Operation[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
+        """Commit an operation, synced to disk, or raise `StoreUnavailable`. It commits even if its caller leaves."""
+        return self._enqueue(lambda tx: operation(tx, *args, **kwargs), patient=False)
+
+    def insist(self, operation: Operation[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
+        """Like `write`, but wait for as long as the store is unavailable."""
+        return self._enqueue(lambda tx: operation(tx, *args, **kwargs), patient=True)
+
+    async def read(self, operation: Operation[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run an operation on a snapshot, without waiting for writers."""
+        result: T = await self._read(lambda tx: operation(tx, *args, **kwargs))
+        return result
+
+    @contextmanager
+    def listening(self, topic: str, listener: Callable[[str], None], key: str | None = None) -> Iterator[None]:
+        """Have `listener` called with the key of each signal on a topic, or only of those with one key."""
+        listeners = self._listeners.setdefault((topic, key), [])
+        listeners.append(listener)
+        try:
+            yield
+        finally:
+            listeners.remove(listener)
+            if not listeners:
+                del self._listeners[topic, key]
+
+    async def close(self) -> None:
+        """Finish the writes that are queued, unless the store is unavailable, and let go of everything."""
+        if self._writer:
+            for write in self._queue:
+                write.patient = False
+            if self.trouble:
+                self._writer.cancel()
+            await asyncio.wait([self._writer])
+        await self._close()
+
+    @abstractmethod
+    async def join(self) -> str:
+        """Become a worker, which may hold leases until it closes the store or dies. Gives the worker's id."""
+
+    @abstractmethod
+    async def dead_workers(self) -> list[str]:
+        """The workers that joined and are no longer alive."""
+
+    @abstractmethod
+    async def _commit(self, group: list[Bound]) -> tuple[list[Outcome], list[Signal]]:
+        """Run operations in one transaction. One that raises leaves no trace, and does not harm the others."""
+
+    @abstractmethod
+    async def _read(self, operation: Bound) -> Any: ...
+
+    @abstractmethod
+    async def _close(self) -> None: ...
+
+    def _enqueue(self, operation: Bound, *, patient: bool) -> asyncio.Future[Any]:
+        future = asyncio.get_running_loop().create_future()
+        self._queue.append(_Write(operation, future, patient))
+        if self._writer is None:
+            self._writer = asyncio.create_task(self._drain())
+        return future
+
+    async def _drain(self) -> None:
+        failures = 0
+        try:
+            while self._queue:
+                group, self._queue = self._queue[: self.LARGEST_GROUP], self._queue[self.LARGEST_GROUP :]
+                if await self._commit_group(group):
+                    failures = 0
+                elif self._queue:
+                    failures += 1
+                    await asyncio.sleep(backoff(failures, first=0.1, longest=1.0))
+        finally:
+            self._writer = None
+
+    async def _commit_group(self, group: list[_Write]) -> bool:
+        try:
+            outcomes, signals = await self._commit([write.operation for write in group])
+        except Exception as error:
+            transient = isinstance(error, StoreUnavailable)
+            if transient and not self.trouble:
+                log.error("%s Runs pause until it can be written again.", error)
+            self.trouble = str(error)
+            self._queue[:0] = [write for write in group if write.patient and transient]
+            for write in group:
+                if not (write.patient and transient):
+                    _resolve(write.future, Outcome(error=error))
+            return False
+        if self.trouble:
+            log.info("The store can be written again.")
+            self.trouble = None
+        for write, outcome in zip(group, outcomes, strict=True):
+            _resolve(write.future, outcome)
+        self._announce(signals)
+        return True
+
+    def _announce(self, signals: list[Signal]) -> None:
+        loop = asyncio.get_running_loop()
+        for topic, key in dict.fromkeys(signals):
+            for listener in (*self._listeners.get((topic, None), ()), *self._listeners.get((topic, key), ())):
+                loop.call_soon(listener, key)
+
+
+def _resolve(future: asyncio.Future[Any], outcome: Outcome) -> None:
+    if future.done():
+        return
+    if outcome.error is None:
+        future.set_result(outcome.value)
+    else:
+        future.set_exception(outcome.error)
+
+
+def marks(values: Sequence[object]) -> str:
+    """The placeholders for `IN (...)`."""
+    return ", ".join("?" * len(values)) or "NULL"

@@ -1,0 +1,132 @@
+"""Workers, and the runs that they hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from swarm.core.entries import Ended
+from swarm.core.task import Origin, Task
+from swarm.store import endings, facts, journal, ledger, results, turns
+from swarm.store.base import Row, Tx, marks
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    """A worker's right to one run, for as long as the run's epoch is this one."""
+
+    id: str
+    epoch: int
+    agent: str
+    session: str
+    session_id: int
+    parent: str | None
+    root: str
+    root_source: str
+    depth: int
+    task: Task
+    origin: Origin
+    seconds: float  # spent so far
+    recoveries: int
+    resumes: int
+    new_session: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Claimed:
+    leases: list[Lease]
+    next_wake: float | None  # seconds until the next parked run is due
+
+
+async def enlist(tx: Tx, worker: str, host: str, pid: int) -> None:
+    await tx.run("INSERT INTO workers VALUES (?, ?, ?, ?, ?)", worker, host, pid, tx.now, tx.now)
+
+
+async def worker_ids(tx: Tx) -> list[str]:
+    return [row["id"] for row in await tx.all("SELECT id FROM workers")]
+
+
+async def claim(tx: Tx, worker: str, agents: Sequence[str], room: int, pinned_only: bool = False) -> Claimed:
+    """Take up to `room` runs: one suspect if none is on trial, then children and woken runs, then new ones."""
+    await turns.wake(tx, "wake_at <= ?", tx.now)
+    allowed = f"agent IN ({marks(agents)}) AND " + ("pinned = ?" if pinned_only else "coalesce(pinned, '') = ?")
+    values = (*agents, worker if pinned_only else "")
+    select = f"SELECT * FROM runs WHERE ready IS NOT NULL AND {{}} AND {allowed} ORDER BY ready, seq LIMIT ?"
+    rows = list(await tx.all(select.format(f"ready = {turns.SUSPECT}"), *values, min(room, 1)))
+    if rows and await tx.value("SELECT 1 FROM runs WHERE worker = ? AND suspect = 1", worker):
+        rows = []
+    rows += await tx.all(select.format(f"ready < {turns.SUSPECT}"), *values, room - len(rows))
+    if fresh := sum(row["started"] is None and row["parent"] is None for row in rows):
+        await facts.count(tx, "queued", -fresh)
+    leases = [await _lease(tx, row, worker) for row in rows]
+    wake_at = await tx.value("SELECT min(wake_at) FROM runs WHERE wake_at IS NOT NULL")
+    return Claimed(leases, wake_at and wake_at - tx.now)
+
+
+async def cancelled(tx: Tx, worker: str) -> list[str]:
+    """The runs of this worker that were told to stop."""
+    return [row["id"] for row in await tx.all("SELECT id FROM runs WHERE worker = ? AND cancel IS NOT NULL", worker)]
+
+
+async def pin(tx: Tx, root: str, worker: str) -> None:
+    """Keep a tree for one worker, unless another has done so."""
+    await tx.run("UPDATE runs SET pinned = ? WHERE root = ? AND finished IS NULL AND pinned IS NULL", worker, root)
+    tx.signal("ready")
+
+
+async def retire(tx: Tx, worker: str, most_recoveries: int | None = None) -> None:
+    """Take back all that a worker holds. If it crashed, give the limit on recoveries; a clean stop does not count."""
+    for (id,) in await tx.all("SELECT id FROM runs WHERE worker = ? ORDER BY seq DESC", worker):
+        row = await results.find(tx, id)
+        if ending := _verdict(row, most_recoveries):
+            await endings.end(tx, id, ending)
+        else:
+            await _take_back(tx, row, most_recoveries)
+    await tx.run("UPDATE runs SET pinned = NULL WHERE pinned = ?", worker)
+    await tx.run("DELETE FROM workers WHERE id = ?", worker)
+    tx.signal("ready")
+
+
+def _verdict(row: Row, most_recoveries: int | None) -> Ended | None:
+    if row["cancel"]:
+        return Ended("cancelled", row["cancel"], cause="cancelled")
+    if most_recoveries is not None and row["suspect"]:
+        reason = f"swarm went down {row['recoveries'] + 1} times in one step of this run (limits.recoveries)"
+        return Ended("failed", reason, cause="limits.recoveries")
+    return None
+
+
+async def _take_back(tx: Tx, row: Row, most_recoveries: int | None) -> None:
+    await ledger.forfeit(tx, row)
+    recoveries = row["recoveries"] + (most_recoveries is not None)
+    suspect = row["suspect"] if most_recoveries is None else int(recoveries >= most_recoveries)
+    await tx.run(
+        """UPDATE runs SET status = 'queued', worker = NULL, epoch = epoch + 1, recoveries = ?, suspect = ?, ready = ?
+           WHERE id = ?""",
+        *(recoveries, suspect, turns.SUSPECT if suspect else turns.URGENT, row["id"]),
+    )
+
+
+async def _lease(tx: Tx, row: Row, worker: str) -> Lease:
+    await tx.run(
+        """UPDATE runs SET status = 'running', worker = ?, epoch = epoch + 1, ready = NULL,
+               started = coalesce(started, ?) WHERE id = ?""",
+        *(worker, tx.now, row["id"]),
+    )
+    known = await journal.session_id(tx, row["agent"], row["session"])
+    task, origin = await results.task_of(tx, row["id"])
+    return Lease(
+        id=row["id"],
+        epoch=row["epoch"] + 1,
+        agent=row["agent"],
+        session=row["session"],
+        session_id=known or await journal.start_session(tx, row["agent"], row["session"]),
+        parent=row["parent"],
+        root=row["root"],
+        root_source=(await results.find(tx, row["root"]))["source"] if row["depth"] else row["source"],
+        depth=row["depth"],
+        task=task,
+        origin=origin,
+        seconds=row["spent_seconds"],
+        recoveries=row["recoveries"],
+        resumes=row["resumes"],
+        new_session=known is None,
+    )

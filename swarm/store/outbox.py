@@ -1,0 +1,57 @@
+"""What has yet to be sent. A row is added in the transaction that gives rise to it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from swarm.store.base import Tx, marks
+
+
+class Destination(NamedTuple):
+    lane: str  # names the sender: "result", "task", "subject", "alert", ...
+    address: str = ""  # letters to one address in one lane keep their order
+
+
+@dataclass(frozen=True, slots=True)
+class Letter:
+    id: int
+    lane: str
+    address: str
+    kind: str  # what the payload is: a "result" or a "task" as JSON, or "text"
+    payload: bytes
+    created: float
+    attempts: int
+
+
+async def add(tx: Tx, to: Destination, kind: str, payload: bytes) -> None:
+    await tx.run(
+        "INSERT INTO outbox (lane, address, kind, payload, created) VALUES (?, ?, ?, ?, ?)", *to, kind, payload, tx.now
+    )
+    tx.signal("outbox", to.lane)
+
+
+async def alert(tx: Tx, topic: str, text: str) -> None:
+    """Tell the operator."""
+    await add(tx, Destination("alert", topic), "text", text.encode())
+
+
+async def due(tx: Tx, lane: str, limit: int) -> list[Letter]:
+    """The oldest letters of a lane, but for those to an address that is backing off."""
+    rows = await tx.all(
+        """SELECT id, lane, address, kind, payload, created, attempts FROM outbox
+           WHERE lane = ? AND address NOT IN
+               (SELECT address FROM outbox WHERE lane = ? AND not_before > 0 AND not_before > ?)
+           ORDER BY id LIMIT ?""",
+        lane,
+        lane,
+        tx.now,
+        limit,
+    )
+    return [Letter(*row) for row in rows]
+
+
+async def remove(tx: Tx, letters: list[int]) -> None:
+    await tx.run(f"DELETE FROM outbox WHERE id IN ({marks(letters)})", *letters)
+
+
+async def postpone(tx: Tx, letter: int, seconds: float) -> None:
+    await tx.run("UPDATE outbox SET attempts = attempts + 1, not_before = ? WHERE id = ?", tx.now + seconds, letter)

@@ -1,0 +1,62 @@
+"""Reading runs as the outside sees them."""
+
+from typing import Any
+
+import orjson
+
+from swarm.core.errors import NotFound
+from swarm.core.task import Origin, Task
+from swarm.store.base import Row, Tx
+
+_SELECT = "SELECT r.*, t.output FROM runs r JOIN tasks t ON t.run = r.id"
+
+
+async def find(tx: Tx, run: str) -> Row:
+    if (row := await tx.one("SELECT * FROM runs WHERE id = ?", run)) is None:
+        raise NotFound(f"There is no run {run[:200]!r}. `swarm runs` lists them.")
+    return row
+
+
+async def is_over(tx: Tx, run: str) -> bool:
+    return not await tx.value("SELECT 1 FROM runs WHERE id = ? AND finished IS NULL", run)
+
+
+async def task_of(tx: Tx, run: str) -> tuple[Task, Origin]:
+    ((task, origin),) = await tx.all("SELECT task, origin FROM tasks WHERE run = ?", run)
+    return Task.model_validate_json(task), Origin(**orjson.loads(origin))
+
+
+async def show(tx: Tx, run: str) -> dict[str, Any]:
+    """A run's result, in the shape of `Result`."""
+    return await _result(tx, await tx.one(f"{_SELECT} WHERE r.id = ?", run) or await find(tx, run))
+
+
+async def listing(
+    tx: Tx, limit: int, agent: str | None = None, status: str | None = None, before: str | None = None
+) -> list[dict[str, Any]]:
+    """Results, newest first. `before` is the last id of the previous page."""
+    before_seq = before and (await find(tx, before))["seq"]
+    filters = {"r.agent = ?": agent, "r.status = ?": status, "r.seq < ?": before_seq}
+    used = {condition: value for condition, value in filters.items() if value}
+    where = " AND ".join(used) or "TRUE"
+    rows = await tx.all(f"{_SELECT} WHERE {where} ORDER BY r.seq DESC LIMIT ?", *used.values(), limit)
+    return [await _result(tx, row) for row in rows]
+
+
+async def children(tx: Tx, row: Row) -> list[str]:
+    if not row["children"]:
+        return []
+    rows = await tx.all("SELECT id FROM runs WHERE root = ? AND parent = ? ORDER BY seq", row["root"], row["id"])
+    return [child["id"] for child in rows]
+
+
+async def _result(tx: Tx, row: Row) -> dict[str, Any]:
+    names = ("id", "agent", "session", "parent", "status", "reason", "output", "iterations")
+    return {name: row[name] for name in names} | {
+        "children": await children(tx, row),
+        "usage": {name: row[name] for name in ("input_tokens", "cached_tokens", "output_tokens", "cost")},
+        "source": row["source"],
+        "cause": row["cause"],
+        "created": row["created"],
+        "finished": row["finished"],
+    }

@@ -1,0 +1,214 @@
+"""The store on SQLite: WAL, full sync, and workers that live while they hold a kernel lock."""
+
+import fcntl
+import os
+import socket
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import aiosqlite
+
+from swarm.config.home import Home
+from swarm.core.errors import ConfigError
+from swarm.core.task import new_id
+from swarm.store import leases, schema
+from swarm.store.base import Bound, Outcome, Row, Signal, Store, StoreUnavailable
+
+T = TypeVar("T")
+BUSY_SECONDS = 10.0
+_PASSING = {
+    sqlite3.SQLITE_BUSY: "Another process holds its write lock",
+    sqlite3.SQLITE_LOCKED: "Another process holds its write lock",
+    sqlite3.SQLITE_FULL: "Free some space on its disk",
+    sqlite3.SQLITE_IOERR: "Check its disk, which may be full",
+    sqlite3.SQLITE_CANTOPEN: "Check its permissions and its disk",
+    sqlite3.SQLITE_READONLY: "Check its permissions and its disk",
+}
+
+
+class SqliteTx:
+    """Its methods never suspend, so a whole group of operations runs in one visit to the database's thread."""
+
+    dialect = "sqlite"
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._cursor = connection.cursor()
+        self.now = time.time()
+        self.signals: list[Signal] = []
+
+    async def run(self, sql: str, *values: Any) -> int:
+        return self._cursor.execute(sql, values).rowcount
+
+    async def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        self._cursor.executemany(sql, rows)
+
+    async def all(self, sql: str, *values: Any) -> Sequence[Row]:
+        return self._cursor.execute(sql, values).fetchall()
+
+    async def one(self, sql: str, *values: Any) -> Row | None:
+        rows = self._cursor.execute(sql, values).fetchall()
+        return rows[0] if rows else None
+
+    async def value(self, sql: str, *values: Any) -> Any:
+        rows = self._cursor.execute(sql, values).fetchall()
+        return rows[0][0] if rows else None
+
+    def signal(self, topic: str, key: str = "") -> None:
+        self.signals.append((topic, key))
+
+    def drive(self, operation: Bound) -> Any:
+        try:
+            operation(self).send(None)
+        except StopIteration as done:
+            return done.value
+        raise RuntimeError("a store operation may await nothing but its transaction")
+
+
+class _Connection(aiosqlite.Connection):
+    async def visit(self, function: Callable[..., T], *args: Any) -> T:
+        """Call a function with the plain connection, on the thread that owns it."""
+        result: T = await self._execute(function, self._conn, *args)  # type: ignore[no-untyped-call]
+        return result
+
+
+class SqliteStore(Store):
+    def __init__(self, home: Home, writer: _Connection, reader: _Connection) -> None:
+        super().__init__()
+        self._home, self._writing, self._reading = home, writer, reader
+        self._worker: tuple[Path, int] | None = None
+
+    @classmethod
+    async def open(cls, home: Home) -> Self:
+        writer = _Connection(lambda: _migrated(home), 64)
+        reader = _Connection(lambda: _connect(home.database), 64)
+        try:
+            with _passing_faults(home.database):
+                await writer
+                await reader
+        except sqlite3.DatabaseError as error:
+            raise ConfigError(f"Cannot open {home.database}: {error}. Restore it from a backup.") from None
+        return cls(home, writer, reader)
+
+    async def join(self) -> str:
+        worker = new_id()
+        self._home.workers.mkdir(exist_ok=True)
+        path = self._home.workers / worker
+        self._worker = path, os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+        fcntl.flock(self._worker[1], fcntl.LOCK_EX)
+        await self.insist(leases.enlist, worker, socket.gethostname(), os.getpid())
+        return worker
+
+    async def dead_workers(self) -> list[str]:
+        return [worker for worker in await self.read(leases.worker_ids) if _is_dead(self._home.workers / worker)]
+
+    async def _commit(self, group: list[Bound]) -> tuple[list[Outcome], list[Signal]]:
+        with _passing_faults(self._home.database):
+            return await self._writing.visit(_commit, group)
+
+    async def _read(self, operation: Bound) -> Any:
+        with _passing_faults(self._home.database):
+            return await self._reading.visit(_snapshot, operation)
+
+    async def _close(self) -> None:
+        await self._reading.close()
+        await self._writing.close()
+        if self._worker:
+            self._worker[0].unlink(missing_ok=True)
+            os.close(self._worker[1])
+
+
+def _commit(connection: sqlite3.Connection, group: list[Bound]) -> tuple[list[Outcome], list[Signal]]:
+    # Savepoints would cost every operation two statements. Instead, in the rare case that one raises after
+    # it has written, the group starts again without it.
+    failed: dict[int, Outcome] = {}
+    while True:
+        connection.execute("BEGIN IMMEDIATE")
+        try:
+            tx = SqliteTx(connection)
+            if (outcomes := _attempt(connection, tx, group, failed)) is not None:
+                connection.execute("COMMIT")
+                return outcomes, tx.signals
+        finally:
+            connection.rollback()
+
+
+def _attempt(
+    connection: sqlite3.Connection, tx: SqliteTx, group: list[Bound], failed: dict[int, Outcome]
+) -> list[Outcome] | None:
+    outcomes = []
+    for index, operation in enumerate(group):
+        changes = connection.total_changes
+        try:
+            outcomes.append(failed.get(index) or Outcome(tx.drive(operation)))
+        except Exception as error:
+            if _advice(error):
+                raise
+            outcomes.append(Outcome(error=error))
+            if connection.total_changes != changes or not connection.in_transaction:
+                failed[index] = outcomes[-1]
+                return None
+    return outcomes
+
+
+def _snapshot(connection: sqlite3.Connection, operation: Bound) -> Any:
+    connection.execute("BEGIN")
+    try:
+        return SqliteTx(connection).drive(operation)
+    finally:
+        connection.rollback()
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, cached_statements=512)
+    connection.row_factory = sqlite3.Row
+    return connection
+
+
+def _migrated(home: Home) -> sqlite3.Connection:
+    connection = _connect(home.database)
+    try:
+        # Processes that open a new database together take turns: switching to WAL does not wait for others.
+        with (home.path / "migration.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            version = connection.execute("PRAGMA user_version").fetchone()[0]
+            pending = schema.pending("sqlite", version, str(home.database))
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA journal_size_limit = 16777216")
+            if pending:
+                scripts = "\n".join(path.read_text() for path in pending.values())
+                connection.executescript(f"BEGIN IMMEDIATE;\n{scripts}\nPRAGMA user_version = {max(pending)}; COMMIT")
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _advice(error: Exception) -> str | None:
+    return _PASSING.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+
+
+@contextmanager
+def _passing_faults(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        if advice := _advice(error):
+            raise StoreUnavailable(f"The store {path} is unavailable: {error}. {advice}.") from None
+        raise
+
+
+def _is_dead(lock: Path) -> bool:
+    try:
+        with lock.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except FileNotFoundError:
+        return True
+    lock.unlink(missing_ok=True)
+    return True
