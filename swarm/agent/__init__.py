@@ -1,0 +1,1 @@
+"""The agent loop (`loop`), and what stands around it."""

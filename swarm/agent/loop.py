@@ -1,0 +1,44 @@
+"""The loop. What it does next depends on the journal alone, so recovery is this same code run again."""
+
+from swarm.agent import guards
+from swarm.agent.act import act
+from swarm.agent.run import Outcome, Run, Stop
+from swarm.agent.think import think
+from swarm.core.entries import Ended
+from swarm.store.steps import Park
+
+_CLOSING = (
+    "You have used all {limit} iterations, and tools are now off. "
+    "Report briefly what is done, what you found, and what is left to do."
+)
+
+
+async def react(run: Run) -> Outcome:
+    """Ask the model, run its calls, and repeat until it answers or must stop."""
+    conversation = run.conversation
+    while True:
+        progress = conversation.progress
+        if conversation.turn:
+            if waiting := await act(run):
+                return Park(waiting.on)
+        elif progress.answer is not None:
+            return Ended("completed", output=progress.answer)
+        elif stuck := guards.stuck(run):
+            return stuck
+        elif run.budget.iterations and progress.iterations >= run.budget.iterations:
+            return await close(run, run.budget.iterations)
+        else:
+            await think(run, notice=guards.notice(run))
+
+
+async def close(run: Run, limit: int) -> Ended:
+    """At the cap on iterations, one side call without tools reports what is done and what is left."""
+    progress = run.conversation.progress
+    try:
+        while progress.report is None:
+            await think(run, notice=_CLOSING.format(limit=limit), purpose="closing")
+    except Stop as stop:
+        # A report that cannot be had does not change why the run ended.
+        if isinstance(stop.outcome, Park) or stop.outcome.status == "cancelled":
+            raise
+    return Ended("exhausted", f"budget.iterations ({limit}) is used up", progress.report or None, "budget.iterations")

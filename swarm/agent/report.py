@@ -1,0 +1,29 @@
+"""An account of a run that is built from its journal, for when no model call may be made."""
+
+from collections import Counter
+
+from swarm.core.conversation import Conversation
+from swarm.core.entries import Message, Reply
+from swarm.core.text import excerpt
+
+_LATEST_TURNS = 3
+
+
+def report(conversation: Conversation) -> str:
+    progress = conversation.progress
+    replies: list[Reply] = []
+    for message in reversed(conversation.messages):
+        if isinstance(message, Message) and message.kind == "task":
+            break
+        if isinstance(message, Reply):
+            replies.append(message)
+    lines = [f"Stopped before the task was finished, after {progress.iterations} iterations."]
+    if calls := Counter(call.name for reply in replies for call in reply.calls):
+        lines.append("Calls made: " + ", ".join(f"{excerpt(name)} × {count}" for name, count in calls.most_common(20)))
+    for turn in list(progress.recent)[-_LATEST_TURNS:]:
+        for each in turn[:5]:
+            result = excerpt(each.result.text, 200) if each.result else ""
+            lines.append(f"- {excerpt(each.call.name)} {excerpt(each.call.arguments)} → {result}")
+    if said := next((reply.text for reply in replies if reply.text.strip()), None):
+        lines.append(f"Last said: {excerpt(said, 1000)}")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Tools: the registry, the built-in ones, and where they run."""

@@ -1,0 +1,59 @@
+"""What a tool may know about the call that it serves."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from swarm.config.agents import Agent
+from swarm.config.home import Home
+from swarm.config.root import Config
+from swarm.core.conversation import Conversation
+from swarm.core.entries import Entry
+from swarm.store.base import Store
+from swarm.store.leases import Lease
+
+
+class Caller(Protocol):
+    """The run, as far as the built-in tools need it."""
+
+    lease: Lease
+    config: Config
+    agent: Agent
+    home: Home
+    store: Store
+    workspace: Path
+    conversation: Conversation
+
+    def record(self, entry: Entry) -> None: ...
+
+
+@dataclass(slots=True)
+class Context:
+    """A tool gets one by declaring a parameter of this type. The model does not see that parameter."""
+
+    run: Caller  # internal
+    call_id: str
+
+    @property
+    def key(self) -> str:
+        """Stays the same when this call runs again after a crash: an idempotency key for outside services."""
+        return hashlib.sha256(f"{self.run.lease.id}/{self.call_id}".encode()).hexdigest()[:32]
+
+    @property
+    def run_id(self) -> str:
+        return self.run.lease.id
+
+    @property
+    def agent(self) -> str:
+        return self.run.lease.agent
+
+    @property
+    def workspace(self) -> Path:
+        self.run.workspace.mkdir(parents=True, exist_ok=True)
+        return self.run.workspace
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """Internal: the latest journal note on each topic, in this run."""
+        return self.run.conversation.progress.notes
