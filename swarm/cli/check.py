@@ -1,0 +1,23 @@
+"""`swarm check`."""
+
+from swarm.cli.common import AsJson, note, say, say_json
+from swarm.config.home import find_config
+from swarm.config.load import load_config
+from swarm.config.models import model_from_environment
+from swarm.daemon import features
+
+
+def check(as_json: AsJson = False) -> None:
+    """Validate the configuration. Exits 2 if it is wrong."""
+    path = find_config()
+    config = load_config(path)
+    warnings = features.warnings(config, features.toolbox(config))
+    if not config.models and not model_from_environment():
+        warnings.append("No model is configured and no API key is set, so `swarm serve` will not start.")
+    if as_json:
+        say_json({"file": path and str(path), "agents": list(config.agents), "warnings": warnings})
+        return
+    for warning in warnings:
+        note(f"warning: {warning}")
+    subject = f"{path} is valid" if path else "There is no agents.yaml, so the defaults apply"
+    say(f"{subject}. Agents: {', '.join(config.agents)}.")

@@ -1,0 +1,94 @@
+"""What commands share: options, reaching the daemon, and printing."""
+
+import asyncio
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from swarm.client import Client
+from swarm.core.errors import Refused
+from swarm.core.text import encoding_of
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's id.")]
+Prompt = Annotated[str, typer.Argument(help="The task, or - to read it from standard input.")]
+AgentName = Annotated[str | None, typer.Option("--agent", help="The agent. By default `main`, or the only one.")]
+SessionName = Annotated[str | None, typer.Option("--session", help="The conversation to continue.")]
+TaskId = Annotated[str | None, typer.Option("--id", help="The task's id. A known id makes no second run.")]
+Iterations = Annotated[int | None, typer.Option(min=1, help="Iterations, up to the agent's own budget.")]
+
+EXIT_CODES = {"completed": 0, "failed": 1, "exhausted": 3, "cancelled": 4}
+TIMED_OUT = 5
+_LARGEST_PROMPT = 1024 * 1024
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def group(about: str) -> typer.Typer:
+    """A command that has subcommands."""
+    app = typer.Typer(help=about, add_completion=False, rich_markup_mode=None, no_args_is_help=True)
+    app.callback()(lambda: None)
+    return app
+
+
+def call(op: str, **fields: Any) -> Any:
+    """Ask the daemon, or the store if the daemon is down."""
+
+    async def ask() -> Any:
+        async with Client() as client:
+            return await client.call(op, **fields)
+
+    return asyncio.run(ask())
+
+
+def task_fields(prompt: str, session: str | None, id: str | None, iterations: int | None) -> dict[str, Any]:
+    if prompt == "-":
+        data = sys.stdin.buffer.read(4 * _LARGEST_PROMPT + 8)
+        if len(data) > 4 * _LARGEST_PROMPT:
+            raise Refused(f"The prompt is too long: the limit is {_LARGEST_PROMPT:,} bytes (1 MB).")
+        try:
+            prompt = data.decode(encoding_of(data))
+        except UnicodeDecodeError as error:
+            raise Refused(f"The prompt is not valid UTF-8 (byte {error.start}).") from None
+    fields = {"prompt": prompt, "session": session, "id": id, "budget": iterations and {"iterations": iterations}}
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def say(text: str) -> None:
+    """Data, to standard output. On a terminal, text stays text: it cannot send escape sequences."""
+    print(harmless(text) if sys.stdout.isatty() else text, flush=True)
+
+
+def note(text: str) -> None:
+    """Progress, to standard error."""
+    print(harmless(text), file=sys.stderr, flush=True)
+
+
+def harmless(text: str) -> str:
+    return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def say_json(value: Any) -> None:
+    print(json.dumps(value), flush=True)
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [list(header), *([" ".join(str("-" if cell is None else cell).split()) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def say_result(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        say_json(result)
+        return
+    if result["output"]:
+        say(result["output"])
+    usage = result["usage"]
+    cost = "" if usage["cost"] is None else f", cost {usage['cost']:.4f}"
+    reason = f": {result['reason']}" if result["reason"] and result["reason"] != result["status"] else ""
+    tokens = usage["input_tokens"] + usage["output_tokens"]
+    note(f"{result['id']} {result['status']}{reason} ({result['iterations']} iterations, {tokens:,} tokens{cost})")

@@ -1,0 +1,98 @@
+"""The table of commands, and the way in."""
+
+import os
+import sys
+from importlib import import_module
+
+from swarm import __version__
+from swarm.core.errors import ConfigError, Refused, SwarmError, suggest
+
+# name: (module in this package, what it does). The module has a function, or a `typer.Typer`, of that name.
+COMMANDS = {
+    "init": ("init", "Write a commented agents.yaml."),
+    "check": ("check", "Validate the configuration."),
+    "run": ("run", "Run one task to its end, showing each step."),
+    "serve": ("serve", "Run the daemon."),
+    "submit": ("runs", "Store a task and print its id."),
+    "wait": ("runs", "Print a run's result when it ends."),
+    "show": ("runs", "Print a run's result as it stands."),
+    "runs": ("runs", "List runs, newest first."),
+    "cancel": ("runs", "Stop a run and all below it."),
+    "resume": ("runs", "Continue an exhausted or failed run."),
+    "steer": ("runs", "Put a message before a run's next turn."),
+    "approvals": ("approvals", "List what waits for a person."),
+    "approve": ("approvals", "Let a waiting call run."),
+    "deny": ("approvals", "Refuse a waiting call."),
+    "answer": ("approvals", "Answer an agent's question."),
+    "tail": ("bus", "Follow runs' events."),
+    "usage": ("usage", "Show iterations, tokens and cost."),
+    "search": ("search", "Search the transcripts."),
+    "memory": ("memory", "Show, edit and trace memory files."),
+    "skills": ("skills", "List, show, approve and remove skills."),
+    "tools": ("tools", "List tools, with their schemas and policy."),
+    "schedule": ("schedule", "List, run, pause and resume schedules."),
+    "dead": ("bus", "List and retry tasks that were refused."),
+    "status": ("status", "Show the daemon, queue and next ticks."),
+    "reload": ("status", "Apply a changed agents.yaml."),
+    "doctor": ("doctor", "Check the installation and say how to mend it."),
+    "service": ("service", "Install a systemd unit."),
+    "backup": ("backup", "Make a consistent copy of the state."),
+}
+
+# These two may stand before or after the command's name.
+_PLACES = {"--config": "SWARM_CONFIG", "--home": "SWARM_HOME"}
+_HELP = """Usage: swarm [--config FILE] [--home FOLDER] COMMAND [ARGS]...
+
+Runs LLM agents unattended.
+
+Options:
+  --config FILE   The configuration (SWARM_CONFIG; default ./agents.yaml).
+  --home FOLDER   The state folder (SWARM_HOME; default ~/.local/state/swarm).
+  --version       Print the version.
+  --help          Print this, or a command's own help.
+
+Commands:
+"""
+
+
+def main() -> None:
+    try:
+        _dispatch(_take_places(sys.argv[1:]))
+    except SwarmError as error:
+        print(f"swarm: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, ConfigError | Refused) else 1)
+
+
+def _dispatch(words: list[str]) -> None:
+    name = words[0] if words else "--help"
+    if name == "--version":
+        print(f"swarm {__version__}")
+    elif name in ("--help", "-h", "help"):
+        print(_HELP + "\n".join(f"  {name:<11} {about}" for name, (_, about) in COMMANDS.items()))
+    elif name not in COMMANDS:
+        raise ConfigError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
+    else:
+        import typer
+
+        app = target = getattr(import_module(f"swarm.cli.{COMMANDS[name][0]}"), name)
+        if not isinstance(target, typer.Typer):
+            app = typer.Typer(add_completion=False, rich_markup_mode=None)
+            app.command()(target)
+        typer.main.get_command(app).main(words[1:], f"swarm {name}", help_option_names=["-h", "--help"])
+
+
+def _take_places(words: list[str]) -> list[str]:
+    """Move `--config` and `--home` from the command line to the environment, where every command looks."""
+    rest: list[str] = []
+    remaining = iter(words)
+    for word in remaining:
+        flag, equals, value = word.partition("=")
+        if word == "--":
+            rest += [word, *remaining]
+        elif flag not in _PLACES:
+            rest.append(word)
+        elif value := value if equals else next(remaining, ""):
+            os.environ[_PLACES[flag]] = value
+        else:
+            raise ConfigError(f"{flag} needs a path.")
+    return rest

@@ -1,0 +1,102 @@
+"""`swarm run`."""
+
+import asyncio
+import secrets
+import signal
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+import uvloop
+
+from swarm.cli.common import (
+    EXIT_CODES,
+    AgentName,
+    AsJson,
+    Iterations,
+    Prompt,
+    SessionName,
+    TaskId,
+    note,
+    say_result,
+    task_fields,
+)
+from swarm.cli.progress import describe
+from swarm.client import Client, Disconnected
+from swarm.config.home import find_config
+
+Ask = Callable[..., AsyncGenerator[Any, None]]
+
+
+def run(
+    prompt: Prompt,
+    agent: AgentName = None,
+    session: SessionName = None,
+    id: TaskId = None,
+    iterations: Iterations = None,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Do not show the steps.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run one task to its end: through the daemon if it is up, else in this process. Ctrl-C cancels it.
+
+    Exits 0 completed, 1 failed, 3 exhausted, 4 cancelled.
+    """
+    task = task_fields(prompt, session, secrets.token_hex(8) if id is None else id, iterations)
+    result = uvloop.run(_run(task, agent, quiet))
+    say_result(result, as_json)
+    raise typer.Exit(EXIT_CODES[result["status"]])
+
+
+async def _run(task: dict[str, Any], agent: str | None, quiet: bool) -> dict[str, Any]:
+    interrupted = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
+    async with Client() as client, reach(client) as ask:
+        canceller = None
+        try:
+            async with aclosing(ask("run", task=task, agent=agent)) as events:
+                async for event in events:
+                    if event["type"] == "accepted":
+                        canceller = asyncio.create_task(_cancel_when(interrupted, ask, task["id"]))
+                    if not quiet and (line := describe(event)):
+                        note(line)
+            return dict(event["result"])
+        except Disconnected:
+            note("The daemon went away. The run goes on when it is back; still waiting.")
+            return await client.outcome(task["id"], None)
+        finally:
+            if canceller:
+                canceller.cancel()
+
+
+async def _cancel_when(interrupted: asyncio.Event, ask: Ask, id: str) -> None:
+    await interrupted.wait()
+    note("Cancelling.")
+    async for _ in ask("cancel", id=id, reason="interrupted at the terminal"):
+        continue
+
+
+@asynccontextmanager
+async def reach(client: Client) -> AsyncIterator[Ask]:
+    """A way to ask for operations: of the daemon if it is up, else of a worker that starts in this process."""
+    if connection := await client.connect():
+        connection[1].close()
+        yield client.stream
+        return
+    from swarm.config.load import load_config
+    from swarm.daemon.desk import Desk
+    from swarm.daemon.logs import log_as_command
+    from swarm.daemon.node import open_node
+    from swarm.daemon.ops import perform
+    from swarm.models.registry import with_default_model
+
+    log_as_command()
+    path = find_config()
+    config = with_default_model(load_config(path), allow_local=True)
+    if path is None:
+        agents = {name: agent.model_copy(update={"workspace": Path.cwd()}) for name, agent in config.agents.items()}
+        config = config.model_copy(update={"agents": agents})
+    async with open_node(config, client.home, serving=False) as node:
+        yield lambda op, **fields: perform(Desk.of(node), op, fields)

@@ -1,0 +1,123 @@
+"""Commands on runs."""
+
+import asyncio
+import time
+from typing import Annotated, Any
+
+import typer
+
+from swarm.cli.common import (
+    EXIT_CODES,
+    TIMED_OUT,
+    AgentName,
+    AsJson,
+    Iterations,
+    Prompt,
+    RunId,
+    SessionName,
+    TaskId,
+    call,
+    note,
+    say,
+    say_json,
+    say_result,
+    say_table,
+    task_fields,
+)
+from swarm.client import Client
+from swarm.config.home import Home
+from swarm.core.text import excerpt
+
+
+def submit(
+    prompt: Prompt,
+    agent: AgentName = None,
+    session: SessionName = None,
+    id: TaskId = None,
+    iterations: Iterations = None,
+    as_json: AsJson = False,
+) -> None:
+    """Store a task and print its id."""
+    stored = call("submit", task=task_fields(prompt, session, id, iterations), agent=agent)
+    if as_json:
+        say_json(call("show", id=stored["id"]))
+    else:
+        say(stored["id"])
+    if not stored["daemon"]:
+        note(f"No daemon is running on {Home().path}. The task is stored, and runs when `swarm serve` starts.")
+
+
+def wait(
+    id: RunId,
+    timeout: Annotated[float | None, typer.Option(min=0, help="Seconds to wait.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a run's result when it ends. Exits 0 completed, 1 failed, 3 exhausted, 4 cancelled, 5 timed out."""
+
+    async def outcome() -> dict[str, Any]:
+        async with Client() as client:
+            return await client.outcome(id, timeout)
+
+    result = asyncio.run(outcome())
+    say_result(result, as_json)
+    raise typer.Exit(EXIT_CODES.get(result["status"], TIMED_OUT))
+
+
+def show(id: RunId, as_json: AsJson = False) -> None:
+    """Print a run's result as it stands."""
+    result = call("show", id=id)
+    if as_json:
+        say_json(result)
+        return
+    fields = result | result["usage"] | {"children": " ".join(result["children"]) or None}
+    names = ("id", "agent", "session", "parent", "status", "reason", "iterations", "children", *result["usage"])
+    say("\n".join(f"{name + ':':<15}{fields[name]}" for name in names if fields[name] is not None))
+    if result["output"]:
+        say(f"\n{result['output']}")
+
+
+def runs(
+    limit: Annotated[int | None, typer.Option(min=1, help="How many. By default 50, or all with --json.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
+    status: Annotated[str | None, typer.Option(help="Only those with this status.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    if as_json and limit is None:
+        found = page = call("runs", limit=5000, agent=agent, status=status)
+        while len(page) == 5000:
+            found = found + (page := call("runs", limit=5000, agent=agent, status=status, before=page[-1]["id"]))
+    else:
+        found = call("runs", limit=limit or 50, agent=agent, status=status)
+    if as_json:
+        say_json(found)
+    else:
+        say_table(("ID", "AGENT", "STATUS", "ITERATIONS", "CREATED", "OUTCOME"), map(_row, found))
+
+
+def cancel(id: RunId, as_json: AsJson = False) -> None:
+    """Stop a run and all below it. Its session stays usable."""
+    _say_status(call("cancel", id=id), as_json)
+
+
+def resume(id: RunId, iterations: Iterations = None, as_json: AsJson = False) -> None:
+    """Continue an exhausted or failed top-level run with a fresh allowance."""
+    _say_status(call("resume", id=id, iterations=iterations), as_json)
+
+
+def steer(id: RunId, text: Annotated[str, typer.Argument(help="The message.")], as_json: AsJson = False) -> None:
+    """Put a message before a run's next turn. One that comes too late is refused."""
+    _say_status(call("steer", id=id, text=text), as_json)
+
+
+def _row(run: dict[str, Any]) -> tuple[object, ...]:
+    created = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run["created"]))
+    outcome = excerpt(run["reason"] or run["output"] or "", 50)
+    return run["id"], run["agent"], run["status"], run["iterations"], created, outcome
+
+
+def _say_status(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        say_json(result)
+    else:
+        say(f"{result['id']} {result['status']}")

@@ -1,0 +1,31 @@
+"""`swarm usage`."""
+
+from typing import Annotated
+
+import typer
+
+from swarm.cli.common import AsJson, call, say_json, say_table
+
+
+def usage(
+    days: Annotated[int, typer.Option(min=1, help="How many UTC days, up to today.")] = 30, as_json: AsJson = False
+) -> None:
+    """Show iterations, tokens, cache share and cost by day, agent and source. Each schedule is a source."""
+    rows = [
+        row | {"cache_share": row["cached_tokens"] / (row["input_tokens"] or 1)} for row in call("usage", days=days)
+    ]
+    if as_json:
+        say_json(rows)
+        return
+    say_table(
+        ("DAY", "AGENT", "SOURCE", "ITERATIONS", "INPUT", "CACHED", "OUTPUT", "COST"),
+        (
+            (
+                *(row[name] for name in ("day", "agent", "source", "iterations", "input_tokens")),
+                f"{row['cache_share']:.0%}",
+                row["output_tokens"],
+                row["cost"] and f"{row['cost']:.4f}",
+            )
+            for row in rows
+        ),
+    )

@@ -1,0 +1,65 @@
+"""Where operations are answered: in the daemon, or in a command's own process while the daemon is down."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from swarm.config.document import Document, read_document
+from swarm.config.home import Home
+from swarm.core.errors import Unavailable
+from swarm.store import open_store
+from swarm.store.base import Store
+
+if TYPE_CHECKING:
+    from swarm.config.root import Config
+    from swarm.daemon.node import Node
+
+
+class Desk:
+    def __init__(self, home: Home, store: Store, document: Document, node: "Node | None" = None) -> None:
+        self.home = home
+        self.store = store
+        self.document = document
+        self.node = node
+
+    @classmethod
+    def of(cls, node: "Node") -> Self:
+        return cls(node.home, node.store, node.config.document, node)
+
+    @property
+    def config(self) -> "Config":
+        """The whole configuration. Without a daemon this needs all its variables, so `document` is often better."""
+        return self.node.config if self.node else self._loaded
+
+    @property
+    def agents(self) -> list[str]:
+        if self.node:
+            return list(self.node.config.agents)
+        named = self.document.data.get("agents")
+        return list(named) if isinstance(named, dict) and named else ["main"]
+
+    @property
+    def daemon(self) -> "Node":
+        """For operations that only a running daemon can do."""
+        if self.node is None or not self.node.serving:
+            raise Unavailable(f"No daemon is running on {self.home.path}. Start one with `swarm serve`.")
+        return self.node
+
+    @cached_property
+    def _loaded(self) -> "Config":
+        from swarm.config.load import load_config
+
+        return load_config(self.document.path)
+
+
+@asynccontextmanager
+async def open_desk(config_path: Path | None, home: Home) -> AsyncIterator[Desk]:
+    """A desk without a daemon."""
+    document = read_document(config_path)
+    store = await open_store(str(document.expanded("store") or "sqlite"), home)
+    try:
+        yield Desk(home, store, document)
+    finally:
+        await store.close()

@@ -1,0 +1,81 @@
+"""One working process: the daemon, or a `swarm run` that works alone."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from swarm.agent.harness import Harness
+from swarm.config.home import Home
+from swarm.config.root import Config
+from swarm.core.text import Masker
+from swarm.daemon import features
+from swarm.daemon.relay import Sender, relay
+from swarm.daemon.services import Services
+from swarm.daemon.supervisor import Supervisor
+from swarm.store import open_store, turns
+from swarm.store.base import Store
+
+
+@dataclass
+class Node:
+    harness: Harness
+    supervisor: Supervisor
+    serving: bool  # false in `swarm run`, which touches no work but its own
+    exits: AsyncExitStack  # unwound at the end, once runs and services have stopped
+    sources: Services = field(default_factory=Services)  # what brings in work, and so stops first
+    services: Services = field(default_factory=Services)
+    reloaders: list[Callable[[], Awaitable[None]]] = field(default_factory=list)  # called after a reload
+    reporters: dict[str, Callable[[], Awaitable[object]]] = field(default_factory=dict)  # for `swarm status`
+    parts: dict[str, object] = field(default_factory=dict)  # what features share, such as the "bus"
+
+    @property
+    def config(self) -> Config:
+        return self.harness.config
+
+    @property
+    def store(self) -> Store:
+        return self.harness.store
+
+    @property
+    def home(self) -> Home:
+        return self.harness.home
+
+    def relay(self, lane: str, send: Sender) -> None:
+        """Deliver one lane of the outbox."""
+        self.services.start(f"relay {lane}", partial(relay, self.store, lane, send))
+
+    async def apply(self, config: Config) -> None:
+        """Work under another configuration from now on. If it is invalid, this raises and nothing changes."""
+        toolbox = features.toolbox(config)
+        self.harness.config, self.harness.toolbox, self.harness.mask = config, toolbox, Masker(config.secrets())
+        for reload in self.reloaders:
+            await reload()
+        await self.store.insist(turns.wake_held, "daily")  # the caps may have been raised
+        self.supervisor.wake()
+
+
+@asynccontextmanager
+async def open_node(config: Config, home: Home, *, serving: bool) -> AsyncIterator[Node]:
+    """Start working. On leaving, stop in order: sources, runs, services, and what they used."""
+    toolbox = features.toolbox(config)
+    async with AsyncExitStack() as exits:
+        store = await open_store(config.store.get_secret_value(), home)
+        exits.push_async_callback(store.close)
+        harness = Harness(config, toolbox, Masker(config.secrets()), home, store)
+        exits.push_async_callback(harness.providers.close)
+        supervisor = Supervisor(harness, await store.join(), solo=not serving)
+        node = Node(harness, supervisor, serving, exits)
+        try:
+            await supervisor.reap()
+            await features.start(node)
+            if serving:
+                await store.insist(turns.wake_held, "daily")
+            for service in (supervisor.watch_cancels, supervisor.dispatch, supervisor.sweep):
+                node.services.start(service.__name__, service)
+            yield node
+        finally:
+            harness.draining = True
+            await node.sources.stop()
+            await supervisor.drain(node.config.limits.drain_seconds if serving else 0)
+            await node.services.stop()

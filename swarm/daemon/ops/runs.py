@@ -1,0 +1,133 @@
+"""Operations on runs."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from swarm.core.entries import Message
+from swarm.core.errors import Refused
+from swarm.core.task import FINAL, Count, Origin, Status, make_task
+from swarm.daemon.desk import Desk
+from swarm.daemon.intake import admit
+from swarm.daemon.ops import op
+from swarm.store import admission, endings, leases, ledger, results, turns
+from swarm.tools import spool
+
+Json = dict[str, Any]
+_FOLLOW_BACKLOG = 10_000
+
+
+@op("submit")
+async def submit(desk: Desk, task: Json, agent: str | None = None) -> Json:
+    id = await admit(desk, agent, make_task(task), Origin("cli"))
+    return {"id": id, "daemon": desk.node is not None}
+
+
+@op("show")
+async def show(desk: Desk, id: str) -> Json:
+    return await desk.store.read(results.show, id)
+
+
+@op("runs")
+async def runs(
+    desk: Desk, limit: Count = 50, agent: str | None = None, status: Status | None = None, before: str | None = None
+) -> list[Json]:
+    return await desk.store.read(results.listing, limit, agent, status, before)
+
+
+@op("wait")
+async def wait(desk: Desk, id: str, timeout: Annotated[float, Field(ge=0)] | None = None) -> Json:
+    """The result once the run has ended, or as it stands when the time is up."""
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    look_again = 2.0 if desk.node and desk.node.serving else 0.1  # another process's commits bring no signal
+    ended = asyncio.Event()
+    with desk.store.listening("finished", lambda _: ended.set(), key=id):
+        while (result := await show(desk, id))["status"] not in FINAL and time.monotonic() < deadline:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(look_again, deadline - time.monotonic())):
+                    await ended.wait()
+            ended.clear()
+    return result
+
+
+@op("run")
+async def run(desk: Desk, task: Json, agent: str | None = None) -> AsyncIterator[Json]:
+    """Submit a task that has an id, and yield its tree's events and, last, its result."""
+    from swarm.agent.events import event_of
+
+    node, id = desk.node or desk.daemon, task.get("id")
+    if not isinstance(id, str):
+        raise Refused("This operation needs a task with an id.")
+    events: asyncio.Queue[Json | None] = asyncio.Queue()
+
+    def watch(lease: leases.Lease, entry: Any) -> None:
+        if lease.root == id and events.qsize() < _FOLLOW_BACKLOG and (event := event_of(lease, entry)):
+            events.put_nowait(event)
+
+    node.harness.watchers.append(watch)
+    waiter = None
+    try:
+        await submit(desk, task, agent)
+        if not node.serving:
+            await desk.store.write(leases.pin, id, node.supervisor.worker)
+        yield {"type": "accepted", "id": id, "behind": await _ahead_of(desk, id)}
+        waiter = asyncio.create_task(wait(desk, id))
+        waiter.add_done_callback(lambda _: events.put_nowait(None))
+        while event := await events.get():
+            yield event
+        yield {"type": "result", "result": waiter.result()}
+    finally:
+        node.harness.watchers.remove(watch)
+        if waiter:
+            waiter.cancel()
+
+
+@op("cancel")
+async def cancel(
+    desk: Desk, id: str, reason: Annotated[str, Field(min_length=1, max_length=500)] = "cancelled"
+) -> Json:
+    """Cancel a run and all below it. Gives its result, having waited a moment for its worker to stop."""
+    await desk.store.write(endings.cancel, id, reason)
+    if desk.node is None:
+        for worker in await desk.store.dead_workers():
+            await desk.store.write(leases.retire, worker, _recoveries(desk))
+    result = await wait(desk, id, timeout=3)
+    await spool.tidy(desk.home, desk.store)
+    return result
+
+
+@op("resume")
+async def resume(desk: Desk, id: str, iterations: Count | None = None) -> Json:
+    await desk.store.write(admission.resume, id, iterations)
+    return await show(desk, id)
+
+
+@op("steer")
+async def steer(desk: Desk, id: str, text: str) -> Json:
+    text = make_task({"prompt": text}).prompt
+    if desk.node:
+        message = Message(desk.node.harness.mask(text), "steer")
+        await desk.store.write(endings.steer, id, message, desk.node.config.limits.inbox_messages)
+    else:
+        await desk.store.write(endings.steer, id, Message(text, "steer"))
+    return await show(desk, id)
+
+
+@op("usage")
+async def usage(desk: Desk, days: Annotated[int, Field(ge=1, le=10_000)] = 30) -> list[Json]:
+    return await desk.store.read(ledger.report, ledger.day(time.time() - (days - 1) * 86_400))
+
+
+def _recoveries(desk: Desk) -> int:
+    return int(desk.document.expanded("limits", "recoveries") or 2)
+
+
+async def _ahead_of(desk: Desk, id: str) -> str | None:
+    row = await desk.store.read(results.find, id)
+    return (
+        await desk.store.read(turns.first_in_line, row["agent"], row["session"]) if row["hold"] == "session" else None
+    )
