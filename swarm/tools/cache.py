@@ -1,0 +1,32 @@
+"""Remembering what a read-only tool returned. Nothing depends on it, so it lives in memory."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Hashable
+
+MOST_ENTRIES = 256
+MOST_CHARS = 4_000_000
+
+
+class Cache:
+    """One tool's results, each kept for `seconds`. When it is full, the oldest go first."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._entries: OrderedDict[Hashable, tuple[float, str]] = OrderedDict()
+        self._chars = 0
+
+    def get(self, key: Hashable) -> str | None:
+        expires, text = self._entries.get(key, (0.0, None))
+        return text if time.monotonic() < expires else None
+
+    def put(self, key: Hashable, text: str) -> None:
+        self._drop(key)
+        self._entries[key] = time.monotonic() + self.seconds, text
+        self._chars += len(text)
+        while len(self._entries) > MOST_ENTRIES or self._chars > MOST_CHARS:
+            self._drop(next(iter(self._entries)))
+
+    def _drop(self, key: Hashable) -> None:
+        if dropped := self._entries.pop(key, None):
+            self._chars -= len(dropped[1])
