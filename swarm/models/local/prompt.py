@@ -1,0 +1,95 @@
+"""A Chat Completions request as plain turns and a grammar, for a small model whose template knows no tools.
+
+Calls are written as SmolLM2 was trained to write them. Tools are listed as signatures, not as JSON Schema, because a
+CPU reads only a few tokens a second and the grammar enforces the schemas anyway.
+"""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from swarm.core.entries import Call
+
+OPEN, CLOSE = "<tool_call>", "</tool_call>"
+MOST_CALLS = 4  # in one reply; a small model may otherwise repeat a call until the output limit
+_CALLING = f"""To use a tool, reply with only:
+{OPEN}[{{"name": "tool_name", "arguments": {{"argument": "value"}}}}]{CLOSE}
+Once you have the result, answer in plain words."""
+_CONTROL_TOKEN = re.compile(r"<(?=\|\w+\|>)")
+
+
+class Prompt(NamedTuple):
+    messages: list[dict[str, str]]
+    grammar: str | None  # in llguidance's dialect of Lark; `None` if the model may call nothing
+    loose_grammar: str | None  # takes any object as arguments, for schemas that llguidance cannot compile
+    max_tokens: int | None
+
+
+def word(request: dict[str, Any]) -> Prompt:
+    tools = [each["function"] for each in request.get("tools", ())]
+    messages: list[dict[str, str]] = []
+    for message in request["messages"]:
+        role, text = _turn(message, tools)
+        text = _CONTROL_TOKEN.sub("< ", text)  # so that a file cannot end its turn and speak as the system
+        if messages and messages[-1]["role"] == role:
+            messages[-1]["content"] += "\n\n" + text
+        else:
+            messages.append({"role": role, "content": text})
+    limit = request.get("max_tokens")
+    if not tools or request.get("tool_choice") == "none":
+        return Prompt(messages, None, None, limit)
+    strict = {tool["name"]: tool["parameters"] for tool in tools}
+    loose = {name: {"type": "object"} for name in strict}
+    return Prompt(messages, _grammar(strict), _grammar(loose), limit)
+
+
+def may_be_calls(start: str) -> bool:
+    """Whether a reply that starts so could turn out to be calls, which are not text for the reader."""
+    return OPEN.startswith(start[: len(OPEN)])
+
+
+def read_calls(text: str) -> list[Call]:
+    """The calls in a reply that followed the grammar. There are none if it is an answer, or is not whole."""
+    if not (text.startswith(OPEN) and text.endswith(CLOSE)):
+        return []
+    try:
+        return [
+            Call(f"call_{index}", each["name"], json.dumps(each["arguments"]))
+            for index, each in enumerate(json.loads(text[len(OPEN) : -len(CLOSE)]))
+        ]
+    except (ValueError, LookupError, TypeError):
+        return []
+
+
+def _turn(message: dict[str, Any], tools: list[dict[str, Any]]) -> tuple[str, str]:
+    role, text = message["role"], message.get("content") or ""
+    if role == "system" and tools:
+        listed = "\n".join(map(_signature, tools))
+        return role, f"{text}\n\nYou have access to the following tools:\n{listed}\n\n{_CALLING}"
+    if role == "tool":
+        return "user", f"<tool_response>\n{text}\n</tool_response>"
+    if calls := [each["function"] for each in message.get("tool_calls", ())]:
+        written = (f'{{"name": {json.dumps(call["name"])}, "arguments": {call["arguments"]}}}' for call in calls)
+        text += f"{OPEN}[{', '.join(written)}]{CLOSE}"
+    return role, text
+
+
+def _signature(tool: dict[str, Any]) -> str:
+    schema = tool["parameters"]
+    names = (name if name in schema.get("required", ()) else f"{name}?" for name in schema.get("properties", ()))
+    first_sentence = re.split(r"(?<=\.)\s|\n\n", tool.get("description", ""), maxsplit=1)[0]
+    return f"- {tool['name']}({', '.join(names)}): {' '.join(first_sentence.split())}"
+
+
+def _grammar(schemas: dict[str, Any]) -> str:
+    """Either an answer, or calls of these tools with arguments that fit."""
+    spacing = {"x-guidance": {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}}
+    rules = [
+        f'start: ANSWER | "{OPEN}[" call (", " call){{0,{MOST_CALLS - 1}}} "]{CLOSE}"',
+        r"ANSWER: /[^<\s](?s:.*)/",
+        "call: " + " | ".join(f"call_{index}" for index in range(len(schemas))),
+    ]
+    for index, (name, schema) in enumerate(schemas.items()):
+        head = json.dumps(f'{{"name": {json.dumps(name)}, "arguments": ')
+        rules += [f'call_{index}: {head} takes_{index} "}}"', f"takes_{index}: %json {json.dumps(schema | spacing)}"]
+    return "\n".join(rules)

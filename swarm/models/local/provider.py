@@ -1,0 +1,159 @@
+"""Looks after the process that holds a local model, and puts one request to it at a time."""
+
+import asyncio
+import logging
+import os
+import sys
+from asyncio.subprocess import PIPE
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from swarm.config.models import Model
+from swarm.core.entries import Reply, Target, Tokens
+from swarm.core.text import estimate_tokens, excerpt, valid
+from swarm.models.base import ModelError, OnText
+from swarm.models.local.prompt import Prompt, may_be_calls, read_calls, word
+
+log = logging.getLogger(__name__)
+
+SECONDS_PER_TOKEN = 2  # added to `timeout` before the first word, as the model is silent while it reads
+_INHERITED = {
+    *("PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "XDG_CACHE_HOME", "PYTHONPATH", "LD_LIBRARY_PATH"),
+    *("RAYON_NUM_THREADS", "CUDA_VISIBLE_DEVICES"),
+}
+_FOR_THE_HUB = {"SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}
+
+
+def missing_extra() -> str | None:
+    """What to tell the user, if the libraries that run local models are not installed."""
+    if find_spec("mistralrs") and find_spec("huggingface_hub"):
+        return None
+    return "local models need an extra that is not installed. Run: pip install 'swarm-daemon[local]'"
+
+
+class LocalModel:
+    """The worker starts with the first request, and again with the next one after it has died."""
+
+    def __init__(self, name: str, model: Model) -> None:
+        self.target = Target(name, "local", model.model)
+        self._model = model
+        self._turn = asyncio.Lock()
+        self._worker: _Worker | None = None
+
+    async def complete(self, body: bytes, on_text: OnText) -> Reply:
+        prompt = word(orjson.loads(body))
+        async with self._turn:
+            try:
+                return await self._exchange(await self._loaded(), prompt, on_text)
+            except BaseException:
+                # Only its death stops the engine while it reads a prompt, and no later run may get this one's reply.
+                if self._worker and self._worker.busy:
+                    await self.close()
+                raise
+
+    async def close(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            await worker.kill()
+
+    async def _loaded(self) -> "_Worker":
+        if self._worker and self._worker.alive:
+            return self._worker
+        await self.close()
+        if problem := missing_extra():
+            raise ModelError("request", problem)
+        self._worker = worker = await _Worker.start(os.path.expanduser(self._model.model))  # noqa: PTH111
+        while "note" in (message := await worker.receive(None)):
+            log.info("%s", message["note"])
+        if "error" in message:
+            raise _failure(message)
+        log.info("The model is loaded. On a CPU its first reply can take a minute or more.")
+        return worker
+
+    async def _exchange(self, worker: "_Worker", prompt: Prompt, on_text: OnText) -> Reply:
+        worker.send(prompt._asdict())
+        reading = SECONDS_PER_TOKEN * estimate_tokens(sum(len(each["content"].encode()) for each in prompt.messages))
+        text, shown = "", 0
+        while "text" in (message := await worker.receive(self._model.timeout + (0 if text else reading))):
+            text += valid(message["text"])
+            if not (prompt.grammar and may_be_calls(text)):
+                on_text(text[shown:])
+                shown = len(text)
+        worker.busy = False
+        if "error" in message:
+            raise _failure(message)
+        tokens, cut = Tokens(message["input"], 0, message["output"]), message["finish"] == "length"
+        return Reply(text[:shown], read_calls(text[shown:]), tokens, cut)
+
+
+def _failure(message: dict[str, Any]) -> ModelError:
+    return ModelError(message["kind"], excerpt(message["error"], 600))
+
+
+class _Worker:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        self.busy = True
+        self._process = process
+        self._last_words = asyncio.create_task(self._follow_log())
+
+    @classmethod
+    async def start(cls, model: str) -> "_Worker":
+        command = (sys.executable, "-P", str(Path(__file__).with_name("worker.py")), model, str(os.getpid()))
+        try:
+            # In its own session, Ctrl-C reaches swarm alone, which then cancels the run properly.
+            process = await asyncio.create_subprocess_exec(
+                *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=_environment(model), start_new_session=True
+            )
+        except OSError as error:
+            raise ModelError("transient", f"cannot start the model's process: {error}") from None
+        return cls(process)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.returncode is None
+
+    def send(self, message: dict[str, Any]) -> None:
+        assert self._process.stdin
+        self.busy = True
+        if not self._process.stdin.is_closing():  # if it is, `receive` reports the death
+            self._process.stdin.write(orjson.dumps(message) + b"\n")
+
+    async def receive(self, seconds: float | None) -> dict[str, Any]:
+        assert self._process.stdout
+        try:
+            async with asyncio.timeout(seconds):
+                line = await self._process.stdout.readline()
+        except TimeoutError:
+            raise ModelError("transient", f"silent for {seconds:.0f} s. Raise the model's `timeout`") from None
+        if line.endswith(b"\n"):
+            return dict(orjson.loads(line))
+        code = await self._process.wait()
+        why = "it was killed, perhaps for lack of memory" if code == -9 else await self._last_words
+        raise ModelError("transient", f"the model's process ended with status {code}: {why}")
+
+    async def kill(self) -> None:
+        with suppress(ProcessLookupError):
+            self._process.kill()
+        await self._process.wait()
+        await self._last_words
+
+    async def _follow_log(self) -> str:
+        assert self._process.stderr
+        tail = b""
+        while data := await self._process.stderr.read(65536):
+            tail = (tail + data)[-400:]
+        return excerpt(tail.decode(errors="replace"), 400)
+
+
+def _environment(model: str) -> dict[str, str]:
+    """No key reaches the worker, except the hub's own when there may be something to download."""
+    from_hub = not Path(model).is_absolute()
+    return {"NO_COLOR": "1", "RUST_LOG": "warn"} | {
+        name: value
+        for name, value in os.environ.items()
+        if name in _INHERITED or (from_hub and (name.startswith("HF_") or name.upper() in _FOR_THE_HUB))
+    }
