@@ -1,8 +1,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+SWARM := $(BIN)/swarm --config agents.yaml --home $(VENV)/state
 
-.PHONY: test lint
+TASK ?= Read orders.csv and tell me the status of order 4471.
+# The task travels in the environment, unexpanded, so that neither make nor the shell reads its quotes or its $.
+export TASK_TEXT := $(value TASK)
+unexport TASK
+MAKEOVERRIDES :=
+
+.PHONY: run test lint
+
+# `swarm check` names the `local` extra only if the model in use needs it and it is missing.
+run: $(VENV)/.has-swarm
+	@if $(SWARM) check 2>&1 | grep -qF 'swarm-daemon[local]'; then $(call install,[local]); fi
+	@$(SWARM) run -- "$$TASK_TEXT"
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -q -n 3
@@ -13,9 +25,17 @@ lint: $(VENV)/.has-lint $(VENV)/.has-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
+install = echo 'Installing swarm$(1) into $(VENV).' >&2 && $(BIN)/python -m pip install -q -c requirements.lock -e '.$(1)'
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo 'swarm needs Python 3.11 or later. Name one, as in: make run PYTHON=python3.12' >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.has-%: pyproject.toml requirements.lock | $(BIN)/python
-	$(BIN)/python -m pip install -q -c requirements.lock -e '.[$*]'
+$(VENV)/.has-swarm: pyproject.toml requirements.lock | $(BIN)/pip
+	@$(call install,)
+	@touch $@
+
+$(VENV)/.has-%: pyproject.toml requirements.lock | $(BIN)/pip
+	@$(call install,[$*])
 	@touch $@

@@ -4,7 +4,9 @@ from swarm.cli.common import AsJson, note, say, say_json
 from swarm.config.home import find_config
 from swarm.config.load import load_config
 from swarm.config.models import model_from_environment
+from swarm.config.root import Config
 from swarm.daemon import features
+from swarm.models.local import missing_extra
 
 
 def check(as_json: AsJson = False) -> None:
@@ -12,8 +14,7 @@ def check(as_json: AsJson = False) -> None:
     path = find_config()
     config = load_config(path)
     warnings = features.warnings(config, features.toolbox(config))
-    if not config.models and not model_from_environment():
-        warnings.append("No model is configured and no API key is set, so `swarm serve` will not start.")
+    warnings += _model_warnings(config)
     if as_json:
         say_json({"file": path and str(path), "agents": list(config.agents), "warnings": warnings})
         return
@@ -21,3 +22,11 @@ def check(as_json: AsJson = False) -> None:
         note(f"warning: {warning}")
     subject = f"{path} is valid" if path else "There is no agents.yaml, so the defaults apply"
     say(f"{subject}. Agents: {', '.join(config.agents)}.")
+
+
+def _model_warnings(config: Config) -> list[str]:
+    falls_back = not config.models and not model_from_environment()
+    warnings = ["No model is configured and no API key is set, so `swarm serve` will not start."] if falls_back else []
+    if (falls_back or any(model.provider == "local" for model in config.models.values())) and (hint := missing_extra()):
+        warnings.append(hint)
+    return warnings

@@ -32,7 +32,7 @@ def missing_extra() -> str | None:
     """What to tell the user, if the libraries that run local models are not installed."""
     if find_spec("mistralrs") and find_spec("huggingface_hub"):
         return None
-    return "local models need an extra that is not installed. Run: pip install 'swarm-daemon[local]'"
+    return "Local models need an extra that is not installed. Run: pip install 'swarm-daemon[local]'"
 
 
 class LocalModel:

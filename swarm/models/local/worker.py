@@ -56,8 +56,9 @@ def _load(model: str, send: Send) -> Any:
     if not _is_whole(folder):
         raise ValueError(f"{folder} does not hold config.json, tokenizer.json and all the .safetensors weights")
     send(note=f"Loading {model}.")
-    which = mistralrs.Which.Plain(model_id=str(folder), dtype=mistralrs.ModelDType.F32)
-    return mistralrs.Runner(which=which, in_situ_quant="Q8_0", token_source="none", max_seqs=1, prefix_cache_n=2)
+    # Quantised weights would be smaller, but a CPU then reads a prompt about three times more slowly.
+    which = mistralrs.Which.Plain(model_id=str(folder), dtype=mistralrs.ModelDType.F16)
+    return mistralrs.Runner(which=which, token_source="none", max_seqs=1, prefix_cache_n=2)
 
 
 def _is_whole(folder: Path) -> bool:
