@@ -62,7 +62,10 @@ def parse_seconds(value: Any) -> Any:
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder") or Path.cwd()
-    return folder / path.expanduser()
+    try:
+        return folder / path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"there is no home folder for {path.parts[0]}. Write ~/ for your own") from None
 
 
 def _plain_name(name: str) -> str:

@@ -9,15 +9,24 @@ from typing import Any
 import yaml
 
 from swarm.core.errors import ConfigError
-from swarm.core.text import encoding_of
+from swarm.core.text import encoding_of, valid
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 40
 MAX_VALUES = 100_000  # aliases can make a small file stand for a huge one
+MAX_CHARACTERS = 16 * MAX_BYTES
 
 Key = tuple[str | int, ...]
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _BOOLEANS = {"true": True, "false": False}
+_STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:\w+")
+_HINTS = {  # by what the line holds
+    r"^ *\t|:\t": "Indent with spaces, not tabs",
+    r"[\[{][^#]*\$\{": 'Inside brackets or braces a variable needs quotes: "${NAME}"',
+    r"^---": "The file must hold one document",
+    r'".*\\': "In double quotes a backslash starts an escape. Use single quotes",
+    r": .*: |: +[*@`%]": "Put quotes around text that holds ': ' or starts with a symbol",
+}
 
 
 @dataclass
@@ -61,7 +70,7 @@ def variable(name: str) -> str | None:
         return os.environ[name]
     folder = os.environ.get("CREDENTIALS_DIRECTORY")
     if folder and (path := Path(folder, name)).is_file():
-        return path.read_text(encoding="utf-8-sig").strip("\r\n")
+        return _read_text(path).strip("\r\n")
     return None
 
 
@@ -69,21 +78,37 @@ def read_document(path: Path | None) -> Document:
     document = Document(path)
     if path is None:
         return document
-    try:
-        root = yaml.compose(_read_text(path), Loader=yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = ". Indent with spaces, not tabs" if "\\t" in str(error.problem) else ""
-        raise ConfigError(f"{path}:{line}: not valid YAML: {error.problem}{hint}") from None
-    except yaml.reader.ReaderError as error:
-        raise ConfigError(f"{path}: a control character at position {error.position}. Save it as UTF-8.") from None
-    except RecursionError:
-        raise ConfigError(f"{path}: nested more than {MAX_DEPTH} levels deep") from None
+    root = _parse(path, _read_text(path))
     data = _Builder(document).build(root, ()) if root else None
     if not isinstance(data, dict | None):
         raise document.error((), "the file must be a mapping with keys such as `agents:`")
     document.data = data or {}
     return document
+
+
+def _parse(path: Path, text: str) -> yaml.Node | None:
+    lines = text.splitlines()
+    for number, line in enumerate(lines, 1):
+        # YAML would take such a space for the start of a key, and put that key at the wrong level.
+        if re.match(r" *[\u00a0\u2000-\u200b\u202f\u3000]+ *[\w-]+:( |$)", line):
+            raise ConfigError(f"{path}:{number}: indented with a non-breaking or other special space. Use plain spaces")
+    try:
+        loader = yaml.SafeLoader(text)
+        return loader.get_single_node()
+    except yaml.reader.ReaderError as error:
+        number = text.count("\n", 0, error.position) + 1
+        raise ConfigError(f"{path}:{number}: a control character. Remove it, or save the file as UTF-8.") from None
+    except RecursionError:
+        raise ConfigError(f"{path}: nested more than {MAX_DEPTH} levels deep") from None
+    except yaml.MarkedYAMLError as error:
+        index, problem = error.problem_mark.line if error.problem_mark else 0, error.problem
+        if error.context and error.context_mark and error.context_mark.line != index:
+            problem = f"{error.context} from line {error.context_mark.line + 1}, {problem}"
+    except (ValueError, OverflowError):
+        index, problem = loader.line, "an escape that stands for no character"
+    line = "".join(lines[index : index + 1])[:300]
+    hint = next((f". {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, line)), "")
+    raise ConfigError(f"{path}:{index + 1}: not valid YAML: {problem}{hint}")
 
 
 def _read_text(path: Path) -> str:
@@ -105,18 +130,23 @@ class _Builder:
 
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._values = 0
+        self._values = self._characters = 0
 
     def build(self, node: yaml.Node, key: Key, depth: int = 0) -> Any:
         self._values += 1
         if depth > MAX_DEPTH or self._values > MAX_VALUES:
             raise self._document.error(key[:3], f"more than {MAX_DEPTH} levels or {MAX_VALUES:,} values")
+        if not _STANDARD_TAG.fullmatch(node.tag):
+            raise self._document.error(key, "YAML tags are not read. Quote text that starts with '!'")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, key, depth)
         if isinstance(node, yaml.SequenceNode):
             self._document.lines |= {(*key, index): item.start_mark.line + 1 for index, item in enumerate(node.value)}
             return [self.build(item, (*key, index), depth + 1) for index, item in enumerate(node.value)]
-        return node.value if getattr(node, "style", None) else _scalar(node.value)
+        self._characters += len(node.value)
+        if self._characters > MAX_CHARACTERS:
+            raise self._document.error(key[:3], f"its aliases stand for more than {MAX_CHARACTERS:,} characters")
+        return valid(node.value) if getattr(node, "style", None) else _scalar(node.value)
 
     def _mapping(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -125,6 +155,7 @@ class _Builder:
         for name_node, value_node in node.value:
             if not isinstance(name := name_node.value, str):
                 raise self._document.error(key, "a key must be a plain word. Quote a value that starts with '{'")
+            name = valid(name)
             if name == "<<":
                 found = self.build(value_node, key, depth + 1)
                 for each in found if isinstance(found, list) else [found]:
