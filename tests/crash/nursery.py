@@ -1,0 +1,81 @@
+"""Starts real daemons quickly, by forking a process that has done the imports, and has them die on cue.
+
+Each line on standard input starts one daemon: `{"at": [kind, "before" | "after"] | null, "forget_started": bool}`.
+The answer is its process id, and another line when it has ended. The kinds of its commits go to `commits.log`.
+"""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+from swarm.agent.run import Run
+from swarm.cli import serve
+from swarm.config.load import load_config
+from swarm.core.entries import Started
+from swarm.daemon import features
+from swarm.store import steps
+from swarm.store.base import Store
+
+
+def kinds_of(operation, arguments):
+    """A step counts as one kind for each sort of entry in it, and for what follows it."""
+    if operation is not steps.commit:
+        return {f"{operation.__module__.rpartition('.')[2]}.{operation.__name__}"}
+    lease, step, then = arguments
+    parts = {kind for kind, _ in step.entries} | ({type(then).__name__} if then else set())
+    return {f"{'child' if lease.parent else 'parent'}.{part}" for part in parts}
+
+
+def arm(at):
+    pending = {}
+
+    def labelled(enqueue):
+        def method(store, operation, *arguments, **options):
+            future = enqueue(store, operation, *arguments, **options)
+            pending[future] = kinds_of(operation, arguments)
+            return future
+
+        return method
+
+    def die_if(kinds, moment):
+        if at and at[0] in kinds and at[1] == moment:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    async def commit_group(store, group, commit=Store._commit_group):
+        kinds = set().union(*(pending.pop(write.future, ()) for write in group))
+        with Path("commits.log").open("a") as log:
+            log.writelines(f"{kind}\n" for kind in kinds)
+        die_if(kinds, "before")
+        done = await commit(store, group)
+        die_if(kinds, "after")  # no waiting task has run yet
+        return done
+
+    Store.write, Store.insist, Store._commit_group = labelled(Store.write), labelled(Store.insist), commit_group
+
+
+def forget_started():
+    """The fault that the kill tests exist to find."""
+    record = Run.record
+    Run.record = lambda run, entry: None if isinstance(entry, Started) else record(run, entry)
+
+
+def main():
+    features.toolbox(load_config(Path("agents.yaml").absolute()))
+    for line in sys.stdin:
+        order = json.loads(line)
+        if child := os.fork():
+            print(child, flush=True)
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+            continue
+        os.dup2(2, 1)
+        arm(order["at"])
+        if order["forget_started"]:
+            forget_started()
+        serve.serve()
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+import os
+import random
+import signal
+import time
+
+import pytest
+
+from swarm.store import outbox
+from tests.crash.trial import CLEAN
+from tests.support.model import call, say
+from tests.support.waiting import eventually
+
+KILLS = int(os.environ.get("SWARM_SOAK_KILLS", 25))
+SEED = int(os.environ.get("SWARM_SOAK_SEED", 1))
+STEPS = ("Begun", "Reserve", "Reply", "Started", "ToolResult", "Ended")
+
+
+def kill_at(trial, id, at, **options):
+    trial.start(at, **options)
+    deadline = time.monotonic() + 60
+    while not trial.submit(id) and _is_running(trial.pid):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    eventually(lambda: not _is_running(trial.pid))
+    assert trial.died() == -signal.SIGKILL, at
+    trial.start(**options)
+    eventually(lambda: trial.submit(id))  # as any publisher does that is not sure
+    trial.site.wait(id)
+    eventually(lambda: not any(trial.site.read(outbox.due, lane, 1) for lane in ("task", "result")))
+    os.kill(trial.pid, signal.SIGTERM)
+    assert trial.died() == 0
+
+
+def _is_running(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_kill_at_each_kind_of_commit_loses_and_repeats_nothing(site, trials, moment):
+    trial = trials()
+    trial.start()
+    eventually(lambda: trial.submit("undisturbed"))
+    assert trial.settle() == CLEAN
+    eventually(lambda: "outbox.remove" in (site.folder / "commits.log").read_text())
+    trial.kill()
+    kinds = set((site.folder / "commits.log").read_text().split())
+    assert kinds >= {f"{who}.{step}" for who in ("parent", "child") for step in STEPS}
+    assert kinds >= {"admission.admit", "leases.claim", "parent.Waiting", "parent.Park"}
+    for number, kind in enumerate(sorted(kinds)):
+        kill_at(trial, f"t{number}", [kind, moment])
+    trial.start()
+    assert trial.settle() == CLEAN
+
+
+def test_the_trial_finds_a_repeated_effect_when_the_started_mark_is_broken(trials):
+    trial = trials()
+    kill_at(trial, "t1", ["parent.ToolResult", "before"], forget_started=True)
+    trial.start()
+    assert trial.settle() == CLEAN | {"repeated effects": 1}
+
+
+@pytest.mark.timeout(180 + 3 * KILLS)
+def test_soak_of_random_kills(site, trials):
+    trial, chance = trials(), random.Random(SEED)
+    broken = bool(os.environ.get("SWARM_SOAK_BREAK"))
+    for kill in range(KILLS):
+        trial.start(forget_started=broken)
+        if chance.random() < 0.9:  # the rest die while starting and recovering
+            eventually(lambda: trial.submit(f"k{kill}"))  # noqa: B023
+        time.sleep(chance.uniform(0, 0.15))
+        trial.kill()
+    trial.start()
+    faults = trial.settle()
+    unknown = sum(b"Outcome unknown" in request.last.encode() for request in site.model.requests)
+    print(f"\n{KILLS} kills, {len(trial.accepted)} trees, {unknown} requests after an unknown outcome: {faults}")
+    assert faults == CLEAN
+
+
+def test_a_run_that_keeps_crashing_the_daemon_is_failed_and_takes_no_other_with_it(site, model, trials, gate):
+    model.on("bystander", say("done").after(gate))
+    model.on("poison", call("explode"))
+    trial = trials(recoveries=2)
+    trial.start()
+    eventually(site.is_up)
+    bystander = site.submit("bystander")
+    eventually(lambda: model.in_flight)
+    poison = site.submit("poison")
+    for crashes in range(1, 4):
+        assert trial.died() == -signal.SIGKILL
+        if crashes == 2:
+            gate.set()
+        trial.start()
+    eventually(site.is_up)
+    assert (site.wait(poison)["status"], site.wait(poison)["cause"]) == ("failed", "limits.recoveries")
+    assert site.wait(bystander)["status"] == "completed"
