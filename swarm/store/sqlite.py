@@ -1,5 +1,6 @@
 """The store on SQLite: WAL, full sync, and workers that live while they hold a kernel lock."""
 
+import asyncio
 import fcntl
 import os
 import socket
@@ -69,6 +70,12 @@ class SqliteTx:
 
 
 class _Connection(aiosqlite.Connection):
+    @classmethod
+    async def adopt(cls, opened: sqlite3.Connection) -> Self:
+        # Where opening fails on aiosqlite's own thread, that thread can outlive the event loop and print a traceback.
+        await (connection := cls(lambda: opened, iter_chunk_size=64))
+        return connection
+
     async def visit(self, function: Callable[..., T], *args: Any) -> T:
         """Call a function with the plain connection, on the thread that owns it."""
         result: T = await self._execute(function, self._conn, *args)  # type: ignore[no-untyped-call]
@@ -83,12 +90,10 @@ class SqliteStore(Store):
 
     @classmethod
     async def open(cls, home: Home) -> Self:
-        writer = _Connection(lambda: _migrated(home), 64)
-        reader = _Connection(lambda: _connect(home.database), 64)
         try:
             with _passing_faults(home.database):
-                await writer
-                await reader
+                writer = await _Connection.adopt(await asyncio.to_thread(_migrated, home))
+                reader = await _Connection.adopt(_connect(home.database))
         except sqlite3.DatabaseError as error:
             raise ConfigError(f"Cannot open {home.database}: {error}. Restore it from a backup.") from None
         return cls(home, writer, reader)
@@ -163,7 +168,9 @@ def _snapshot(connection: sqlite3.Connection, operation: Bound) -> Any:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, cached_statements=512)
+    connection = sqlite3.connect(
+        path, timeout=BUSY_SECONDS, isolation_level=None, cached_statements=512, check_same_thread=False
+    )
     connection.row_factory = sqlite3.Row
     return connection
 
