@@ -1,20 +1,8 @@
-import psutil
-
 from tests.support.model import call, say
+from tests.support.processes import alive, pid_in
 from tests.support.waiting import eventually
 
 SHELL = {"tools": ["shell", "delegate"], "permissions": {"shell": "allow"}}
-
-
-def pid_in(path):
-    return int(eventually(lambda: path.exists() and path.read_text().strip()))
-
-
-def alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_a_command_that_ended_while_the_daemon_was_dead_gives_its_real_outcome(site, model):
@@ -59,3 +47,59 @@ def test_a_killed_child_goes_on_with_its_budget_and_its_open_reservation_is_char
     assert (child["status"], child["iterations"]) == ("completed", 2)
     assert child["usage"]["output_tokens"] == 20 + 8192
     assert len(model.asked("the parent")[-1].results) == 1
+
+
+def test_a_live_swarm_run_is_left_alone_and_touches_no_other_work(site, model, gate):
+    model.on("the parent", call("delegate", task="job"), say("done"))
+    model.on("job", say("ok").after(gate))
+    other = site.cli("submit", "other work").stdout.strip()
+    lone = site.spawn("run", "the parent", "--id", "lone")
+    eventually(lambda: model.asked("job"))
+    assert site.json("show", other)["status"] == "queued"
+    site.configure({"instructions": "I am the daemon."})
+    site.start()
+    assert site.wait(other)["status"] == "completed"
+    gate.set()
+    assert lone.communicate()[0] == "done\n"
+    assert len(model.asked("job")) == 1
+    assert "daemon" not in model.asked("the parent")[-1].system
+
+
+def test_a_killed_swarm_run_goes_on_under_the_same_id(site, model, gate):
+    model.on("go", call("list_files"), say("done").after(gate))
+    lone = site.spawn("run", "go", "--id", "t1")
+    eventually(lambda: len(model.requests) == 2)
+    lone.kill()
+    lone.wait()
+    gate.set()
+    assert site.json("run", "go", "--id", "t1")["iterations"] == 2
+    assert [request.turn for request in model.requests] == [0, 1, 1]
+
+
+def test_sigterm_lets_a_step_end_and_starts_no_other(site, model):
+    site.configure(SHELL)
+    command = "echo $$ > pid; until [ -e go ]; do sleep 0.02; done; echo paid"
+    model.on("pay", call("shell", command=command), lambda request: say(request.last))
+    daemon = site.serve()
+    id = site.submit("pay")
+    pid_in(site.workspace / "pid")
+    daemon.terminate()
+    eventually(lambda: "Stopping" in site.log)
+    (site.workspace / "go").touch()
+    assert daemon.wait(60) == 0
+    assert len(model.requests) == 1
+    site.start()
+    assert site.wait(id)["output"] == "paid\n[exit status 0]"
+
+
+def test_runs_are_handed_back_at_the_deadline_and_clean_stops_never_count(site, model, gate):
+    site.configure(limits={"drain_seconds": 0.05, "recoveries": 1})
+    model.on("go", say("done").after(gate))
+    id = site.cli("submit", "go").stdout.strip()
+    for stops in range(1, 4):
+        site.serve()
+        eventually(lambda: len(model.requests) == stops)  # noqa: B023
+        site.stop()
+    gate.set()
+    site.start()
+    assert site.wait(id)["status"] == "completed"
