@@ -1,13 +1,24 @@
 """`swarm serve`."""
 
+from pathlib import Path
+from typing import Annotated
+
+import typer
 import uvloop
 
 from swarm.config.home import Home, find_config
+from swarm.core.errors import SwarmError, error_from
+from swarm.daemon import logs
 from swarm.daemon import serve as daemon
-from swarm.daemon.logs import log_as_daemon
 
 
-def serve() -> None:
-    """Run the daemon until SIGTERM or Ctrl-C."""
-    log_as_daemon()
-    uvloop.run(daemon.serve(find_config(), Home()))
+def serve(
+    socket: Annotated[Path | None, typer.Option(help="A further socket, open to the daemon's group.")] = None,
+) -> None:
+    """Run the daemon until SIGTERM or Ctrl-C. SIGHUP reloads the configuration."""
+    logs.log_as_daemon()
+    home = Home(Home().path)  # named, since a daemon is nobody's guest
+    try:
+        uvloop.run(daemon.serve(find_config(), home, socket and socket.absolute()))
+    except SwarmError as error:
+        raise error_from(error.code, logs.masked(str(error))) from None

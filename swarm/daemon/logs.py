@@ -1,20 +1,82 @@
-"""Logging, to standard error."""
+"""Logging, to standard error. The daemon writes each record as one line of `key=value` fields."""
 
+import json
 import logging
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterable
+from datetime import datetime
+from urllib.parse import quote
+
+from swarm.core.text import Masker
+
+log = logging.getLogger(__name__)
+
+# journald splits a line at 48 KiB, and would take the rest for a record of its own.
+_FIELD_BYTES = 16_000
+_PRIORITIES = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
+_BARE = re.compile(r"[A-Za-z0-9_.:+-]{1,200}")
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")  # beyond those that JSON escapes
+
+_secrets: set[str] = set()
+_masker = Masker()
 
 
-class _Formatter(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        run = getattr(record, "run", None)
-        return f"{self.formatTime(record)} {record.levelname.lower()} {f'run={run} ' if run else ''}{record.message}"
+def hide(secrets: Iterable[str]) -> None:
+    """Mask these from now on, also as errors quote them. None is forgotten: a run may outlive a reload."""
+    global _masker
+    for secret in secrets:
+        if len(secret) >= Masker.SHORTEST:
+            escaped = repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace")
+            _secrets.update((secret, *escaped))
+    _masker = Masker(_secrets)
+
+
+def masked(text: str) -> str:
+    """Text without any secret that this process was ever configured with."""
+    return _masker(text)
+
+
+class Fields(logging.Formatter):
+    """For the journal, a line starts with its priority and has no time of its own."""
+
+    def __init__(self, *, journal: bool) -> None:
+        super().__init__()
+        self._journal = journal
+
+    def format(self, record: logging.LogRecord) -> str:
+        at = datetime.fromtimestamp(record.created).astimezone()
+        fields = {
+            "time": None if self._journal else at.isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "run": getattr(record, "run", None),
+            "msg": _message(record),
+            "traceback": record.exc_info and self.formatException(record.exc_info),
+        }
+        line = " ".join(f"{name}={_quoted(masked(str(value)))}" for name, value in fields.items() if value)
+        return f"<{_PRIORITIES.get(record.levelno, 7)}>{line}" if self._journal else line
+
+
+class _Plain(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        trace = f"\n{self.formatException(record.exc_info)}" if record.exc_info else ""
+        return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", masked(_message(record) + trace))
 
 
 def log_as_daemon() -> None:
-    _install(_Formatter())
+    _install(Fields(journal=_writes_to_journal()))
+    # Python would print these itself, unmasked and over many lines.
+    logging.captureWarnings(True)
+    sys.excepthook = lambda _kind, error, _trace: log.critical("The daemon crashed.", exc_info=error)
+    threading.excepthook = lambda fault: log.error("A thread crashed.", exc_info=fault.exc_value)
+    sys.unraisablehook = lambda fault: log.warning("A finalizer raised.", exc_info=fault.exc_value)
 
 
 def log_as_command() -> None:
-    _install(logging.Formatter("%(message)s"))
+    _install(_Plain())
 
 
 def _install(formatter: logging.Formatter) -> None:
@@ -22,3 +84,30 @@ def _install(formatter: logging.Formatter) -> None:
     handler.setFormatter(formatter)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("swarm").setLevel(logging.INFO)
+
+
+def _writes_to_journal() -> bool:
+    """The variable alone does not tell: a process inherits it though its output was redirected."""
+    stream = os.fstat(sys.stderr.fileno())
+    return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+
+
+def _message(record: logging.LogRecord) -> str:
+    try:
+        return record.getMessage()
+    except (TypeError, ValueError, KeyError):  # `logging` would print the arguments, unmasked
+        return f"{record.msg} {record.args}"
+
+
+def _quoted(text: str) -> str:
+    """A bare word, or a JSON string that keeps the head and tail of a long text."""
+    if _BARE.fullmatch(text):
+        return text
+    keep = _FIELD_BYTES // 2
+    while True:
+        cut = len(text) - 2 * keep
+        shown = f"{text[:keep]}[{cut} characters cut]{text[-keep:]}" if cut > 0 else text
+        quoted = _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(shown, ensure_ascii=False))
+        if len(quoted.encode()) <= _FIELD_BYTES:
+            return quoted
+        keep = keep * 3 // 4

@@ -1,5 +1,8 @@
 """One working process: the daemon, or a `swarm run` that works alone."""
 
+import asyncio
+import logging
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
@@ -9,12 +12,15 @@ from swarm.agent.harness import Harness
 from swarm.config.home import Home
 from swarm.config.root import Config
 from swarm.core.text import Masker
-from swarm.daemon import features
+from swarm.daemon import features, logs
+from swarm.daemon.notify import Notifier
 from swarm.daemon.relay import Sender, relay
 from swarm.daemon.services import Services
 from swarm.daemon.supervisor import Supervisor
 from swarm.store import open_store, turns
 from swarm.store.base import Store
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -28,6 +34,12 @@ class Node:
     reloaders: list[Callable[[], Awaitable[None]]] = field(default_factory=list)  # called after a reload
     reporters: dict[str, Callable[[], Awaitable[object]]] = field(default_factory=dict)  # for `swarm status`
     parts: dict[str, object] = field(default_factory=dict)  # what features share, such as the "bus"
+    fixed: set[str] = field(default_factory=lambda: {"store", "bus"})  # top-level keys that need a restart
+    notifier: Notifier = field(default_factory=Notifier)
+    reloading: asyncio.Lock = field(default_factory=asyncio.Lock)
+    refused_reload: str | None = None  # why the last reload failed
+    awaiting_restart: list[str] = field(default_factory=list)  # the fixed keys that the file has changed
+    started: float = field(default_factory=time.time)
 
     @property
     def config(self) -> Config:
@@ -45,19 +57,30 @@ class Node:
         """Deliver one lane of the outbox."""
         self.services.start(f"relay {lane}", partial(relay, self.store, lane, send))
 
-    async def apply(self, config: Config) -> None:
-        """Work under another configuration from now on. If it is invalid, this raises and nothing changes."""
+    async def apply(self, config: Config) -> list[str]:
+        """Work under another configuration from now on. If it is invalid, this raises and nothing changes.
+
+        A feature that cannot follow does not hold the others back. Gives what went wrong with each such feature.
+        """
+        logs.hide(config.secrets())
         toolbox = features.toolbox(config)
         self.harness.config, self.harness.toolbox, self.harness.mask = config, toolbox, Masker(config.secrets())
+        faults = []
         for reload in self.reloaders:
-            await reload()
+            try:
+                await reload()
+            except Exception as error:
+                log.error("A feature could not follow the reload.", exc_info=error)
+                faults.append(logs.masked(f"A feature could not follow the reload: {error}"))
         await self.store.insist(turns.wake_held, "daily")  # the caps may have been raised
         self.supervisor.wake()
+        return faults
 
 
 @asynccontextmanager
 async def open_node(config: Config, home: Home, *, serving: bool) -> AsyncIterator[Node]:
     """Start working. On leaving, stop in order: sources, runs, services, and what they used."""
+    logs.hide(config.secrets())
     toolbox = features.toolbox(config)
     async with AsyncExitStack() as exits:
         store = await open_store(config.store.get_secret_value(), home)

@@ -7,32 +7,62 @@ import resource
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from swarm.config.home import Home
 from swarm.config.load import load_config
-from swarm.core.errors import ConfigError
-from swarm.daemon.node import open_node
+from swarm.core.errors import ConfigError, SwarmError
+from swarm.daemon import logs
+from swarm.daemon.node import Node, open_node
+from swarm.daemon.notify import Notifier, stop_seconds
+from swarm.daemon.reload import reload
 from swarm.daemon.socket import listening
 from swarm.models.registry import with_default_model
+from swarm.store import overview
 
 log = logging.getLogger(__name__)
 
+_STATUS_SECONDS = 10
 
-async def serve(config_path: Path | None, home: Home) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+async def serve(config_path: Path | None, home: Home, shared_socket: Path | None = None) -> None:
+    stop, hangup = asyncio.Event(), asyncio.Event()
+    for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, hangup)):
+        asyncio.get_running_loop().add_signal_handler(number, event.set)
+    notifier = Notifier.from_environment()
     config = with_default_model(load_config(config_path), allow_local=False)
     home.create()
     _allow_many_files()
     with _only_daemon(home):
         async with open_node(config, home, serving=True) as node:
+            node.notifier = notifier
             # The socket closes after the drain, so that runs stay under the operator's control to the last.
-            await node.exits.enter_async_context(listening(node))
+            await node.exits.enter_async_context(listening(node, shared_socket))
+            node.sources.start("SIGHUP", partial(_reload_on, hangup, node))
+            if notifier.address:
+                node.services.start("watchdog", notifier.feed_watchdog)
+                node.sources.start("status line", partial(_show_status, node))
             log.info("Ready. Agents: %s. State folder: %s.", ", ".join(config.agents), home.path)
+            notifier.ready()
             await stop.wait()
             log.info("Stopping.")
+            notifier.stopping(stop_seconds(node.config.limits.drain_seconds))
+
+
+async def _reload_on(hangup: asyncio.Event, node: Node) -> None:
+    while await hangup.wait():
+        hangup.clear()
+        with suppress(SwarmError):  # it is in the log, and in `swarm status`
+            await reload(node)
+
+
+async def _show_status(node: Node) -> None:
+    while True:
+        runs = overview.totals(await node.store.read(overview.unfinished))
+        line = ", ".join(f"{count} {status}" for status, count in runs.items())
+        node.notifier.status(logs.masked(node.store.trouble or line))
+        await asyncio.sleep(_STATUS_SECONDS)
 
 
 @contextmanager

@@ -5,43 +5,66 @@ The request is `{"op": ..., <fields>}`. Each answer is `{"value": ...}`, and the
 """
 
 import asyncio
+import errno
 import logging
+import socket
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import orjson
 
 from swarm.config.home import socket_address
-from swarm.core.errors import Refused, SwarmError, TooLarge
+from swarm.core.errors import ConfigError, Refused, SwarmError, TooLarge
 from swarm.core.task import MAX_PROMPT_BYTES, MAX_TASK_BYTES
+from swarm.daemon import logs
 from swarm.daemon.desk import Desk
 from swarm.daemon.node import Node
 from swarm.daemon.ops import perform
 
 log = logging.getLogger(__name__)
 
+REQUEST_SECONDS = 60.0  # for a caller to send its request
+
 
 @asynccontextmanager
-async def listening(node: Node) -> AsyncIterator[None]:
+async def listening(node: Node, shared: Path | None = None) -> AsyncIterator[None]:
+    """Answer in the state folder, and also at `shared`, which is open to the daemon's group."""
     connections: set[asyncio.Task[None]] = set()
 
     def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         connections.add(task := asyncio.create_task(_converse(node, reader, writer)))
         task.add_done_callback(connections.discard)
 
-    path = node.home.socket
-    path.unlink(missing_ok=True)
-    with socket_address(path) as address:
-        server = await asyncio.start_unix_server(connected, address, limit=MAX_TASK_BYTES, backlog=4096)
     try:
-        yield
+        with ExitStack() as exits:
+            for path, mode in ({node.home.socket: 0o600} | ({shared: 0o660} if shared else {})).items():
+                bound = _bind(path, mode)
+                exits.callback(path.unlink, missing_ok=True)
+                server = await asyncio.start_unix_server(connected, sock=bound, limit=MAX_TASK_BYTES, backlog=4096)
+                exits.callback(server.close)
+            yield
     finally:
-        server.close()
-        path.unlink(missing_ok=True)
         for task in connections:
             task.cancel()
         await asyncio.gather(*connections, return_exceptions=True)
+
+
+def _bind(path: Path, mode: int) -> socket.socket:
+    """A socket that has its permissions before anyone can connect. It replaces only one that a crash left behind."""
+    bound = socket.socket(socket.AF_UNIX)
+    try:
+        with socket_address(path) as address, socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            if path.is_socket() and probe.connect_ex(address) == errno.ECONNREFUSED:
+                path.unlink()
+            bound.bind(address)
+        path.chmod(mode)
+    except OSError as error:
+        bound.close()
+        raise ConfigError(f"Cannot make the socket {path}: {error.strerror or error}. Use another path.") from None
+    return bound
 
 
 async def _converse(node: Node, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -63,7 +86,7 @@ async def _converse(node: Node, reader: asyncio.StreamReader, writer: asyncio.St
             log.exception("An operation raised.")
             error = SwarmError(f"Internal error: {type(error).__name__}. The daemon's log has the details.")
         if not writer.is_closing():
-            writer.write(_line({"error": error.code, "message": str(error)}))
+            writer.write(_line({"error": error.code, "message": logs.masked(str(error))}))
     finally:
         if hung_up:
             hung_up.cancel()
@@ -72,14 +95,27 @@ async def _converse(node: Node, reader: asyncio.StreamReader, writer: asyncio.St
 
 async def _read_request(reader: asyncio.StreamReader) -> dict[str, Any]:
     try:
-        fields = orjson.loads(await reader.readline())
+        async with asyncio.timeout(REQUEST_SECONDS):
+            fields = orjson.loads(await _read_line(reader))
     except orjson.JSONDecodeError:
         fields = None
-    except ValueError:
-        raise TooLarge(f"The request is too large. A prompt may have {MAX_PROMPT_BYTES:,} bytes (1 MB).") from None
+    except TimeoutError:
+        raise Refused(f"No whole request came within {REQUEST_SECONDS:g} s. End it with a newline.") from None
     if not isinstance(fields, dict):
         raise Refused("A request is one line of JSON: an object with an `op`.")
     return fields
+
+
+async def _read_line(reader: asyncio.StreamReader) -> bytes:
+    try:
+        return await reader.readuntil()
+    except asyncio.IncompleteReadError as error:
+        return error.partial
+    except asyncio.LimitOverrunError:
+        # To close with input unread would reset the connection, and the caller would not learn why.
+        while (data := await reader.read(1 << 20)) and b"\n" not in data:
+            continue
+        raise TooLarge(f"The request is too large. A prompt may have {MAX_PROMPT_BYTES:,} bytes (1 MB).") from None
 
 
 async def _until_closed(reader: asyncio.StreamReader) -> None:

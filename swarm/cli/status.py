@@ -1,0 +1,107 @@
+"""`swarm status` and `swarm reload`."""
+
+import time
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from swarm.cli.common import AsJson, call, harmless, note, say, say_json
+
+Json = dict[str, Any]
+_MOST_ROWS = 10
+
+
+def status(as_json: AsJson = False) -> None:
+    """Show the daemon, bus, queue, running trees and next ticks. With the daemon down, what the store holds."""
+    report = call("daemon.status")
+    if as_json:
+        say_json(report)
+        return
+    sections = {
+        "daemon": _daemon(report),
+        "state": [report["home"]],
+        "config": [f"{report['config'] or 'none'} (agents: {', '.join(report['agents'])})"],
+        "bus": [_pairs(report.get("bus"))],
+        "queue": [_counts(report.get("queue"))],
+        "unsent": [_counts(report.get("outbox"))],
+        "trees": [line for tree in report.get("trees", ()) for line in _tree(tree)],
+        "next": _ticks(report.get("schedules") or []),
+        "alerts": [f"{_when(each['at'])}  {each['text']}" for each in report.get("alerts") or ()],
+        "trouble": list(_troubles(report)),
+    }
+    for title, texts in sections.items():
+        for index, line in enumerate(line for text in texts for line in text.splitlines()):
+            say(harmless(f"{'' if index else title:<8} {line}"))
+
+
+def reload(as_json: AsJson = False) -> None:
+    """Apply a changed agents.yaml without dropping a run. If it is invalid, exits 2 and the old one stays."""
+    report = call("daemon.reload")
+    if as_json:
+        say_json(report)
+        return
+    for warning in report["warnings"]:
+        note(f"warning: {warning}")
+    say(f"Reloaded. Changed: {', '.join(report['changed']) or 'nothing'}.")
+
+
+def _daemon(report: Json) -> list[str]:
+    daemon = report["daemon"]
+    if not daemon["running"]:
+        return ["not running. Stored runs go on when `swarm serve` starts."]
+    state = "stopping" if daemon["stopping"] else "running"
+    return [f"{state}, pid {daemon['pid']}, version {daemon['version']}, up {_since(daemon['started'])}"]
+
+
+def _tree(run: Json, depth: int = 0) -> Iterator[str]:
+    state = f"{run['status']} ({run['hold']})" if run["hold"] else run["status"]
+    age = f", for {_since(run['started'])}" if run["started"] else ""
+    yield f"{'  ' * depth}{run['id']}  {run['agent']}  {state}, {run['iterations']} iterations{age}"
+    for child in run["children"]:
+        yield from _tree(child, depth + 1)
+
+
+def _ticks(schedules: list[Json]) -> list[str]:
+    def next_of(schedule: Json) -> str:
+        return "paused" if schedule["paused"] else _when(schedule["next"]) if schedule["next"] else "never"
+
+    lines = sorted(f"{next_of(each):<19}  {each['name']} ({each['agent']})" for each in schedules)
+    more = len(lines) - _MOST_ROWS
+    return lines[:_MOST_ROWS] + ([f"and {more} more: `swarm schedule list`"] if more > 0 else [])
+
+
+def _troubles(report: Json) -> Iterator[str]:
+    daemon = report["daemon"]
+    if trouble := report["store"]["trouble"]:
+        yield trouble
+    for agent, count in report.get("stranded", {}).items():
+        yield (
+            f"{count} unfinished run(s) of agent {agent}, which is no longer configured. "
+            f"Put it back, or cancel them: `swarm runs --agent {agent}`."
+        )
+    for name, why in daemon.get("failing", {}).items():
+        yield f"{name} failed: {why}"
+    if refused := daemon.get("refused_reload"):
+        yield f"The last reload was refused: {refused}"
+    if keys := daemon.get("needs_restart"):
+        yield f"Changes to {', '.join(keys)} wait for a restart."
+
+
+def _counts(counts: dict[str, int] | None) -> str:
+    return ", ".join(f"{count} {name}" for name, count in (counts or {}).items())
+
+
+def _pairs(bus: Json | None) -> str:
+    if not bus:
+        return ""
+    rest = [f"{name} {value}" for name, value in bus.items() if name not in ("kind", "connected") and value]
+    return ", ".join([bus["kind"], "connected" if bus["connected"] else "NOT CONNECTED", *rest])
+
+
+def _when(at: float | str) -> str:
+    moment = datetime.fromisoformat(at) if isinstance(at, str) else datetime.fromtimestamp(at)
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def _since(at: float) -> timedelta:
+    return timedelta(seconds=max(0, int(time.time() - at)))

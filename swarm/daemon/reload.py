@@ -1,0 +1,95 @@
+"""Applies a changed `agents.yaml` to the running daemon."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from typing import TypeVar
+
+from swarm.config.home import find_config
+from swarm.config.load import load_config
+from swarm.config.root import Config
+from swarm.core.errors import ConfigError, Unavailable
+from swarm.daemon import features, logs
+from swarm.daemon.node import Node
+from swarm.models.registry import with_default_model
+from swarm.store import overview
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Reloaded:
+    changed: list[str]  # keys, without their values
+    needs_restart: list[str]  # changed in the file, and not applied
+    warnings: list[str]
+
+
+class _Retaining(dict[str, T]):
+    """Lists only what is configured, but a run that was claimed before the reload still finds what was removed."""
+
+    def __init__(self, current: dict[str, T], before: dict[str, T]) -> None:
+        super().__init__(current)
+        self.former: dict[str, T] = (before.former if isinstance(before, _Retaining) else {}) | before
+
+    def __missing__(self, name: str) -> T:
+        return self.former[name]
+
+
+async def reload(node: Node) -> Reloaded:
+    """Read the file again. If it is invalid, raise and change nothing. A caller that leaves does not cut it short."""
+    return await asyncio.shield(_reload(node))
+
+
+async def _reload(node: Node) -> Reloaded:
+    async with node.reloading:
+        if node.harness.draining:
+            raise Unavailable("The daemon is stopping. It reads the file when it next starts.")
+        node.notifier.reloading()
+        try:
+            return await _apply(node, _read(node))
+        except ConfigError as error:
+            node.refused_reload = logs.masked(str(error))
+            log.error("Not reloaded: %s", error)
+            raise ConfigError(f"{error}\nNothing was changed: the daemon keeps its old configuration.") from None
+        finally:
+            if not node.harness.draining:
+                node.notifier.ready()
+
+
+def _read(node: Node) -> Config:
+    return with_default_model(load_config(node.config.document.path or find_config()), allow_local=False)
+
+
+async def _apply(node: Node, wanted: Config) -> Reloaded:
+    logs.hide(wanted.secrets())
+    old = node.config
+    kept = {key: getattr(old, key) for key in sorted(node.fixed) if getattr(old, key) != getattr(wanted, key)}
+    retained = {"agents": _Retaining(wanted.agents, old.agents), "models": _Retaining(wanted.models, old.models)}
+    new = wanted.model_copy(update=kept | retained)
+    faults = await node.apply(new)
+    node.refused_reload, node.awaiting_restart = None, list(kept)
+    warnings = [f"`{key}` cannot change while the daemon runs. Its old value holds until a restart." for key in kept]
+    for agent, count in overview.stranded(await node.store.read(overview.unfinished), new.agents).items():
+        warnings.append(
+            f"Agent {agent} is no longer configured, and has {count} unfinished run(s). Those at work go on; "
+            "the others wait until the agent is back, or `swarm cancel` ends them."
+        )
+    warnings += features.warnings(new, node.harness.toolbox)
+    changed = _changes(old, new)
+    log.info("Reloaded. Changed: %s.", ", ".join(changed) or "nothing")
+    for warning in warnings:
+        log.warning("%s", warning)
+    return Reloaded(changed, list(kept), [*faults, *map(logs.masked, warnings)])
+
+
+def _changes(old: Config, new: Config) -> list[str]:
+    changed = []
+    for key, after in new:
+        before = getattr(old, key)
+        if isinstance(before, dict) and isinstance(after, dict):
+            changed += [f"{key}.{name}" for name in before | after if before.get(name) != after.get(name)]
+        elif before != after:
+            changed.append(key)
+    return changed

@@ -1,0 +1,67 @@
+"""The store at a glance, for `swarm status` and `swarm doctor`."""
+
+from collections import Counter
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
+
+from swarm.store.base import Tx, marks
+
+
+class Tally(NamedTuple):
+    agent: str
+    status: str
+    runs: int
+
+
+async def unfinished(tx: Tx) -> list[Tally]:
+    rows = await tx.all("SELECT agent, status, count(*) FROM runs WHERE finished IS NULL GROUP BY agent, status")
+    return [Tally(*row) for row in rows]
+
+
+def totals(tallies: Sequence[Tally]) -> dict[str, int]:
+    statuses = ("running", "waiting", "queued")
+    return {status: sum(each.runs for each in tallies if each.status == status) for status in statuses}
+
+
+def stranded(tallies: Sequence[Tally], agents: Container[str]) -> dict[str, int]:
+    """Unfinished runs of each agent that is not among `agents`."""
+    counts: Counter[str] = Counter()
+    for each in tallies:
+        if each.agent not in agents:
+            counts[each.agent] += each.runs
+    return dict(counts)
+
+
+async def trees(tx: Tx, limit: int) -> list[dict[str, Any]]:
+    """The unfinished runs of the oldest trees that have started. Each run lists those below it as its `children`."""
+    roots = await tx.all(
+        """SELECT id FROM runs WHERE finished IS NULL AND parent IS NULL AND started IS NOT NULL
+           ORDER BY created LIMIT ?""",
+        limit,
+    )
+    names = ("id", "agent", "source", "status", "hold", "iterations", "started")
+    rows = await tx.all(
+        f"SELECT parent, {', '.join(names)} FROM runs WHERE root IN ({marks(roots)}) AND finished IS NULL ORDER BY seq",
+        *(root["id"] for root in roots),
+    )
+    runs = {row["id"]: {name: row[name] for name in names} | {"children": []} for row in rows}
+    tops: list[dict[str, Any]] = []
+    for row in rows:
+        (runs[row["parent"]]["children"] if row["parent"] in runs else tops).append(runs[row["id"]])
+    return tops
+
+
+async def unsent(tx: Tx) -> dict[str, int]:
+    """Letters in the outbox, by lane."""
+    return {row[0]: row[1] for row in await tx.all("SELECT lane, count(*) FROM outbox GROUP BY lane")}
+
+
+async def damage(tx: Tx) -> str | None:
+    """The first fault in a SQLite file, if it has one."""
+    verdict = await tx.value("PRAGMA quick_check(1)") if tx.dialect == "sqlite" else "ok"
+    return None if verdict == "ok" else str(verdict)
+
+
+async def touch(tx: Tx) -> None:
+    """A write that changes nothing."""
+    await tx.run("UPDATE counters SET value = value WHERE name = 'queued'")
