@@ -1,4 +1,4 @@
-"""Sends what the outbox holds: at least once, and in order for each address."""
+"""The one way out. Sends what the outbox holds: at least once, and in order for each address."""
 
 import asyncio
 import logging
@@ -6,8 +6,11 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+import orjson
+
 from swarm.core.backoff import backoff
 from swarm.core.errors import Refused, Unavailable
+from swarm.core.silence import is_silent
 from swarm.store import outbox
 from swarm.store.base import Store
 from swarm.store.outbox import Letter
@@ -18,37 +21,49 @@ Sender = Callable[[Letter], Awaitable[None]]
 """Returns once the letter is delivered. `Refused` drops the letter; any other error has it tried again later."""
 
 _BATCH = 200
+_MOST_ADDRESSES = 1000  # that are being sent to at once, in one lane
 _LOOK_AGAIN_SECONDS = 5.0
+_ALWAYS_ANSWERED = ("result", "reply")  # a program waits for these, whatever they say
 
 
 async def relay(store: Store, lane: str, send: Sender) -> None:
-    """The service for one lane."""
-    posted = asyncio.Event()
+    """The service for one lane. Each address has a task of its own, so a slow one delays only itself."""
+    changed = asyncio.Event()
+    busy: dict[str, asyncio.Task[None]] = {}
+    try:
+        with store.listening("outbox", lambda _: changed.set(), key=lane):
+            while True:
+                changed.clear()
+                for address in [address for address, task in busy.items() if task.done()]:
+                    busy.pop(address).result()
+                room = min(_BATCH, _MOST_ADDRESSES - len(busy))
+                letters = await store.read(outbox.due, lane, room, list(busy))
+                for address, batch in _by_address(letters).items():
+                    busy[address] = asyncio.create_task(_send_in_order(store, send, batch, changed.set))
+                    busy[address].add_done_callback(lambda _: changed.set())
+                if len(letters) < _BATCH:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_LOOK_AGAIN_SECONDS):
+                            await changed.wait()
+    finally:
+        for task in busy.values():
+            task.cancel()
+        await asyncio.gather(*busy.values(), return_exceptions=True)
 
-    def on_post(posted_lane: str) -> None:
-        if posted_lane == lane:
-            posted.set()
 
-    with store.listening("outbox", on_post):
-        while True:
-            posted.clear()
-            by_address = defaultdict(list)
-            for letter in await store.read(outbox.due, lane, _BATCH):
-                by_address[letter.address].append(letter)
-            sent = await asyncio.gather(*(_send_in_order(store, send, each, posted) for each in by_address.values()))
-            if done := [id for ids in sent for id in ids]:
-                await store.insist(outbox.remove, done)
-            if sum(map(len, by_address.values())) < _BATCH:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_LOOK_AGAIN_SECONDS):
-                        await posted.wait()
+def _by_address(letters: list[Letter]) -> dict[str, list[Letter]]:
+    batches = defaultdict(list)
+    for letter in letters:
+        batches[letter.address].append(letter)
+    return batches
 
 
-async def _send_in_order(store: Store, send: Sender, letters: list[Letter], posted: asyncio.Event) -> list[int]:
-    done = []
+async def _send_in_order(store: Store, send: Sender, letters: list[Letter], wake: Callable[[], None]) -> None:
+    removals = []  # each starts at once, so that a crash repeats little, and they share commits
     for letter in letters:
         try:
-            await send(letter)
+            if not _says_nothing(letter):
+                await send(letter)
         except Refused as error:
             log.error("Could not deliver to %s %s: %s", letter.lane, letter.address, error)
         except Exception as error:
@@ -56,7 +71,17 @@ async def _send_in_order(store: Store, send: Sender, letters: list[Letter], post
             if not isinstance(error, Unavailable):
                 log.warning("Delivery to %s %s failed.", letter.lane, letter.address, exc_info=True)
             await store.insist(outbox.postpone, letter.id, wait)
-            asyncio.get_running_loop().call_later(wait + 0.01, posted.set)
+            asyncio.get_running_loop().call_later(wait + 0.01, wake)
             break
-        done.append(letter.id)
-    return done
+        removals.append(store.insist(outbox.remove, [letter.id]))
+    for removal in removals:
+        await removal
+
+
+def _says_nothing(letter: Letter) -> bool:
+    if letter.lane in _ALWAYS_ANSWERED:
+        return False
+    if letter.kind == "result":
+        result = orjson.loads(letter.payload)
+        return result["status"] == "completed" and is_silent(result["output"] or "")
+    return letter.kind == "text" and is_silent(letter.payload.decode(errors="replace"))

@@ -1,8 +1,10 @@
 """What has yet to be sent. A row is added in the transaction that gives rise to it."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from swarm.config.targets import Target
 from swarm.store.base import Tx, marks
 
 
@@ -22,6 +24,11 @@ class Letter:
     attempts: int
 
 
+def destinations(targets: Iterable[Target]) -> list[Destination]:
+    """Where the targets that `agents.yaml` names lead."""
+    return [Destination("subject", target) for target in targets]
+
+
 async def add(tx: Tx, to: Destination, kind: str, payload: bytes) -> None:
     await tx.run(
         "INSERT INTO outbox (lane, address, kind, payload, created) VALUES (?, ?, ?, ?, ?)", *to, kind, payload, tx.now
@@ -34,17 +41,15 @@ async def alert(tx: Tx, topic: str, text: str) -> None:
     await add(tx, Destination("alert", topic), "text", text.encode())
 
 
-async def due(tx: Tx, lane: str, limit: int) -> list[Letter]:
-    """The oldest letters of a lane, but for those to an address that is backing off."""
+async def due(tx: Tx, lane: str, limit: int, busy: Sequence[str] = ()) -> list[Letter]:
+    """The oldest letters of a lane, but for those to an address that is busy or backing off."""
+    not_busy = f"AND address NOT IN ({marks(busy)})" if busy else ""
     rows = await tx.all(
-        """SELECT id, lane, address, kind, payload, created, attempts FROM outbox
-           WHERE lane = ? AND address NOT IN
+        f"""SELECT id, lane, address, kind, payload, created, attempts FROM outbox
+           WHERE lane = ? {not_busy} AND address NOT IN
                (SELECT address FROM outbox WHERE lane = ? AND not_before > 0 AND not_before > ?)
            ORDER BY id LIMIT ?""",
-        lane,
-        lane,
-        tx.now,
-        limit,
+        *(lane, *busy, lane, tx.now, limit),
     )
     return [Letter(*row) for row in rows]
 

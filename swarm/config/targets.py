@@ -1,0 +1,29 @@
+"""What `deliver:` and `alerts:` may name. `store.outbox.destinations` says where each form leads."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator
+
+_SUBJECT = re.compile(r"[\w-]+(\.[\w-]+)*")
+_LONGEST_SUBJECT = 255
+
+
+def _subject(text: str) -> str:
+    subject = text.strip()
+    if subject.startswith(("$", "_INBOX.")):
+        raise ValueError(f"{subject[:100]!r} is one of the broker's own subjects. Name another, such as ops.reports")
+    if set(subject) & set("*>+#"):
+        raise ValueError(f"{subject[:100]!r} has a wildcard. Name one subject, such as ops.reports")
+    if len(subject) > _LONGEST_SUBJECT or not _SUBJECT.fullmatch(subject):
+        raise ValueError(
+            f"a subject is up to {_LONGEST_SUBJECT} letters, digits, '_' or '-', "
+            "with '.' between its parts (on MQTT too), such as ops.reports"
+        )
+    return subject
+
+
+Target = Annotated[str, AfterValidator(_subject)]
+"""A bare string is a subject on the bus."""
+Targets = Annotated[list[Target], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+"""One target, or a list of them."""

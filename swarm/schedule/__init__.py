@@ -1,0 +1,1 @@
+"""Schedules and heartbeats: tasks that time gives rise to."""

@@ -1,0 +1,93 @@
+"""What a slot is to do. For a heartbeat that depends on the hour, its checklist and its check."""
+
+import asyncio
+import hashlib
+import re
+import tempfile
+import time
+from pathlib import Path
+
+from swarm.config.home import Home
+from swarm.config.root import Config
+from swarm.config.schedules import Heartbeat, Schedule
+from swarm.core.text import Masker, clip, encoding_of, excerpt, valid
+from swarm.schedule.jobs import Job
+from swarm.schedule.slots import Broken, Plan, Skip, Work
+from swarm.tools import spool
+
+CHECKLIST = "HEARTBEAT.md"
+_LARGEST_FILE = 1024 * 1024
+_OPENING = (
+    "This is your heartbeat. Go through the checklist below, and act where it calls for that. "
+    "If nothing needs anyone's attention, reply with only HEARTBEAT_OK. Otherwise reply with a short report."
+)
+_COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
+_NO_ITEM = re.compile(r"#+(\s.*)?|```\w*|(\d+[.)]|[-*+_=\s]*)\s*(\[[ xX]?\])?")
+
+
+async def plan(job: Job, config: Config, home: Home, *, by_hand: bool = False) -> Plan:
+    """A heartbeat that is run `by_hand` heeds neither its hours nor its check."""
+    mask, settings = Masker(config.secrets()), job.settings
+    if isinstance(settings, Schedule):
+        return Work(mask(settings.prompt))
+    if not (by_hand or settings.is_active(time.time())):
+        return Skip("outside active_hours")
+    workspace = config.agents[job.agent].workspace or home.workspace(job.agent)
+    try:
+        text = settings.prompt if settings.prompt is not None else await asyncio.to_thread(_read, workspace)
+    except (OSError, ValueError) as error:
+        return Broken(f"cannot read {workspace / CHECKLIST}: {getattr(error, 'strerror', None) or error}")
+    if not (checklist := items_of(mask(text))):
+        return Skip("the checklist is empty")
+    prompt = f"{_OPENING}\n\n{clip(checklist, settings.max_chars, 'heartbeat.max_chars')}"
+    if by_hand or not settings.check:
+        return Work(prompt)
+    return await _checked(prompt, settings.check, settings, workspace, mask)
+
+
+def items_of(text: str) -> str:
+    """A checklist without its comments, or nothing if it has only headings, rules and empty boxes."""
+    lines = [line.rstrip() for line in _COMMENT.sub("", valid(text)).splitlines()]
+    has_items = any(not _NO_ITEM.fullmatch(" ".join(line.split())[:200]) for line in lines)
+    return "\n".join(lines).strip() if has_items else ""
+
+
+def _read(workspace: Path) -> str:
+    path = (workspace / CHECKLIST).resolve()
+    if not path.exists():
+        return ""
+    # The agent can write here, and so could point the name at what its tools may not read.
+    if not (path.is_relative_to(workspace.resolve()) and path.is_file()):
+        raise ValueError("it must be a file inside the workspace")
+    with path.open("rb") as file:
+        data = file.read(_LARGEST_FILE + 1)
+    if len(data) > _LARGEST_FILE:
+        raise ValueError(f"it is larger than {_LARGEST_FILE:,} bytes. Shorten it")
+    try:
+        text = data.decode(encoding_of(data))
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise ValueError("it is not UTF-8 text. Save it as UTF-8")
+    return text
+
+
+async def _checked(prompt: str, command: str, settings: Heartbeat, workspace: Path, mask: Masker) -> Plan:
+    try:
+        workspace.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="swarm-check-") as folder:
+            words = ["/bin/sh", "-c", command]
+            done = await spool.execute(Path(folder), words, workspace, settings.check_timeout, _LARGEST_FILE)
+    except OSError as error:
+        return Broken(f"its check could not start: {error}")
+    output = mask(valid(done.output)).strip()
+    if done.timed_out:
+        return Broken(f"its check ran past check_timeout ({settings.check_timeout:g} s)")
+    if done.exit_status == 1:
+        return Skip("nothing changed", all_clear=True)
+    if done.exit_status != 0:
+        return Broken(f"its check ended with status {done.exit_status}: {excerpt(output, 300)}")
+    if not output:
+        return Work(prompt)
+    digest = hashlib.sha256(f"{prompt}\0{output}".encode()).hexdigest()[:32]
+    return Work(f"{prompt}\n\nThe check printed:\n{clip(output, settings.max_chars, 'heartbeat.max_chars')}", digest)

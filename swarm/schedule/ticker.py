@@ -1,0 +1,77 @@
+"""The service that claims slots as they come due. It keeps nothing that matters: any host may run one."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+
+from swarm.agent.harness import Harness
+from swarm.config.schedules import Timed
+from swarm.schedule import outcomes, plans, slots
+from swarm.schedule.alarm import Alarm
+from swarm.schedule.jobs import Job, declared, job_of
+from swarm.store import schedules
+from swarm.store.schedules import State
+
+log = logging.getLogger(__name__)
+
+_LOOK_AGAIN_SECONDS = 5.0  # for what other processes wrote, and for a clock that was set
+
+
+class Ticker:
+    def __init__(self, harness: Harness) -> None:
+        self._harness = harness
+        self._store = harness.store
+        self._jobs: dict[str, Job] = {}
+        self._busy: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._up_since = time.time()
+
+    async def load(self) -> None:
+        """Follow the configuration as it is now."""
+        config = self._harness.config
+        self._jobs = declared(config)
+        await self._store.insist(slots.declare, list(config.agents), self._jobs)
+
+    async def serve(self) -> None:
+        with closing(Alarm()) as alarm, self._store.listening("schedule", alarm.ring):
+            try:
+                while True:
+                    await alarm.wait(await self._look(alarm), _LOOK_AGAIN_SECONDS)
+            finally:
+                tasks, self._busy = self._busy.values(), {}
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _look(self, alarm: Alarm) -> float | None:
+        """Start on all that is due, each in a task of its own, and give the seconds until more is."""
+        self._busy = {key: task for key, task in self._busy.items() if not task.done()}
+        agents = list(self._harness.config.agents)
+        ended = await self._store.read(schedules.unsettled, agents)
+        due, seconds = await self._store.read(schedules.due, agents)
+        ours = [state for state in due if state.job or job_of(state, self._jobs)]
+        for states, step in ((ended, self._settle), (ours, self._tick)):
+            for state in states:
+                if (key := (step.__name__, state.name)) not in self._busy:
+                    self._busy[key] = asyncio.create_task(_attempt(step, state))
+                    self._busy[key].add_done_callback(alarm.ring)
+        return seconds
+
+    async def _settle(self, state: State) -> None:
+        job = job_of(state, self._jobs)
+        await self._store.insist(outcomes.settle, state.name, job.settings if job else Timed())
+
+    async def _tick(self, state: State) -> None:
+        if (job := job_of(state, self._jobs)) and state.next_at is not None:
+            seen = time.time()
+            plan = await plans.plan(job, self._harness.config, self._harness.home)
+            await self._store.insist(slots.claim, job, state.next_at, plan, seen=seen, up_since=self._up_since)
+
+
+async def _attempt(step: Callable[[State], Awaitable[None]], state: State) -> None:
+    try:
+        await step(state)
+    except Exception:  # one schedule's trouble must not stop the others
+        log.exception("Schedule %s is stuck. Trying again in a minute.", state.name)
+        await asyncio.sleep(60)
