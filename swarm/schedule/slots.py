@@ -64,7 +64,7 @@ async def claim(tx: Tx, job: Job, due: float, plan: Plan, *, seen: float, up_sin
     state = await outcomes.settle(tx, job.name, settings)
     if state.paused or (state.next_at, state.timing) != (due, job.timing):
         return
-    slot = latest_slot(settings.timetable, due, max(seen, due))
+    slot = latest_slot(settings.timetable, due, max(due, min(seen, tx.now)))  # hosts' clocks differ
     state.next_at = settings.timetable.after(slot)
     if slot > due:
         await schedules.record(tx, job.name, due, "skipped", f"missed, as was any before {iso(slot, settings.zone)}")
