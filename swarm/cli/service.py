@@ -64,7 +64,7 @@ def _plan(user: bool) -> Unit:
         credentials=[secrets / name for name in _variables(document)],
         drain_seconds=_drain_seconds(document),
         readable=[Path(sys.prefix), Path(sys.base_prefix), source, path.parent],
-        writable=[home, *_workspaces(document, path.parent)],
+        writable=[home, *_workspaces(document, path.parent, Path.home() if user else SYSTEM_HOME)],
         systemd=_systemd_version(),
     )
 
@@ -84,11 +84,13 @@ def _drain_seconds(document: Document) -> float:
         raise explain(document, error, ("limits",)) from None
 
 
-def _workspaces(document: Document, folder: Path) -> Iterator[Path]:
+def _workspaces(document: Document, folder: Path, tilde: Path) -> Iterator[Path]:
+    """`~` is the home of the service's user, who may not be the one who installs it."""
     agents = document.data.get("agents")
     for name in agents if isinstance(agents, dict) else ():
         if workspace := document.expanded("agents", name, "workspace"):
-            yield (folder / Path(str(workspace)).expanduser()).resolve()
+            first, *rest = Path(str(workspace)).parts or (".",)
+            yield folder.joinpath(tilde if first == "~" else Path(first).expanduser(), *rest).resolve()
 
 
 def _systemd_version() -> int:
