@@ -28,7 +28,13 @@ async def task_of(tx: Tx, run: str) -> tuple[Task, Origin]:
 
 async def show(tx: Tx, run: str) -> dict[str, Any]:
     """A run's result, in the shape of `Result`."""
-    return await _result(tx, await tx.one(f"{_SELECT} WHERE r.id = ?", run) or await find(tx, run))
+    return (await watch(tx, run))[0]
+
+
+async def watch(tx: Tx, run: str) -> tuple[dict[str, Any], bool]:
+    """A run's result, and whether it is pinned to one worker."""
+    row = await tx.one(f"{_SELECT} WHERE r.id = ?", run) or await find(tx, run)
+    return await _result(tx, row), row["pinned"] is not None
 
 
 async def listing(

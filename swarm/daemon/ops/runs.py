@@ -43,15 +43,18 @@ async def runs(
 async def wait(desk: Desk, id: str, timeout: Annotated[float, Field(ge=0)] | None = None) -> Json:
     """The result once the run has ended, or as it stands when the time is up."""
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-    look_again = 2.0 if desk.node and desk.node.serving else 0.1  # another process's commits bring no signal
     ended = asyncio.Event()
     with desk.store.listening("finished", lambda _: ended.set(), key=id):
-        while (result := await show(desk, id))["status"] not in FINAL and time.monotonic() < deadline:
+        while True:
+            ended.clear()
+            result, pinned = await desk.store.read(results.watch, id)
+            if result["status"] in FINAL or time.monotonic() >= deadline:
+                return result
+            # What another process commits to SQLite brings no signal, and a pinned run is another process's.
+            look_again = 30.0 if desk.node and desk.node.serving and not pinned else 0.1
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(look_again, deadline - time.monotonic())):
                     await ended.wait()
-            ended.clear()
-    return result
 
 
 @op("run")

@@ -1,0 +1,14 @@
+"""Python's cycle collector, set for a daemon."""
+
+import gc
+
+from swarm.daemon.node import Node
+
+# With the default of 700, every model request that is in flight is scanned again and again, though runs make
+# next to no cycles. At a thousand runs that is a quarter of the daemon's CPU.
+_ALLOCATIONS_BETWEEN_SCANS = 100_000
+
+
+async def start(node: Node) -> None:
+    if node.serving:
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_SCANS)
