@@ -20,9 +20,12 @@ Key = tuple[str | int, ...]
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _BOOLEANS = {"true": True, "false": False}
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:\w+")
+_ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u3000]"  # YAML takes these for letters, and would misplace the key
+_ODDLY_SPACED_KEY = re.compile(rf" *(?:(?:{_ODD_SPACE} *)+[a-z_]+:(?:\s|$)|[a-z_]+:{_ODD_SPACE})")
 _HINTS = {  # by what the line holds
     r"^ *\t|:\t": "Indent with spaces, not tabs",
     r"[\[{][^#]*\$\{": 'Inside brackets or braces a variable needs quotes: "${NAME}"',
+    r"^```": "Remove the Markdown fence around the YAML",
     r"^---": "The file must hold one document",
     r'".*\\': "In double quotes a backslash starts an escape. Use single quotes",
     r": .*: |: +[*@`%]": "Put quotes around text that holds ': ' or starts with a symbol",
@@ -89,9 +92,8 @@ def read_document(path: Path | None) -> Document:
 def _parse(path: Path, text: str) -> yaml.Node | None:
     lines = text.splitlines()
     for number, line in enumerate(lines, 1):
-        # YAML would take such a space for the start of a key, and put that key at the wrong level.
-        if re.match(r" *[\u00a0\u2000-\u200b\u202f\u3000]+ *[\w-]+:( |$)", line):
-            raise ConfigError(f"{path}:{number}: indented with a non-breaking or other special space. Use plain spaces")
+        if _ODDLY_SPACED_KEY.match(line):
+            raise ConfigError(f"{path}:{number}: a non-breaking or other special space beside a key. Use plain spaces")
     try:
         loader = yaml.SafeLoader(text)
         return loader.get_single_node()

@@ -85,6 +85,8 @@ def test_what_is_left_empty_takes_its_default(path, content):
         ("agents:\n  a:\n    workspace: ~no-such-user/w\n", "3: agents.a.workspace: ", "no home folder"),
         ("agents:\n  a:\n  b:\n  a:\n", "4: agents.a: duplicate key", "also on line 2"),
         ("limits: {tree_runs: 1, 'tree_runs': 2}\n", "1: limits.tree_runs: duplicate key", "also on line 1"),
+        ("agents:\n  a:\n    workspace:\u00a0work\n", "3: ", "non-breaking"),
+        ("```yaml\nagents:\n```\n", "1: not valid YAML", "Markdown fence"),
         ("agents:\n\tmain:\n", "2: not valid YAML", "not tabs"),
         ("agents:\n\u00a0\u00a0main:\n", "2: ", "non-breaking"),
         ("models:\n  m: {api_key: ${KEY}}\n", "2: not valid YAML", "needs quotes"),

@@ -12,17 +12,29 @@ from swarm.core.entries import Call
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 MOST_CALLS = 4  # in one reply; a small model may otherwise repeat a call until the output limit
-_CALLING = f"""To use a tool, reply with only:
-{OPEN}[{{"name": "tool_name", "arguments": {{"argument": "value"}}}}]{CLOSE}
-Once you have the result, answer in plain words."""
+# The model calls tools reliably only when this stays close to the wording on its model card.
+_CALLING = """You are an expert in composing functions. Make one or more function calls to achieve the purpose.
+
+You have access to the following tools:
+<tools>%s</tools>
+
+The output MUST strictly adhere to the following format. If no function call is needed, make the list empty.
+<tool_call>[
+{"name": "func_name1", "arguments": {"argument1": "value1"}}
+]</tool_call>"""
+_AFTER_RESULT = "If this is enough, answer my question in one plain sentence."
+_ANSWER = r"/[^<\s](?s:.*)/"
 _CONTROL_TOKEN = re.compile(r"<(?=\|\w+\|>)")
 
 
 class Prompt(NamedTuple):
     messages: list[dict[str, str]]
-    grammar: str | None  # in llguidance's dialect of Lark; `None` if the model may call nothing
-    loose_grammar: str | None  # takes any object as arguments, for schemas that llguidance cannot compile
     max_tokens: int | None
+    grammar: str | None = None  # in llguidance's dialect of Lark
+    loose_grammar: str | None = None  # takes any object as arguments, for schemas that llguidance cannot compile
+
+    def without_calls(self) -> "Prompt":
+        return self._replace(grammar=f"start: {_ANSWER}", loose_grammar=None)
 
 
 def word(request: dict[str, Any]) -> Prompt:
@@ -36,11 +48,13 @@ def word(request: dict[str, Any]) -> Prompt:
         else:
             messages.append({"role": role, "content": text})
     limit = request.get("max_tokens")
-    if not tools or request.get("tool_choice") == "none":
-        return Prompt(messages, None, None, limit)
+    if not tools:
+        return Prompt(messages, limit)
+    if request.get("tool_choice") == "none":
+        return Prompt(messages, limit).without_calls()
     strict = {tool["name"]: tool["parameters"] for tool in tools}
     loose = {name: {"type": "object"} for name in strict}
-    return Prompt(messages, _grammar(strict), _grammar(loose), limit)
+    return Prompt(messages, limit, _grammar(strict), _grammar(loose))
 
 
 def may_be_calls(start: str) -> bool:
@@ -64,10 +78,12 @@ def read_calls(text: str) -> list[Call]:
 def _turn(message: dict[str, Any], tools: list[dict[str, Any]]) -> tuple[str, str]:
     role, text = message["role"], message.get("content") or ""
     if role == "system" and tools:
-        listed = "\n".join(map(_signature, tools))
-        return role, f"{text}\n\nYou have access to the following tools:\n{listed}\n\n{_CALLING}"
+        return role, f"{text}\n\n" + _CALLING % "\n".join(map(_signature, tools))
+    if role == "user":  # a small model answers whatever it read last, so swarm's notes go before the task
+        task, mark, notes = text.partition("\n\n[swarm] ")
+        return role, f"({notes})\n\n{task}" if mark else text
     if role == "tool":
-        return "user", f"<tool_response>\n{text}\n</tool_response>"
+        return "user", f"<tool_response>\n{text}\n</tool_response>\n{_AFTER_RESULT}"
     if calls := [each["function"] for each in message.get("tool_calls", ())]:
         written = (f'{{"name": {json.dumps(call["name"])}, "arguments": {call["arguments"]}}}' for call in calls)
         text += f"{OPEN}[{', '.join(written)}]{CLOSE}"
@@ -75,18 +91,18 @@ def _turn(message: dict[str, Any], tools: list[dict[str, Any]]) -> tuple[str, st
 
 
 def _signature(tool: dict[str, Any]) -> str:
-    schema = tool["parameters"]
-    names = (name if name in schema.get("required", ()) else f"{name}?" for name in schema.get("properties", ()))
+    """Optional parameters are left out: a small model fills in all that it sees, with guesses."""
+    names = tool["parameters"].get("required", ())
     first_sentence = re.split(r"(?<=\.)\s|\n\n", tool.get("description", ""), maxsplit=1)[0]
-    return f"- {tool['name']}({', '.join(names)}): {' '.join(first_sentence.split())}"
+    return f"{tool['name']}({', '.join(names)}): {' '.join(first_sentence.split())}"
 
 
 def _grammar(schemas: dict[str, Any]) -> str:
     """Either an answer, or calls of these tools with arguments that fit."""
     spacing = {"x-guidance": {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}}
     rules = [
-        f'start: ANSWER | "{OPEN}[" call (", " call){{0,{MOST_CALLS - 1}}} "]{CLOSE}"',
-        r"ANSWER: /[^<\s](?s:.*)/",
+        f'start: ANSWER | "{OPEN}[" (call (", " call){{0,{MOST_CALLS - 1}}})? "]{CLOSE}"',
+        f"ANSWER: {_ANSWER}",
         "call: " + " | ".join(f"call_{index}" for index in range(len(schemas))),
     ]
     for index, (name, schema) in enumerate(schemas.items()):

@@ -48,7 +48,7 @@ class LocalModel:
         prompt = word(orjson.loads(body))
         async with self._turn:
             try:
-                return await self._exchange(await self._loaded(), prompt, on_text)
+                return await self._reply(await self._loaded(), prompt, on_text)
             except BaseException:
                 # Only its death stops the engine while it reads a prompt, and no later run may get this one's reply.
                 if self._worker and self._worker.busy:
@@ -73,6 +73,15 @@ class LocalModel:
             raise _failure(message)
         log.info("The model is loaded. On a CPU its first reply can take a minute or more.")
         return worker
+
+    async def _reply(self, worker: "_Worker", prompt: Prompt, on_text: OnText) -> Reply:
+        first = await self._exchange(worker, prompt, on_text)
+        if first.text or first.calls or first.cut or not prompt.grammar:
+            return first
+        # An empty list of calls is the model's way to say that it needs no tool.
+        answer = await self._exchange(worker, prompt.without_calls(), on_text)
+        answer.tokens.output += first.tokens.output
+        return answer
 
     async def _exchange(self, worker: "_Worker", prompt: Prompt, on_text: OnText) -> Reply:
         worker.send(prompt._asdict())

@@ -138,7 +138,7 @@ def _generate(runner: Any, prompt: dict[str, Any]) -> Iterator[Any]:
     try:
         yield from runner.send_chat_completion_request(request)
     except ValueError as error:
-        if not str(error).startswith("Invalid grammar") or grammar == prompt["loose_grammar"]:
+        if not str(error).startswith("Invalid grammar") or prompt["loose_grammar"] in (None, grammar):
             raise
         yield from _generate(runner, prompt | {"grammar": prompt["loose_grammar"]})
 

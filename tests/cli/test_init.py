@@ -1,0 +1,34 @@
+import re
+
+from swarm.cli.init import TEMPLATE
+from swarm.config.load import load_config
+from swarm.daemon import features
+
+
+def test_init_writes_a_valid_file_and_never_overwrites(site):
+    site.config.unlink()
+    assert site.cli("init").stdout == f"{site.config}\n"
+    assert site.json("check")["agents"] == ["main"]
+    site.config.write_text("# mine\n")
+    assert "already exists" in site.cli("init", code=2).stderr
+    assert site.config.read_text() == "# mine\n"
+
+
+def test_init_writes_where_it_is_told(site):
+    site.cli("init", "--config", "new/folder/other.yaml")
+    assert (site.folder / "new/folder/other.yaml").read_text() == TEMPLATE
+    assert "Cannot write" in site.cli("init", "--config", "agents.yaml/below.yaml", code=2).stderr
+
+
+def test_the_settings_that_are_commented_out_are_valid_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("MODEL_KEY", "sk-example")
+    (path := tmp_path / "agents.yaml").write_text(re.sub(r"(?m)^( *)# ( *[a-z_]+:)", r"\1\2", TEMPLATE))
+    config = load_config(path)
+    features.toolbox(config)
+    assert (config.models["default"].window, config.agents["main"].permissions) == (32000, {"shell": "allow"})
+
+
+def test_check_reports_a_mistake_with_its_place(site):
+    site.config.write_text("agents:\n  main:\n    tools:\n      - read_fiel\n")
+    message = site.cli("check", code=2).stderr
+    assert f"{site.config}:4: agents.main.tools.0" in message and "'read_file'" in message
