@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from swarm import __version__
@@ -11,12 +12,13 @@ from swarm.core.errors import Unavailable
 from swarm.daemon import logs
 from swarm.daemon.desk import Desk
 from swarm.daemon.ops import op
-from swarm.store import overview
+from swarm.store import alerts, overview
 
 if TYPE_CHECKING:
     from swarm.daemon.node import Node
 
 Json = dict[str, Any]
+Reporter = Callable[[], Awaitable[object]]
 _MOST_TREES = 50
 _REPORT_SECONDS = 5
 
@@ -26,14 +28,14 @@ async def status(desk: Desk) -> Json:
     """What the store holds and, if the daemon is up, what each of its features reports."""
     node = desk.node
     report: Json = {"home": str(desk.home.path), "config": desk.document.path and str(desk.document.path)}
-    report |= {"daemon": _daemon(node) if node else {"running": False}, "agents": desk.agents}
+    report |= {"daemon": _daemon(node) if node else {"running": False, "failing": {}}, "agents": desk.agents}
     trouble = desk.store.trouble
     try:
         report |= await _stored(desk)
     except Unavailable as error:
         trouble = trouble or str(error)
     report["store"] = {"trouble": trouble and logs.masked(trouble)}
-    for name, reporter in node.reporters.items() if node else ():
+    for name, reporter in (node.reporters if node else _stand_ins(desk)).items():
         report[name] = await _ask(name, reporter, report["daemon"]["failing"])
     return report
 
@@ -78,7 +80,14 @@ async def _stored(desk: Desk) -> Json:
     }
 
 
-async def _ask(name: str, reporter: Callable[[], Awaitable[object]], failing: dict[str, str]) -> object:
+def _stand_ins(desk: Desk) -> dict[str, Reporter]:
+    """What the features would report, as far as the store can tell without them."""
+    from swarm.daemon.ops.schedule import list_all
+
+    return {"schedules": partial(list_all, desk), "alerts": partial(desk.store.read, alerts.recent)}
+
+
+async def _ask(name: str, reporter: Reporter, failing: dict[str, str]) -> object:
     """The status is wanted most when something is broken, so one reporter cannot spoil it."""
     try:
         async with asyncio.timeout(_REPORT_SECONDS):
