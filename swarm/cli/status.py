@@ -50,7 +50,7 @@ def _daemon(report: Json) -> list[str]:
     if not daemon["running"]:
         return ["not running. Stored runs go on when `swarm serve` starts."]
     state = "stopping" if daemon["stopping"] else "running"
-    return [f"{state}, pid {daemon['pid']}, version {daemon['version']}, up {_since(daemon['started'])}"]
+    return [f"{state}, pid {daemon['pid']}, up {_since(daemon['started'])}"]
 
 
 def _tree(run: Json, depth: int = 0) -> Iterator[str]:

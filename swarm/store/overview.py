@@ -44,7 +44,9 @@ async def trees(tx: Tx, limit: int) -> list[dict[str, Any]]:
         f"SELECT parent, {', '.join(names)} FROM runs WHERE root IN ({marks(roots)}) AND finished IS NULL ORDER BY seq",
         *(root["id"] for root in roots),
     )
-    runs = {row["id"]: {name: row[name] for name in names} | {"children": []} for row in rows}
+    runs: dict[str, dict[str, Any]] = {
+        row["id"]: {name: row[name] for name in names} | {"children": []} for row in rows
+    }
     tops: list[dict[str, Any]] = []
     for row in rows:
         (runs[row["parent"]]["children"] if row["parent"] in runs else tops).append(runs[row["id"]])

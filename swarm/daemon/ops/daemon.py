@@ -7,7 +7,6 @@ from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from swarm import __version__
 from swarm.core.errors import Unavailable
 from swarm.daemon import logs
 from swarm.daemon.desk import Desk
@@ -60,7 +59,6 @@ def _daemon(node: "Node") -> Json:
     return {
         "running": True,
         "pid": os.getpid(),
-        "version": __version__,
         "started": node.started,
         "stopping": node.harness.draining,
         "failing": {name: logs.masked(why) for name, why in failing.items()},
