@@ -52,12 +52,14 @@ def _die_with(parent: int) -> None:
 def _load(model: str, send: Send) -> Any:
     import mistralrs
 
+    if model.startswith("."):
+        raise ValueError("give a folder by its absolute path")
     folder = Path(model) if Path(model).is_absolute() else _fetch(model, send)
     if not _is_whole(folder):
         raise ValueError(f"{folder} does not hold config.json, tokenizer.json and all the .safetensors weights")
     send(note=f"Loading {model}.")
     # Quantised weights would be smaller, but a CPU then reads a prompt about three times more slowly.
-    which = mistralrs.Which.Plain(model_id=str(folder), dtype=mistralrs.ModelDType.F16)
+    which: Any = mistralrs.Which.Plain(model_id=str(folder), dtype=mistralrs.ModelDType.F16)
     return mistralrs.Runner(which=which, token_source="none", max_seqs=1, prefix_cache_n=2)
 
 

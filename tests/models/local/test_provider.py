@@ -151,6 +151,10 @@ async def test_a_folder_without_weights_is_refused_by_name(make, folder):
     assert kind == "request" and str(folder) in message and ".safetensors" in message
 
 
+async def test_a_relative_folder_is_not_taken_for_a_name_on_the_hub(make):
+    assert "absolute path" in (await failure(make("./model"), "hello"))[1]
+
+
 async def test_a_missing_extra_is_named(make, folder, monkeypatch):
     monkeypatch.setattr(provider, "find_spec", lambda name: None)
     kind, message = await failure(make(folder), "hello")
