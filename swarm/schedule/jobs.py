@@ -14,6 +14,7 @@ from swarm.store.outbox import Destination, destinations
 from swarm.store.schedules import State
 
 SOURCES = ("schedule:", "heartbeat:")
+RUN_PREFIXES = ("schedule-", "heartbeat-")
 
 
 @dataclass(frozen=True, slots=True)

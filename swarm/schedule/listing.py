@@ -18,15 +18,15 @@ async def current(tx: Tx, config: Config) -> dict[str, tuple[Job, State]]:
         state = states.setdefault(name, State(name, job.agent, None, None, tx.now, None))
         if state.timing != job.timing:
             state.next_at = first_slot(job.settings.timetable, tx.now)
-    own = [job for state in states.values() if state.job and state.next_at and (job := job_of(state, {}))]
+    own = filter(None, (job_of(state, {}) for state in states.values() if state.job and state.next_at))
     return {job.name: (job, states[job.name]) for job in (*jobs.values(), *own)}
 
 
 async def listing(tx: Tx, config: Config) -> list[dict[str, Any]]:
-    return [_row(*each) for each in (await current(tx, config)).values()]
+    return [row_of(*each) for each in (await current(tx, config)).values()]
 
 
-def _row(job: Job, state: State) -> dict[str, Any]:
+def row_of(job: Job, state: State) -> dict[str, Any]:
     return {
         "name": job.name,
         "agent": job.agent,

@@ -84,7 +84,7 @@ async def _checked(prompt: str, command: str, settings: Heartbeat, workspace: Pa
     if done.timed_out:
         return Broken(f"its check ran past check_timeout ({settings.check_timeout:g} s)")
     if done.exit_status == 1:
-        return Skip("nothing changed", all_clear=True)
+        return Skip(f"nothing changed: {excerpt(output, 300)}".removesuffix(": "), all_clear=True)
     if done.exit_status != 0:
         return Broken(f"its check ended with status {done.exit_status}: {excerpt(output, 300)}")
     if not output:

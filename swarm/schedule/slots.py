@@ -83,13 +83,14 @@ async def run_now(tx: Tx, job: Job, run: str, plan: Plan) -> None:
         raise Conflict(f"{job.name} was not run: {why_not}.")
 
 
-async def pause(tx: Tx, job: Job) -> None:
+async def pause(tx: Tx, job: Job) -> State:
     state = await enrol(tx, job)
     state.paused = state.paused or "by hand"
     await schedules.save(tx, state)
+    return state
 
 
-async def resume(tx: Tx, job: Job) -> None:
+async def resume(tx: Tx, job: Job) -> State:
     """End a pause and any back-off. The slots that passed meanwhile are skipped, but a one-off still runs."""
     await enrol(tx, job)
     state = await outcomes.settle(tx, job.name, job.settings)
@@ -99,6 +100,7 @@ async def resume(tx: Tx, job: Job) -> None:
         state.next_at = timetable.after(latest_slot(timetable, due, tx.now))
     state.paused, state.failures, state.not_before = None, 0, 0.0
     await schedules.save(tx, state)
+    return state
 
 
 async def _carry_out(tx: Tx, job: Job, state: State, slot: float, run: str, plan: Plan) -> str | None:

@@ -10,7 +10,7 @@ from swarm.agent.harness import Harness
 from swarm.config.schedules import Timed
 from swarm.schedule import outcomes, plans, slots
 from swarm.schedule.alarm import Alarm
-from swarm.schedule.jobs import Job, declared, job_of
+from swarm.schedule.jobs import RUN_PREFIXES, Job, declared, job_of
 from swarm.store import schedules
 from swarm.store.schedules import State
 
@@ -34,7 +34,14 @@ class Ticker:
         await self._store.insist(slots.declare, list(config.agents), self._jobs)
 
     async def serve(self) -> None:
-        with closing(Alarm()) as alarm, self._store.listening("schedule", alarm.ring):
+        alarm = Alarm()
+
+        def on_finish(run: str) -> None:
+            if run.startswith(RUN_PREFIXES):
+                alarm.ring()
+
+        listening = self._store.listening
+        with closing(alarm), listening("schedule", alarm.ring), listening("finished", on_finish):
             try:
                 while True:
                     await alarm.wait(await self._look(alarm), _LOOK_AGAIN_SECONDS)

@@ -50,11 +50,6 @@ async def of_agents(tx: Tx, agents: Sequence[str]) -> list[State]:
 
 async def save(tx: Tx, state: State) -> None:
     await tx.run(_SAVE, *(getattr(state, name) for name in _COLUMNS))
-    await nudge(tx)
-
-
-async def nudge(tx: Tx) -> None:
-    """Have the tickers look again."""
     tx.signal("schedule")
 
 

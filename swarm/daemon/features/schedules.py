@@ -2,18 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 
-from swarm.agent.run import Run
 from swarm.config.document import Key
 from swarm.config.root import Config
-from swarm.core.entries import Ended
 from swarm.core.errors import suggest
 from swarm.daemon.features.alerts import check_targets
 from swarm.daemon.node import Node
 from swarm.schedule import tool
-from swarm.schedule.jobs import SOURCES, Job, declared
+from swarm.schedule.jobs import Job, declared
 from swarm.schedule.listing import listing
 from swarm.schedule.ticker import Ticker
-from swarm.store import schedules
 from swarm.tools.registry import Tool, Toolbox
 
 
@@ -39,13 +36,7 @@ async def start(node: Node) -> None:
     await ticker.load()
     node.reloaders.append(ticker.load)
     node.reporters["schedules"] = lambda: node.store.read(listing, node.config)
-    node.harness.closers.append(_tell_ticker)
     node.sources.start("ticker", ticker.serve)
-
-
-def _tell_ticker(run: Run, ending: Ended) -> None:
-    if run.lease.origin.source.startswith(SOURCES):
-        run.also(schedules.nudge)
 
 
 def _check_model(config: Config, key: Key, job: Job) -> None:

@@ -33,15 +33,14 @@ async def run(desk: Desk, name: str) -> Json:
 
 @op("pause")
 async def pause(desk: Desk, name: str) -> Json:
-    await desk.store.write(slots.pause, await _find(desk, name))
-    return await _show(desk, name)
+    job = await _find(desk, name)
+    return listing.row_of(job, await desk.store.write(slots.pause, job))
 
 
 @op("resume")
 async def resume(desk: Desk, name: str) -> Json:
-    before = await _show(desk, (job := await _find(desk, name)).name)
-    await desk.store.write(slots.resume, job)
-    return await _show(desk, name) or before | {"paused": False, "reason": None}  # a reminder may be over by now
+    job = await _find(desk, name)
+    return listing.row_of(job, await desk.store.write(slots.resume, job))
 
 
 @op("history")
@@ -60,10 +59,6 @@ async def _find(desk: Desk, name: str) -> Job:
     if name not in known:
         raise NotFound(f"There is no schedule named {name[:200]!r}. {suggest(name, known)}")
     return known[name][0]
-
-
-async def _show(desk: Desk, name: str) -> Json:
-    return next((row for row in await list_all(desk) if row["name"] == name), {})
 
 
 def _config(desk: Desk) -> Config:
