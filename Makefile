@@ -30,7 +30,7 @@ install = echo 'Installing swarm$(1) into $(VENV).' >&2 && $(BIN)/python -m pip 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo 'swarm needs Python 3.11 or later. Name one, as in: make run PYTHON=python3.12' >&2; exit 1; }
-	$(PYTHON) -m venv $(VENV)
+	@$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.has-swarm: pyproject.toml requirements.lock | $(BIN)/pip
 	@$(call install,)
