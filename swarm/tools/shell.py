@@ -4,18 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from swarm.core.errors import ToolError
-from swarm.tools import spool
+from swarm.tools import backends, spool
 from swarm.tools.context import Context
 from swarm.tools.registry import OutcomeUnknown, tool
-
-_ROOM_FOR_MARKS = 300
 
 
 async def _shell(context: Context, command: str) -> str:
     """Run a shell command in the workspace. Gives its output and exit status."""
-    limit = max(context.run.config.limits.tool_output_chars - _ROOM_FOR_MARKS, 2)
-    seconds = context.run.agent.shell.timeout
-    spooled = await spool.execute(_folder(context), ["/bin/sh", "-c", command], context.workspace, seconds, limit)
+    spooled = await backends.of(context.run).execute(_folder(context), command, context.run.agent.shell.timeout)
     return _report(context, spooled)
 
 
@@ -29,12 +25,10 @@ def _folder(context: Context) -> Path:
 
 def _report(context: Context, spooled: spool.Spooled) -> str:
     if spooled.exit_status is None:
-        why = (
-            f"ran past shell.timeout ({context.run.agent.shell.timeout:g} s)"
-            if spooled.timed_out
-            else "was interrupted"
-        )
-        raise OutcomeUnknown(f"The command {why} and was stopped. Its output so far:\n{spooled.output}")
+        limit = f"shell.timeout ({context.run.agent.shell.timeout:g} s)"
+        why = f"ran past {limit}" if spooled.timed_out else "was interrupted"
+        fate = "was stopped" if spooled.stopped else f"could not be reached; it may run on until {limit}"
+        raise OutcomeUnknown(f"The command {why} and {fate}. Its output so far:\n{spooled.output}")
     text = f"{spooled.output.rstrip()}\n[exit status {spooled.exit_status}]".lstrip("\n")
     if spooled.exit_status:
         raise ToolError(text)

@@ -2,21 +2,21 @@
 
 import asyncio
 import fcntl
-import os
 import shutil
-import signal
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from swarm.config.home import Home
+from swarm.core.task import new_id
 from swarm.store import results
 from swarm.store.base import Store
+from swarm.tools import keeper
 
-_KEEPER = str(Path(__file__).with_name("keeper.py"))
-_PASSED_ON = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR")
+REMOTE = "remote"  # a file that says on which SSH host the folder's command may still be running
 _STOP_SECONDS = 5.0
 
 
@@ -25,73 +25,86 @@ class Spooled:
     output: str
     exit_status: int | None  # `None` if the command did not end by itself
     timed_out: bool = False
+    stopped: bool = True  # false if it could not be reached to make sure that nothing of it runs
 
 
-async def execute(folder: Path, command: Sequence[str], cwd: Path, seconds: float, output_bytes: int) -> Spooled:
-    """Run a command with a clean environment, spooling into `folder`. Cancelling this stops the command."""
+async def execute(
+    folder: Path, command: Sequence[str], cwd: Path, env: Mapping[str, str], seconds: float, characters: int
+) -> Spooled:
+    """Run a command with a clean environment plus `env`, spooling into `folder`. Cancelling this stops the command."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        # The keeper inherits this lock, so whether it lives is known without trusting a process id.
         with (folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            keeper = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-I", "-S", _KEEPER, str(folder), str(seconds), str(output_bytes), *command),
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-I", "-S", keeper.__file__, str(folder), str(seconds), str(characters), *command),
                 cwd=cwd,
-                env={name: os.environ[name] for name in _PASSED_ON if name in os.environ},
+                env=keeper.clean_environment() | dict(env),
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.DEVNULL,
                 stderr=asyncio.subprocess.DEVNULL,
                 pass_fds=[lock.fileno()],
                 start_new_session=True,
             )
-        await keeper.wait()
-    except asyncio.CancelledError:
-        await _stop(folder)
-        raise
-    return _read(folder)
+        await process.wait()
+    finally:
+        await stop(folder)
+    return read(folder)
 
 
 async def collect(folder: Path) -> Spooled:
     """Stop what is left of a command, and give its outcome as far as it is known."""
-    await _stop(folder)
-    return _read(folder)
+    if not (folder / "status").exists():
+        await stop(folder)
+    return read(folder)
+
+
+async def stop(folder: Path) -> None:
+    """Stop a command on whichever back end it was started, whatever the configuration says by now."""
+    if (folder / REMOTE).exists():
+        from swarm.tools.backends import ssh
+
+        await ssh.stop(folder)
+        return
+    deadline = time.monotonic() + _STOP_SECONDS
+    while not (folder / "status").exists() and keeper.ask_to_stop(str(folder)):
+        if time.monotonic() > deadline:
+            return
+        await asyncio.sleep(0.01)
+    if folder.exists() and not (folder / "status").exists():
+        with suppress(OSError):  # the disk is full, or another process has discarded the folder
+            await asyncio.to_thread(keeper.clear_up, str(folder))
+
+
+def read(folder: Path) -> Spooled:
+    status = keeper.read(f"{folder}/status")
+    stopped = status != "unreachable" and (status != "" or not folder.exists())
+    return Spooled(
+        keeper.read(f"{folder}/output"), int(status) if status.isdigit() else None, status == "timeout", stopped
+    )
+
+
+@asynccontextmanager
+async def scratch(home: Home) -> AsyncIterator[Path]:
+    """A folder for a command that belongs to no run. After a crash, `tidy` stops that command."""
+    name = f".{new_id()}"
+    (top := home.spool / name).mkdir(parents=True)
+    with (top / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            yield top / "command"
+        finally:
+            await discard(home, name)
 
 
 async def discard(home: Home, run: str) -> None:
     """Stop and remove whatever a run has left in the spool."""
     if (top := home.spool / run).exists():
-        for folder in list(top.glob("*")):
-            await _stop(folder)
+        await asyncio.gather(*(stop(folder) for folder in top.glob("**/*") if folder.is_dir()))
         shutil.rmtree(top, ignore_errors=True)
 
 
 async def tidy(home: Home, store: Store) -> None:
     """Discard the spools of runs that ended without a worker to clear up after them."""
-    for folder in list(home.spool.glob("*")):
-        if await store.read(results.is_over, folder.name):
-            await discard(home, folder.name)
-
-
-async def _stop(folder: Path) -> None:
-    deadline = asyncio.get_running_loop().time() + _STOP_SECONDS
-    while _kept(folder) and asyncio.get_running_loop().time() < deadline:
-        with suppress(FileNotFoundError, ProcessLookupError):
-            os.kill(int((folder / "pid").read_text()), signal.SIGTERM)
-        await asyncio.sleep(0.01)
-
-
-def _kept(folder: Path) -> bool:
-    try:
-        with (folder / "lock").open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
-
-
-def _read(folder: Path) -> Spooled:
-    output = status = ""
-    with suppress(FileNotFoundError):
-        output = (folder / "output").read_bytes().decode(errors="replace")
-        status = (folder / "status").read_text()
-    return Spooled(output, int(status) if status.lstrip("-").isdigit() else None, status == "timeout")
+    over = [top for top in list(home.spool.glob("*")) if await store.read(results.is_over, top.name)]
+    await asyncio.gather(*(discard(home, top.name) for top in over if not keeper.is_kept(str(top))))

@@ -1,11 +1,51 @@
-"""The file tools and the shell."""
+"""The file, shell and web tools, and the upkeep of their back ends."""
 
-from collections.abc import Iterable
+import asyncio
+from collections.abc import Iterable, Iterator
+from functools import partial
 
+from swarm.config.home import Home
 from swarm.config.root import Config
-from swarm.tools import files, shell
-from swarm.tools.registry import Tool
+from swarm.daemon.node import Node
+from swarm.tools import backends, files, shell, web
+from swarm.tools.backends import connections, docker
+from swarm.tools.backends.base import Place
+from swarm.tools.registry import Tool, Toolbox
+
+_SWEEP_SECONDS = 10
 
 
 def tools(config: Config) -> Iterable[Tool]:
-    return [*files.TOOLS, shell.shell]
+    return [*files.TOOLS, shell.shell, web.web_fetch, *([web.web_search] if config.web_search else [])]
+
+
+def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
+    for name, agent in config.agents.items():
+        if "web_search" in (agent.tools or ()) and "web_search" not in toolbox.names:
+            message = "web_search needs a service: add `web_search: {provider: searxng, url: ...}` at the top level"
+            raise config.document.error(("agents", name, "tools"), message)
+        backend = backends.at(Place(config, Home(), name))
+        if lack := backend.lack():
+            yield str(backend.unavailable(lack))
+
+
+async def start(node: Node) -> None:
+    async def follow_config() -> None:
+        await connections.close(idle_only=True)
+        if node.serving:
+            node.services.start("containers", partial(_sweep_containers, node))
+
+    node.exits.push_async_callback(connections.close)
+    node.exits.push_async_callback(docker.remove_unused, node.home, node.store)
+    node.reloaders.append(follow_config)
+    await follow_config()
+
+
+async def _sweep_containers(node: Node) -> None:
+    def needed() -> bool:
+        in_use = any(agent.backend.kind == "docker" for agent in node.config.agents.values())
+        return in_use or any(docker.records(node.home).glob("*"))
+
+    while needed():
+        await docker.remove_unused(node.home, node.store)
+        await asyncio.sleep(_SWEEP_SECONDS)

@@ -1,0 +1,44 @@
+"""Where the shell and the file tools work: `local`, `sandbox`, `ssh` or `docker`."""
+
+from typing import assert_never
+
+from swarm.config.home import Home
+from swarm.config.root import Config
+from swarm.tools import spool
+from swarm.tools.backends.base import Backend, Local, Place
+from swarm.tools.backends.docker import Docker
+from swarm.tools.backends.sandbox import Sandbox
+from swarm.tools.backends.ssh import Ssh
+from swarm.tools.context import Caller
+
+
+async def run_command(
+    config: Config, home: Home, agent: str, command: str, *, seconds: float | None = None, run: Caller | None = None
+) -> spool.Spooled:
+    """Run an operator's shell command on an agent's back end, outside the journal and the permissions.
+
+    With `run`, it shares that run's container. The output is not masked. Cancelling this stops the command.
+    Raises `Unavailable` if the back end is.
+    """
+    async with spool.scratch(home) as folder:
+        backend = of(run) if run else at(Place(config, home, agent, folder.parent.name, folder.parent.name))
+        return await backend.execute(folder, command, seconds or backend.place.agent.shell.timeout)
+
+
+def of(run: Caller) -> Backend:
+    lease = run.lease
+    return at(Place(run.config, run.home, lease.agent, lease.id, lease.session, lease.session != lease.id))
+
+
+def at(place: Place) -> Backend:
+    match kind := place.agent.backend.kind:
+        case "local":
+            return Local(place)
+        case "sandbox":
+            return Sandbox(place)
+        case "ssh":
+            return Ssh(place)
+        case "docker":
+            return Docker(place)
+        case _:
+            assert_never(kind)

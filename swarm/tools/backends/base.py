@@ -1,0 +1,109 @@
+"""What all back ends share, and the `local` one."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from swarm.config.agents import Agent
+from swarm.config.home import Home
+from swarm.config.root import Config
+from swarm.core.errors import TooLarge, Unavailable
+from swarm.tools import spool, workspace
+from swarm.tools.confinement import Confinement
+
+_ROOM_FOR_MARKS = 400
+_LONGEST_COMMAND = 128 * 1024 - 1  # Linux takes no longer argument
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """On whose behalf a back end works."""
+
+    config: Config
+    home: Home
+    name: str  # the agent's
+    run: str = ""
+    session: str = ""
+    lasting: bool = False  # later runs may follow in the session
+
+    @property
+    def agent(self) -> Agent:
+        return self.config.agents[self.name]
+
+    @property
+    def workspace(self) -> Path:
+        return self.agent.workspace or self.home.workspace(self.name)
+
+    @property
+    def configs(self) -> list[str]:
+        """The file in use, and the one that the next command in this folder would find."""
+        paths = {self.config.document.path, Path("agents.yaml")}
+        return sorted(str(path.absolute()) for path in paths if path)
+
+    @property
+    def env(self) -> dict[str, str]:
+        shell = self.agent.shell
+        return shell.env | {name: value.get_secret_value() for name, value in shell.secrets.items()}
+
+    @property
+    def characters(self) -> int:
+        return max(self.config.limits.kept_output_chars - _ROOM_FOR_MARKS, self.config.limits.kept_output_chars // 2)
+
+    def confinement(self) -> Confinement:
+        return Confinement(str(self.workspace), str(self.home.database), self.configs)
+
+
+class Backend(ABC):
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.settings = place.agent.backend
+
+    def lack(self) -> str | None:
+        """What this machine lacks for the back end, as far as that shows without trying it."""
+        return None
+
+    async def execute(self, folder: Path, command: str, seconds: float) -> spool.Spooled:
+        """Run a shell command. `spool.collect(folder)` gives its outcome after a crash or a cancel."""
+        self._require()
+        if (size := len(command.encode())) > _LONGEST_COMMAND:
+            raise TooLarge(f"The command has {size:,} bytes; the system takes {_LONGEST_COMMAND:,}. Use a script file.")
+        return await self._execute(folder, ["/bin/sh", "-c", command], seconds)
+
+    async def on_files(self, operation: str, arguments: Sequence[Any], seen: dict[str, str]) -> workspace.Answer:
+        self._require()
+        place, limits = self.place, self.place.agent.files
+        request = workspace.Request(
+            operation=operation,
+            arguments=list(arguments),
+            seen=seen,
+            root=str(place.workspace),
+            database=str(place.home.database),
+            configs=place.configs,
+            max_bytes=limits.max_bytes,
+            max_hits=limits.max_hits,
+            timeout=limits.timeout,
+        )
+        return await self._on_files(request)
+
+    def unavailable(self, why: str) -> Unavailable:
+        return Unavailable(f"The {self.settings.kind} back end of {self.place.name} is unavailable: {why}")
+
+    def _require(self) -> None:
+        if lack := self.lack():
+            raise self.unavailable(lack)
+
+    @abstractmethod
+    async def _execute(self, folder: Path, command: list[str], seconds: float) -> spool.Spooled: ...
+
+    async def _on_files(self, request: workspace.Request) -> workspace.Answer:
+        return await asyncio.to_thread(workspace.perform, request)
+
+
+class Local(Backend):
+    async def _execute(self, folder: Path, command: list[str], seconds: float) -> spool.Spooled:
+        place = self.place
+        place.workspace.mkdir(parents=True, exist_ok=True)
+        return await spool.execute(folder, command, place.workspace, place.env, seconds, place.characters)

@@ -1,0 +1,98 @@
+"""Which paths the file tools may touch. This also runs on SSH hosts: Python 3.8's standard library only."""
+
+# Every file call comes through here, and pathlib costs several times as much.
+# ruff: noqa: PTH103, PTH113, PTH114, PTH116, PTH118, PTH120
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+_STATE_FOLDERS = ("memory", "skills", "spool", "workers", "containers")
+_SIDECARS = ("", "-wal", "-shm", "-journal")
+
+
+class Refusal(Exception):
+    """Something that the model should be told, and can act on."""
+
+
+def within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+class Confinement:
+    """A workspace, less the daemon's state and configuration where they lie inside it or are linked into it.
+
+    Decisions rest on names and `stat` alone: merely closing the database would drop SQLite's locks on it.
+    """
+
+    def __init__(self, root: str, database: str, configs: list[str]) -> None:
+        os.makedirs(root, exist_ok=True)
+        self.root = os.path.realpath(root)
+        self._home = os.path.realpath(os.path.dirname(database))
+        self._database, self._configs = database, configs
+
+    @cached_property
+    def guarded(self) -> list[str]:
+        """The real paths of what is not to be touched. A folder stands for all that it holds."""
+        database = os.path.realpath(self._database)
+        paths = [self._home, *(database + suffix for suffix in _SIDECARS), *map(os.path.realpath, self._configs)]
+        return paths + [os.path.realpath(path) for path in self._memory() if os.path.islink(path)]
+
+    def is_guarded(self, real: str) -> bool:
+        # In any letter case, which some file systems ignore.
+        holders = [path for path in self.guarded if within(real.lower(), path.lower())]
+        return bool(holders) and not (holders == [self._home] and self._is_workspace(real))
+
+    def resolve(self, path: str) -> str:
+        real = os.path.realpath(os.path.join(self.root, path))
+        if not within(real, self.root):
+            raise Refusal(f"{path} is outside the workspace. Use a path relative to it, such as notes.txt.")
+        if self.is_guarded(real) or self._is_hard_link_to_guarded(real):
+            raise Refusal(f"{path} is part of swarm's own state or configuration, which the file tools may not touch.")
+        return real
+
+    @contextmanager
+    def folder(self, real: str, create: bool = False) -> Iterator[int]:
+        """Open a resolved folder step by step, so that a link that a command put there meanwhile is not followed."""
+        descriptor = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for name in filter(None, real[len(self.root) :].split("/")):
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(name, dir_fd=descriptor)
+                inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
+                os.close(descriptor)
+                descriptor = inner
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def _is_workspace(self, real: str) -> bool:
+        """Whether a path in the state folder belongs to a workspace that was put there."""
+        if within(real, f"{self._home}/workspaces"):
+            return True
+        if self.root == self._home or not within(self.root, self._home):
+            return False
+        return within(real, self.root) and not any(within(real, f"{self._home}/{name}") for name in _STATE_FOLDERS)
+
+    def _memory(self) -> Iterator[str]:
+        yield f"{self._home}/memory"
+        for folder, folders, files in os.walk(f"{self._home}/memory"):
+            yield from (f"{folder}/{name}" for name in (*folders, *files))
+
+    def _is_hard_link_to_guarded(self, real: str) -> bool:
+        return os.path.isfile(real) and os.stat(real).st_nlink > 1 and _identity(real) in self._guarded_files
+
+    @cached_property
+    def _guarded_files(self) -> set[tuple[int, int] | None]:
+        return {_identity(path) for path in (*self.guarded, *self._memory())}
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino

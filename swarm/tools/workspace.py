@@ -1,0 +1,246 @@
+"""What the file tools do. This also runs on SSH hosts: Python 3.8's standard library only."""
+
+# pathlib cannot open relative to a folder's descriptor.
+# ruff: noqa: PTH116, PTH118, PTH119, PTH120, PTH123
+from __future__ import annotations
+
+import codecs
+import fcntl
+import hashlib
+import io
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
+from typing import Any, TypedDict
+
+from swarm.tools.confinement import Confinement, Refusal
+
+_ABSENT = ""
+_HIT_WIDTH = 300
+# An edit must write back the very byte order that it read, which the codecs that take a mark do not.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (b"", "utf-8"),
+)
+
+
+class Request(TypedDict):
+    operation: str
+    arguments: list[Any]  # the first is a path
+    seen: dict[str, str]  # the version in which the run last saw each file
+    root: str
+    database: str
+    configs: list[str]
+    max_bytes: int
+    max_hits: int
+    timeout: float
+
+
+class Answer(TypedDict):
+    text: str
+    failed: bool
+    saw: dict[str, str]
+
+
+def perform(request: Request) -> Answer:
+    path = request["arguments"][0]
+    saw: dict[str, str] = {}
+    try:
+        text = getattr(_Workspace(request, saw), request["operation"])(*request["arguments"])
+    except Refusal as refusal:
+        text = str(refusal)
+    except FileNotFoundError:
+        text = f"There is no {path} in the workspace. list_files shows what is there."
+    except (OSError, ValueError) as error:
+        text = f"{path}: {getattr(error, 'strerror', None) or error}."
+    else:
+        return Answer(text=text, failed=False, saw=saw)
+    return Answer(text=text, failed=True, saw=saw)
+
+
+class _Workspace:
+    def __init__(self, request: Request, saw: dict[str, str]) -> None:
+        self._request, self._saw = request, saw
+        self._bounds = Confinement(request["root"], request["database"], request["configs"])
+        self._deadline = time.monotonic() + request["timeout"]
+
+    def read(self, path: str, start: int, end: int | None) -> str:
+        real = self._bounds.resolve(path)
+        try:
+            data, self._saw[self._name(real)] = self._load(real)
+        except FileNotFoundError:
+            self._saw[self._name(real)] = _ABSENT
+            raise
+        text = self._decode(path, data, "replace")[0]
+        if start == 1 and end is None:
+            return text or "(The file is empty.)"
+        lines = _lines(text)
+        if not (chosen := lines[start - 1 : end]):
+            raise Refusal(f"That range is empty: {path} has {len(lines)} lines.")
+        return "".join(chosen)
+
+    def write(self, path: str, content: str) -> str:
+        real = self._bounds.resolve(path)
+        with self._locked(real, create=True) as folder:
+            with suppress(FileNotFoundError):
+                self._load_unchanged(path, real)
+            self._replace(folder, real, content.encode())
+        return f"Wrote {len(content)} characters to {path}."
+
+    def edit(self, path: str, old: str, new: str) -> str:
+        real = self._bounds.resolve(path)
+        with self._locked(real, create=False) as folder:
+            text, mark, codec = self._decode(path, self._load_unchanged(path, real), "surrogateescape")
+            if not (old + new).isascii() and not _is_valid(text):
+                raise Refusal(f"{path} is not valid UTF-8, so `old` and `new` must be ASCII, or it would be damaged.")
+            if "\r\n" in text and "\r" not in old + new and ("\n" not in old or old not in text or old[0] == "\n"):
+                old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
+            if (count := text.count(old) if old else 0) != 1:
+                raise Refusal(
+                    f"`old` occurs {count} times in {path}; it must occur once. Read the file and quote more."
+                )
+            self._replace(folder, real, mark + text.replace(old, new).encode(codec, "surrogateescape"))
+        return f"Edited {path}."
+
+    def list(self, path: str) -> str:
+        with self._bounds.folder(self._bounds.resolve(path)) as folder, os.scandir(folder) as entries:
+            names = sorted(entry.name + "/" * _is_folder(entry) for entry in entries)
+        return "\n".join(names) or "(The folder is empty.)"
+
+    def search(self, path: str, text: str, glob: str) -> str:
+        hits, most = [], self._request["max_hits"]
+        for file in self._files(self._bounds.resolve(path)):
+            if time.monotonic() > self._deadline:
+                hits.append(f"[The search stopped at files.timeout ({self._request['timeout']:g} s). Narrow it.]")
+                break
+            if _matches(self._name(file), glob):
+                hits += self._hits(file, text.casefold())
+            if len(hits) > most:
+                hits[most:] = [f"[More than {most} lines match (files.max_hits). Narrow the search.]"]
+                break
+        return "\n".join(hits) or "Nothing matches."
+
+    def _files(self, top: str) -> Iterator[str]:
+        if not stat.S_ISDIR(os.stat(top).st_mode):
+            yield top
+        for folder, folders, files in os.walk(top):
+            folders[:] = sorted(name for name in folders if name != ".git")
+            yield from (os.path.join(folder, name) for name in sorted(files))
+
+    def _hits(self, file: str, wanted: str) -> Iterator[str]:
+        try:
+            text = self._decode(file, self._load(self._bounds.resolve(file))[0], "replace")[0]
+        except (Refusal, OSError):
+            return
+        for number, line in enumerate(_lines(text) if wanted in text.casefold() else (), 1):
+            if (column := line.casefold().find(wanted)) >= 0:
+                start = max(0, min(column - _HIT_WIDTH // 3, len(line) - _HIT_WIDTH))
+                yield f"{self._name(file)}:{number}: {line[start : start + _HIT_WIDTH].strip()}"
+
+    def _name(self, real: str) -> str:
+        return os.fsencode(os.path.relpath(real, self._bounds.root)).decode(errors="replace")
+
+    def _parent(self, real: str) -> str:
+        if real == self._bounds.root:
+            raise Refusal("That is the workspace itself, not a file. list_files lists a folder.")
+        return os.path.dirname(real)
+
+    def _load(self, real: str) -> tuple[bytes | None, str]:
+        """A file's content, unless it is too large, and its version."""
+        name = os.path.basename(real)
+        with self._bounds.folder(self._parent(real)) as folder:
+            found = os.stat(name, dir_fd=folder, follow_symlinks=False)
+            if not stat.S_ISREG(found.st_mode):
+                raise Refusal(f"{self._name(real)} is not a plain file. list_files lists a folder.")
+            if found.st_size > self._request["max_bytes"]:
+                return None, f"{found.st_size}@{found.st_mtime_ns}"
+            with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
+                data = file.read()
+        return data, _version(data)
+
+    def _load_unchanged(self, path: str, real: str) -> bytes | None:
+        data, version = self._load(real)
+        if self._request["seen"].get(self._name(real), version) != version:
+            raise Refusal(f"{path} has changed since you read it, so nothing was written. Read it again, then retry.")
+        return data
+
+    def _decode(self, path: str, data: bytes | None, errors: str) -> tuple[str, bytes, str]:
+        """The text, its byte order mark and its codec."""
+        if data is None:
+            raise Refusal(f"{path} is larger than files.max_bytes ({self._request['max_bytes']:,}).")
+        mark, codec = next(each for each in _MARKS if data.startswith(each[0]))
+        text = data[len(mark) :].decode(codec, "strict" if errors != "replace" and codec != "utf-8" else errors)
+        if "\0" in text[:8192]:
+            raise Refusal(f"{path} is not a text file.")
+        return text, mark, codec
+
+    @contextmanager
+    def _locked(self, real: str, create: bool) -> Iterator[int]:
+        """The file's folder, locked against every other run and process, with no lock file to leave behind."""
+        with self._bounds.folder(self._parent(real), create) as folder:
+            while True:
+                try:
+                    fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    if time.monotonic() > self._deadline:
+                        raise Refusal("Another writer held the folder past files.timeout. Try again.") from None
+                    time.sleep(0.005)
+            yield folder
+
+    def _replace(self, folder: int, real: str, data: bytes) -> None:
+        name, draft = os.path.basename(real), ".swarm-draft"  # one name, so the next write clears what a kill left
+        with suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=folder)
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb") as file:
+                with suppress(FileNotFoundError):
+                    _inherit(file.fileno(), os.stat(name, dir_fd=folder, follow_symlinks=False), name)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
+        os.fsync(folder)
+        self._saw[self._name(real)] = _version(data)
+
+
+def _inherit(draft: int, former: os.stat_result, name: str) -> None:
+    if not former.st_mode & 0o222:
+        raise Refusal(f"{name} is read-only.")
+    with suppress(OSError):
+        os.fchown(draft, former.st_uid, former.st_gid)
+    os.fchmod(draft, former.st_mode & 0o777)
+
+
+def _version(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:24]
+
+
+def _lines(text: str) -> list[str]:
+    """As editors count them: `splitlines` would also break at a form feed."""
+    return io.StringIO(text, newline="").readlines()
+
+
+def _is_valid(text: str) -> bool:
+    return text.encode(errors="ignore").decode() == text
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a loop of links
+        return False
+
+
+def _matches(name: str, glob: str) -> bool:
+    return fnmatch(os.path.basename(name), glob) or fnmatch(name, glob) or fnmatch(name, glob.replace("**/", ""))
