@@ -29,7 +29,7 @@ class Spooled:
 
 
 async def execute(
-    folder: Path, command: Sequence[str], cwd: Path, env: Mapping[str, str], seconds: float, characters: int
+    folder: Path, command: Sequence[str], cwd: Path, seconds: float, characters: int, env: Mapping[str, str] = {}
 ) -> Spooled:
     """Run a command with a clean environment plus `env`, spooling into `folder`. Cancelling this stops the command."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -106,4 +106,4 @@ class Local(Backend):
     async def _execute(self, folder: Path, command: list[str], seconds: float) -> spool.Spooled:
         place = self.place
         place.workspace.mkdir(parents=True, exist_ok=True)
-        return await spool.execute(folder, command, place.workspace, place.env, seconds, place.characters)
+        return await spool.execute(folder, command, place.workspace, seconds, place.characters, place.env)

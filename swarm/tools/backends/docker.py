@@ -84,7 +84,7 @@ class Docker(Backend):
         passed = [f"--env={key}={value}" if key in own else f"--env={key}" for key, value in place.env.items()]
         env = {key: value for key, value in place.env.items() if key not in own} | _client_env()
         words = [engine, "exec", *passed, name, *command]
-        return await spool.execute(folder, words, place.workspace, env, seconds, place.characters)
+        return await spool.execute(folder, words, place.workspace, seconds, place.characters, env)
 
     def _options(self) -> list[str]:
         """All that follows `create --name NAME`."""

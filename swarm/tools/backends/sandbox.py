@@ -36,7 +36,7 @@ class Sandbox(Backend):
         words += [word for path in sealed for word in ("--remount-ro", path)]
         words += ["--chdir", bounds.root, "--", *command]
         env = {"HOME": bounds.root, "TMPDIR": "/tmp"} | place.env
-        spooled = await spool.execute(folder, words, place.workspace, env, seconds, place.characters)
+        spooled = await spool.execute(folder, words, place.workspace, seconds, place.characters, env)
         if spooled.exit_status == 1 and spooled.output.startswith("bwrap: "):
             raise self.unavailable(spooled.output.strip())
         return spooled
