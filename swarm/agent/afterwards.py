@@ -1,37 +1,53 @@
 """A side call on behalf of a run that has ended. It counts toward that run's tokens and cost, and the day's."""
 
-from swarm.agent import caps
+import asyncio
+import time
+from contextlib import nullcontext
+
+from swarm.agent import attempts, caps
+from swarm.agent.aside import question
 from swarm.agent.harness import Harness
 from swarm.core.budget import Granted
-from swarm.core.conversation import Conversation
-from swarm.core.entries import Message, Setup, Tokens
+from swarm.core.entries import Tokens
 from swarm.core.task import Budget
-from swarm.core.text import estimate_tokens
 from swarm.models.base import ModelError
-from swarm.models.registry import encoder_for
+from swarm.models.route import Route
 from swarm.store import ledger, results
 
 
 async def consult(harness: Harness, run: str, model_name: str, system: str, prompt: str) -> str | None:
     """One attempt, without tools. `None` if a cap leaves no room; raises `ModelError` if the call fails."""
-    config, store = harness.config, harness.store
+    route = attempts.best_of(harness.providers.chain(model_name, harness.config.models))
+    if route is None:
+        raise ModelError("transient", f"the model {model_name} is backing off")
+    await asyncio.sleep(attempts.wait_for(route))
+    async with route.slots or nullcontext():
+        return await _consult(harness, run, route, system, prompt)
+
+
+async def _consult(harness: Harness, run: str, route: Route, system: str, prompt: str) -> str | None:
+    config, store, model = harness.config, harness.store, route.model
     agent = config.agents[(await store.read(results.find, run))["agent"]]
     task, _ = await store.read(results.task_of, run)
-    model = config.models[model_name]
-    provider = harness.providers.get(model_name, model)
-    encoder = encoder_for(provider.target, Setup(system, [], ""))
-    estimate = estimate_tokens(encoder.catch_up(Conversation([Message(prompt)])))
+    encoder, estimate = question(route, system, prompt)
     budget = Budget.model_construct(**vars(agent.budget)).lowered_by(task.budget)
     wanted = caps.wanted(model, estimate, model.output_limit, iteration=False)
     verdict = await store.insist(ledger.reserve_afterwards, run, wanted, caps.caps_of(config, agent, budget))
     if not isinstance(verdict, Granted):
         return None
+
+    async def charge(used: Tokens) -> None:
+        caps.price(model, used)
+        await store.insist(ledger.charge_afterwards, run, used)
+
+    began = time.monotonic()
     try:
-        reply = await provider.complete(encoder.request(None, verdict.output, tools=False).body, lambda _: None)
-    except ModelError:
-        await store.insist(ledger.charge_afterwards, run, Tokens())
+        reply = await route.provider.complete(encoder.request(None, verdict.output, tools=False).body, lambda _: None)
+    except ModelError as error:
+        route.failed(error, began)
+        await charge(error.used or Tokens())
         raise
-    used = reply.tokens if reply.tokens.input else Tokens(estimate, 0, estimate_tokens(len(reply.text)))
-    caps.price(model, used)
-    await store.insist(ledger.charge_afterwards, run, used)
+    route.succeeded(began)
+    attempts.count_if_unreported(reply, estimate)
+    await charge(reply.tokens)
     return reply.text

@@ -59,14 +59,17 @@ def settle(run: Run, model: Model, used: Tokens, purpose: str) -> None:
 def wanted(model: Model, estimate: int, output: int, *, iteration: bool) -> Wanted:
     if model.price is None:
         return Wanted(estimate, output, iteration=iteration)
-    return Wanted(estimate, output, model.price.input / _MILLION, model.price.output / _MILLION, iteration)
+    dearest_input = max(model.price.input, model.cache_write_price)
+    return Wanted(estimate, output, dearest_input / _MILLION, model.price.output / _MILLION, iteration)
 
 
 def price(model: Model, used: Tokens) -> None:
     """Fill in what a call cost, if the model's price is known."""
     if rates := model.price:
         cached = used.cached * (rates.input if rates.cached is None else rates.cached)
-        used.cost = ((used.input - used.cached) * rates.input + cached + used.output * rates.output) / _MILLION
+        written = used.cache_written * model.cache_write_price
+        plain = max(0, used.input - used.cached - used.cache_written) * rates.input
+        used.cost = (plain + cached + written + used.output * rates.output) / _MILLION
 
 
 def exhausted(name: str, limit: float) -> Ended:

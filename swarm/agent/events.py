@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from swarm.agent.harness import Delta
-from swarm.core.entries import Begun, Ended, Entry, Message, Reply, ToolResult, Waiting
+from swarm.core.entries import Aside, Begun, Compressed, Ended, Entry, Message, Note, Reply, ToolResult, Waiting
 from swarm.core.text import excerpt
 from swarm.store.leases import Lease
 
@@ -23,6 +23,14 @@ def event_of(lease: Lease, entry: Entry | Delta) -> dict[str, Any] | None:
             calls = [{"id": call.id, "name": call.name, "arguments": _short(call.arguments)} for call in entry.calls]
             fields = {"type": "reply", "purpose": entry.purpose, "text": _short(entry.text), "calls": calls}
             fields |= {"tokens": asdict(entry.tokens), "seconds": entry.seconds}
+        case Aside():
+            fields = {"type": "aside", "purpose": entry.purpose, "model": entry.model, "text": _short(entry.text)}
+            fields |= {"tokens": asdict(entry.tokens), "seconds": entry.seconds}
+        case Compressed():
+            fields = {"type": "compressed", "before": entry.before, "after": entry.after, "stubs": len(entry.stubs)}
+            fields |= {"summarised": entry.summary is not None, "failure": entry.failure}
+        case Note(topic="outage") if entry.data:
+            fields = {"type": "outage", "reason": entry.data["reason"], "limit": entry.data["limit"]}
         case ToolResult():
             fields = {"type": "tool_result", "call": entry.call, "text": _short(entry.text), "fault": entry.fault}
         case Waiting():

@@ -18,7 +18,7 @@ def report(conversation: Conversation) -> str:
         if isinstance(message, Reply):
             replies.append(message)
     lines = [f"Stopped before the task was finished, after {progress.iterations} iterations."]
-    if calls := Counter(call.name for reply in replies for call in reply.calls):
+    if calls := Counter([*progress.dropped_calls, *(call.name for reply in replies for call in reply.calls)]):
         lines.append("Calls made: " + ", ".join(f"{excerpt(name)} × {count}" for name, count in calls.most_common(20)))
     for turn in list(progress.recent)[-_LATEST_TURNS:]:
         for each in turn[:5]:

@@ -41,6 +41,8 @@ class Run:
         self.tools = harness.toolbox.select(DEFAULT_TOOLSETS if self.agent.tools is None else self.agent.tools)
         self.withheld: dict[str, str] = {}  # tools that the agent has and this run has not, and why
         self.encoder: tuple[int, Encoder] | None = None  # for one generation of the conversation
+        self.uncompressible = 0  # tokens up to which another compression is not worth trying
+        self.output_limits: dict[str, int] = {}  # by model, where a server has refused the configured one
         self.caps: list[Cap] | None = None  # worked out at the first reservation
         self.step = Step()
         self._recorded: list[Entry] = []

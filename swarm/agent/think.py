@@ -1,66 +1,68 @@
-"""One model call: reserve, ask, record."""
+"""One call that puts the conversation to the model: measure, reserve, ask, record."""
 
-import asyncio
-import logging
-import time
+from functools import partial
 
-from swarm.agent import caps
+from swarm.agent import attempts, caps, compression
+from swarm.agent.attempts import Unanswered
+from swarm.agent.compression import Fill
 from swarm.agent.harness import Delta
 from swarm.agent.run import Run, Stop
-from swarm.config.models import Model
-from swarm.core.backoff import backoff
-from swarm.core.entries import Ended, Reply, Tokens
-from swarm.core.text import estimate_tokens
-from swarm.models.base import Encoder, ModelError, Provider
+from swarm.core.entries import Target
+from swarm.models.base import Encoder
 from swarm.models.registry import encoder_for
-
-log = logging.getLogger(__name__)
+from swarm.models.route import Route
 
 
 async def think(run: Run, *, notice: str | None = None, purpose: str = "turn") -> None:
-    """Put the conversation to the model and record its reply, unless mail comes first. Only a turn may call tools."""
-    name = run.lease.origin.model or run.config.model_of(run.agent)
-    model = run.config.models[name]
-    provider = run.harness.providers.get(name, model)
-    encoder = _encoder(run, provider)
-    estimate = estimate_tokens(encoder.catch_up(run.conversation))
-    if (max_output := await caps.reserve(run, model, estimate, model.output_limit, purpose)) is None:
-        return
-    body, digest = encoder.request(notice, max_output, tools=purpose == "turn")
-    began = time.monotonic()
-    reply = await _ask(run, provider, model, body)
-    reply.purpose, reply.notice, reply.max_output, reply.digest = purpose, notice, max_output, digest
-    reply.seconds = time.monotonic() - began
+    """Record the model's reply, unless mail or a compression comes first: then the caller decides again.
+
+    Only a turn may call tools.
+    """
+    try:
+        full = await attempts.persist(run, attempts.model_of(run), partial(_attempt, run, notice, purpose))
+    except Unanswered as failure:
+        # An output limit that is refused however small means that the input leaves it no room.
+        if failure.kind not in ("input_too_long", "output_limit"):
+            raise Stop(failure.ending(run)) from None
+        assert run.encoder is not None and run.conversation.target is not None
+        model = run.config.models[run.conversation.target.name]
+        refused = compression.measure(run, model, run.encoder[1].catch_up(run.conversation))
+        await compression.after_overflow(run, refused, failure)
+    else:
+        if full:
+            await compression.at_threshold(run, full)
+
+
+async def _attempt(run: Run, notice: str | None, purpose: str, route: Route) -> Fill | None:
+    """Gives how full the window is, if it is too full to ask."""
+    encoder = _encoder(run, route.provider.target)
+    fill = compression.measure(run, route.model, encoder.catch_up(run.conversation))
+    if compression.is_due(run, fill):
+        return fill
+    wanted = attempts.output_limit(run, route, fill.tokens)
+    if (max_output := await caps.reserve(run, route.model, fill.tokens, wanted, purpose)) is None:
+        return None
+    request = encoder.request(notice, max_output, tools=purpose == "turn")
+    reply = await attempts.send(run, route, request, fill.tokens, max_output, purpose, partial(_stream, run))
+    reply.purpose, reply.notice, reply.max_output = purpose, notice, max_output
+    reply.digest, reply.size = request.digest, fill.size
     if purpose != "turn":
         reply.calls = []
-    if not reply.tokens.input:  # the server reports no usage
-        written = len(reply.text) + sum(len(call.arguments) for call in reply.calls)
-        reply.tokens = Tokens(estimate, 0, estimate_tokens(written))
     run.conversation.make_ids_unique(reply.calls)
-    caps.settle(run, model, reply.tokens, purpose)
     run.record(reply)
+    return None
 
 
-def _encoder(run: Run, provider: Provider) -> Encoder:
+def _stream(run: Run, text: str) -> None:
+    if run.harness.watchers:
+        run.announce(Delta(text))
+
+
+def _encoder(run: Run, target: Target) -> Encoder:
     conversation = run.conversation
-    if conversation.target != provider.target:
-        run.record(provider.target)
+    if conversation.target is not target and conversation.target != target:
+        run.record(target)
     if run.encoder is None or run.encoder[0] != conversation.generation:
-        assert conversation.setup is not None
-        run.encoder = conversation.generation, encoder_for(provider.target, conversation.setup)
+        assert conversation.target is not None and conversation.setup is not None
+        run.encoder = conversation.generation, encoder_for(conversation.target, conversation.setup)
     return run.encoder[1]
-
-
-async def _ask(run: Run, provider: Provider, model: Model, body: bytes) -> Reply:
-    attempt = 0
-    while True:
-        try:
-            return await provider.complete(body, lambda text: run.announce(Delta(text)))
-        except ModelError as error:
-            attempt += 1
-            reason = run.harness.mask(f"model {provider.target.name}: {error}")
-            if error.kind not in ("transient", "rate_limit") or attempt > model.retries:
-                run.settle(Tokens())
-                raise Stop(Ended("failed", reason, cause=error.kind)) from None
-            log.warning("%s. Trying again.", reason, extra={"run": run.lease.id})
-        await asyncio.sleep(backoff(attempt))

@@ -16,9 +16,17 @@ def _lines(event: dict[str, Any], *, is_child: bool) -> list[str]:
             return [f"Waiting for run {behind}, which is ahead in this session. `swarm cancel {behind}` ends it."]
         case "begun":
             return [f"● {event['agent']} {event['id']}: {excerpt(event['prompt'])}"]
-        case "reply" if event["calls"]:
-            said = [f"  {excerpt(event['text'], 200)}"] if event["text"].strip() else []
-            return said + [f"  → {call['name']} {excerpt(call['arguments'], 200)}" for call in event["calls"]]
+        case "reply":
+            said = [f"  {excerpt(event['text'], 200)}"] if event["calls"] and event["text"].strip() else []
+            calls = [f"  → {call['name']} {excerpt(call['arguments'], 200)}" for call in event["calls"]]
+            return [f"  · {_tokens(event['tokens'])}", *said, *calls]
+        case "aside":
+            return [f"  · {event['purpose']}: {_tokens(event['tokens'])}"]
+        case "compressed":
+            how = f" No summary, so a digest stands in: {event['failure']}" if event["failure"] else ""
+            return [f"  ≡ compressed from about {event['before']:,} to {event['after']:,} tokens.{how}"]
+        case "outage":
+            return [f"  … waiting up to {event['limit']:g} s (outage_seconds): {event['reason']}"]
         case "tool_result":
             return [f"  {'✗' if event['fault'] else '←'} {excerpt(event['text'], 200)}"]
         case "message":
@@ -28,3 +36,7 @@ def _lines(event: dict[str, Any], *, is_child: bool) -> list[str]:
         case "ended" if is_child:
             return [f"○ {event['id']} {event['status']}"]
     return []
+
+
+def _tokens(tokens: dict[str, Any]) -> str:
+    return f"{tokens['input']:,} tokens in ({tokens['cached']:,} cached), {tokens['output']:,} out"

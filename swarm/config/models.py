@@ -1,15 +1,23 @@
 """An entry under `models`, and the model to use when there is none."""
 
+import re
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+import orjson
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError, field_validator, model_validator
 
-from swarm.config.base import Folded, Mistake, Natural, Positive, Seconds, Section
+from swarm.config.base import Folded, Listed, Mistake, Natural, Positive, Seconds, Section, parse_seconds
 from swarm.config.document import variable
+from swarm.core.errors import ConfigError
 
 FIRST_LOOK_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-_DEFAULT_MODELS = {"openai": "gpt-5-mini", "local": FIRST_LOOK_MODEL}
-_DEFAULT_URLS = {"openai": "https://api.openai.com/v1", "local": ""}
+_DEFAULT_MODELS = {"openai": "gpt-5-mini", "anthropic": "claude-sonnet-5-6", "local": FIRST_LOOK_MODEL}
+_DEFAULT_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com", "local": ""}
+_DEFAULT_WINDOWS = {"openai": 128_000, "anthropic": 200_000, "local": 8192}
+_OWN_FIELDS = ("model", "messages", "system", "tools", "tool_choice", "stream", "max_tokens", "max_completion_tokens")
+_CREDENTIAL_FIELD = re.compile(rb'"((?:\w*_)?(?:api_?key|token|secret|password|authorization))":', re.IGNORECASE)
+_SPECIAL_TOKENS = (b"bos_token", b"eos_token", b"pad_token")
 
 
 class Price(Section):
@@ -19,33 +27,89 @@ class Price(Section):
     """For a million output tokens."""
     cached: float | None = Field(None, ge=0, allow_inf_nan=False)
     """For a million input tokens read from the cache. By default as `input`."""
+    cache_write: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """For a million input tokens written to the cache. By default as `input`; for `anthropic`, 1.25 or 2 times that."""
 
 
 class Model(Section):
-    provider: Annotated[Literal["openai", "local"], Folded] = "openai"
-    """`openai` is any compatible server. `local` runs a hub model on this machine."""
+    provider: Annotated[Literal["openai", "anthropic", "local"], Folded] = "openai"
+    """`openai` is any compatible server, `anthropic` the Messages API. `local` runs a hub model on this machine."""
     model: str = ""
     """The provider's name for the model."""
     base_url: str = ""
     """The server's address. By default the provider's own."""
     api_key: SecretStr | None = None
+    """The key, if the server wants one. Write `${NAME}` to read it from the environment."""
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    """Further HTTP headers. Their values count as secrets."""
+    body: dict[str, Any] = Field(default_factory=dict)
+    """Further fields of each request, such as `temperature`; `null` leaves one out. They are journaled."""
     context_window: Positive | None = None
-    """Tokens that the model can read and write in one call. By default 128,000, or 8,192 for `local`."""
+    """Tokens read and written in one call. By default 128,000; 200,000 for `anthropic`, 8,192 for `local`."""
     max_output_tokens: Positive | None = None
     """The output limit of one call. By default a quarter of the window, and at most 8,192."""
+    output_field: Annotated[Literal["max_tokens", "max_completion_tokens"] | None, Folded] = None
+    """For `openai`, the field that carries the output limit. By default `max_tokens`, but at OpenAI and Azure."""
+    strict_roles: bool = False
+    """For `openai`, put an assistant message between a tool result and user text, as some chat templates demand."""
+    cache: Annotated[Literal["5m", "1h", "none"], Folded] = "5m"
+    """For `anthropic`, how long the provider keeps a prefix. `none` sends no cache markers."""
     price: Price | None = None
     """Needed for costs and cost caps."""
     retries: Natural = 4
-    """Further attempts after a transient failure."""
+    """Further attempts after a transient failure or a rate limit, before the fallback is tried or the run parks."""
+    backoff_seconds: Seconds = 60
+    """The longest pause between attempts, unless the server asks for more."""
+    outage_seconds: Annotated[float | None, BeforeValidator(parse_seconds)] = Field(None, ge=0, allow_inf_nan=False)
+    """How long a run waits out an outage. By default 1h; 1m in a `swarm run` with no daemon; 0 if `retries` is 0."""
+    fallback: Annotated[list[str], Listed] = Field(default_factory=list)
+    """Models to use, in this order, while this one fails."""
+    concurrent: Positive | None = None
+    """Requests in flight at once, from one process. By default one for each working run."""
     timeout: Seconds = 300
-    """The longest silence from the server."""
+    """The longest wait for the first byte of a reply."""
+    stall_timeout: Seconds | None = None
+    """The longest silence within a reply. By default as `timeout`."""
 
     @field_validator("base_url")
     @classmethod
     def _is_http(cls, url: str) -> str:
         if url and not url.lower().startswith(("http://", "https://")):
             raise ValueError("must start with http:// or https://")
+        if url and (not urlsplit(url).hostname or urlsplit(url).port == 0):
+            raise ValueError("needs a host, as in http://127.0.0.1:11434/v1")
         return url.rstrip("/")
+
+    @field_validator("api_key")
+    @classmethod
+    def _is_one_line(cls, key: SecretStr) -> SecretStr | None:
+        text = key.get_secret_value().strip() if key else ""
+        if not (text.isascii() and text.isprintable()):
+            raise ValueError("holds a line break or a character that no key has. Copy it again")
+        return SecretStr(text) if text else None
+
+    @field_validator("headers")
+    @classmethod
+    def _are_headers(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        for name, value in headers.items():
+            if not re.fullmatch(r"[A-Za-z0-9_.-]+", name) or not value.get_secret_value().strip().isprintable():
+                raise Mistake((name,), "a header has a name of letters, digits and '-', and a value on one line")
+        return {name: SecretStr(value.get_secret_value().strip()) for name, value in headers.items()}
+
+    @field_validator("body")
+    @classmethod
+    def _is_public_json(cls, body: dict[str, Any]) -> dict[str, Any]:
+        for name in _OWN_FIELDS:
+            if name in body:
+                hint = " Use `max_output_tokens`." if name.startswith("max_") else ""
+                raise Mistake((name,), f"swarm sets this field itself.{hint}")
+        try:
+            encoded = orjson.dumps(body, option=orjson.OPT_NON_STR_KEYS)
+        except TypeError as error:
+            raise ValueError(f"cannot be sent as JSON: {error}") from None
+        if found := [name for name in _CREDENTIAL_FIELD.findall(encoded) if name not in _SPECIAL_TOKENS]:
+            raise ValueError(f"is journaled, so it must not hold `{found[0].decode()}`. Use `api_key` or `headers`")
+        return dict(orjson.loads(encoded))  # as it will come back from the journal
 
     @model_validator(mode="before")
     @classmethod
@@ -62,22 +126,51 @@ class Model(Section):
             raise Mistake(("max_output_tokens",), "must be less than context_window")
         return self
 
+    @model_validator(mode="after")
+    def _has_one_credential(self) -> Self:
+        if "@" in urlsplit(self.base_url).netloc and (self.api_key or "authorization" in map(str.lower, self.headers)):
+            raise Mistake(("base_url",), "holds a user name, which cannot be sent together with a key. Remove one")
+        return self
+
     @property
     def window(self) -> int:
-        return self.context_window or (8192 if self.provider == "local" else 128_000)
+        return self.context_window or _DEFAULT_WINDOWS[self.provider]
 
     @property
     def output_limit(self) -> int:
         return self.max_output_tokens or min(8192, self.window // 4)
 
+    @property
+    def cache_write_price(self) -> float:
+        if self.price is None:
+            return 0.0
+        if self.price.cache_write is not None:
+            return self.price.cache_write
+        return self.price.input * ({"5m": 1.25, "1h": 2, "none": 1}[self.cache] if self.provider == "anthropic" else 1)
+
 
 class Compression(Section):
     """When and how a long conversation is shortened."""
 
+    threshold: float = Field(0.5, gt=0, le=1)
+    """The share of the model's window at which the conversation is compressed."""
+    model: str | None = None
+    """A name under `models` that writes the summaries. By default the run's own."""
+    summary_tokens: Positive = 2000
+    """The longest summary. A small window lowers it."""
+    passes: Positive = 4
+    """Compressions in a row after which a request that is still too long fails the run."""
+
 
 def model_from_environment() -> tuple[Model, str] | None:
     """The model that the environment offers, and why it was chosen."""
-    if key := variable("OPENAI_API_KEY"):
-        fields = {"api_key": key, "base_url": variable("OPENAI_BASE_URL"), "model": variable("OPENAI_MODEL")}
-        return Model.model_validate(fields), "OPENAI_API_KEY is set"
+    for prefix in ("OPENAI", "ANTHROPIC"):
+        if key := variable(f"{prefix}_API_KEY"):
+            fields = {"api_key": key, "base_url": variable(f"{prefix}_BASE_URL"), "model": variable(f"{prefix}_MODEL")}
+            try:
+                return Model.model_validate(fields | {"provider": prefix}), f"{prefix}_API_KEY is set"
+            except ValidationError as error:  # its own text would quote the key
+                problem = error.errors()[0]
+                name = f"{prefix}_{problem['loc'][0] if problem['loc'] else 'base_url'}".upper()
+                raise ConfigError(f"{name}: {problem['msg'].removeprefix('Value error, ')}") from None
     return None

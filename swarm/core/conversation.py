@@ -3,12 +3,14 @@
 import re
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, assert_never
 
 from swarm.core.entries import (
+    Aside,
     Begun,
     Call,
+    Compressed,
     Ended,
     Entry,
     Message,
@@ -53,10 +55,12 @@ class Progress:
     answer: str | None = None
     report: str | None = None  # the closing report, once it is made
     notes: dict[str, Any] = field(default_factory=dict)
+    compressions: int = 0  # since the latest reply
+    dropped_calls: list[str] = field(default_factory=list)  # the names of its calls that a summary has replaced
 
 
 class Conversation:
-    """Applies entries in order, each in constant time.
+    """Applies entries in order, each in constant time but for a compression.
 
     `messages` only grows until `generation` changes, and is valid for any provider whenever no call
     is open: a reply's results follow it in the order of its calls, whenever and however they came.
@@ -70,6 +74,8 @@ class Conversation:
         self.turn: dict[str, OpenCall] = {}  # empty unless some call lacks its result
         self.progress = Progress()
         self.notes: dict[str, Any] = {}  # across the session's runs
+        self.live: list[Message] = []  # the current run's request and steers, which no summary replaces
+        self.measured = 0, 0  # the bytes of the latest request, and the tokens that were counted in it
         self._held: list[Message] = []
         self._call_ids: set[str] = set()
         for entry in entries:
@@ -88,8 +94,11 @@ class Conversation:
             case Message():
                 self._say(entry)
             case Begun():
-                self.progress = Progress(begun=entry)
-                self._say(Message(f"{entry.prompt}\n\n{entry.notes}" if entry.notes else entry.prompt, "task"))
+                self._begin(entry)
+            case Compressed():
+                self._compress(entry)
+            case Aside():
+                pass
             case Setup():
                 self.setup = entry
                 self.generation += 1
@@ -113,12 +122,55 @@ class Conversation:
                 call.id = f"call_{number:04}"
             taken.add(call.id)
 
+    def tail_start(self, replies: int) -> int:
+        """Where the latest `replies` replies begin, so never between a call and its result. Unread text is in it."""
+        start = len(self.messages)
+        while start and isinstance(self.messages[start - 1], Message):
+            start -= 1
+        starts = [index for index, message in enumerate(self.messages) if isinstance(message, Reply)]
+        return starts[-replies:][0] if replies and starts else start
+
+    def after(self, compression: Compressed) -> list[Spoken]:
+        """The messages as a compression would leave them."""
+        stubs = compression.stubs
+        messages = [
+            replace(each, text=stubs[each.call]) if isinstance(each, ToolResult) and each.call in stubs else each
+            for each in self.messages
+        ]
+        if compression.summary is None:
+            return messages
+        start, live = self.tail_start(compression.keep), set(map(id, self.live))
+        kept = [each for each in messages[:start] if id(each) in live]
+        carried = [Message(compression.carried, "carried")] if compression.carried else []
+        return [Message(compression.summary, "summary"), *kept, *carried, *messages[start:]]
+
+    def _compress(self, compression: Compressed) -> None:
+        if compression.summary is not None:
+            ours = False
+            for each in self.messages[: self.tail_start(compression.keep)]:
+                ours = ours or (bool(self.live) and each is self.live[0])
+                if ours and isinstance(each, Reply):
+                    self.progress.dropped_calls += [call.name for call in each.calls]
+        self.messages = self.after(compression)
+        self.progress.compressions += 1
+        self.generation += 1
+
+    def _begin(self, begun: Begun) -> None:
+        resumed = self.progress.begun is not None and self.progress.begun.run == begun.run
+        self.progress = Progress(begun=begun)
+        request = Message(f"{begun.prompt}\n\n{begun.notes}" if begun.notes else begun.prompt, "task")
+        self.live = [request, *(self.live[1:] if resumed else ())]
+        self._say(request)
+
     def _say(self, message: Message) -> None:
         self.progress.answer = None
+        if message.kind == "steer":
+            self.live.append(message)
         (self._held if self.turn else self.messages).append(message)
 
     def _replied(self, reply: Reply) -> None:
         progress = self.progress
+        progress.compressions, self.measured = 0, (reply.size, reply.tokens.input)
         said = bool(reply.text.strip())
         if said or reply.calls:
             # A notice passes, unless the roles would not alternate without it.
@@ -154,7 +206,7 @@ class Conversation:
             case Released():
                 call.waiting, call.released = None, entry
             case ToolResult():
-                call.result = entry
+                call.result = replace(entry, whole=None) if entry.whole else entry  # `recall` reads the store
                 self.progress.tool_calls += entry.fault not in ("invalid", "skipped")
                 if all(each.result for each in self.turn.values()):
                     self._close_turn()

@@ -78,6 +78,32 @@ class Reply:
     max_output: int = 0
     digest: str = ""  # SHA-256 of the request body
     seconds: float = 0.0
+    size: int = 0  # of the request body, in bytes: what `tokens.input` was counted on
+
+
+@dataclass(slots=True)
+class Aside:
+    """A side call with a prompt of its own. It is paid for, and is no part of the conversation."""
+
+    purpose: str
+    model: str  # its name under `models`
+    text: str
+    tokens: Tokens = field(default_factory=Tokens)
+    cut: bool = False
+    seconds: float = 0.0
+
+
+@dataclass(slots=True)
+class Compressed:
+    """The conversation is shorter from here on. The entries that it replaces stay in the journal."""
+
+    stubs: dict[str, str]  # what stands for each of these calls' results
+    summary: str | None = None  # stands for all but the live request, its steers and the tail
+    keep: int = 0  # replies in the tail
+    carried: str = ""  # follows the live request: the plan and pending children
+    failure: str | None = None  # why the summary is a digest that no model wrote
+    before: int = 0  # estimated tokens
+    after: int = 0
 
 
 @dataclass(slots=True)
@@ -129,7 +155,10 @@ class Ended:
     cause: str | None = None  # for programs: the cap's name, or the kind of failure
 
 
-Entry = Setup | Target | Begun | Message | Reply | Started | Waiting | Released | ToolResult | Note | Ended
+Entry = (
+    Setup | Target | Begun | Message | Reply | Aside | Compressed
+    | Started | Waiting | Released | ToolResult | Note | Ended
+)  # fmt: skip
 _KINDS: dict[str, type[Entry]] = {kind.__name__: kind for kind in get_args(Entry)}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol
 
 from swarm.core.conversation import Conversation
-from swarm.core.entries import Reply, Target
+from swarm.core.entries import Reply, Target, Tokens
 
 Failure = Literal["transient", "rate_limit", "billing", "key", "input_too_long", "output_limit", "refusal", "request"]
 OnText = Callable[[str], None]
@@ -17,6 +17,12 @@ class ModelError(Exception):
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+        self.used: Tokens | None = None  # what the provider had counted when the call failed
+
+    @property
+    def passes(self) -> bool:
+        """Whether the same request may succeed later."""
+        return self.kind in ("transient", "rate_limit")
 
 
 class Request(NamedTuple):

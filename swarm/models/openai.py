@@ -2,15 +2,51 @@
 
 import hashlib
 from typing import Any
+from urllib.parse import urlsplit
 
-import aiohttp
 import orjson
 
 from swarm.config.models import Model
 from swarm.core.conversation import Conversation
-from swarm.core.entries import Call, Message, Reply, Setup, Target, Tokens, ToolResult
-from swarm.core.text import excerpt, valid
-from swarm.models.base import Failure, ModelError, OnText, Request
+from swarm.core.entries import Message, Reply, Setup, Target, Tokens, ToolResult
+from swarm.core.text import excerpt
+from swarm.models.base import ModelError, OnText, Request
+from swarm.models.calls import Drafts
+from swarm.models.failures import failure_of
+from swarm.models.http import Endpoint
+from swarm.models.stream import Reader, count
+from swarm.models.wording import GO_ON, arguments_of, extras_for, name_of, origin_of
+
+_BRIDGE = b',{"role":"assistant","content":"Noted."}'
+# What these hosts demand on a turn with calls, for the turns that another model made.
+_STAND_INS: dict[str, dict[str, Any]] = {
+    "api.deepseek.com": {"message": {"reasoning_content": ""}},
+    "generativelanguage.googleapis.com": {
+        "calls": [{"google": {"thought_signature": "skip_thought_signature_validator"}}]
+    },
+}
+
+
+class OpenAI:
+    def __init__(self, name: str, model: Model) -> None:
+        host = urlsplit(model.base_url).hostname or ""
+        own = host.endswith((".openai.com", ".openai.azure.com"))
+        options = {
+            "limit_key": model.output_field or (own and "max_completion_tokens"),
+            "body": model.body,
+            "strict_roles": model.strict_roles,
+            "stand_in": _STAND_INS.get(host),
+        }
+        self.target = Target(name, "openai", model.model, {key: value for key, value in options.items() if value})
+        self._origin = origin_of(self.target)
+        headers = {"Authorization": f"Bearer {model.api_key.get_secret_value()}"} if model.api_key else {}
+        self._endpoint = Endpoint(model, "/chat/completions", headers)
+
+    async def complete(self, body: bytes, on_text: OnText) -> Reply:
+        return await self._endpoint.post(body, ChatReader(self._origin, on_text))
+
+    async def close(self) -> None:
+        await self._endpoint.close()
 
 
 class ChatEncoder:
@@ -18,128 +54,142 @@ class ChatEncoder:
 
     def __init__(self, target: Target, setup: Setup) -> None:
         head: dict[str, Any] = {"model": target.model, "stream": True, "stream_options": {"include_usage": True}}
+        head = {key: value for key, value in (head | target.options.get("body", {})).items() if value is not None}
         if setup.tools:
             head["tools"] = [{"type": "function", "function": spec} for spec in setup.tools]
+        else:
+            head.pop("parallel_tool_calls", None)  # refused without tools
         head["messages"] = [{"role": "system", "content": setup.system}]
         self._prefix = bytearray(orjson.dumps(head)[:-2])
         self._hash = hashlib.sha256(self._prefix)
-        self._limit_key = target.options.get("limit_key", "max_tokens")
+        self._options = target.options
+        self._origin = origin_of(target)
         self._has_tools = bool(setup.tools)
         self._seen = 0
+        self._after_result = False
         self._user: list[str] = []  # neighbours in the user's role go out as one message
+        self._user_size = 0
 
     def catch_up(self, conversation: Conversation) -> int:
         for message in conversation.messages[self._seen :]:
             if isinstance(message, Message):
                 self._user.append(message.text)
+                self._user_size += len(message.text.encode())
+                continue
+            if isinstance(message, ToolResult):
+                encoded = b"," + orjson.dumps({"role": "tool", "tool_call_id": message.call, "content": message.text})
             else:
-                encoded = _user(self._user) + b"," + orjson.dumps(_wire(message))
-                self._prefix += encoded
-                self._hash.update(encoded)
-                self._user = []
+                encoded = b"%b,%b" % (self._user_turn(self._user), orjson.dumps(self._assistant(message)))
+                self._user, self._user_size = [], 0
+            self._prefix += encoded
+            self._hash.update(encoded)
+            self._after_result = isinstance(message, ToolResult)
         self._seen = len(conversation.messages)
-        return len(self._prefix) + sum(len(text.encode()) for text in self._user)
+        return len(self._prefix) + self._user_size
 
     def request(self, notice: str | None, max_output: int, *, tools: bool) -> Request:
-        tail = _user([*self._user, notice] if notice else self._user)
+        tail = self._user_turn([*self._user, notice] if notice else self._user)
         tail += b'],"tool_choice":"none"' if self._has_tools and not tools else b"]"
-        tail += f',"{self._limit_key}":{max_output}}}'.encode()
+        tail += f',"{self._options.get("limit_key", "max_tokens")}":{max_output}}}'.encode()
         digest = self._hash.copy()
         digest.update(tail)
         return Request(b"".join((self._prefix, tail)), digest.hexdigest())
 
+    def _user_turn(self, texts: list[str]) -> bytes:
+        """What comes between the prefix and the assistant's next message."""
+        if self._after_result and not texts:
+            return b""
+        bridge = _BRIDGE if self._after_result and self._options.get("strict_roles") else b""
+        return b"%b,%b" % (bridge, orjson.dumps({"role": "user", "content": "\n\n".join(texts) or GO_ON}))
 
-def _user(texts: list[str]) -> bytes:
-    return b"," + orjson.dumps({"role": "user", "content": "\n\n".join(texts)}) if texts else b""
-
-
-def _wire(message: Reply | ToolResult) -> dict[str, Any]:
-    if isinstance(message, ToolResult):
-        return {"role": "tool", "tool_call_id": message.call, "content": message.text}
-    wire: dict[str, Any] = {"role": "assistant", "content": message.text or None}
-    if message.calls:
-        wire["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for call in message.calls
-        ]
-    return wire
-
-
-class OpenAI:
-    def __init__(self, name: str, model: Model) -> None:
-        own = model.base_url.startswith("https://api.openai.com/")
-        self.target = Target(name, "openai", model.model, {"limit_key": "max_completion_tokens"} if own else {})
-        self._url = f"{model.base_url}/chat/completions"
-        headers = {"Content-Type": "application/json"}
-        if model.api_key:
-            headers["Authorization"] = f"Bearer {model.api_key.get_secret_value()}"
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(sock_connect=30, sock_read=model.timeout),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers=headers,
-        )
-
-    async def complete(self, body: bytes, on_text: OnText) -> Reply:
-        stream = _Stream(on_text)
-        try:
-            async with self._session.post(self._url, data=body, allow_redirects=False) as response:
-                if response.status != 200:
-                    text = excerpt((await response.content.read(4096)).decode(errors="replace"), 400)
-                    raise ModelError(_classify(response.status), f"status {response.status}: {text}")
-                while data := await response.content.readany():
-                    stream.feed(data)
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise ModelError("transient", str(error) or type(error).__name__) from None
-        return stream.reply()
-
-    async def close(self) -> None:
-        await self._session.close()
+    def _assistant(self, reply: Reply) -> dict[str, Any]:
+        wire: dict[str, Any] = {"role": "assistant", "content": reply.text or None}
+        if reply.calls:
+            wire["tool_calls"] = calls = [
+                {
+                    "id": each.id,
+                    "type": "function",
+                    "function": {"name": name_of(each), "arguments": arguments_of(each)},
+                }
+                for each in reply.calls
+            ]
+        extras = extras_for(self._origin, reply) or (reply.calls and self._options.get("stand_in"))
+        if extras:
+            wire |= extras.get("message", {})
+            for call, extra in zip(calls if reply.calls else (), extras.get("calls", ()), strict=False):
+                if extra:
+                    call["extra_content"] = extra
+        return wire
 
 
-def _classify(status: int) -> Failure:
-    known: dict[int, Failure] = {401: "key", 402: "billing", 403: "key", 408: "transient", 429: "rate_limit"}
-    return known.get(status, "transient" if status >= 500 else "request")
+class ChatReader(Reader):
+    def __init__(self, origin: str, on_text: OnText) -> None:
+        super().__init__(origin, on_text)
+        self._drafts = Drafts()
+        self._refusal = ""
+        self._reasoning: dict[str, list[Any]] = {}  # in pieces, by the field that it came in
+
+    def _event(self, event: dict[str, Any]) -> None:
+        if usage := event.get("usage"):
+            details = usage.get("prompt_tokens_details") or {}
+            cached = count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"))
+            read, written = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
+            written = max(written, count(usage.get("total_tokens")) - read)  # some count thinking in the total only
+            self.tokens = Tokens(read, min(cached, read), written, None, count(details.get("cache_write_tokens")))
+        for choice in event.get("choices") or ():
+            if choice.get("error"):
+                raise failure_of(200, choice)
+            if choice.get("index") and len(event["choices"]) > 1:
+                continue
+            if delta := choice.get("delta"):
+                self._delta(delta, complete=False)
+            elif (message := choice.get("message")) and not (self._text or self._drafts.all):
+                self._delta(message, complete=True)
+                self.finish = "stop"
+            if finish := choice.get("finish_reason"):
+                self.finish = str(finish).lower()
+
+    def _delta(self, delta: dict[str, Any], *, complete: bool) -> None:
+        for key, value in delta.items():
+            if not value:
+                continue
+            if key == "content":
+                parts = isinstance(value, list)
+                self._say("".join(part.get("text") or "" for part in value) if parts else str(value))
+            elif key in ("tool_calls", "function_call"):
+                for part in value if isinstance(value, list) else [value]:
+                    self._drafts.add(part or {}, complete=complete)
+            elif key in ("reasoning_content", "reasoning") and isinstance(value, str):
+                self._reasoning.setdefault(key, []).append(value)
+            elif key == "reasoning_details":
+                _merge_details(self._reasoning.setdefault(key, []), value)
+            elif key == "refusal":
+                self._refusal += str(value)
+
+    def _reply(self, text: str) -> Reply:
+        if self._refusal or self.finish == "content_filter":
+            raise ModelError("refusal", f"refused: {excerpt(self._refusal, 400) or 'stopped by a content filter'}")
+        if self.finish in ("error", "abort", "insufficient_system_resource"):
+            raise ModelError("transient", f"the reply ended with {self.finish!r}")
+        cut = self.finish in ("length", "max_tokens", "model_length")
+        drafts = [] if cut else self._drafts.all
+        reply = Reply(text, [draft.call() for draft in drafts], self.tokens, cut)
+        if self._reasoning or any(draft.extra for draft in drafts):
+            message = {
+                key: each if key == "reasoning_details" else "".join(each) for key, each in self._reasoning.items()
+            }
+            reply.extras = {"origin": self._origin, "message": message, "calls": [draft.extra for draft in drafts]}
+        return reply
 
 
-class _Stream:
-    def __init__(self, on_text: OnText) -> None:
-        self._on_text = on_text
-        self._rest = b""
-        self._text: list[str] = []
-        self._calls: dict[int, Call] = {}
-        self._tokens = Tokens()
-        self._finish: str | None = None
-
-    def feed(self, data: bytes) -> None:
-        *lines, self._rest = (self._rest + data).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:"):
-                if line[5:].strip() == b"[DONE]":
-                    self._finish = self._finish or "stop"
-                else:
-                    self._chunk(orjson.loads(line[5:]))
-
-    def reply(self) -> Reply:
-        if self._finish is None:
-            raise ModelError("transient", "the reply broke off")
-        cut = self._finish == "length"
-        return Reply(valid("".join(self._text)), [] if cut else list(self._calls.values()), self._tokens, cut)
-
-    def _chunk(self, chunk: dict[str, Any]) -> None:
-        if chunk.get("error"):
-            raise ModelError("transient", excerpt(str(chunk["error"]), 400))
-        if usage := chunk.get("usage"):
-            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-            self._tokens = Tokens(usage.get("prompt_tokens") or 0, cached, usage.get("completion_tokens") or 0)
-        for choice in chunk.get("choices") or ():
-            self._finish = choice.get("finish_reason") or self._finish
-            delta = choice.get("delta") or {}
-            if text := delta.get("content"):
-                self._text.append(text)
-                self._on_text(text)
-            for part in delta.get("tool_calls") or ():
-                call = self._calls.setdefault(part.get("index") or 0, Call(part.get("id") or "", "", ""))
-                function = part.get("function") or {}
-                call.name = call.name or function.get("name") or ""
-                call.arguments += function.get("arguments") or ""
+def _merge_details(details: list[dict[str, Any]], pieces: list[dict[str, Any]]) -> None:
+    """OpenRouter streams each block of reasoning in pieces, and wants it back whole."""
+    for piece in pieces:
+        last = details[-1] if details else {}
+        same = all(last.get(key) == piece.get(key) for key in ("type", "index"))
+        if not (details and same) or "data" in piece or last.get("signature"):
+            details.append(piece)
+            continue
+        for key, value in piece.items():
+            if value:
+                last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value

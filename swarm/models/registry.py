@@ -1,13 +1,16 @@
 """Makes providers from the configuration."""
 
 import logging
+from collections.abc import Mapping
 
 from swarm.config.models import Model, model_from_environment
 from swarm.config.root import Config
 from swarm.core.entries import Setup, Target
 from swarm.core.errors import ConfigError
+from swarm.models.anthropic import Anthropic, MessagesEncoder
 from swarm.models.base import Encoder, Provider
 from swarm.models.openai import ChatEncoder, OpenAI
+from swarm.models.route import Route
 
 log = logging.getLogger(__name__)
 
@@ -23,32 +26,49 @@ def with_default_model(config: Config, *, allow_local: bool) -> Config:
     else:
         raise ConfigError(
             "No model is configured. Add one under `models` in agents.yaml (`swarm init` writes an example), "
-            "or set OPENAI_API_KEY. For the small local model, write `models: {default: {provider: local}}`."
+            "or set OPENAI_API_KEY or ANTHROPIC_API_KEY. "
+            "For the small local model, write `models: {default: {provider: local}}`."
         )
     log.info("No model is configured. Using %s (%s), as %s.", model.model, model.provider, why)
     return config.model_copy(update={"models": {"default": model}})
 
 
 def encoder_for(target: Target, setup: Setup) -> Encoder:
-    return ChatEncoder(target, setup)
+    return MessagesEncoder(target, setup) if target.provider == "anthropic" else ChatEncoder(target, setup)
+
+
+def chain_of(name: str, models: Mapping[str, Model]) -> list[str]:
+    """A model and its fallbacks, then theirs, each once."""
+    names = [name]
+    for each in names:
+        names += [other for other in dict.fromkeys(models[each].fallback) if other not in names]
+    return names
 
 
 class Providers:
     """One provider for each model's settings, shared by all runs, and kept across reloads that leave them alone."""
 
     def __init__(self) -> None:
-        self._made: list[tuple[str, Model, Provider]] = []
+        self.outage_seconds = 3600.0  # for a model that sets none
+        self._routes: list[Route] = []
 
     def get(self, name: str, model: Model) -> Provider:
-        for made_name, made_model, provider in self._made:
-            if made_name == name and (made_model is model or made_model == model):
-                return provider
-        self._made.append((name, model, provider := _make(name, model)))
-        return provider
+        return self.route(name, model).provider
+
+    def route(self, name: str, model: Model) -> Route:
+        for route in self._routes:
+            if route.name == name and (route.model is model or route.model == model):
+                route.model = model  # after a reload, the next look-up is by identity again
+                return route
+        self._routes.append(Route(name, model, _make(name, model)))
+        return self._routes[-1]
+
+    def chain(self, name: str, models: Mapping[str, Model]) -> list[Route]:
+        return [self.route(each, models[each]) for each in chain_of(name, models)]
 
     async def close(self) -> None:
-        for _, _, provider in self._made:
-            await provider.close()
+        for route in self._routes:
+            await route.provider.close()
 
 
 def _make(name: str, model: Model) -> Provider:
@@ -56,4 +76,4 @@ def _make(name: str, model: Model) -> Provider:
         from swarm.models.local import LocalModel
 
         return LocalModel(name, model)
-    return OpenAI(name, model)
+    return Anthropic(name, model) if model.provider == "anthropic" else OpenAI(name, model)

@@ -1,0 +1,148 @@
+"""The one policy for a failed model call: try again, fall back, park, or give up."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from swarm.agent import caps
+from swarm.agent.run import Run, Stop
+from swarm.core.budget import SMALLEST_REPLY
+from swarm.core.entries import Ended, Note, Reply, Tokens
+from swarm.core.text import estimate_tokens
+from swarm.models.base import ModelError, OnText, Request
+from swarm.models.failures import explain
+from swarm.models.route import Route
+from swarm.store.steps import Park
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Errors = dict[str, list[ModelError]]  # of one call, by model
+SHORT_PAUSE = 5.0  # seconds; a run parks for a longer one, so as to hold no slot
+
+
+class Unanswered(Exception):
+    """No model of the chain gave a reply."""
+
+    def __init__(self, name: str, error: ModelError, more: str = "") -> None:
+        super().__init__(f"{explain(name, error)} {more}".rstrip())
+        self.kind = error.kind
+
+    def ending(self, run: Run) -> Ended:
+        return Ended("failed", run.harness.mask(str(self)), cause=self.kind)
+
+
+def model_of(run: Run) -> str:
+    return run.lease.origin.model or run.config.model_of(run.agent)
+
+
+async def persist(run: Run, name: str, attempt: Callable[[Route], Awaitable[T]], *, patient: bool = True) -> T:
+    """Make attempts on a model and its fallbacks until one returns. Raises `Unanswered`, or `Stop` to park.
+
+    A call that is not `patient` has a way to do without a reply: it tries each model twice at most, and never parks.
+    """
+    errors: Errors = {}
+    first = run.harness.providers.route(name, run.config.models[name])
+    while True:
+        route = await _choose(run, name, errors, patient) if errors or first.error else first
+        try:
+            if route.slots is None:
+                return await attempt(route)
+            known = route.error
+            async with route.slots:
+                if route.error is None or route.error is known:  # else it failed while this run was in the queue
+                    return await attempt(route)
+        except ModelError as error:
+            log.warning("%s", run.harness.mask(f"model {route.name}: {error}"), extra={"run": run.lease.id})
+            if error.kind == "output_limit" and run.output_limits[route.name] >= SMALLEST_REPLY:
+                continue  # with the limit that `send` has lowered
+            if error.kind in ("input_too_long", "output_limit", "refusal"):
+                run.output_limits.clear()
+                raise Unanswered(route.name, error) from None
+            errors.setdefault(route.name, []).append(error.with_traceback(None))
+
+
+def output_limit(run: Run, route: Route, estimate: int) -> int:
+    """The most output to ask for: what is configured, what the server has taken, and what the window has left."""
+    model = route.model
+    return min(run.output_limits.get(route.name) or model.output_limit, max(model.window - estimate, SMALLEST_REPLY))
+
+
+async def send(
+    run: Run, route: Route, request: Request, estimate: int, max_output: int, purpose: str, on_text: OnText
+) -> Reply:
+    """Make one attempt under an open reservation, and settle that whichever way it goes."""
+    began = time.monotonic()
+    try:
+        reply = await route.provider.complete(request.body, on_text)
+    except ModelError as error:
+        route.failed(error, began)
+        caps.settle(run, route.model, error.used or Tokens(), "failure")
+        if error.kind == "output_limit":
+            run.output_limits[route.name] = max_output // 2
+        raise
+    if route.error:
+        route.succeeded(began)
+    if run.conversation.progress.notes.get("outage"):
+        run.record(Note("outage", None))
+    reply.seconds = time.monotonic() - began
+    count_if_unreported(reply, estimate)
+    caps.settle(run, route.model, reply.tokens, purpose)
+    return reply
+
+
+def count_if_unreported(reply: Reply, estimate: int) -> None:
+    if not reply.tokens.input:
+        written = len(reply.text) + sum(len(call.arguments) for call in reply.calls)
+        reply.tokens = Tokens(estimate, 0, reply.tokens.output or estimate_tokens(written))
+
+
+def best_of(routes: list[Route]) -> Route | None:
+    """The first model that is ready or nearly so. Failing that, a key or an account may have been mended by now."""
+    for route in routes:
+        if route.pause <= (0 if route.broken else SHORT_PAUSE):
+            return route
+    return min((route for route in routes if wait_for(route) <= SHORT_PAUSE), key=wait_for, default=None)
+
+
+def wait_for(route: Route) -> float:
+    return route.pause if route.error and route.error.passes else 0.0
+
+
+async def _choose(run: Run, name: str, errors: Errors, patient: bool) -> Route:
+    def worth_trying(route: Route) -> bool:
+        ours, retries = errors.get(route.name), route.model.retries
+        return not ours or (ours[-1].passes and len(ours) <= (retries if patient else min(retries, 1)))
+
+    chain = run.harness.providers.chain(name, run.config.models)
+    while route := best_of([each for each in chain if worth_trying(each)]):
+        if not (seconds := wait_for(route)):
+            route.probe()
+            return route
+        run.stop_if_draining()
+        await asyncio.sleep(seconds + random.uniform(0.001, seconds / 4))  # so that the runs do not return as one
+    last = [(route, error) for route in chain if (error := errors.get(route.name, [route.error])[-1])]
+    if patient and (down := [(route, error) for route, error in last if error.passes]):
+        raise _outage(run, chain[0], *min(down, key=lambda each: each[0].pause))
+    others = "".join(f"Its fallback {route.name} failed too: {error} " for route, error in last[1:])
+    raise Unanswered(last[0][0].name, last[0][1], others)
+
+
+def _outage(run: Run, first: Route, soonest: Route, error: ModelError) -> Stop | Unanswered:
+    """Park until a model may be back. When the outage began is journaled, so that no restart sets the clock back."""
+    limit = first.model.outage_seconds
+    if limit is None:
+        limit = run.harness.providers.outage_seconds if first.model.retries else 0.0
+    now, note = time.time(), run.conversation.progress.notes.get("outage")
+    waited = now - note["since"] if note else 0.0
+    if waited >= limit:
+        return Unanswered(soonest.name, error, f"Gave up: models.{first.name}.outage_seconds is {limit:g}.")
+    if not note:
+        reason = run.harness.mask(explain(soonest.name, error))
+        run.record(Note("outage", {"since": now, "limit": limit, "reason": reason}))
+    # The model may be well for other runs, so this one also backs off by how long it has waited.
+    pause = max(soonest.pause, min(waited / 4 + 0.5, soonest.model.backoff_seconds)) * random.uniform(1.0, 1.2)
+    return Stop(Park("model", min(pause, limit - waited)))

@@ -1,0 +1,40 @@
+"""The `recall` tool: whatever was cut or compressed away is still in the journal."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from swarm.agent import attempts
+from swarm.agent.act import RunContext
+from swarm.agent.run import Run
+from swarm.core.errors import ToolError
+from swarm.core.text import excerpt
+from swarm.store import outputs
+from swarm.tools.registry import tool
+
+_FOOTER = 150  # characters
+
+
+@tool(effect="read_only")
+async def recall(context: RunContext, id: str | None = None, offset: Annotated[int, Field(ge=0)] = 0) -> str:
+    """Read the whole output of an earlier call by its id, a page at a time. With no id, list the earlier calls."""
+    run = context.run
+    if not id:
+        calls = await run.store.read(outputs.calls, run.lease.session_id)
+        text = "\n".join(f"{call.id} {excerpt(call.name)} {excerpt(call.arguments)}" for call in reversed(calls))
+    elif result := await run.store.read(outputs.result_of, run.lease.session_id, id.strip()):
+        text = result.whole or result.text
+    else:
+        raise ToolError(f"no call in this session has the id {id[:100]!r}. recall with no id lists them.")
+    if offset and offset >= len(text):
+        raise ToolError(f"offset {offset} is past the end: there are {len(text)} characters.")
+    page = text[offset : offset + (size := _page_size(run))].encode()[:size].decode(errors="ignore")
+    if (end := offset + len(page)) < len(text):
+        return f"{page}\n[characters {offset} to {end} of {len(text)}; offset {end} goes on]"
+    return page
+
+
+def _page_size(run: Run) -> int:
+    """Bytes that neither the limit on results nor the next compression will cut again."""
+    window = run.config.models[attempts.model_of(run)].window
+    return max(min(run.config.limits.tool_output_chars - _FOOTER, int(window * run.agent.compression.threshold)), 20)

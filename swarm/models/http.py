@@ -1,0 +1,124 @@
+"""One attempt at a model over HTTP, within its time limits."""
+
+import asyncio
+from contextlib import suppress
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import orjson
+from multidict import CIMultiDict
+from yarl import URL
+
+from swarm.config.models import Model
+from swarm.core.entries import Reply
+from swarm.core.errors import ConfigError
+from swarm.core.text import Masker, valid
+from swarm.models.base import ModelError
+from swarm.models.failures import failure_of
+from swarm.models.stream import Reader
+
+_ERROR_BYTES = 65_536
+_BYTES_PER_TOKEN = 4096  # far more than any server's framing of one token
+_LINGER_SECONDS = 1.0  # for the end of the body after the end marker, which lets the connection be used again
+_SLACK = 0.05  # of the stall limit: the timer moves when it is this stale, not for every piece
+
+
+class Endpoint:
+    def __init__(self, model: Model, path: str, headers: dict[str, str]) -> None:
+        base = URL(model.base_url)
+        self._url = base.with_path(base.path.rstrip("/").removesuffix(path) + path).with_query(base.query)
+        self._model = model
+        self._proxy = proxy_for(self._url)
+        extra = {name: value.get_secret_value() for name, value in model.headers.items()}
+        # They go with each request: a session's own headers would also be sent to the proxy.
+        self._headers = CIMultiDict({"Content-Type": "application/json", **headers})
+        self._headers.update(extra)
+        key = model.api_key.get_secret_value() if model.api_key else ""
+        passwords = [each or "" for url in (base, self._proxy) if url for each in (url.password, url.raw_password)]
+        tokens = [value.rpartition(" ")[2] for value in extra.values()]
+        self._mask = Masker([key, *extra.values(), *tokens, *passwords, *base.query.values()])
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(sock_connect=30),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def post(self, body: bytes, reader: Reader) -> Reply:
+        try:
+            try:
+                async with (
+                    asyncio.timeout(self._model.timeout) as deadline,
+                    self._session.post(
+                        self._url, data=body, headers=self._headers, proxy=self._proxy, allow_redirects=False
+                    ) as response,
+                ):
+                    if response.status != 200:
+                        raise await self._refusal(response)
+                    await self._read(response, reader, deadline)
+            except (aiohttp.ClientError, OSError) as error:
+                if reader.finish is None and not reader.done:
+                    raise self._breakdown(error, timed_out=deadline.expired(), begun=reader.events > 0) from None
+            return reader.end()
+        except ModelError as error:
+            error.args, error.used = (self._mask(valid(str(error))),), reader.tokens
+            raise
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _read(self, response: aiohttp.ClientResponse, reader: Reader, deadline: asyncio.Timeout) -> None:
+        content, clock = response.content, asyncio.get_running_loop().time
+        stall, events, moved = self._model.stall_timeout or self._model.timeout, 0, -float("inf")
+        room = (self._model.output_limit + 1024) * _BYTES_PER_TOKEN
+        while data := await content.readany():
+            reader.feed(data)
+            if content.at_eof():
+                break
+            if (room := room - len(data)) < 0:
+                raise ModelError("request", "the reply is far longer than max_output_tokens allows")
+            if reader.events > events and (now := clock()) > moved + stall * _SLACK:
+                deadline.reschedule(now + stall * (1 + _SLACK))
+                moved = now
+            if reader.done:
+                deadline.reschedule(min(deadline.when() or 0, clock() + _LINGER_SECONDS))
+            events = reader.events
+        if not reader.events and "html" in response.headers.get("Content-Type", ""):
+            raise ModelError("request", "the server answered with a web page")
+
+    async def _refusal(self, response: aiohttp.ClientResponse) -> ModelError:
+        data = b""
+        with suppress(aiohttp.ClientError):
+            while len(data) < _ERROR_BYTES and (more := await response.content.readany()):
+                data += more
+        document = self._mask(data.decode(errors="replace"))  # before any cut can halve a secret
+        with suppress(orjson.JSONDecodeError):
+            document = orjson.loads(document)
+        if 300 <= response.status < 400:
+            document = "a redirect, which is not followed because the key would go with it"
+        return failure_of(response.status, document, response.headers)
+
+    def _breakdown(self, error: Exception, *, timed_out: bool, begun: bool) -> ModelError:
+        model = self._model
+        if timed_out and begun:
+            return ModelError(
+                "transient", f"the reply stalled for {model.stall_timeout or model.timeout:g} s (stall_timeout)"
+            )
+        if timed_out:
+            return ModelError("transient", f"no reply began within {model.timeout:g} s (timeout)")
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            return ModelError("transient" if error.status >= 500 else "request", f"the proxy answered {error.status}")
+        lasting = isinstance(error, aiohttp.ClientConnectorCertificateError | aiohttp.InvalidURL)
+        return ModelError("request" if lasting else "transient", str(error) or type(error).__name__)
+
+
+def proxy_for(url: URL) -> URL | None:
+    """The environment's proxy for an address. aiohttp's `trust_env` would look it up on a thread for each request."""
+    proxies = getproxies()
+    scheme = url.scheme if url.scheme in proxies else "all"
+    if scheme not in proxies or proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    with suppress(ValueError):
+        proxy = URL(proxies[scheme] if "://" in proxies[scheme] else f"http://{proxies[scheme]}")
+        if proxy.scheme in ("http", "https") and proxy.host:
+            return proxy
+    raise ConfigError(f"{scheme.upper()}_PROXY must be an http:// or https:// address. Or add {url.host} to NO_PROXY.")

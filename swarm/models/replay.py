@@ -1,0 +1,34 @@
+"""The requests that the model got, rebuilt from a journal alone."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from swarm.core.conversation import Conversation
+from swarm.core.entries import Entry, Reply
+from swarm.models.registry import encoder_for
+
+
+class Asked(NamedTuple):
+    run: str
+    iteration: int | None  # from 1, across the run's resumptions; `None` for a call that is no turn
+    body: bytes
+    exact: bool  # it has the digest that was taken when it was sent
+    reply: Reply
+
+
+def requests(entries: Iterable[Entry]) -> Iterator[Asked]:
+    """The request behind each reply in a session's journal, which must be given from its start."""
+    conversation, generation = Conversation(), None
+    turns: Counter[str] = Counter()
+    for entry in entries:
+        begun = conversation.progress.begun
+        if isinstance(entry, Reply) and begun and conversation.target and conversation.setup:
+            if generation != conversation.generation:
+                generation, encoder = conversation.generation, encoder_for(conversation.target, conversation.setup)
+            encoder.catch_up(conversation)
+            is_turn = entry.purpose == "turn"
+            turns[begun.run] += is_turn
+            body, digest = encoder.request(entry.notice, entry.max_output, tools=is_turn)
+            yield Asked(begun.run, turns[begun.run] if is_turn else None, body, digest == entry.digest, entry)
+        conversation.apply(entry)
