@@ -142,8 +142,7 @@ async def _broker(config: Config) -> Finding:
     except (SwarmError, TimeoutError) as error:
         mend = "Start the broker, and check the address and credentials in `bus`. `bus: embedded` needs none."
         return Finding("broker", "failed", str(error) or f"no answer within {PATIENCE_SECONDS:g} s", mend)
-    scheme, is_url, _ = config.bus.get_secret_value().partition("://")
-    return Finding("broker", "ok", f"the {scheme} broker answers" if is_url else "the bus is embedded, and needs none")
+    return Finding("broker", "ok", "the bus can be reached")
 
 
 async def _store(config: Config, home: Home) -> Finding:
