@@ -1,41 +1,42 @@
 """A bus inside the process, for when there is no broker."""
 
-import asyncio
+import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 
-from swarm.bus.base import Delivery
-from swarm.core.subjects import Subjects, matches
+from swarm.bus.base import Bus, Delivery, Duties, Mailbox
+from swarm.config.broker import Broker
+from swarm.core.subjects import matches
 
-_BACKLOG = 10_000
 
+class EmbeddedBus(Bus):
+    """It keeps nothing, and drops what a listener is too slow for: all that it carries is in the store already."""
 
-class EmbeddedBus:
-    """It keeps nothing, and drops what a subscriber is too slow for: all that it carries is in the store already."""
+    def __init__(self, broker: Broker) -> None:
+        super().__init__(broker)
+        self.largest = broker.max_message_bytes or sys.maxsize
+        self._patterns: dict[Mailbox, str] = {}
 
-    def __init__(self, subjects: Subjects) -> None:
-        self.subjects = subjects
-        self._queues: dict[asyncio.Queue[Delivery], str] = {}
+    async def open(self, exits: AsyncExitStack, duties: Duties | None) -> None:
+        if duties:
+            self.tasks = [await exits.enter_async_context(self.listen(self.subjects.task(">")))]
+            self.control = await exits.enter_async_context(self.listen(self.subjects.control("*")))
+            for name, pattern in duties.triggers.items():
+                self.triggers[name] = await exits.enter_async_context(self.listen(pattern))
 
-    async def publish(self, subject: str, payload: bytes) -> None:
-        for queue, pattern in self._queues.items():
-            if matches(pattern, subject):
-                with suppress(asyncio.QueueFull):
-                    queue.put_nowait(Delivery(subject, payload))
+    async def publish(self, address: str, payload: bytes, id: str | None = None) -> None:
+        for mailbox, pattern in self._patterns.items():
+            if matches(pattern, address):
+                mailbox.put(Delivery(address, payload))
+
+    async def announce(self, address: str, payload: bytes) -> None:
+        await self.publish(address, payload)
 
     @asynccontextmanager
-    async def subscribe(self, pattern: str) -> AsyncIterator[AsyncIterator[Delivery]]:
-        queue: asyncio.Queue[Delivery] = asyncio.Queue(_BACKLOG)
-
-        async def deliveries() -> AsyncIterator[Delivery]:
-            while True:
-                yield await queue.get()
-
-        self._queues[queue] = pattern
+    async def listen(self, pattern: str) -> AsyncIterator[Mailbox]:
+        mailbox = Mailbox()
+        self._patterns[mailbox] = pattern
         try:
-            yield deliveries()
+            yield mailbox
         finally:
-            del self._queues[queue]
-
-    async def close(self) -> None:
-        self._queues.clear()
+            del self._patterns[mailbox]

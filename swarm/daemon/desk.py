@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 from swarm.config.document import Document, read_document
 from swarm.config.home import Home
 from swarm.core.errors import Unavailable
+from swarm.core.subjects import Subjects
 from swarm.store import open_store
 from swarm.store.base import Store
 
@@ -39,6 +40,14 @@ class Desk:
             return list(self.node.config.agents)
         named = self.document.data.get("agents")
         return list(named) if isinstance(named, dict) and named else ["main"]
+
+    @property
+    def subjects(self) -> Subjects:
+        if self.node:
+            return self.node.config.bus.subjects
+        from swarm.config.broker import broker_of
+
+        return broker_of(self.document).subjects
 
     @property
     def daemon(self) -> "Node":

@@ -28,6 +28,7 @@ async def admit(
     node = desk.node
     task = task.model_copy(update={"id": id, "prompt": node.harness.mask(task.prompt) if node else task.prompt})
     if task.reply_to:
+        desk.subjects.check_reply(task.reply_to)
         deliver = [*deliver, Destination("reply", task.reply_to)]
     limit = node.config.limits.queued_tasks if node else desk.document.expanded("limits", "queued_tasks")
     pinned = node.supervisor.worker if node and not node.serving else None

@@ -1,0 +1,187 @@
+"""The two streams and their consumers. JetStream's own JSON is used, so that settings unknown to swarm survive."""
+
+import asyncio
+import hashlib
+from base64 import b64decode
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import orjson
+from nats import errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js import JetStreamContext
+
+from swarm.bus.base import ANSWER_SECONDS, Delivery, Duties, Queue
+from swarm.config.broker import Broker
+from swarm.core.errors import Unavailable
+
+Json = dict[str, Any]
+_NANOSECONDS = 10**9
+_PULL_SECONDS = 5
+_DUPLICATE_SECONDS = 120
+
+
+class Streams:
+    def __init__(self, client: Client, broker: Broker) -> None:
+        self.broker = broker
+        self.subjects = broker.subjects
+        stem = broker.prefix.upper().replace(".", "_")
+        self.tasks, self.results = f"{stem}_TASKS", f"{stem}_RESULTS"
+        self._client = client
+
+    async def serve(self, duties: Duties) -> list[Queue]:
+        """Bring streams and consumers in line with the configuration. Other daemons' consumers are left alone."""
+        await self.reconcile(duties.agents)
+        for agent in duties.retired:
+            consumer = await self.ask(f"CONSUMER.INFO.{self.tasks}.{agent}")
+            if consumer and not consumer["num_waiting"]:
+                await self.ask(f"CONSUMER.DELETE.{self.tasks}.{agent}")
+        bind = self._client.jetstream().pull_subscribe_bind
+        return [*[_Consumer(await bind(agent, self.tasks)) for agent in duties.agents], _Strays(self, duties.agents)]
+
+    async def reconcile(self, agents: Sequence[str]) -> None:
+        keep = self.broker.keep_results
+        await self._stream(self.tasks, subjects=[self.subjects.task(">")], retention="workqueue")
+        await self._stream(
+            self.results,
+            subjects=[self.subjects.result(">")],
+            max_msgs_per_subject=1,
+            max_age=int(keep * _NANOSECONDS),
+            duplicate_window=int(min(keep, _DUPLICATE_SECONDS) * _NANOSECONDS),
+        )
+        for agent in agents:
+            await self._consumer(agent)
+
+    async def consumers(self) -> list[str]:
+        names: list[str] = []
+        while (page := await self.ask(f"CONSUMER.NAMES.{self.tasks}", offset=len(names))) and page["consumers"]:
+            names += page["consumers"]
+            if len(names) >= page["total"]:
+                break
+        return names
+
+    async def last_result(self, run: str) -> bytes | None:
+        found = await self.ask(f"STREAM.MSG.GET.{self.results}", last_by_subj=self.subjects.result(run))
+        return b64decode(found["message"].get("data", "")) if found else None
+
+    async def ask(self, operation: str, **fields: Any) -> Json | None:
+        """One call of the JetStream API. `None` if there is no such thing."""
+        where, body = self.broker.where, orjson.dumps(fields) if fields else b""
+        try:
+            answer: Json = orjson.loads((await self._client.request(f"$JS.API.{operation}", body, ANSWER_SECONDS)).data)
+        except errors.NoRespondersError:
+            raise Unavailable(f"JetStream is off at {where}. Start nats-server with `-js`.") from None
+        except errors.Error as error:
+            raise Unavailable(f"JetStream at {where} did not answer {operation}: {error}.") from None
+        if (problem := answer.get("error")) and problem["code"] != 404:
+            raise Unavailable(f"JetStream at {where} refused {operation}: {problem['description']}.")
+        return None if problem else answer
+
+    async def _stream(self, name: str, **wanted: Any) -> None:
+        wanted |= {"name": name, "num_replicas": self.broker.replicas}
+        if (found := await self.ask(f"STREAM.INFO.{name}")) is None:
+            await self.ask(f"STREAM.CREATE.{name}", **wanted, storage="file")
+        elif found["config"] | wanted != found["config"]:
+            await self.ask(f"STREAM.UPDATE.{name}", **found["config"] | wanted)
+
+    async def _consumer(self, agent: str) -> None:
+        wanted = {
+            "durable_name": agent,
+            "filter_subject": self.subjects.task(agent),
+            "ack_policy": "explicit",
+            "ack_wait": int(self.broker.ack_seconds * _NANOSECONDS),
+            "max_deliver": -1,  # swarm counts deliveries itself: the server would give up in silence
+        }
+        found = await self.ask(f"CONSUMER.INFO.{self.tasks}.{agent}")
+        present = found["config"] if found else {}
+        if present | wanted == present:
+            return
+        create = partial(self.ask, f"CONSUMER.DURABLE.CREATE.{self.tasks}.{agent}", stream_name=self.tasks)
+        try:
+            await create(config=present | wanted)
+        except Unavailable:
+            if not found:
+                raise
+            # Some settings cannot be changed. The tasks belong to the stream, and outlive their consumer.
+            await self.ask(f"CONSUMER.DELETE.{self.tasks}.{agent}")
+            await create(config=wanted)
+
+
+class _Consumer:
+    """One agent's tasks."""
+
+    def __init__(self, subscription: JetStreamContext.PullSubscription) -> None:
+        self._subscription = subscription
+
+    async def take(self, most: int) -> list[Delivery]:
+        messages: list[Msg] = []
+        try:
+            # A pull for many waits until it has them all, so pull for one and then for what is known to be there.
+            with suppress(TimeoutError):
+                messages += await self._subscription.fetch(1, _PULL_SECONDS)
+                if more := min(most - 1, messages[0].metadata.num_pending):
+                    messages += await self._subscription.fetch(more, 0.5)
+        except errors.Error as error:
+            raise Unavailable(f"Cannot pull tasks: {error}.") from None
+        return [_delivery(message) for message in messages]
+
+
+class _Strays:
+    """Tasks for agents that have no consumer. The same round puts back what someone deleted."""
+
+    def __init__(self, streams: Streams, served: Sequence[str]) -> None:
+        self._streams = streams
+        self._served = served
+        self._suspects: set[str] = set()
+        self._busy = False
+
+    async def take(self, most: int) -> list[Delivery]:
+        if not self._busy:
+            await asyncio.sleep(self._streams.broker.sweep_seconds)
+        before, self._suspects = self._suspects, await self._unserved()
+        found: list[Delivery] = []
+        for subject in before & self._suspects:
+            found += await self._read(subject, most - len(found))
+        self._busy = len(found) == most
+        return found
+
+    async def _unserved(self) -> set[str]:
+        streams = self._streams
+        tasks = await streams.ask(f"STREAM.INFO.{streams.tasks}", subjects_filter=">")
+        waiting = set(tasks["state"].get("subjects", ())) if tasks else set()
+        if waiting:
+            waiting -= set(map(streams.subjects.task, await streams.consumers()))
+        ours = waiting & set(map(streams.subjects.task, self._served))
+        if ours or not tasks or not await streams.ask(f"STREAM.INFO.{streams.results}"):
+            await streams.reconcile(self._served)
+        # Asked for as a filter, a subject with a wildcard in it would match the tasks of real agents.
+        return {subject for subject in waiting - ours if not {"*", ">"} & set(subject.split("."))}
+
+    async def _read(self, subject: str, most: int) -> list[Delivery]:
+        found: list[Delivery] = []
+        get, after = partial(self._streams.ask, f"STREAM.MSG.GET.{self._streams.tasks}", next_by_subj=subject), 0
+        while len(found) < most and (answer := await get(seq=after + 1)):
+            message = answer["message"]
+            after, payload = message["seq"], b64decode(message.get("data", ""))
+            found.append(Delivery(subject, payload, id=_id(after, message["time"]), ack=partial(self._delete, after)))
+        return found
+
+    async def _delete(self, sequence: int) -> None:
+        with suppress(Unavailable):  # another daemon was quicker, or else the next round finds it again
+            await self._streams.ask(f"STREAM.MSG.DELETE.{self._streams.tasks}", seq=sequence, no_erase=True)
+
+
+def _delivery(message: Msg) -> Delivery:
+    facts = message.metadata
+    id = _id(facts.sequence.stream, facts.timestamp.timestamp())
+    return Delivery(
+        message.subject, message.data, id=id, attempts=facts.num_delivered, ack=message.ack, hold=message.in_progress
+    )
+
+
+def _id(sequence: int, stored: object) -> str:
+    """The time counts too, as a stream that is made anew uses its numbers again."""
+    return f"n{sequence}-{hashlib.sha256(str(stored).encode()).hexdigest()[:10]}"
