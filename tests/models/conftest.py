@@ -1,0 +1,29 @@
+import pytest
+
+from tests.support.strict import StrictModel
+
+
+@pytest.fixture
+def strict():
+    server = StrictModel()
+    yield server
+    server.close()
+    assert not server.refused
+
+
+@pytest.fixture
+def setup(site, strict):
+    """Configures the site for the strict server: changes to the default model, to the agent, and further models."""
+
+    def configure(agent=None, others=None, **changes):
+        models = {"default": changes, **(others or {})}
+        base = {"base_url": strict.url, "backoff_seconds": 0.02}
+        site.configure(agent, models={name: base | {"model": name} | each for name, each in models.items()})
+
+    configure()
+    return configure
+
+
+@pytest.fixture(params=["openai", "anthropic"])
+def api(request):
+    return request.param
