@@ -178,3 +178,9 @@ def test_a_budget_above_the_agents_gets_a_warning(site):
     site.configure(schedules={"digest": RARELY | {"budget": {"iterations": 500}}})
     config = load_config(site.config)
     assert any("so 90 applies" in each for each in features.warnings(config, features.toolbox(config)))
+
+
+def test_swarms_own_subjects_follow_the_prefix(site):
+    site.configure(bus={"prefix": "shop"}, alerts="shop.task.main")
+    with pytest.raises(ConfigError, match=r"alerts: 'shop\.task\.main' is one of swarm's own"):
+        features.toolbox(load_config(site.config))

@@ -7,7 +7,6 @@ from functools import partial
 from swarm.config.document import Key
 from swarm.config.root import Config
 from swarm.config.targets import Target
-from swarm.core.subjects import Subjects, matches
 from swarm.daemon.node import Node
 from swarm.store import alerts
 from swarm.store.outbox import Letter, destinations
@@ -22,10 +21,8 @@ def check(config: Config, toolbox: Toolbox) -> None:
 
 def check_targets(config: Config, key: Key, targets: Sequence[Target]) -> None:
     """Refuse a subject on which swarm would take its own output for a task, an order or another run's result."""
-    subjects = Subjects()
-    own = (subjects.task(">"), subjects.control(">"), subjects.result(">"), subjects.dead)
     for lane, address in destinations(targets):
-        if lane == "subject" and any(matches(pattern, address) for pattern in own):
+        if lane == "subject" and config.bus.subjects.is_own(address):
             message = f"{address!r} is one of swarm's own subjects. Name another, such as ops.reports"
             raise config.document.error(key, message)
 
