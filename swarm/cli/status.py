@@ -21,7 +21,7 @@ def status(as_json: AsJson = False) -> None:
         "daemon": _daemon(report),
         "state": [report["home"]],
         "config": [f"{report['config'] or 'none'} (agents: {', '.join(report['agents'])})"],
-        "bus": [_pairs(report.get("bus"))],
+        "bus": [_bus(report.get("bus"))],
         "queue": [_counts(report.get("queue"))],
         "unsent": [_counts(report.get("outbox"))],
         "trees": [line for tree in report.get("trees", ()) for line in _tree(tree)],
@@ -91,10 +91,14 @@ def _counts(counts: dict[str, int] | None) -> str:
     return ", ".join(f"{count} {name}" for name, count in (counts or {}).items())
 
 
-def _pairs(bus: Json | None) -> str:
+def _bus(bus: Json | None) -> str:
     if not bus:
         return ""
-    rest = [f"{name} {value}" for name, value in bus.items() if name not in ("kind", "connected") and value]
+    rest = [
+        f"{name.replace('_', ' ')}: {' '.join(value) if isinstance(value, list) else value}"
+        for name, value in bus.items()
+        if name not in ("kind", "connected") and value
+    ]
     return ", ".join([bus["kind"], "connected" if bus["connected"] else "NOT CONNECTED", *rest])
 
 

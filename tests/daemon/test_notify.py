@@ -82,7 +82,7 @@ def test_a_status_is_one_line_and_a_manager_that_is_gone_does_no_harm(tmp_path, 
     notifier.status("busy\nREADY=1")
     assert manager.until("STATUS") == {"STATUS": "busy READY=1"}
     for _ in range(2000):  # more than its queue holds
-        notifier.ready()
+        notifier.status("busy")
     manager.socket.close()
     notifier.ready()
 

@@ -1,0 +1,79 @@
+import socket
+
+import pytest
+
+from swarm.daemon import doctor
+from swarm.store import open_store
+from tests.support.model import Raw, say
+
+
+async def troubles(site):
+    findings = await doctor.examine(site.config, site.home)
+    return {each.check: each for each in findings if each.verdict in ("warning", "failed")}
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+def test_a_sound_installation_passes_for_one_tiny_request(site, model):
+    verdicts = {each["check"]: each["verdict"] for each in site.json("doctor")}
+    assert verdicts.pop("daemon") == "warning"
+    assert verdicts == dict.fromkeys(["configuration", "permissions", "model default", "broker", "store"], "ok")
+    (request,) = model.requests
+    assert len(request.raw) < 500 and request.body["max_tokens"] == 16
+    assert not site.home.path.exists()
+
+
+def test_a_wrong_configuration_exits_2_and_any_other_failure_1(site, model):
+    site.configure(models={"default": {"api_key": "${MODEL_KEY}"}})
+    assert "MODEL_KEY is not set" in site.cli("doctor", code=2).stdout
+    site.env["MODEL_KEY"] = "sk-revoked"
+    model.on("Say OK", Raw("sk-revoked is no key", status=401))
+    text = site.cli("doctor", code=1).stdout
+    assert "To mend: Check its `api_key`" in text and "sk-revoked" not in text
+
+
+async def test_servers_that_are_down_are_named(site, closed_port):
+    address = f"127.0.0.1:{closed_port}"
+    site.configure(bus=f"nats://{address}", models={"other": {"base_url": f"http://{address}/v1"}})
+    found = await troubles(site)
+    assert set(found) == {"model other", "broker"}
+    assert "base_url" in found["model other"].mend and "Start the broker" in found["broker"].mend
+
+
+async def test_a_silent_model_does_not_hang_the_doctor(site, model, gate, monkeypatch):
+    monkeypatch.setattr(doctor, "PATIENCE_SECONDS", 0.1)
+    model.on("Say OK", say("late").after(gate))
+    assert "no answer within" in (await troubles(site))["model default"].detail
+
+
+async def test_a_local_model_is_not_loaded(site, monkeypatch):
+    monkeypatch.delattr(doctor, "Providers")
+    monkeypatch.setattr(doctor, "find_spec", lambda _: None)
+    site.config.write_text("models: {default: {provider: local}}")
+    assert "swarm-daemon[local]" in (await troubles(site))["model default"].mend
+
+
+async def test_loose_permissions_come_with_their_commands(site):
+    site.home.path.mkdir()
+    site.home.path.chmod(0o755)
+    site.configure({"workspace": "agents.yaml/work"}, models={"default": {"api_key": "sk-in-the-file"}})
+    site.config.chmod(0o666)
+    mends = [each.mend for each in await doctor.examine(site.config, site.home) if each.verdict != "ok"]
+    for expected, mend in zip(["chmod 700", "chmod o-w", "${NAME}", "Make it a folder"], mends, strict=True):
+        assert expected in mend
+
+
+@pytest.mark.parametrize("offset", [0, 5 * 4096])
+async def test_a_damaged_store_is_found(site, offset):
+    await (await open_store("sqlite", site.home)).close()
+    assert not await troubles(site)
+    with site.home.database.open("r+b") as file:
+        file.seek(offset)
+        file.write(b"\xff" * 4096)
+    found = (await troubles(site))["store"]
+    assert found.verdict == "failed" and "backup" in found.detail + found.mend
