@@ -10,11 +10,11 @@ TEMPLATE = """\
 # swarm's configuration. `swarm check` validates it. Every key but an agent's name has a default.
 # Paths are relative to this file, and ${NAME} reads an environment variable.
 
-# With no model here, swarm uses OPENAI_API_KEY if it is set. If not, `swarm run` downloads a small local model.
-# To choose one, remove the "# " before these lines:
+# With no model here, swarm uses OPENAI_API_KEY or ANTHROPIC_API_KEY. With neither, `swarm run` downloads a
+# small local model. To choose one, remove the "# " before these lines:
 # models:
 #   default:
-#     provider: openai                    # any compatible server; or `local`, to run a hub model here
+#     provider: openai                    # any compatible server; or anthropic, or local
 #     base_url: http://127.0.0.1:11434/v1
 #     model: qwen3:8b
 #     api_key: ${MODEL_KEY}               # leave it out if the server needs none

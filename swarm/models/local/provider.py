@@ -86,8 +86,9 @@ class LocalModel:
     async def _exchange(self, worker: "_Worker", prompt: Prompt, on_text: OnText) -> Reply:
         worker.send(prompt._asdict())
         reading = SECONDS_PER_TOKEN * estimate_tokens(sum(len(each["content"].encode()) for each in prompt.messages))
+        first, later = self._model.timeout + reading, self._model.stall_timeout or self._model.timeout
         text, shown = "", 0
-        while "text" in (message := await worker.receive(self._model.timeout + (0 if text else reading))):
+        while "text" in (message := await worker.receive(later if text else first)):
             text += valid(message["text"])
             if not (prompt.grammar and may_be_calls(text)):
                 on_text(text[shown:])
@@ -137,7 +138,7 @@ class _Worker:
             async with asyncio.timeout(seconds):
                 line = await self._process.stdout.readline()
         except TimeoutError:
-            raise ModelError("transient", f"silent for {seconds:.0f} s. Raise the model's `timeout`") from None
+            raise ModelError("transient", f"silent for {seconds:.0f} s. See `timeout` and `stall_timeout`") from None
         if line.endswith(b"\n"):
             return dict(orjson.loads(line))
         code = await self._process.wait()
