@@ -100,7 +100,7 @@ async def scratch(home: Home) -> AsyncIterator[Path]:
 async def discard(home: Home, run: str) -> None:
     """Stop and remove whatever a run has left in the spool."""
     if (top := home.spool / run).exists():
-        await asyncio.gather(*(stop(folder) for folder in top.glob("**/*") if folder.is_dir()))
+        await asyncio.gather(*(stop(folder) for folder in top.glob("*") if folder.is_dir()))
         shutil.rmtree(top, ignore_errors=True)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from swarm.config.agents import Agent
 from swarm.config.home import Home
 from swarm.config.root import Config
-from swarm.core.errors import TooLarge, Unavailable
+from swarm.core.errors import Refused, TooLarge, Unavailable
 from swarm.tools import spool, workspace
 from swarm.tools.confinement import Confinement
 
@@ -68,6 +68,8 @@ class Backend(ABC):
     async def execute(self, folder: Path, command: str, seconds: float) -> spool.Spooled:
         """Run a shell command. `spool.collect(folder)` gives its outcome after a crash or a cancel."""
         self._require()
+        if "\0" in command:
+            raise Refused("A command cannot hold a NUL character.")
         if (size := len(command.encode())) > _LONGEST_COMMAND:
             raise TooLarge(f"The command has {size:,} bytes; the system takes {_LONGEST_COMMAND:,}. Use a script file.")
         return await self._execute(folder, ["/bin/sh", "-c", command], seconds)

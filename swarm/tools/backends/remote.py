@@ -30,7 +30,10 @@ def main() -> None:
     (folder := top / request["token"]).mkdir(exist_ok=True)
     if verb == "run":
         _run(folder, request)
-    _stop(folder)
+    try:
+        _stop(folder)
+    except OSError:
+        sys.exit(os.EX_IOERR)  # not 1, which the daemon takes to mean that nothing was done
     _answer({"output": read(f"{folder}/output"), "status": read(f"{folder}/status")})
     # The folder of a command that never began stays, so that its request does nothing if it comes late.
     if sys.stdin.buffer.readline() and (folder / "pid").exists():

@@ -67,7 +67,9 @@ class Ssh(Backend):
 
 async def stop(folder: Path) -> None:
     """Stop a command on its host, and bring its outcome into `folder`."""
-    whereabouts = json.loads((folder / spool.REMOTE).read_text())
+    if not (text := keeper.read(str(folder / spool.REMOTE))):
+        return  # another process has just done it
+    whereabouts = json.loads(text)
     settings = backends.Backend.model_validate(whereabouts["settings"])
     try:
         async with asyncio.timeout(settings.timeout or _STOP_SECONDS):
@@ -98,9 +100,10 @@ async def _ask(settings: backends.Backend, verb: str, request: dict[str, Any]) -
         except (asyncssh.Error, OSError) as error:
             raise ConnectionError(f"The connection to {settings.host} was lost: {error}.") from None
         if ended:
-            said = cast(bytes, ended.stderr or b"").decode(errors="replace").strip()[-500:]
+            said = cast(bytes, ended.stderr or b"").decode(errors="replace").strip().rpartition("\n")[2][:500]
             if ended.exit_status in (1, 126, 127):
-                raise Unavailable(f"The ssh back end is unavailable: backend.python failed on {settings.host}: {said}")
+                hint = "Check backend.python and backend.folder."
+                raise Unavailable(f"The ssh back end is unavailable: {settings.host} said {said!r}. {hint}")
             raise ConnectionError(f"The connection to {settings.host} was lost. {said}")
         yield json.loads(answer)
         with suppress(OSError):
