@@ -10,7 +10,6 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from swarm import __version__
 from swarm.config.backends import Web
 from swarm.core.errors import ToolError
 from swarm.core.text import encoding_of, excerpt
@@ -63,7 +62,7 @@ async def session(
 ) -> AsyncIterator[aiohttp.ClientSession]:
     """A session that lasts `web.timeout` at most, and whose failures are put to the model."""
     connector = aiohttp.TCPConnector(resolver=resolver, use_dns_cache=False)
-    headers = {"User-Agent": f"swarm/{__version__}"}
+    headers = {"User-Agent": "swarm-daemon"}
     try:
         async with (
             aiohttp.ClientSession(connector=connector, headers=headers, timeout=aiohttp.ClientTimeout()) as http,
