@@ -1,6 +1,48 @@
-"""The keys for memory."""
+"""The keys for memory and skills."""
 
-from swarm.config.base import Section
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from swarm.config.base import Folded, Listed, Location, Name, Natural, Positive, Seconds, Section
+
+
+def _learning(value: object) -> object:
+    word = str(value).strip().lower()
+    if word not in ("true", "false", "review"):
+        raise ValueError("must be true, false or review")
+    return {"true": True, "false": False}.get(word, word)
+
+
+Learning = Annotated[bool | Literal["review"], BeforeValidator(_learning)]
+
+
+class Memory(Section):
+    scope: Annotated[Name, Folded] = "shared"
+    """Agents in one scope share memory files and search each other's transcripts. `private` is this agent's alone."""
+    max_chars: Positive = 8000
+    """The size of a memory file beyond which the model must consolidate before it adds."""
+    shown_chars: Positive = 50_000
+    """Characters of one file that the system prompt shows, if that is more than `max_chars`. A cut is marked."""
+    lock_seconds: Seconds = 30
+    """The longest wait for the lock on a memory file or on the skills."""
+
+    def scope_of(self, agent: str) -> str:
+        """The scope's folder. No other scope's name can hold a dot."""
+        return f"private.{agent}" if self.scope == "private" else self.scope
+
+
+class Skills(Section):
+    learn: Learning = True
+    """Write or improve a skill after a run: `true`, `false`, or `review` to hold it for `swarm skills approve`."""
+    learn_outside: Learning = "review"
+    """The same for runs that a chat, webhook or trigger started. The stricter of this and `learn` holds."""
+    min_tool_calls: Positive = 5
+    """Tool calls that a run must have made to be learned from."""
+    folders: Annotated[list[Location], Listed] = Field(default_factory=list)
+    """Further folders of skills. swarm never writes to them."""
+    listed: Natural = 30
+    """The most skills that the system prompt lists. With more, the best matches travel with each task."""
 
 
 class TopLevel(Section):
@@ -8,4 +50,5 @@ class TopLevel(Section):
 
 
 class PerAgent(Section):
-    """An agent's keys for memory."""
+    memory: Memory = Field(default_factory=Memory)
+    skills: Skills = Field(default_factory=Skills)

@@ -50,7 +50,7 @@ class Site:
         """Write agents.yaml: the scripted model and the agent `main`, with these changes."""
         base = {
             "models": {"default": {"base_url": self.model.url, "model": "scripted"}},
-            "agents": {"main": {"workspace": "work"}},
+            "agents": {"main": {"workspace": "work", "skills": {"learn": False}}},
         }
         self.config.write_text(yaml.safe_dump(merged(merged(base, top), {"agents": {"main": main or {}}})))
 

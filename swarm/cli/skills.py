@@ -1,0 +1,56 @@
+"""`swarm skills`."""
+
+from typing import Annotated
+
+import typer
+
+from swarm.cli.common import AsJson, call, group, note, say, say_json, say_table
+from swarm.cli.memory import Limit, say_changes
+from swarm.core.text import excerpt
+
+skills = group("List, show, approve and remove skills.")
+SkillName = Annotated[str, typer.Argument(help="The skill's name.")]
+
+
+@skills.command("list")
+def listing(as_json: AsJson = False) -> None:
+    """List the skills that are in use, and those that await review."""
+    found = call("skills.list")
+    for warning in found["warnings"]:
+        note(f"warning: {warning}")
+    if as_json:
+        say_json(found["skills"])
+    else:
+        rows = ((each["name"], each["status"], excerpt(each["description"])) for each in found["skills"])
+        say_table(("NAME", "STATUS", "DESCRIPTION"), rows)
+
+
+@skills.command()
+def show(name: SkillName, as_json: AsJson = False) -> None:
+    """Print a SKILL.md: the version that awaits review, if there is one."""
+    found = call("skills.show", name=name)
+    if as_json:
+        say_json(found)
+    else:
+        note(f"{found['path']} ({found['status']})")
+        say(found["text"].removesuffix("\n"))
+
+
+@skills.command()
+def approve(
+    name: SkillName, force: Annotated[bool, typer.Option("--force", help="Replace a newer version.")] = False
+) -> None:
+    """Put a skill that awaits review into use."""
+    note(f"Approved: {call('skills.approve', name=name, force=force)['path']}")
+
+
+@skills.command()
+def remove(name: SkillName) -> None:
+    """Reject the version that awaits review or, if there is none, remove the skill's SKILL.md."""
+    note(f"Removed {call('skills.remove', name=name)['path']}. `swarm skills log` has the revision to revert.")
+
+
+@skills.command()
+def log(name: SkillName, limit: Limit = 50, as_json: AsJson = False) -> None:
+    """List a skill's changes, newest first. `swarm memory revert` undoes one."""
+    say_changes(call("skills.log", name=name, limit=limit), as_json)

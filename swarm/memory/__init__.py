@@ -1,0 +1,1 @@
+"""What agents keep between runs: prompt files, the archive of transcripts, and skills."""

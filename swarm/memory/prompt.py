@@ -1,0 +1,58 @@
+"""Prompt memory: where its files are, and the snapshot of them that goes into the system prompt."""
+
+import hashlib
+import logging
+import os
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote
+
+from swarm.config.home import Home
+from swarm.config.memory import Memory
+from swarm.core.errors import SwarmError
+from swarm.core.text import clip
+from swarm.memory import guarded
+from swarm.memory.notes import Notes
+
+log = logging.getLogger(__name__)
+
+Which = Literal["memory", "user"]
+_LONGEST_FOLDER = 200
+
+
+def file_name(settings: Memory, agent: str, which: Which, user: str | None) -> str:
+    """A memory file, relative to the state folder. Each chat user has a USER.md of their own."""
+    scope = f"memory/{settings.scope_of(agent)}"
+    if which == "memory":
+        return f"{scope}/MEMORY.md"
+    if not user:
+        return f"{scope}/USER.md"
+    folder = quote(user, safe="").replace(".", "%2E")
+    if len(folder) > _LONGEST_FOLDER:
+        folder = hashlib.sha256(user.encode()).hexdigest()
+    return f"{scope}/users/{folder}/USER.md"
+
+
+def snapshot(home: Home, workspace: Path, settings: Memory, agent: str, user: str | None) -> str:
+    files = [path for name in ("SOUL.md", "AGENTS.md") if _stays_inside(path := workspace / name)]
+    files += [home.path / file_name(settings, agent, which, user) for which in ("memory", "user")]
+    return "\n\n".join(f"# {path.name}\n{text}" for path in files if (text := _shown(path, settings)))
+
+
+def _stays_inside(path: Path) -> bool:
+    """An agent can make links in its workspace, and must not read other files through them."""
+    if not os.path.islink(path):  # noqa: PTH114  (`Path.is_symlink` raises if the workspace may not be read)
+        return True
+    target = Path(os.path.realpath(path))
+    if not (inside := target.parent == path.parent.resolve()):
+        log.warning("%s is left out of the prompt: it links to a file in another folder.", path)
+    return inside and target.suffix.lower() == ".md"
+
+
+def _shown(path: Path, settings: Memory) -> str:
+    try:
+        text = Notes(guarded.read(path)).text.strip()
+    except SwarmError as error:
+        log.warning("%s is left out of the prompt. %s", path, error)
+        return "(This file could not be read.)"
+    return clip(text, max(settings.shown_chars, settings.max_chars), "memory.shown_chars")

@@ -1,0 +1,95 @@
+"""The tools for the three layers of memory."""
+
+import asyncio
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from swarm.core.errors import ToolError
+from swarm.core.text import Masker
+from swarm.memory import library, prompt, search
+from swarm.memory.guarded import GuardedFile
+from swarm.memory.notes import Notes, plain
+from swarm.store.archive import QUOTED, Within
+from swarm.store.revisions import Change
+from swarm.tools.context import Context
+from swarm.tools.registry import tool
+
+_HITS = 8
+_DONE = {"add": "Added to", "replace": "Replaced in", "remove": "Removed from"}
+
+
+@tool(effect="idempotent")
+async def memory(
+    context: Context,
+    action: Literal["add", "replace", "remove"],
+    text: str,
+    old: str | None = None,
+    file: prompt.Which = "memory",
+) -> str:
+    """Keep one lasting fact for later sessions, in MEMORY.md or, about this user, in USER.md.
+
+    Args:
+        old: For replace: the whole entry as it stands.
+    """
+    run, settings = context.run, context.run.agent.memory
+    text = Masker(run.config.secrets())(text)
+    quoted = text if action == "remove" and plain(text) else old or ""
+    if action != "remove" and not plain(text):
+        raise ToolError("`text` is empty.")
+    if action != "add" and not plain(quoted):
+        raise ToolError(f"{action} needs `{'old' if action == 'replace' else 'text'}`: the entry as it stands.")
+    name = prompt.file_name(settings, context.agent, file, run.lease.origin.user)
+    target = GuardedFile(run.store, run.home, name, settings.lock_seconds)
+    snapshot = run.conversation.setup.system if run.conversation.setup else ""
+
+    def edit(content: bytes | None) -> bytes:
+        notes = Notes(content)
+        before = notes.text
+        if action == "add":
+            notes.add(text)
+        else:
+            item = notes.find(quoted, seen={item.text for item in Notes(snapshot.encode()).items})
+            notes.replace(item, text) if action == "replace" else notes.remove(item)
+        if (size := len(notes.text)) > max(settings.max_chars, len(before)):
+            raise ToolError(
+                f"Not saved: {target.path.name} would have {size} characters, and memory.max_chars is "
+                f"{settings.max_chars}. Consolidate with replace and remove, then try again. It reads:\n{before}"
+            )
+        return bytes(notes)
+
+    # A run's id may come again once retention has forgotten it. Its session's number never does.
+    changed = await target.change(Change(f"{run.lease.session_id}-{context.key}", action, context.run_id), edit)
+    return f"{_DONE[action] if changed else 'That is already in'} {target.path.name}."
+
+
+@tool(effect="read_only")
+async def session_search(
+    context: Context,
+    query: str,
+    agent: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    around: Annotated[int, Field(ge=0, le=10)] = 1,
+) -> str:
+    """Search past conversations by keywords. Dates are YYYY-MM-DD; `around` is messages shown beside each hit."""
+    run = context.run
+    scope = run.agent.memory.scope_of(context.agent)
+    agents = [name for name, other in run.config.agents.items() if other.memory.scope_of(name) == scope]
+    if agent and agent not in agents:
+        raise ToolError(f"memory.scope lets you search only these agents: {', '.join(agents)}.")
+    dates = search.moment("since", since), search.moment("until", until)
+    within = Within([agent] if agent else agents, run.lease.origin.user or "", *dates, asker=context.run_id)
+    hits = await search.search(run.store, query, within, _HITS, around)
+    return f"{QUOTED}\n{search.as_text(hits) or 'Nothing matches.'}"
+
+
+@tool(effect="read_only")
+async def skills(context: Context, name: str, file: str | None = None) -> str:
+    """Load a skill's instructions, or one of its files."""
+
+    def load() -> str:
+        found = library.offered(context.run.home, context.run.agent.skills.folders).get(name)
+        return found.load_file(file) if file else found.load()
+
+    return await asyncio.to_thread(load)
