@@ -127,6 +127,8 @@ class Conversation:
         start = len(self.messages)
         while start and isinstance(self.messages[start - 1], Message):
             start -= 1
+            if self.live and self.messages[start] is self.live[0]:
+                break  # an earlier request that got no reply may be the very thing that does not fit
         starts = [index for index, message in enumerate(self.messages) if isinstance(message, Reply)]
         return starts[-replies:][0] if replies and starts else start
 
@@ -142,7 +144,8 @@ class Conversation:
         start, live = self.tail_start(compression.keep), set(map(id, self.live))
         kept = [each for each in messages[:start] if id(each) in live]
         carried = [Message(compression.carried, "carried")] if compression.carried else []
-        return [Message(compression.summary, "summary"), *kept, *carried, *messages[start:]]
+        tail = [each for each in messages[start:] if not (isinstance(each, Message) and each.kind == "carried")]
+        return [Message(compression.summary, "summary"), *kept, *carried, *tail]
 
     def _compress(self, compression: Compressed) -> None:
         if compression.summary is not None:

@@ -20,11 +20,12 @@ class Route:
         self.error: ModelError | None = None  # the latest failure, until a call succeeds
         self._rounds = 0  # of failures in a row; calls that were in flight together count once
         self._failed_at = self._not_before = 0.0
+        self._asked_until = 0.0  # by `Retry-After`, which no shorter back-off overrides
 
     @property
     def pause(self) -> float:
         """Seconds until the next request should go out."""
-        return max(0.0, self._not_before - time.monotonic())
+        return max(0.0, max(self._not_before, self._asked_until) - time.monotonic())
 
     @property
     def broken(self) -> bool:
@@ -37,7 +38,7 @@ class Route:
             self._not_before = max(self._not_before, time.monotonic() + _PROBE_SECONDS)
 
     def succeeded(self, began: float) -> None:
-        if began >= self._failed_at:  # a call from before the failure says nothing about now
+        if began >= max(self._failed_at, self._asked_until):  # an earlier call says nothing about now
             self.error, self._rounds, self._not_before = None, 0, 0.0
 
     def failed(self, error: ModelError, began: float) -> None:
@@ -50,4 +51,4 @@ class Route:
             self._rounds, self._failed_at = self._rounds + 1, now
             self._not_before = now + (backoff(self._rounds, longest=longest) if error.passes else longest)
         if error.retry_after:
-            self._not_before = max(self._not_before, now + error.retry_after * random.uniform(1.0, 1.1))
+            self._asked_until = max(self._asked_until, now + error.retry_after * random.uniform(1.0, 1.1))

@@ -194,9 +194,10 @@ def test_a_request_that_cannot_shrink_ends_in_a_clear_error(site, strict, setup,
     setup(AGENT, context_window=window)
     strict.window = 3000
     site.start()
-    result = site.run("word " * 4000)
+    result = site.run("word " * 4000, session="s")
     assert (result["cause"], strict.overflows) == ("input_too_long", overflows)
     assert "frees nothing" in result["reason"] and "context_window" in result["reason"]
+    assert site.run("a short one", session="s")["status"] == "completed", "the session is not spoilt"
 
 
 def test_a_task_above_the_threshold_is_not_compressed_at_every_turn(site, strict, setup):

@@ -2,7 +2,11 @@ import time
 
 import pytest
 
+from swarm.agent.afterwards import consult
+from swarm.config.models import Model
 from swarm.core.entries import Note
+from swarm.models.base import ModelError
+from swarm.models.route import Route
 from tests.support.model import Raw, call, say
 from tests.support.strict import Drip, chunk, error, sse
 from tests.support.waiting import eventually
@@ -98,7 +102,8 @@ def test_the_fallback_serves_while_the_breaker_is_open_and_no_longer(site, stric
     site.start()
     assert [site.run("go", session="s")["output"] for _ in range(2)] == ["spare", "spare"]
     assert [each.api for each in strict.requests] == ["openai"] + ["anthropic"] * 4
-    site.node.harness.providers.route("default", site.node.config.models["default"])._not_before = 0
+    route = site.node.harness.providers.route("default", site.node.config.models["default"])
+    route._not_before = route._asked_until = 0  # ten minutes later
     assert site.run("go", session="s")["output"] == "back"
 
 
@@ -132,3 +137,24 @@ def test_an_outage_fails_the_run_at_its_limit(site, strict, setup):
     result = site.run("go")
     assert (result["cause"], len(strict.requests)) == ("rate_limit", 1)
     assert "models.default.outage_seconds is 0.3" in result["reason"]
+
+
+def test_calls_that_fail_together_count_once_and_cannot_shorten_what_the_server_asked_for():
+    route, began = Route("m", Model(retries=1), None), time.monotonic()
+    for _ in range(50):
+        route.failed(ModelError("rate_limit", "slow", retry_after=600), began)
+    route.succeeded(began)
+    assert route.error and not route.broken
+    route.failed(ModelError("transient", "down"), time.monotonic())
+    assert route.broken and route.pause > 400
+
+
+def test_a_call_after_the_run_is_charged_to_it_and_follows_the_breaker(site, strict, setup):
+    setup(fallback="spare", others={"spare": {"provider": "anthropic"}}, backoff_seconds=600)
+    strict.on("lesson", lambda request: error(402) if request.api == "openai" else say("learnt"))
+    site.start()
+    id = site.run("hello")["id"]
+    with pytest.raises(ModelError, match="402"):
+        site.inside(consult(site.node.harness, id, "default", "You teach.", "The lesson?"))
+    assert site.inside(consult(site.node.harness, id, "default", "You teach.", "The lesson?")) == "learnt"
+    assert site.show(id)["usage"]["input_tokens"] == strict.requests[0].tokens + strict.requests[2].tokens
