@@ -9,11 +9,13 @@ from itertools import takewhile
 from typing import Any
 
 from swarm.agent import caps
+from swarm.agent.harness import Refusal
 from swarm.agent.run import Run, Stop
 from swarm.core.conversation import OpenCall
 from swarm.core.entries import Fault, Started, ToolResult, Waiting
 from swarm.core.errors import SwarmError, ToolError, suggest
 from swarm.core.text import clip, valid
+from swarm.store.steps import Park
 from swarm.tools.context import Context
 from swarm.tools.registry import Arguments, BadArguments, OutcomeUnknown, Pending, Tool, as_text
 
@@ -34,7 +36,7 @@ async def act(run: Run) -> Waiting | None:
     group = _next_group(run)
     due = [call for call in group if not call.waiting]
     if not due:
-        return group[0].waiting
+        return await _wait(run, group[0].waiting)
     if due[0].started:
         await _recover(run, due[0])
         return None
@@ -42,9 +44,9 @@ async def act(run: Run) -> Waiting | None:
         due = due[: max(0, limit - run.conversation.progress.tool_calls - (len(group) - len(due)))]
         if not due:
             if waiting := next((call.waiting for call in group if call.waiting), None):
-                return waiting
+                return await _wait(run, waiting)
             raise Stop(caps.exhausted("budget.tool_calls", limit))
-    ready = [(call, *checked) for call in due if (checked := _check(run, call))]
+    ready = [(call, *checked) for call in due if (checked := _check(run, call)) and _passes(run, call, *checked)]
     if not ready:
         return None
     run.stop_if_draining()
@@ -93,6 +95,26 @@ def _check(run: Run, call: OpenCall) -> tuple[Tool, Arguments] | None:
         except BadArguments as error:
             _answer(run, call, f"Error: bad arguments for {name}. {error}", "invalid")
     return None
+
+
+def _passes(run: Run, call: OpenCall, tool: Tool, arguments: Arguments) -> bool:
+    for gate in run.harness.gates:
+        if (held := gate(run, call, tool, arguments)) is None:
+            continue
+        if isinstance(held, Refusal):
+            _answer(run, call, f"Error: {held.why}", "denied")
+        else:
+            run.record(Waiting(call.call.id, held.on, held.ref))
+        return False
+    return True
+
+
+async def _wait(run: Run, waiting: Waiting | None) -> Waiting | None:
+    """A wait that has a deadline parks from here."""
+    due = [seconds for timer in run.harness.timers if (seconds := await timer(run)) is not None]
+    if waiting and due:
+        raise Stop(Park(waiting.on, min(due)))
+    return waiting
 
 
 async def _perform(run: Run, call: OpenCall, tool: Tool, arguments: Arguments) -> None:

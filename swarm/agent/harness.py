@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 from swarm.config.home import Home
 from swarm.config.root import Config
+from swarm.core.conversation import OpenCall
 from swarm.core.entries import Ended, Entry
 from swarm.core.text import Masker
 from swarm.models.registry import Providers
 from swarm.store.base import Store
 from swarm.store.leases import Lease
-from swarm.tools.registry import Toolbox
+from swarm.tools.registry import Arguments, Pending, Tool, Toolbox
 
 if TYPE_CHECKING:
     from swarm.agent.run import Run
@@ -24,7 +25,15 @@ class Delta:
     text: str
 
 
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """Why a call may not run, for the model."""
+
+    why: str
+
+
 Watcher = Callable[[Lease, Entry | Delta], None]
+Gate = Callable[["Run", OpenCall, Tool, Arguments], Pending | Refusal | None]
 
 
 @dataclass
@@ -45,6 +54,10 @@ class Harness:
     """Each gives a part of the system prompt, when that is built. Nothing volatile belongs here."""
     briefings: list[Callable[["Run"], Awaitable[str]]] = field(default_factory=list)
     """Each gives text that travels with the task."""
+    gates: list[Gate] = field(default_factory=list)
+    """Asked before each valid call starts, and again once it is released. Each may refuse it or have it wait."""
+    timers: list[Callable[["Run"], Awaitable[float | None]]] = field(default_factory=list)
+    """Asked before a run parks on its calls. Each may give the seconds after which it must wake."""
     closers: list[Callable[["Run", Ended], None]] = field(default_factory=list)
     """Called before a run tries to end, to add effects to that step. Late mail can make it try again."""
     watchers: list[Watcher] = field(default_factory=list)

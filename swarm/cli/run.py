@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import signal
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 import uvloop
 
+from swarm.cli.attend import Ask, Attendant
 from swarm.cli.common import (
     EXIT_CODES,
     AgentName,
@@ -26,8 +27,6 @@ from swarm.cli.common import (
 from swarm.cli.progress import describe
 from swarm.client import Client, Disconnected
 from swarm.config.home import find_config
-
-Ask = Callable[..., AsyncGenerator[Any, None]]
 
 
 def run(
@@ -54,21 +53,25 @@ async def _run(task: dict[str, Any], agent: str | None, quiet: bool) -> dict[str
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
     async with Client() as client, reach(client) as ask:
-        canceller = None
+        attendant = Attendant(ask, task["id"])
+        helpers: list[asyncio.Task[None]] = []
         try:
             async with aclosing(ask("run", task=task, agent=agent)) as events:
                 async for event in events:
                     if event["type"] == "accepted":
-                        canceller = asyncio.create_task(_cancel_when(interrupted, ask, task["id"]))
+                        helpers.append(asyncio.create_task(_cancel_when(interrupted, ask, task["id"])))
+                        helpers.append(asyncio.create_task(attendant.attend()))
+                    elif event["type"] == "waiting" and event["on"] != "child":
+                        attendant.look()
                     if not quiet and (line := describe(event)):
-                        note(line)
+                        attendant.progress(line)
             return dict(event["result"])
         except Disconnected:
             note("The daemon went away. The run goes on when it is back; still waiting.")
             return await client.outcome(task["id"], None)
         finally:
-            if canceller:
-                canceller.cancel()
+            for helper in helpers:
+                helper.cancel()
 
 
 async def _cancel_when(interrupted: asyncio.Event, ask: Ask, id: str) -> None:

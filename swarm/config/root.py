@@ -1,8 +1,9 @@
 """The whole of `agents.yaml`."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from pydantic import BaseModel, Field, PrivateAttr, SecretStr, model_validator
 
@@ -12,6 +13,10 @@ from swarm.config.base import Mistake, Name, Section, require
 from swarm.config.document import Document
 from swarm.config.limits import Limits, Retention
 from swarm.config.models import Model
+
+_NOT_SECRET = ("sqlite", "embedded", "ollama", "lm-studio", "not-needed")  # defaults, and local servers' dummy keys
+_URL = re.compile(r"([a-z][a-z0-9+]*)://(?:([^/]*)@)?[^/?]*([^?]*)\??(.*)", re.IGNORECASE)
+_TOKEN_IN_PATH = re.compile(r"[\w-]{20,}")
 
 
 class Config(backends.TopLevel, broker.TopLevel, memory.TopLevel, schedules.TopLevel, tools.TopLevel, Section):
@@ -45,6 +50,8 @@ class Config(backends.TopLevel, broker.TopLevel, memory.TopLevel, schedules.TopL
                 raise Mistake(("agents", name), "needs a `model`, as there are several and none is named 'default'")
             for index, other in enumerate(agent.children.agents):
                 require(("agents", name, "children", "agents", index), other, self.agents, "agent")
+            for index, server in enumerate(agent.mcp):
+                require(("agents", name, "mcp", index), server, self.mcp, "MCP server")
         return self
 
     def model_of(self, agent: Agent) -> str:
@@ -53,17 +60,16 @@ class Config(backends.TopLevel, broker.TopLevel, memory.TopLevel, schedules.TopL
 
     def secrets(self) -> set[str]:
         """Every secret value in the configuration, for masking."""
-        return set(_secrets(self))
+        return {*_secrets(self), *(each.get_secret_value() for each in self.mask)}
 
 
 def _secrets(value: object) -> Iterator[str]:
     match value:
-        case SecretStr() if "://" in (text := value.get_secret_value()):
-            parts = urlsplit(text)
-            if credential := parts.password or (parts.scheme == "nats" and parts.username):
+        case SecretStr() if url := _URL.match(value.get_secret_value()):
+            for credential in filter(None, _credentials(*url.groups(""))):
                 yield from (credential, unquote(credential))
-        case SecretStr() if value.get_secret_value() not in ("sqlite", "embedded"):
-            yield value.get_secret_value()
+        case SecretStr() if value.get_secret_value() not in _NOT_SECRET:
+            yield re.sub(r"(?i)^(bearer|basic|token) +", "", value.get_secret_value())
         case BaseModel():
             yield from _secrets([item for _, item in value])
         case dict():
@@ -71,3 +77,12 @@ def _secrets(value: object) -> Iterator[str]:
         case list() | tuple():
             for item in value:
                 yield from _secrets(item)
+
+
+def _credentials(scheme: str, user_info: str, path: str, query: str) -> Iterator[str]:
+    """The secret parts of a URL. The rest stays readable in messages."""
+    user, colon, password = user_info.partition(":")
+    yield password if colon or scheme.startswith(("postgres", "mqtt")) else user
+    if scheme.lower().startswith("http"):
+        yield from _TOKEN_IN_PATH.findall(path)
+    yield from (value for name, value in re.findall(r"([^&=]+)=([^&]*)", query) if tools.SECRET_NAME.search(name))

@@ -1,23 +1,152 @@
 """The keys that say which tools an agent has, and what they may do."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, WrapValidator, model_validator
 
-from swarm.config.base import Folded, Listed, Seconds, Section
+from swarm.config.base import Folded, Listed, Location, Mistake, Name, Positive, Seconds, Section
+from swarm.core.errors import suggest
 
 DEFAULT_TOOLSETS = ("files", "memory", "session_search", "skills", "recall", "delegate")
+SECRET_NAME = re.compile(r"key|token|secret|passw|auth|credential|cookie|signature", re.IGNORECASE)
+
+Verdict = Literal["allow", "ask", "deny"]
+Rule = dict[str, str]
+MAIN_ARGUMENT = ""  # the key of a rule that was written as a bare pattern
+
+
+def _text(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _rule(value: Any) -> Any:
+    patterns = value if isinstance(value, dict) else {MAIN_ARGUMENT: value}
+    if not patterns or not all(isinstance(each, str | int | float) and str(each).strip() for each in patterns.values()):
+        raise ValueError("a rule is a pattern, or a mapping from arguments to patterns")
+    return {name: _text(pattern) for name, pattern in patterns.items()}
+
+
+def _marked(values: dict[str, SecretStr | str]) -> dict[str, SecretStr | str]:
+    """Masking every value would also hide a time zone or a folder wherever it occurs."""
+    return {
+        name: SecretStr(value) if SECRET_NAME.search(name) or "://" in value else value
+        for name, value in revealed(values).items()
+    }
+
+
+def revealed(values: dict[str, SecretStr | str]) -> dict[str, str]:
+    return {name: value if isinstance(value, str) else value.get_secret_value() for name, value in values.items()}
+
+
+Rules = Annotated[
+    list[Annotated[Rule, BeforeValidator(_rule)]],
+    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
+]
+Settings = Annotated[dict[str, Annotated[SecretStr | str, BeforeValidator(_text)]], AfterValidator(_marked)]
+
+
+class Permission(Section):
+    """`allow`, `ask` or `deny` alone, or rules on a call's arguments. The strictest rule that matches decides."""
+
+    default: Annotated[Verdict, Folded] = "ask"
+    """For a call that no rule matches."""
+    allow: Rules = Field(default_factory=list)
+    """Calls that run at once."""
+    ask: Rules = Field(default_factory=list)
+    """Calls that wait for a person."""
+    deny: Rules = Field(default_factory=list)
+    """Calls that are refused."""
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.allow or self.ask or self.deny)
+
+    @property
+    def never(self) -> bool:
+        return self.default == "deny" and not (self.allow or self.ask)
+
+
+def _word_or_rules(value: Any, _either: object) -> Any:
+    """The branch is chosen here, so that a mistake is reported once and under its own key."""
+    if isinstance(value, dict | Permission):
+        return Permission.model_validate(value)
+    if (word := str(value).strip().lower()) not in get_args(Verdict):
+        raise ValueError(f"must be 'allow', 'ask' or 'deny', or rules. {suggest(word, get_args(Verdict))}")
+    return word
+
+
+class Approvals(Section):
+    expire: Seconds = 3600
+    """How long a call or a question waits for a person. Then it is denied."""
+    max_chars: Positive = 100_000
+    """The longest call or question that is put to a person. A longer one is refused, as none is ever cut."""
+
+
+class McpServer(Section):
+    command: str | None = None
+    """The program of a server that speaks over standard input and output."""
+    args: Annotated[list[Annotated[str, BeforeValidator(_text)]], Listed] = Field(default_factory=list)
+    """The program's arguments."""
+    env: Settings = Field(default_factory=dict)
+    """Variables for the program, which inherits only `PATH`, `HOME` and the like."""
+    cwd: Location | None = None
+    """The folder that the program starts in. By default that of this file."""
+    url: SecretStr | None = None
+    """The address of a server that speaks streamable HTTP."""
+    headers: Settings = Field(default_factory=dict)
+    """Sent with each HTTP request."""
+    include: Annotated[list[str], Listed] = Field(default_factory=lambda: ["*"])
+    """The server's tools to offer, by its own names. `*` stands for any text."""
+    exclude: Annotated[list[str], Listed] = Field(default_factory=list)
+    """Tools to leave out."""
+    trust_read_only: bool = False
+    """Believe the server when it says that a tool only reads. Otherwise every tool is unsafe."""
+    cache: Seconds | None = None
+    """How long the results of tools that are trusted to be read-only are reused."""
+    timeout: Seconds = 120
+    """The longest that one call may take."""
+    start_timeout: Seconds = 20
+    """The longest that the server may take to start and list its tools."""
+    max_tools: Positive = 500
+    """The most tools that the server may list."""
+
+    @model_validator(mode="after")
+    def _check_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise Mistake((), "needs either a `command` or a `url`")
+        if self.url and not self.url.get_secret_value().lower().startswith(("http://", "https://")):
+            raise Mistake(("url",), "must start with http:// or https://")
+        for key in ("args", "env", "cwd") if self.url else ("headers",):
+            if getattr(self, key):
+                raise Mistake((key,), f"does not go with `{'url' if self.url else 'command'}`")
+        if self.cache and not self.trust_read_only:
+            raise Mistake(("cache",), "needs `trust_read_only: true`, as only read-only tools are cached")
+        return self
+
+
+def _server_name(name: str) -> str:
+    if len(name) > 32 or "__" in name or name.endswith("_"):
+        raise ValueError("a server's name has at most 32 characters, no '__', and no '_' at its end")
+    return name
 
 
 class TopLevel(Section):
     plugins: Annotated[list[str], Listed] = Field(default_factory=list)
     """Modules of `@tool` functions: module names, or paths that end in `.py`."""
+    mcp: dict[Annotated[Name, AfterValidator(_server_name)], McpServer] = Field(default_factory=dict)
+    """MCP servers by name."""
+    mask: Annotated[list[SecretStr], Listed] = Field(default_factory=list)
+    """Further secrets to hide in tasks, tool output and logs, such as a plug-in's key."""
 
 
 class PerAgent(Section):
     tools: Annotated[list[str], Listed] | None = None
     """Tools and toolsets. By default the file tools, memory, search, skills and `delegate`."""
-    permissions: dict[str, Annotated[Literal["allow", "ask", "deny"], Folded]] = Field(default_factory=dict)
-    """What each tool may do."""
+    mcp: Annotated[list[str], Listed] = Field(default_factory=list)
+    """Names under `mcp`: the servers whose tools this agent has too."""
+    permissions: dict[str, Annotated[Verdict | Permission, WrapValidator(_word_or_rules)]] = Field(default_factory=dict)
+    """For each tool, toolset or MCP server. By default `allow`, but `ask` for a `local` or `ssh` shell."""
+    approvals: Approvals = Field(default_factory=Approvals)
     plugin_timeout: Seconds = 600
     """The longest that one call of a plug-in's tool may take."""

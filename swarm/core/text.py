@@ -1,7 +1,10 @@
 """Making text from anywhere valid and bounded."""
 
 import codecs
+import json
+import re
 from collections.abc import Iterable
+from urllib.parse import quote
 
 
 def encoding_of(data: bytes) -> str:
@@ -40,14 +43,21 @@ def estimate_tokens(size: int) -> int:
 
 
 class Masker:
-    """Hides known secrets in text."""
+    """Hides known secrets in text, also as JSON or a URL spells them. Masking again changes nothing."""
 
     SHORTEST = 6  # anything shorter would match ordinary words
+    MARK = "[secret]"
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._secrets = sorted({each for each in secrets if len(each) >= self.SHORTEST}, key=len, reverse=True)
+        long_enough = {each.strip() for each in secrets if len(each.strip()) >= self.SHORTEST}
+        self._spellings = {spelling for each in long_enough for spelling in _spellings(each)}
 
     def __call__(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
-        return text
+        if not (found := [each for each in self._spellings if each in text]):
+            return text
+        return re.sub("|".join(map(re.escape, sorted([*found, self.MARK], key=len, reverse=True))), self.MARK, text)
+
+
+def _spellings(secret: str) -> list[str]:
+    escaped = [json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)]
+    return [secret, *escaped, quote(secret, safe="", errors="replace")]

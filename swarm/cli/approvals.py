@@ -1,0 +1,64 @@
+"""`swarm approvals`, `approve`, `deny` and `answer`."""
+
+import getpass
+import os
+import time
+from typing import Annotated, Any
+
+import typer
+
+from swarm.cli.common import AsJson, call, note, say, say_json
+
+RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request's id, or that of a run with just one.")]
+
+
+def approvals(
+    run: Annotated[str | None, typer.Argument(help="Only this run and those below it.")] = None, as_json: AsJson = False
+) -> None:
+    """List the calls and questions that wait for a person, oldest first."""
+    requests = call("approvals.list", id=run)
+    if as_json:
+        say_json(requests)
+    elif requests:
+        say("\n\n".join(map(describe, requests)))
+    else:
+        note("Nothing is waiting for a person.")
+
+
+def approve(id: RequestId, as_json: AsJson = False) -> None:
+    """Let a waiting call run, once."""
+    _report(call("approvals.approve", id=id, by=person()), as_json)
+
+
+def deny(
+    id: RequestId,
+    reason: Annotated[str | None, typer.Option(help="What to tell the model.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Refuse a waiting call, or decline a question. The run goes on without it."""
+    _report(call("approvals.deny", id=id, by=person(), reason=reason), as_json)
+
+
+def answer(id: RequestId, text: Annotated[str, typer.Argument(help="The answer.")], as_json: AsJson = False) -> None:
+    """Answer an agent's question."""
+    _report(call("approvals.answer", id=id, by=person(), text=text), as_json)
+
+
+def describe(request: dict[str, Any]) -> str:
+    wants = "asks" if request["kind"] == "question" else "wants to call"
+    expires = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(request["expires"]))
+    return f"{request['id']}  {request['agent']} (run {request['run']}) {wants}, until {expires}:\n{request['text']}"
+
+
+def person() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"user {os.getuid()}"
+
+
+def _report(settled: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        say_json(settled)
+    else:
+        say(f"{settled['outcome'].capitalize()} {settled['id']} of run {settled['run']}:\n{settled['text']}")
