@@ -57,7 +57,9 @@ async def settle(tx: Tx, id: str, approval: str | None, outcome: Outcome, by: st
     if outcome == "answered" and row["kind"] == "call":
         raise Refused(f"{row['id']} is a call of {row['tool']}, not a question. Approve or deny it.")
     answer = words if outcome == "answered" else None
-    await tx.run("UPDATE approvals SET outcome = ?, person = ?, answer = ? WHERE id = ?", outcome, by, answer, row["id"])
+    await tx.run(
+        "UPDATE approvals SET outcome = ?, person = ?, answer = ? WHERE id = ?", outcome, by, answer, row["id"]
+    )
     if outcome == "denied":
         what = "declined to answer" if row["kind"] == "question" else "denied this call, so it was not run"
         await _refuse(tx, row, f"{by or 'A person'} {what}." + (f" Their reason: {words}" if words else ""))
@@ -139,4 +141,6 @@ async def _refuse(tx: Tx, row: Row, why: str) -> None:
 
 
 def _request(row: Row) -> Request:
-    return Request(*(row[name] for name in ("id", "run", "root", "agent", "kind", "tool", "shown", "created", "expires")))
+    return Request(
+        *(row[name] for name in ("id", "run", "root", "agent", "kind", "tool", "shown", "created", "expires"))
+    )

@@ -30,7 +30,9 @@ def split(command: str) -> list[Words] | None:
 
 def guess(command: str) -> list[Words]:
     """What may be commands in a line that `split` cannot read."""
-    return [words for part in re.split(r"[;&|\n(){}`<>]", re.sub(r"""['"\\]""", "", command)) if (words := part.split())]
+    return [
+        words for part in re.split(r"[;&|\n(){}`<>]", re.sub(r"""['"\\]""", "", command)) if (words := part.split())
+    ]
 
 
 def bare(words: Words) -> Words:
