@@ -1,10 +1,15 @@
-"""Getting in at a broker: TLS, and what to tell someone who could not."""
+"""Getting in at a broker: TLS, key files, and what to tell someone who could not."""
 
+import re
 import ssl
+from pathlib import Path
 
 from swarm.config.broker import Broker
 from swarm.core.errors import Unavailable
-from swarm.core.text import Masker
+from swarm.core.text import Masker, encoding_of
+
+_SEED = r"\bSU[A-Z2-7]{56}\b"
+_JWT = r"\beyJ[\w-]+\.[\w-]+\.[\w-]+"
 
 
 def tls_context(broker: Broker) -> ssl.SSLContext | None:
@@ -19,6 +24,26 @@ def tls_context(broker: Broker) -> ssl.SSLContext | None:
         files = ", ".join(str(path) for path in (broker.ca, broker.cert, broker.key) if path)
         raise Unavailable(f"Cannot load {files}: {error}. bus.ca, bus.cert and bus.key are plain PEM files.") from None
     return context
+
+
+def read_seed(path: Path) -> str:
+    return _find(path, _SEED, "a user's nkey seed, a line that starts with SU")
+
+
+def read_credentials(path: Path) -> str:
+    """A `.creds` file, made clean: nats-py loops for ever on one with no JWT, and misreads one with CRLF."""
+    jwt = _find(path, _JWT, "a user's JWT")
+    return f"-----BEGIN NATS USER JWT-----\n{jwt}\n-----BEGIN USER NKEY SEED-----\n{read_seed(path)}\n"
+
+
+def _find(path: Path, pattern: str, what: str) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise Unavailable(f"Cannot sign in with {path}: {error.strerror}.") from None
+    if not (found := re.search(pattern, data.decode(encoding_of(data), "replace"))):
+        raise Unavailable(f"Cannot sign in with {path}: it lacks {what}.")
+    return found[0]
 
 
 def unreachable(broker: Broker, error: BaseException) -> Unavailable:

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import aiomqtt
@@ -63,7 +63,7 @@ class Session:
             **self._version_options(),
         )
         self._client.pending_calls_threshold = 1 << 16
-        self._paho: Any = self._client._client
+        self._paho = cast(Any, self._client)._client
         self._paho.manual_ack_set(persistent)
         self._paho.on_message = self._on_message
         self._paho.on_connect = partial(self._on_connect, self._paho.on_connect)
@@ -106,7 +106,7 @@ class Session:
         async def ack() -> None:
             self._paho.ack(message.mid, message.qos)
 
-        delivery = Delivery(message.topic, message.payload, retained=bool(message.retain), ack=ack)
+        delivery = Delivery(message.topic, bytes(message.payload), retained=bool(message.retain), ack=ack)
         if self._persistent:
             delivery.content = "m" + hashlib.sha256(message.topic.encode() + b"\0" + message.payload).hexdigest()[:16]
             delivery.id = delivery.content + secrets.token_hex(6)

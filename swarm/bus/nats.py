@@ -8,16 +8,16 @@ from typing import Any
 
 import orjson
 from nats import errors
-from nats.aio.client import Client
+from nats.aio.client import Client, RawCredentials
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 from nats.js.errors import NoStreamResponseError
 
-from swarm.bus.access import tls_context, unreachable
+from swarm.bus.access import read_credentials, read_seed, tls_context, unreachable
 from swarm.bus.base import ANSWER_SECONDS, Bus, Delivery, Duties, Mailbox
 from swarm.bus.jetstream import Streams
 from swarm.config.broker import Broker
-from swarm.core.errors import TooLarge, Unavailable
+from swarm.core.errors import Refused, TooLarge, Unavailable
 from swarm.core.subjects import parts_of
 
 log = logging.getLogger(__name__)
@@ -90,6 +90,8 @@ class NatsBus(Bus):
 
     async def _connect(self) -> None:
         broker, tls = self.broker, tls_context(self.broker)
+        seed = read_seed(broker.nkey) if broker.nkey else None
+        credentials = RawCredentials(read_credentials(broker.credentials)) if broker.credentials else None
         try:
             await self._client.connect(
                 list(broker.url),
@@ -98,8 +100,8 @@ class NatsBus(Bus):
                 user=broker.user,
                 password=broker.password.get_secret_value() if broker.password else None,
                 token=broker.token.get_secret_value() if broker.token else None,
-                nkeys_seed=str(broker.nkey) if broker.nkey else None,
-                user_credentials=broker.credentials,
+                nkeys_seed_str=seed,
+                user_credentials=credentials,
                 allow_reconnect=False,
                 max_reconnect_attempts=1,  # with 0 it would try for ever
                 reconnect_time_wait=0,
@@ -108,13 +110,9 @@ class NatsBus(Bus):
                 error_cb=self._on_error,
                 closed_cb=self._on_closed,
             )
-        except (errors.Error, OSError) as error:
+        except Exception as error:  # what answers on that port may be anything
             cause = self._last_error if isinstance(error, errors.NoServersError) else None
             raise unreachable(broker, cause or error) from None
-        except Exception as error:
-            if file := broker.credentials or broker.nkey:  # the error's own text may quote the seed
-                raise Unavailable(f"Cannot sign in with {file} ({type(error).__name__}). Check its content.") from None
-            raise unreachable(broker, error) from None
 
     async def _subscribe(self, pattern: str, mailbox: Mailbox, group: str = "") -> Subscription:
         async def arrived(message: Msg) -> None:
@@ -151,6 +149,8 @@ class NatsBus(Bus):
         except errors.MaxPayloadError:
             limit = self._client.max_payload
             raise TooLarge(f"The message is too large: max_payload at {self.broker.where} is {limit:,}.") from None
+        except errors.BadSubjectError:
+            raise Refused(f"Cannot {doing}: that is not a valid subject.") from None
         except NoStreamResponseError:
             raise Unavailable(f"Cannot {doing}: no stream takes it. `swarm serve` makes the streams.") from None
         except (errors.Error, OSError) as error:

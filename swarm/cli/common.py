@@ -20,6 +20,9 @@ AgentName = Annotated[str | None, typer.Option("--agent", help="The agent. By de
 SessionName = Annotated[str | None, typer.Option("--session", help="The conversation to continue.")]
 TaskId = Annotated[str | None, typer.Option("--id", help="The task's id. A known id makes no second run.")]
 Iterations = Annotated[int | None, typer.Option(min=1, help="Iterations, up to the agent's own budget.")]
+BusUrl = Annotated[
+    str | None, typer.Option("--bus", metavar="URL", help="Work through this broker, from any machine (SWARM_BUS).")
+]
 
 EXIT_CODES = {"completed": 0, "failed": 1, "exhausted": 3, "cancelled": 4}
 TIMED_OUT = 5
@@ -34,11 +37,11 @@ def group(about: str) -> typer.Typer:
     return app
 
 
-def call(op: str, **fields: Any) -> Any:
-    """Ask the daemon, or the store if the daemon is down."""
+def call(op: str, *, bus: str | None = None, **fields: Any) -> Any:
+    """Ask the daemon, through `bus` if that is given, or the store if the daemon is down."""
 
     async def ask() -> Any:
-        async with Client() as client:
+        async with Client(bus=bus) as client:
             return await client.call(op, **fields)
 
     return asyncio.run(ask())

@@ -11,6 +11,7 @@ from swarm.cli.common import (
     TIMED_OUT,
     AgentName,
     AsJson,
+    BusUrl,
     Iterations,
     Prompt,
     RunId,
@@ -36,14 +37,20 @@ def submit(
     id: TaskId = None,
     iterations: Iterations = None,
     as_json: AsJson = False,
+    bus: BusUrl = None,
 ) -> None:
     """Store a task and print its id."""
-    stored = call("submit", task=task_fields(prompt, session, id, iterations), agent=agent)
-    if as_json:
-        say_json(call("show", id=stored["id"]))
+    stored = call("submit", bus=bus, task=task_fields(prompt, session, id, iterations), agent=agent)
+    in_broker = not stored["daemon"] and stored.get("broker")
+    if as_json and in_broker:
+        say_json({"id": stored["id"], "status": "queued"})
+    elif as_json:
+        say_json(call("show", bus=bus, id=stored["id"]))
     else:
         say(stored["id"])
-    if not stored["daemon"]:
+    if in_broker:
+        note(f"No daemon has taken the task yet. It waits in the broker at {in_broker}.")
+    elif not stored["daemon"]:
         note(f"No daemon is running on {Home().path}. The task is stored, and runs when `swarm serve` starts.")
 
 
@@ -51,21 +58,26 @@ def wait(
     id: RunId,
     timeout: Annotated[float | None, typer.Option(min=0, help="Seconds to wait.")] = None,
     as_json: AsJson = False,
+    bus: BusUrl = None,
 ) -> None:
     """Print a run's result when it ends. Exits 0 completed, 1 failed, 3 exhausted, 4 cancelled, 5 timed out."""
 
     async def outcome() -> dict[str, Any]:
-        async with Client() as client:
+        async with Client(bus=bus) as client:
             return await client.outcome(id, timeout)
 
-    result = asyncio.run(outcome())
+    try:
+        result = asyncio.run(outcome())
+    except TimeoutError as error:
+        note(str(error))
+        raise typer.Exit(TIMED_OUT) from None
     say_result(result, as_json)
     raise typer.Exit(EXIT_CODES.get(result["status"], TIMED_OUT))
 
 
-def show(id: RunId, as_json: AsJson = False) -> None:
+def show(id: RunId, as_json: AsJson = False, bus: BusUrl = None) -> None:
     """Print a run's result as it stands."""
-    result = call("show", id=id)
+    result = call("show", bus=bus, id=id)
     if as_json:
         say_json(result)
         return
@@ -95,19 +107,21 @@ def runs(
         say_table(("ID", "AGENT", "STATUS", "ITERATIONS", "CREATED", "OUTCOME"), map(_row, found))
 
 
-def cancel(id: RunId, as_json: AsJson = False) -> None:
+def cancel(id: RunId, as_json: AsJson = False, bus: BusUrl = None) -> None:
     """Stop a run and all below it. Its session stays usable."""
-    _say_status(call("cancel", id=id), as_json)
+    _say_status(call("cancel", bus=bus, id=id), as_json)
 
 
-def resume(id: RunId, iterations: Iterations = None, as_json: AsJson = False) -> None:
+def resume(id: RunId, iterations: Iterations = None, as_json: AsJson = False, bus: BusUrl = None) -> None:
     """Continue an exhausted or failed top-level run with a fresh allowance."""
-    _say_status(call("resume", id=id, iterations=iterations), as_json)
+    _say_status(call("resume", bus=bus, id=id, iterations=iterations), as_json)
 
 
-def steer(id: RunId, text: Annotated[str, typer.Argument(help="The message.")], as_json: AsJson = False) -> None:
+def steer(
+    id: RunId, text: Annotated[str, typer.Argument(help="The message.")], as_json: AsJson = False, bus: BusUrl = None
+) -> None:
     """Put a message before a run's next turn. One that comes too late is refused."""
-    _say_status(call("steer", id=id, text=text), as_json)
+    _say_status(call("steer", bus=bus, id=id, text=text), as_json)
 
 
 def _row(run: dict[str, Any]) -> tuple[object, ...]:

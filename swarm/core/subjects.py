@@ -5,6 +5,15 @@ from dataclasses import dataclass
 
 from swarm.core.errors import Refused
 
+# What a control message may ask for, and the daemon's operation for each. No other is open to the bus.
+CONTROLS = {
+    "show": "show",
+    "cancel": "cancel",
+    "steer": "steer",
+    "resume": "resume",
+    "approve": "approvals.approve",
+    "deny": "approvals.deny",
+}
 _OWN = ("task", "result", "event", "control", "dead", "status")
 _WILDCARDS = frozenset("*>+#")
 _MOST_PARTS = 64  # brokers hang up on a client that goes far beyond this
@@ -57,6 +66,11 @@ class Subjects:
         elif not (fault := _misspelling(subject)):
             return
         raise Refused(f"reply_to {subject[:200]!r} {fault}. Name a plain subject of your own, such as 'my.inbox'.")
+
+
+def is_part(name: str) -> bool:
+    """Whether a run's id or an agent's name can stand in a subject."""
+    return bool(re.fullmatch(r"[A-Za-z0-9_-]{1,128}", name))
 
 
 def parts_of(pattern: str) -> list[str]:

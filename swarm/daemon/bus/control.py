@@ -10,6 +10,8 @@ import orjson
 from swarm.bus.base import Bus, Delivery
 from swarm.bus.sizes import fit_result
 from swarm.core.errors import Full, NotFound, Refused, SwarmError, suggest
+from swarm.core.subjects import CONTROLS
+from swarm.core.text import encoding_of
 from swarm.daemon.bus.tasks import Subscriber, usable_reply
 from swarm.daemon.desk import Desk
 from swarm.daemon.node import Node
@@ -17,14 +19,6 @@ from swarm.daemon.ops import perform
 
 log = logging.getLogger(__name__)
 
-_OPERATIONS = {
-    "show": "show",
-    "cancel": "cancel",
-    "steer": "steer",
-    "resume": "resume",
-    "approve": "approvals.approve",
-    "deny": "approvals.deny",
-}
 _AT_ONCE = 100
 
 
@@ -63,18 +57,18 @@ async def _answer(node: Node, subscriber: Subscriber, bus: Bus, delivery: Delive
 
 def _read(payload: bytes) -> dict[str, Any]:
     with suppress(ValueError):
-        if isinstance(fields := orjson.loads(payload), dict):
+        if isinstance(fields := orjson.loads(payload.decode(encoding_of(payload))), dict):
             return fields
     raise Refused('A control message is a JSON object, such as {"op": "show", "reply_to": "my.inbox"}.')
 
 
 async def _carry_out(node: Node, run: str, fields: dict[str, Any], largest: int) -> bytes:
-    if (op := str(fields.pop("op", ""))) not in _OPERATIONS:
-        raise Refused(f"There is no control operation {op[:100]!r}. {suggest(op, _OPERATIONS)}")
+    if (op := str(fields.pop("op", ""))) not in CONTROLS:
+        raise Refused(f"There is no control operation {op[:100]!r}. {suggest(op, CONTROLS)}")
     if fields.setdefault("id", run) != run:
         raise Refused("The subject names the run. Leave `id` out.")
     offset = fields.pop("offset", None) if op == "show" else None
     if offset is not None and (type(offset) is not int or offset < 0):
         raise Refused("show: offset is a count of characters.")
-    (value,) = [value async for value in perform(Desk.of(node), _OPERATIONS[op], fields)]
+    (value,) = [value async for value in perform(Desk.of(node), CONTROLS[op], fields)]
     return fit_result(value, largest, offset) if isinstance(value, dict) else orjson.dumps(value)

@@ -12,6 +12,7 @@ from swarm.config.home import Home, find_config, socket_address
 from swarm.core.errors import ConfigError, Unavailable, error_from
 
 if TYPE_CHECKING:
+    from swarm.client.remote import Remote
     from swarm.core.task import Budget, Result, Task
 
 _LONGEST_LINE = 1 << 30
@@ -24,12 +25,21 @@ class Disconnected(Unavailable):
 class Client:
     """Submits and controls runs: through the daemon's socket, or straight in the store while the daemon is down.
 
-    `home` and `config` default as they do for the `swarm` command.
+    `home` and `config` default as they do for the `swarm` command. With `bus`, a `nats://` or `mqtt://` URL, it
+    works through that broker instead, and needs nothing else on this machine.
     """
 
-    def __init__(self, home: str | os.PathLike[str] | None = None, config: str | os.PathLike[str] | None = None):
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        config: str | os.PathLike[str] | None = None,
+        *,
+        bus: str | None = None,
+    ) -> None:
         self.home = Home(home)
         self._config = config
+        self._bus = bus
+        self._remote: Remote | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -39,6 +49,8 @@ class Client:
 
     async def close(self) -> None:
         """Let go of any connection."""
+        if self._remote:
+            await self._remote.close()
 
     async def submit(
         self,
@@ -91,13 +103,16 @@ class Client:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         while True:
             try:
-                result: dict[str, Any] = await self.call(
-                    "wait", id=id, timeout=max(0, min(deadline - time.monotonic(), 30))
-                )
+                left = max(0, deadline - time.monotonic())
+                turn = left if self._remote else min(left, 30)  # only a first connection to a broker may fail
+                result: dict[str, Any] | None = await self.call("wait", id=id, timeout=turn)
             except Disconnected:
                 continue
-            if result["status"] not in ("queued", "running", "waiting") or time.monotonic() >= deadline:
+            is_late = time.monotonic() >= deadline
+            if result and (is_late or result["status"] not in ("queued", "running", "waiting")):
                 return result
+            if is_late:
+                raise TimeoutError(f"No daemon has reported on run {id} within {timeout:g} s.")
 
     async def call(self, op: str, **fields: Any) -> Any:
         """The one answer of an operation."""
@@ -105,8 +120,12 @@ class Client:
         return value
 
     async def stream(self, op: str, **fields: Any) -> AsyncGenerator[Any, None]:
-        connection = await self.connect()
-        source = _converse(*connection, {"op": op, **fields}) if connection else self._without_daemon(op, fields)
+        if not (self._bus or self._remote) and (connection := await self.connect()):
+            source = _converse(*connection, {"op": op, **fields})
+        elif remote := self._remote or self._find_remote():
+            source = remote.stream(op, fields)
+        else:
+            source = self._without_daemon(op, fields)
         async with aclosing(source):
             async for value in source:
                 yield value
@@ -122,6 +141,23 @@ class Client:
             raise ConfigError(
                 f"You may not use {self.home.socket}. Run as the daemon's user, or in its group."
             ) from None
+
+    def _find_remote(self) -> "Remote | None":
+        """The broker that was given. On a machine with no store and no agents, `SWARM_BUS` or the `bus` key will do."""
+        if not self._bus and self.home.database.exists():
+            return None
+        from swarm.config.document import Document, read_document
+
+        document = Document(None) if self._bus else read_document(find_config(self._config))
+        url = self._bus or os.environ.get("SWARM_BUS")
+        if set(document.data) - {"bus"} or not (url or document.data):
+            return None
+        from swarm.client.remote import Remote
+        from swarm.config.broker import broker_of
+
+        if (broker := broker_of(document, url)).url or self._bus:
+            self._remote = Remote(broker)
+        return self._remote
 
     async def _without_daemon(self, op: str, fields: dict[str, Any]) -> AsyncGenerator[Any, None]:
         from swarm.daemon.desk import open_desk

@@ -1,0 +1,72 @@
+import json
+
+from tests.support.brokers import nats_cluster
+from tests.support.site import Site
+from tests.support.waiting import eventually
+
+
+def test_settings_are_reconciled_and_results_kept_for_a_listener_that_was_away(site, nats_server):
+    site.configure(bus=nats_server.url)
+    site.start()
+    site.stop()
+    peer = nats_server.peer()
+    peer.publish("swarm.task.main", {"id": "t1", "prompt": "x"})
+    site.configure(bus={"url": nats_server.url, "ack_seconds": 7, "keep_results": "1m"})
+    site.start()
+    assert peer.run(peer.jetstream.consumer_info("SWARM_TASKS", "main")).config.ack_wait == 7
+    assert peer.stream("SWARM_RESULTS").config.max_age == 60
+    eventually(lambda: peer.stream("SWARM_RESULTS").state.messages)
+    assert json.loads(peer.run(peer.jetstream.get_last_msg("SWARM_RESULTS", "swarm.result.t1")).data)["output"] == "ok"
+
+
+def test_a_removed_agents_tasks_are_swept_and_a_deleted_consumer_comes_back(site, nats_server):
+    bus = {"url": nats_server.url, "sweep_seconds": 0.1}
+    site.configure(bus=bus, agents={"old": {}})
+    site.start()
+    site.stop()
+    peer = nats_server.peer()
+    peer.publish("swarm.task.old", {"id": "orphan", "prompt": "x"})
+    site.configure(bus=bus)
+    site.start()
+    assert eventually(lambda: site.ask("bus.dead"))[0]["agent"] == "old"
+    eventually(lambda: peer.stream("SWARM_TASKS").state.messages == 0)
+    peer.run(peer.jetstream.delete_consumer("SWARM_TASKS", "main"))
+    peer.publish("swarm.task.main", {"id": "t1", "prompt": "x"})
+    assert eventually(lambda: site.ask("runs"))[0]["id"] == "t1"
+
+
+def test_daemons_share_a_cluster_and_leave_each_others_agents_alone(site, model, tmp_path, request):
+    servers = nats_cluster(tmp_path)
+    other = Site(tmp_path / "other", model)
+    for close in (*(server.stop for server in servers), other.close, site.close):
+        request.addfinalizer(close)
+    bus = {"url": [server.url for server in servers], "replicas": 3, "sweep_seconds": 0.1, "ack_seconds": 1}
+    other.configure(bus=bus, agents={"night": {}})
+    site.configure(bus=bus)
+    for each in (other, site):
+        each.start()
+        eventually(lambda each=each: each.ask("daemon.status")["bus"]["connected"])
+    other.stop()
+    peer = servers[0].peer()
+    assert peer.stream("SWARM_TASKS").config.num_replicas == 3
+    for agent in ("night", "nobody"):
+        peer.run(peer.jetstream.publish(f"swarm.task.{agent}", b"x"))
+    assert [letter["agent"] for letter in eventually(lambda: site.ask("bus.dead"))] == ["nobody"]
+    leader = servers[int(peer.stream("SWARM_TASKS").cluster.leader[1:])]
+    leader.stop()
+    other.start()
+    assert eventually(lambda: other.ask("runs"))[0]["agent"] == "night"
+
+
+def test_a_task_that_keeps_coming_back_is_a_dead_letter(site, nats_server):
+    site.configure(bus={"url": nats_server.url, "deliveries": 1})
+    site.start()
+    site.stop()
+    peer = nats_server.peer()
+    peer.publish("swarm.task.main", b"no id")
+    (message,) = peer.run(peer.run(peer.jetstream.pull_subscribe_bind("main", "SWARM_TASKS")).fetch(1, 30))
+    peer.run(message.nak())
+    site.start()
+    (letter,) = eventually(lambda: site.ask("bus.dead"))
+    assert "bus.deliveries is 1" in letter["reason"]
+    assert site.wait(site.ask("bus.retry", id=letter["id"])["id"])["output"] == "ok"

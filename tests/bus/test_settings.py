@@ -1,0 +1,55 @@
+"""The pure parts: settings, templates and sizes."""
+
+import orjson
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from swarm.bus.sizes import fit_result
+from swarm.config.load import load_config
+from swarm.core.errors import ConfigError
+from swarm.core.template import render
+from swarm.core.text import valid
+from swarm.daemon import features
+
+
+@pytest.mark.parametrize(
+    ("bus", "trigger", "advice"),
+    [
+        ("amqp://ann:hunter22@127.0.0.1", None, "must be `embedded`, or a URL"),
+        ("nats://ann:hunter22/x@127.0.0.1", None, "%2F"),
+        ("nats://127.0.0.1?prefx=a", None, "Did you mean 'prefix'"),
+        ("mqtt://127.0.0.1,mqtt://127.0.0.2", None, "only NATS"),
+        ({"url": "nats://127.0.0.1", "ca": "gone.pem"}, None, "no file at"),
+        ("embedded", {"subject": "a.>.b"}, "only come last"),
+        ("embedded", {"subject": "swarm.result.*"}, "own subjects"),
+        ("embedded", {"subject": "a", "prompt": "{{paylod}}"}, "Did you mean 'payload'"),
+        ("embedded", {"subject": "a", "prompt": "{{ 7 * 7 }}"}, "no expressions"),
+    ],
+)
+def test_wrong_settings_get_advice(site, bus, trigger, advice):
+    site.configure({"triggers": {"t": trigger}} if trigger else None, bus=bus)
+    with pytest.raises(ConfigError, match=advice) as error:
+        features.toolbox(load_config(site.config))
+    assert "hunter22" not in str(error.value)
+
+
+@given(st.lists(st.sampled_from(["{{subject}}", "{{", "}}", "\\1", "%s"]) | st.text()).map("".join))
+def test_what_a_template_inserts_stays_data(text):
+    assert render("<{{payload}}>", {"payload": text, "subject": "s"}, 10**6, "limit") == valid(f"<{text}>")
+
+
+def test_a_template_looks_into_json_only():
+    values = {"payload": b'{"a": [{"b": true}], "s": "text"}'}
+    template = "{{payload.a.0.b}} {{ payload.s }} {{payload.s.__class__}} {{payload.a.9}}"
+    assert render(template, values, 99, "limit") == "true text (missing) (missing)"
+
+
+@given(st.text(min_size=1), st.integers(1, 300))
+def test_pages_of_a_result_fit_and_add_up(text, times):
+    result, pages, page = {"id": "t1", "output": text * times}, [], {"next_offset": 0}
+    assert len(fit_result(result, 500)) <= 500
+    while "next_offset" in page:
+        assert len(encoded := fit_result(result, 500, page["next_offset"])) <= 500
+        pages.append((page := orjson.loads(encoded))["output"])
+    assert "".join(pages) == result["output"]
