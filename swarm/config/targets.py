@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator
 
 _SUBJECT = re.compile(r"[\w-]+(\.[\w-]+)*")
 _LONGEST_SUBJECT = 255
+_FORMS = {"chat": re.compile(r"[\w-]+:\S{1,255}"), "webhook": re.compile(r"[\w-]+")}
 
 
 def _subject(text: str) -> str:
@@ -23,7 +24,17 @@ def _subject(text: str) -> str:
     return subject
 
 
-Target = Annotated[str, AfterValidator(_subject)]
-"""A bare string is a subject on the bus."""
+def _target(text: str) -> str:
+    lane, colon, address = text.strip().partition(":")
+    if not colon:
+        return _subject(text)
+    form = _FORMS.get(lane := lane.lower())
+    if form is None or not form.fullmatch(address := address.strip()):
+        raise ValueError("a target is a subject, chat:<bridge>:<chat> or webhook:<name>")
+    return f"{lane}:{address}"
+
+
+Target = Annotated[str, AfterValidator(_target)]
+"""A subject on the bus, `chat:<bridge>:<chat>` or `webhook:<name>`."""
 Targets = Annotated[list[Target], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 """One target, or a list of them."""

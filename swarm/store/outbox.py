@@ -26,7 +26,9 @@ class Letter:
 
 def destinations(targets: Iterable[Target]) -> list[Destination]:
     """Where the targets that `agents.yaml` names lead."""
-    return [Destination("subject", target) for target in targets]
+    return [
+        Destination(*target.split(":", 1)) if ":" in target else Destination("subject", target) for target in targets
+    ]
 
 
 async def add(tx: Tx, to: Destination, kind: str, payload: bytes) -> None:
