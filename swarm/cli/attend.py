@@ -70,7 +70,8 @@ class Attendant:
         termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the request was shown does not answer it
         prompt = "Your answer (none to decline): " if is_question else "Run it? [y/N, or say why not] "
         print(prompt, end="", file=sys.stderr, flush=True)
-        self._held = held = []
+        held: list[str] = []
+        self._held = held
         try:
             while not (await asyncio.to_thread(select.select, [0], [], [], _TYPING_SECONDS))[0]:
                 if all(each["id"] != id for each in await self._open()):

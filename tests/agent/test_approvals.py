@@ -140,14 +140,13 @@ def test_tools_that_ask_are_offered_and_denied_ones_are_not(site, model):
 
 
 def test_parallel_calls_are_settled_one_by_one(site, model):
-    @tool(effect="read_only")
+    @tool(effect="read_only", toolset="files")
     async def peek(n: int) -> int:
         """Peek."""
         return n
 
-    site.configure()
+    site.configure({"permissions": {"files": "ask"}})
     site.start([peek])
-    site.node.config.agents["main"].permissions["peek"] = "ask"
     model.on("both", call("peek", n=1) + call("peek", n=2), say("done"))
     one, two = sorted(asked(site, id := site.submit("both"), 2), key=lambda request: request["text"])
     with pytest.raises(Conflict, match="2 open requests"):
@@ -167,7 +166,8 @@ def test_parallel_calls_are_settled_one_by_one(site, model):
     [
         ("schedule:digest", [("chat", "room"), ("reply", "inbox")], ["chat"]),
         ("schedule:digest", [("reply", "inbox")], ["alert"]),
-        ("heartbeat", [], ["alert"]),
+        ("heartbeat:main", [], ["alert"]),
+        ("trigger:door", [], ["alert"]),
         ("cli", [], []),
     ],
 )

@@ -1,0 +1,159 @@
+"""One connection to an MCP server, through the official client."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+import anyio
+import httpx2
+import mcp_types as types
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+
+from swarm.config.tools import McpServer, revealed
+from swarm.core.errors import ToolError, Unavailable
+from swarm.tools.registry import Arguments, OutcomeUnknown, as_text
+
+_LAST_WORDS_BYTES = 16_384
+
+
+class Connection:
+    def __init__(self, settings: McpServer, folder: Path) -> None:
+        self.last_words = b""  # the end of the server's standard error
+        self._settings = settings
+        self._folder = folder
+        self._client: Client | None = None
+        self._doubt = asyncio.Event()
+        self._scope = anyio.CancelScope()
+
+    async def hold(self, listed: Callable[[list[types.Tool]], None]) -> None:
+        """Stay connected until the server fails, or this is cancelled. Either way its process is reaped first."""
+        # The client's clean-up withstands anyio's cancellation but not asyncio's.
+        holding = asyncio.create_task(self._hold(listed))
+        try:
+            await asyncio.shield(holding)
+        except asyncio.CancelledError:
+            self._scope.cancel()
+            await asyncio.gather(holding, return_exceptions=True)
+            raise
+
+    async def call(self, name: str, arguments: Arguments) -> str:
+        assert self._client is not None
+        try:
+            async with asyncio.timeout(self._settings.timeout):
+                result = await self._client.call_tool(name, arguments)
+        except TimeoutError:
+            self._doubt.set()
+            raise OutcomeUnknown(f"The MCP server ran past its `timeout` ({self._settings.timeout:g} s).") from None
+        except MCPError as error:
+            self._doubt.set()
+            if isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, httpx2.ConnectError):
+                raise ToolError("The MCP server was away, and did not get this call. Try again shortly.") from None
+            if error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND):
+                raise ToolError(error.message) from None
+            what = "went away" if isinstance(error, ConnectionClosedError) else "failed"
+            raise OutcomeUnknown(f"The MCP server {what} during the call: {error.message}") from None
+        text = "\n".join(map(_text_of, result.content)) or as_text(result.structured_content)
+        if result.is_error:
+            raise ToolError(text)
+        return text
+
+    async def _hold(self, listed: Callable[[list[types.Tool]], None]) -> None:
+        """Listing the tools is also the test of health, made whenever something casts doubt on the server."""
+        patience = self._settings.start_timeout
+        self._scope.deadline = anyio.current_time() + patience
+        with self._scope:
+            transport = self._http() if self._settings.url else self._stdio()
+            client = Client(transport, message_handler=self._notified, validate_tool_results=False, cache=None)
+            async with client as self._client:
+                while True:
+                    self._doubt.clear()
+                    listed(await self._list(client))
+                    self._scope.deadline = float("inf")
+                    await self._doubt.wait()
+                    self._scope.deadline = anyio.current_time() + patience
+        raise Unavailable(f"it did not answer within its `start_timeout` ({patience:g} s)")
+
+    async def _list(self, client: Client) -> list[types.Tool]:
+        tools: list[types.Tool] = []
+        cursor = None
+        while True:
+            page = await client.list_tools(cursor=cursor)
+            tools += page.tools
+            if len(tools) > self._settings.max_tools:
+                raise Unavailable(f"it lists more than its `max_tools` ({self._settings.max_tools})")
+            if not (cursor := page.next_cursor):
+                return tools
+
+    async def _notified(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._doubt.set()
+
+    @asynccontextmanager
+    async def _http(self) -> AsyncIterator[Any]:
+        assert self._settings.url is not None
+        url, headers = self._settings.url.get_secret_value(), revealed(self._settings.headers)
+        async with (
+            httpx2.AsyncClient(
+                headers=headers, timeout=httpx2.Timeout(self._settings.start_timeout, read=None)
+            ) as http,
+            streamable_http_client(url, http_client=http, keep_open_on_network_error=True) as streams,
+        ):
+            yield streams
+
+    @asynccontextmanager
+    async def _stdio(self) -> AsyncIterator[Any]:
+        """Messages pass through here, as the client does not tell when an idle server exits."""
+        settings = self._settings
+        program = StdioServerParameters(
+            command=settings.command or "",
+            args=settings.args,
+            env=revealed(settings.env),
+            cwd=settings.cwd or self._folder,
+        )
+        send, receive = anyio.create_memory_object_stream[Any]()
+
+        async def forward(read: Any) -> None:
+            with send, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                async for message in read:
+                    await send.send(message)
+            self._doubt.set()
+
+        async with AsyncExitStack() as stack:
+            read, write = await stack.enter_async_context(stdio_client(program, stack.enter_context(self._stderr())))
+            stack.callback(asyncio.create_task(forward(read)).cancel)
+            yield receive, write
+
+    @contextmanager
+    def _stderr(self) -> Iterator[TextIO]:
+        """A pipe, so that nothing that the server prints reaches the log unmasked."""
+        ours, theirs = os.pipe()
+        os.set_blocking(ours, False)
+
+        def read() -> None:
+            with suppress(BlockingIOError):
+                self.last_words = (self.last_words + os.read(ours, 65536))[-_LAST_WORDS_BYTES:]
+
+        with os.fdopen(theirs, "w") as pipe:
+            asyncio.get_running_loop().add_reader(ours, read)
+            try:
+                yield pipe
+            finally:
+                asyncio.get_running_loop().remove_reader(ours)
+                read()
+                os.close(ours)
+
+
+def _text_of(block: types.ContentBlock) -> str:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
+        return block.resource.text
+    if isinstance(block, types.ResourceLink):
+        return f"[{block.name}: {block.uri}]"
+    return f"[{block.type} left out: only text is passed on]"

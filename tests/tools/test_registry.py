@@ -1,0 +1,79 @@
+import asyncio
+from types import SimpleNamespace
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+from swarm import ConfigError, Context, tool
+from swarm.tools.registry import BadArguments, as_text
+
+
+@tool
+def order(context: Context, title: str, size: Literal["s", "m"] = "s", copy: Annotated[int, Field(gt=0)] | None = None):
+    """Order a shirt.
+
+    Args:
+        title (str): What is
+            printed on it.
+    """
+
+
+def test_the_schema_comes_from_types_and_docstring():
+    assert order.description == "Order a shirt." and order.parameters["required"] == ["title"]
+    assert order.parameters["properties"] == {
+        "title": {"type": "string", "description": "What is printed on it."},
+        "size": {"type": "string", "enum": ["s", "m"], "default": "s"},
+        "copy": {"type": "integer", "exclusiveMinimum": 0},
+    }
+    assert order.validate('{"title": "a", "copy": "2"}') == {"title": "a", "size": "s", "copy": 2}
+
+
+@pytest.mark.parametrize(("text", "told"), [("", "required"), ("[", "JSON object"), ('{"titel": 1}', "mean 'title'")])
+def test_bad_arguments_are_explained(text, told):
+    with pytest.raises(BadArguments, match=told):
+        order.validate(text)
+
+
+def test_a_function_that_cannot_be_a_tool_is_refused():
+    def untyped(a):
+        """Doc."""
+
+    def starred(*a: int):
+        """Doc."""
+
+    def odd(a: asyncio.Lock):
+        """Doc."""
+
+    def fine():
+        """Doc."""
+
+    cases = [(untyped, {}, "annotation"), (starred, {}, "named"), (odd, {}, "JSON cannot")]
+    for function, options, told in [*cases, (fine, {"cache": 5}, "read_only"), (fine, {"name": "a b"}, "letters")]:
+        with pytest.raises(ConfigError, match=told):
+            tool(**options)(function)
+
+
+def test_results_become_text():
+    class Point(BaseModel):
+        x: int
+
+    assert [as_text(each) for each in (None, b"a", [Point(x=1)])] == ["Done.", "a", '[{"x":1}]']
+
+
+async def test_a_cached_result_serves_one_agent_until_it_is_too_old(monkeypatch):
+    numbers, clock = iter(range(9)), SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("swarm.tools.cache.time", clock)
+
+    @tool(effect="read_only", cache="1m")
+    async def look(at: str):
+        """Look."""
+        return next(numbers)
+
+    def ask(agent, at):
+        lease = SimpleNamespace(agent=agent, origin=SimpleNamespace(user=None))
+        return look.call(Context(SimpleNamespace(lease=lease), "call"), {"at": at})
+
+    assert [await ask(*each) for each in ("ax", "ax", "ay", "bx")] == ["0", "0", "1", "2"]
+    clock.monotonic = lambda: 61
+    assert await ask("a", "x") == "3"
