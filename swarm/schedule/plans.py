@@ -3,17 +3,17 @@
 import asyncio
 import hashlib
 import re
-import tempfile
 import time
 from pathlib import Path
 
 from swarm.config.home import Home
 from swarm.config.root import Config
 from swarm.config.schedules import Heartbeat, Schedule
+from swarm.core.errors import SwarmError
 from swarm.core.text import Masker, clip, encoding_of, excerpt, valid
 from swarm.schedule.jobs import Job
 from swarm.schedule.slots import Broken, Plan, Skip, Work
-from swarm.tools import spool
+from swarm.tools import backends, spool
 
 CHECKLIST = "HEARTBEAT.md"
 _LARGEST_FILE = 1024 * 1024
@@ -42,7 +42,11 @@ async def plan(job: Job, config: Config, home: Home, *, by_hand: bool = False) -
     prompt = f"{_OPENING}\n\n{clip(checklist, settings.max_chars, 'heartbeat.max_chars')}"
     if by_hand or not settings.check:
         return Work(prompt)
-    return await _checked(prompt, settings.check, settings, workspace, mask)
+    try:
+        done = await backends.run_command(config, home, job.agent, settings.check, seconds=settings.check_timeout)
+    except (OSError, SwarmError) as error:
+        return Broken(f"its check could not start: {error}")
+    return _after_check(prompt, done, settings, mask)
 
 
 def items_of(text: str) -> str:
@@ -72,14 +76,7 @@ def _read(workspace: Path) -> str:
     return text
 
 
-async def _checked(prompt: str, command: str, settings: Heartbeat, workspace: Path, mask: Masker) -> Plan:
-    try:
-        workspace.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="swarm-check-") as folder:
-            words = ["/bin/sh", "-c", command]
-            done = await spool.execute(Path(folder), words, workspace, settings.check_timeout, _LARGEST_FILE)
-    except OSError as error:
-        return Broken(f"its check could not start: {error}")
+def _after_check(prompt: str, done: spool.Spooled, settings: Heartbeat, mask: Masker) -> Plan:
     output = mask(valid(done.output)).strip()
     if done.timed_out:
         return Broken(f"its check ran past check_timeout ({settings.check_timeout:g} s)")
