@@ -63,3 +63,15 @@ def test_the_brokers_packet_limit_is_heeded(site, model, mosquitto):
     results = mosquitto.peer().listen("swarm.result.*")
     site.run("long")
     assert 0 < eventually(lambda: results)[0]["next_offset"] < 5000
+
+
+def test_a_trigger_hears_what_came_while_the_daemon_was_down_but_no_old_state(site, model, mosquitto):
+    site.configure({"triggers": {"door": {"subject": "home/+/door", "prompt": "{{payload}}"}}}, bus=mosquitto.url)
+    mosquitto.pub("home/hall/door", "-r", "-m", "old state")
+    site.start()
+    site.stop()
+    mosquitto.pub("home/hall/door", "-m", "missed")
+    site.start()
+    mosquitto.pub("home/v1.2/door", "-m", "live")
+    eventually(lambda: len(model.requests) >= 2)
+    assert sorted(request.last.splitlines()[0] for request in model.requests) == ["live", "missed"]

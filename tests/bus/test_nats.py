@@ -1,6 +1,7 @@
 import json
 
 from tests.support.brokers import nats_cluster
+from tests.support.model import call, say
 from tests.support.site import Site
 from tests.support.waiting import eventually
 
@@ -70,3 +71,17 @@ def test_a_task_that_keeps_coming_back_is_a_dead_letter(site, nats_server):
     (letter,) = eventually(lambda: site.ask("bus.dead"))
     assert "bus.deliveries is 1" in letter["reason"]
     assert site.wait(site.ask("bus.retry", id=letter["id"])["id"])["output"] == "ok"
+
+
+def test_a_request_approves_or_denies_a_waiting_call(site, model, nats_server):
+    site.configure({"permissions": {"write_file": "ask"}}, bus=nats_server.url)
+    site.start()
+    peer = nats_server.peer()
+    for op, outcome in (("approve", "approved"), ("deny", "denied")):
+        model.on(f"job {op}", call("write_file", path=op, content="x"), say("done"))
+        site.submit(f"job {op}", id=op)
+        eventually(lambda op=op: site.show(op)["status"] == "waiting")
+        answer = peer.run(peer.client.request(f"swarm.control.{op}", json.dumps({"op": op, "by": "ann"}).encode(), 30))
+        assert json.loads(answer.data)["outcome"] == outcome
+        site.wait(op)
+    assert [path.name for path in site.workspace.iterdir()] == ["approve"]

@@ -50,6 +50,7 @@ def test_pages_of_a_result_fit_and_add_up(text, times):
     result, pages, page = {"id": "t1", "output": text * times}, [], {"next_offset": 0}
     assert len(fit_result(result, 500)) <= 500
     while "next_offset" in page:
-        assert len(encoded := fit_result(result, 500, page["next_offset"])) <= 500
+        encoded = fit_result(result, 500, page["next_offset"])
+        assert len(encoded) <= 500
         pages.append((page := orjson.loads(encoded))["output"])
     assert "".join(pages) == result["output"]
