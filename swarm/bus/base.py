@@ -152,6 +152,7 @@ class Bus(ABC):
     async def during(self, work: Coroutine[Any, Any, T]) -> T:
         """Do some work, which ends with `Lost` as soon as the connection does."""
         task = asyncio.create_task(work)
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())  # a caller may leave before it fails
         try:
             either: list[asyncio.Future[Any]] = [task, self.lost]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)

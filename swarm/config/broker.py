@@ -85,10 +85,6 @@ class Broker(Section):
         """The servers, for messages. Credentials have been taken out of `url`."""
         return ", ".join(self.url) or "embedded"
 
-    def get_secret_value(self) -> str:
-        """Lets `bus` be read as `store` is, as text."""
-        return self.where
-
     @model_validator(mode="before")
     @classmethod
     def _take_urls_apart(cls, data: Any) -> Any:

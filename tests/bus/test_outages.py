@@ -74,3 +74,4 @@ def test_a_thousand_tasks_sent_twice_through_crashes_make_a_thousand_runs(site, 
 
         eventually(collect)
     assert site.ask("bus.dead") == []
+    assert "Traceback" not in site.log
