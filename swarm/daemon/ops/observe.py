@@ -1,0 +1,117 @@
+"""Operations that look into runs."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING, Any
+
+from swarm.config.base import require
+from swarm.core.errors import Refused, SwarmError
+from swarm.core.task import Count
+from swarm.core.text import Masker
+from swarm.daemon.desk import Desk
+from swarm.daemon.ops import op
+from swarm.observe import trace as traces
+from swarm.observe.transcript import messages
+from swarm.store import history, journal, ledger, results
+
+if TYPE_CHECKING:
+    from swarm.observe.replay import Moment
+
+Json = dict[str, Any]
+_LOOK_AGAIN_SECONDS = 0.25
+_SESSIONS_AT_ONCE = 200
+
+
+@op("trace")
+async def trace(desk: Desk, id: str, chars: Count | None = 2000) -> Json:
+    """A run's tree of spans, with each text cut to `chars`."""
+    return traces.as_json(await traces.tree(desk.store, id, _mask(desk)), chars)
+
+
+@op("follow")
+async def follow(desk: Desk, id: str, chars: Count | None = 2000) -> AsyncIterator[Json]:
+    """A run's tree of spans whenever it has changed, until all of it has ended."""
+    known = None
+    while True:
+        began = time.monotonic()
+        if (pulse := await desk.store.read(history.pulse, id)) != known:
+            known, tree = pulse, await traces.tree(desk.store, id, _mask(desk))
+            yield traces.as_json(tree, chars)
+            if all(span.end for span in tree.walk()):
+                return
+        # However large the tree, following it takes a small share of the daemon's time.
+        await asyncio.sleep(max(_LOOK_AGAIN_SECONDS, 5 * (time.monotonic() - began)))
+
+
+@op("replay")
+async def replay(
+    desk: Desk, id: str, iteration: Count | None = None, closing: bool = False, model: str | None = None
+) -> Json:
+    """A request as the model got it, and the reply. With `model`, also that model's reply, as `other`."""
+    from swarm.observe.replay import find, reply_json
+
+    if closing and iteration:
+        raise Refused("A closing report is no iteration. Ask for one or the other.")
+    agent = (await desk.store.read(results.find, id))["agent"]
+    entries = [line.entry for line in await desk.store.read(journal.lines_of_run, id)]
+    moment = await asyncio.to_thread(find, entries, id, iteration, closing=closing)
+    asked = moment.asked
+    answer = {"run": id, "iteration": asked.iteration, "body": asked.body.decode(), "exact": asked.exact}
+    answer |= {"digest": asked.reply.digest, "reply": reply_json(moment.target.name, asked.reply)}
+    return answer if model is None else answer | {"other": await _ask_again(desk, agent, moment, model)}
+
+
+@op("export")
+async def export(
+    desk: Desk, agent: str | None = None, session: str | None = None, since: float | None = None
+) -> AsyncIterator[Json]:
+    """Sessions, oldest first, each with its runs and messages."""
+    after = 0
+    while page := await desk.store.read(history.sessions, after, _SESSIONS_AT_ONCE, agent, session, since):
+        for id, owner, name in page:
+            lines, runs = await desk.store.read(history.session, id)
+            if lines:
+                yield {"agent": owner, "session": name, "runs": runs, "messages": list(messages(lines))}
+        after = page[-1][0]
+
+
+@op("metrics")
+async def metrics(desk: Desk) -> str:
+    """The metrics, in Prometheus's text format."""
+    from swarm.observe.metrics import Meter
+
+    if (node := desk.node) is None:
+        return await Meter(desk.store, time.time()).text(desk.agents)
+    if not isinstance(meter := node.parts.get("meter"), Meter):
+        meter = node.parts["meter"] = Meter(node.store, node.started)
+        node.services.start("event loop lag", meter.watch_loop)
+    return await meter.text(desk.agents)
+
+
+def _mask(desk: Desk) -> Masker:
+    return desk.node.harness.mask if desk.node else Masker()
+
+
+async def _ask_again(desk: Desk, agent: str, moment: "Moment", name: str) -> Json:
+    from swarm.models.base import ModelError
+    from swarm.models.failures import explain
+    from swarm.models.registry import Providers, with_default_model
+    from swarm.observe.replay import ask_again, reply_json
+
+    config = with_default_model(desk.config, allow_local=False)
+    try:
+        require((), name, config.models, "model")
+    except ValueError as error:
+        raise Refused(f"Cannot replay: {error}") from None
+    async with AsyncExitStack() as exits:
+        providers = desk.node.harness.providers if desk.node else Providers()
+        if not desk.node:
+            exits.push_async_callback(providers.close)
+        try:
+            reply = await ask_again(moment, providers.route(name, config.models[name]))
+        except ModelError as error:
+            raise SwarmError(Masker(config.secrets())(explain(name, error))) from None
+    await desk.store.write(ledger.book, agent, "replay", reply.tokens, 0)
+    return reply_json(name, reply)

@@ -1,0 +1,75 @@
+"""One request of a run: finding it, and putting it to another model."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from swarm.agent import attempts, caps
+from swarm.core.conversation import Conversation
+from swarm.core.entries import Entry, Reply, Target
+from swarm.core.errors import NotFound
+from swarm.core.text import estimate_tokens
+from swarm.models.registry import encoder_for
+from swarm.models.replay import Asked, requests
+from swarm.models.route import Route
+
+
+class Moment(NamedTuple):
+    asked: Asked
+    conversation: Conversation  # as it stood then
+    target: Target
+
+
+def find(entries: Sequence[Entry], run: str, iteration: int | None, *, closing: bool = False) -> Moment:
+    """The request of one iteration (by default the latest), or of the latest closing report."""
+    found, made = None, 0
+    for asked in requests(entries):
+        if asked.run != run:
+            continue
+        made = asked.iteration or made
+        if asked.reply.purpose == "closing" if closing else asked.iteration and iteration in (None, asked.iteration):
+            found = asked
+            if iteration:
+                break
+    if found is None:
+        raise NotFound(f"Run {run} made no closing report." if closing else _missing(run, iteration, made))
+    position = next(index for index, entry in enumerate(entries) if entry is found.reply)
+    conversation = Conversation(entries[:position])
+    assert conversation.target is not None
+    return Moment(found, conversation, conversation.target)
+
+
+async def ask_again(moment: Moment, route: Route) -> Reply:
+    """Word the same conversation for a model, and make one attempt. Raises `ModelError`."""
+    conversation, original = moment.conversation, moment.asked.reply
+    assert conversation.setup is not None
+    encoder = encoder_for(route.provider.target, conversation.setup)
+    estimate = estimate_tokens(encoder.catch_up(conversation))
+    max_output = original.max_output if route.name == moment.target.name else route.model.output_limit
+    request = encoder.request(original.notice, max_output, tools=original.purpose == "turn")
+    began = time.monotonic()
+    reply = await route.provider.complete(request.body, lambda _: None)
+    reply.seconds = time.monotonic() - began
+    attempts.count_if_unreported(reply, estimate)
+    caps.price(route.model, reply.tokens)
+    return reply
+
+
+def reply_json(model: str, reply: Reply) -> dict[str, Any]:
+    used = reply.tokens
+    return {
+        "model": model,
+        "text": reply.text,
+        "calls": [asdict(call) for call in reply.calls],
+        "cut": reply.cut,
+        "tokens": {"input": used.input, "cached": used.cached, "output": used.output},
+        "cost": used.cost,
+        "seconds": reply.seconds,
+    }
+
+
+def _missing(run: str, iteration: int | None, made: int) -> str:
+    if not made:
+        return f"Run {run} has no iteration that a model has answered. `swarm show {run}` says how it stands."
+    return f"Run {run} has no iteration {iteration}. A model has answered iterations 1 to {made}."

@@ -1,0 +1,36 @@
+"""A session as a list of messages: all that was said in it, whatever compression has since hidden from the model."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+from swarm.core.entries import Begun, Compressed, Entry, Message, Reply, Setup, Target, ToolResult
+from swarm.store.journal import Line
+
+
+def messages(lines: Iterable[Line]) -> Iterator[dict[str, Any]]:
+    model = None
+    for line in lines:
+        if isinstance(line.entry, Target):
+            model = line.entry.model
+        elif message := _message(line.entry, model):
+            yield message | {"run": line.run, "at": line.at}
+
+
+def _message(entry: Entry, model: str | None) -> dict[str, Any] | None:
+    match entry:
+        case Setup():
+            return {"role": "system", "content": entry.system, "tools": entry.tools}
+        case Begun():
+            return {"role": "user", "kind": "task", "content": entry.prompt, "notes": entry.notes}
+        case Message():
+            return {"role": "user", "kind": entry.kind, "content": entry.text}
+        case Compressed(summary=str(summary)):
+            return {"role": "user", "kind": "summary", "content": summary}
+        case Reply():
+            said = {"role": "assistant", "kind": entry.purpose, "content": entry.text}
+            return said | {"calls": [asdict(call) for call in entry.calls], "model": model if entry.digest else None}
+        case ToolResult():
+            return {"role": "tool", "call": entry.call, "content": entry.text, "fault": entry.fault}
+        case _:
+            return None
