@@ -1,3 +1,4 @@
+import os
 import threading
 
 import pytest
@@ -6,10 +7,20 @@ from hypothesis import HealthCheck, settings
 from swarm.config.home import Home
 from swarm.store import open_store
 from tests.support.model import ScriptedModel
+from tests.support.postgres import database, own_postgres, postgres  # noqa: F401
 from tests.support.site import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "both_stores: run once on SQLite and once on PostgreSQL")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_stores") and "store_setting" in metafunc.fixturenames:
+        metafunc.parametrize("store_setting", ["sqlite", "postgres"], indirect=True)
 
 
 @pytest.fixture
@@ -21,8 +32,15 @@ def model():
 
 
 @pytest.fixture
-def site(tmp_path, model):
-    installation = Site(tmp_path, model)
+def store_setting(request):
+    """The `store` key of `site` and `store`. SWARM_TEST_STORE=postgres runs the whole suite on PostgreSQL."""
+    kind = getattr(request, "param", os.environ.get("SWARM_TEST_STORE"))
+    return request.getfixturevalue("database") if kind == "postgres" else "sqlite"
+
+
+@pytest.fixture
+def site(tmp_path, model, store_setting):
+    installation = Site(tmp_path, model, store_setting)
     yield installation
     installation.close()
 
@@ -34,7 +52,7 @@ def gate():
 
 
 @pytest.fixture
-async def store(tmp_path):
-    opened = await open_store("sqlite", Home(tmp_path / "home"))
+async def store(tmp_path, store_setting):
+    opened = await open_store(store_setting, Home(tmp_path / "home"))
     yield opened
     await opened.close()

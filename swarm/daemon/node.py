@@ -83,7 +83,7 @@ async def open_node(config: Config, home: Home, *, serving: bool) -> AsyncIterat
     logs.hide(config.secrets())
     toolbox = features.toolbox(config)
     async with AsyncExitStack() as exits:
-        store = await open_store(config.store.get_secret_value(), home)
+        store = await open_store(config.store.get_secret_value(), home, config.limits.lease_seconds)
         exits.push_async_callback(store.close)
         harness = Harness(config, toolbox, Masker(config.secrets()), home, store)
         exits.push_async_callback(harness.providers.close)

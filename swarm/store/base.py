@@ -10,17 +10,23 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
+from swarm.config.home import Home
 from swarm.core.backoff import backoff
 from swarm.core.errors import Unavailable
+from swarm.store.locks import WorkerLocks
 
 log = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Signal = tuple[str, str]
+
+# Set in a run's task: there, reads and writes wait out an outage of a shared store, which must not fail the run.
+PATIENT = ContextVar("patient", default=False)
 
 
 class Row(Protocol):
@@ -73,8 +79,10 @@ class Store(ABC):
     """Runs operations. Writes that arrive while a commit is under way share the next one."""
 
     LARGEST_GROUP = 1000
+    shared = False  # whether other hosts use it too. Their signals then arrive here, and leases expire.
 
-    def __init__(self) -> None:
+    def __init__(self, home: Home) -> None:
+        self._locks = WorkerLocks(home.workers)
         self.trouble: str | None = None  # why writes fail at present
         self._queue: list[_Write] = []
         self._writer: asyncio.Task[None] | None = None
@@ -82,7 +90,7 @@ class Store(ABC):
 
     def write(self, operation: Operation[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
         """Commit an operation, synced to disk, or raise `StoreUnavailable`. It commits even if its caller leaves."""
-        return self._enqueue(lambda tx: operation(tx, *args, **kwargs), patient=False)
+        return self._enqueue(lambda tx: operation(tx, *args, **kwargs), patient=self.shared and PATIENT.get())
 
     def insist(self, operation: Operation[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
         """Like `write`, but wait for as long as the store is unavailable."""
@@ -114,6 +122,7 @@ class Store(ABC):
                 self._writer.cancel()
             await asyncio.wait([self._writer])
         await self._close()
+        self._locks.release()
 
     @abstractmethod
     async def join(self) -> str:
@@ -158,9 +167,7 @@ class Store(ABC):
             outcomes, signals = await self._commit([write.operation for write in group])
         except Exception as error:
             transient = isinstance(error, StoreUnavailable)
-            if transient and not self.trouble:
-                log.error("%s Runs pause until it can be written again.", error)
-            self.trouble = str(error)
+            self._note_trouble(error)
             self._queue[:0] = [write for write in group if write.patient and transient]
             for write in group:
                 if not (write.patient and transient):
@@ -173,6 +180,19 @@ class Store(ABC):
             _resolve(write.future, outcome)
         self._announce(signals)
         return True
+
+    def _note_trouble(self, error: Exception) -> None:
+        if isinstance(error, StoreUnavailable) and not self.trouble:
+            log.error("%s Runs pause until it can be written again.", error)
+        self.trouble = str(error)
+
+    def _turn_away(self, error: StoreUnavailable) -> None:
+        """Fail the queued writes that will not wait, while the commit before them is held up."""
+        self._note_trouble(error)
+        for write in self._queue:
+            if not write.patient:
+                _resolve(write.future, Outcome(error=error))
+        self._queue = [write for write in self._queue if write.patient]
 
     def _announce(self, signals: list[Signal]) -> None:
         loop = asyncio.get_running_loop()

@@ -1,5 +1,7 @@
 """Workers, and the runs that they hold."""
 
+import os
+import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -36,8 +38,12 @@ class Claimed:
     next_wake: float | None  # seconds until the next parked run is due
 
 
-async def enlist(tx: Tx, worker: str, host: str, pid: int) -> None:
-    await tx.run("INSERT INTO workers VALUES (?, ?, ?, ?, ?)", worker, host, pid, tx.now, tx.now)
+async def enlist(tx: Tx, worker: str, lease_seconds: float | None = None) -> None:
+    """Enter this process as a worker."""
+    await tx.run(
+        "INSERT INTO workers (id, host, pid, joined, seen, steady, lease) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        *(worker, socket.gethostname(), os.getpid(), tx.now, tx.now, tx.now, lease_seconds),
+    )
 
 
 async def worker_ids(tx: Tx) -> list[str]:

@@ -2,8 +2,6 @@
 
 import asyncio
 import fcntl
-import os
-import socket
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -84,9 +82,8 @@ class _Connection(aiosqlite.Connection):
 
 class SqliteStore(Store):
     def __init__(self, home: Home, writer: _Connection, reader: _Connection) -> None:
-        super().__init__()
+        super().__init__(home)
         self._home, self._writing, self._reading = home, writer, reader
-        self._worker: tuple[Path, int] | None = None
 
     @classmethod
     async def open(cls, home: Home) -> Self:
@@ -99,16 +96,13 @@ class SqliteStore(Store):
         return cls(home, writer, reader)
 
     async def join(self) -> str:
-        worker = new_id()
-        self._home.workers.mkdir(exist_ok=True)
-        path = self._home.workers / worker
-        self._worker = path, os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
-        fcntl.flock(self._worker[1], fcntl.LOCK_EX)
-        await self.insist(leases.enlist, worker, socket.gethostname(), os.getpid())
+        self._locks.hold(worker := new_id())
+        await self.insist(leases.enlist, worker)
         return worker
 
     async def dead_workers(self) -> list[str]:
-        return [worker for worker in await self.read(leases.worker_ids) if _is_dead(self._home.workers / worker)]
+        workers = await self.read(leases.worker_ids)
+        return [worker for worker in workers if self._locks.is_abandoned(worker) or not self._locks.exists(worker)]
 
     async def _commit(self, group: list[Bound]) -> tuple[list[Outcome], list[Signal]]:
         with _passing_faults(self._home.database):
@@ -121,9 +115,6 @@ class SqliteStore(Store):
     async def _close(self) -> None:
         await self._reading.close()
         await self._writing.close()
-        if self._worker:
-            self._worker[0].unlink(missing_ok=True)
-            os.close(self._worker[1])
 
 
 def _commit(connection: sqlite3.Connection, group: list[Bound]) -> tuple[list[Outcome], list[Signal]]:
@@ -207,15 +198,3 @@ def _passing_faults(path: Path) -> Iterator[None]:
         if advice := _advice(error):
             raise StoreUnavailable(f"The store {path} is unavailable: {error}. {advice}.") from None
         raise
-
-
-def _is_dead(lock: Path) -> bool:
-    try:
-        with lock.open() as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    except FileNotFoundError:
-        return True
-    lock.unlink(missing_ok=True)
-    return True

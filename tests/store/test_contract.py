@@ -11,6 +11,7 @@ from swarm.store import admission, endings, facts, inbox, journal, leases, outbo
 from swarm.store.outbox import Destination
 from swarm.store.steps import Park, Stale, Step
 
+pytestmark = pytest.mark.both_stores
 DONE = Ended("completed", output="done")
 
 

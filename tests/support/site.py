@@ -34,8 +34,8 @@ def merged(base, changes):
 
 
 class Site:
-    def __init__(self, folder, model):
-        self.folder, self.model = folder, model
+    def __init__(self, folder, model, store="sqlite"):
+        self.folder, self.model, self.store = folder, model, store
         self.home = Home(folder / "home")
         self.config = folder / "agents.yaml"
         self.workspace = folder / "work"
@@ -51,7 +51,7 @@ class Site:
         base = {
             "models": {"default": {"base_url": self.model.url, "model": "scripted"}},
             "agents": {"main": {"workspace": "work", "skills": {"learn": False}}},
-        }
+        } | ({} if self.store == "sqlite" else {"store": self.store})
         self.config.write_text(yaml.safe_dump(merged(merged(base, top), {"agents": {"main": main or {}}})))
 
     def spawn(self, *words, launcher=("-m", "swarm"), **options):

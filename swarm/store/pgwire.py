@@ -1,0 +1,149 @@
+"""Talking to PostgreSQL: connections that come back, transactions with `?` placeholders, and what errors mean."""
+
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from itertools import count
+from typing import Any, NamedTuple
+
+import asyncpg
+
+from swarm.core.errors import ConfigError
+from swarm.store.base import Row, Signal, StoreUnavailable
+
+CONNECT_SECONDS = 5.0
+_STATEMENT_SECONDS = 30.0  # after this much silence, a connection counts as cut
+# SQLSTATE prefixes: connection, read-only standby, idle too long, login, no database, rolled back, resources,
+# lock, shutdown and I/O.
+_PASSING = ("08", "25006", "25P03", "28", "3D", "40", "53", "55", "57", "58")
+_PLACEHOLDER = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|(\?)""")
+
+
+class Line:
+    """One connection, made when it is needed and dropped at any doubt."""
+
+    def __init__(self, url: str, settings: dict[str, str]) -> None:
+        self.where = re.sub(r"(?s)(?<=://).*@|\?.*", "", url)  # without credentials
+        self._url, self._settings = url, settings
+        self._connection: asyncpg.Connection | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._connection is not None and not self._connection.is_closed()
+
+    @asynccontextmanager
+    async def use(self) -> AsyncIterator[asyncpg.Connection]:
+        """An error that leaves this block ends the connection, and with it any open transaction."""
+        try:
+            if self._connection is None or not self.is_open:
+                self._connection = await self._connect()
+            yield self._connection
+        except BaseException as error:
+            passing = is_passing(error) or (isinstance(error, Exception) and self._was_cut())
+            self.drop()
+            if passing and not isinstance(error, StoreUnavailable):
+                why = str(error).partition("\n")[0].rstrip(".") or "it did not answer in time"
+                raise StoreUnavailable(
+                    f"The store {self.where} is unavailable: {why}. Check its server, and the `store` URL."
+                ) from None
+            raise
+
+    def drop(self) -> None:
+        if self._connection:
+            self._connection.terminate()
+            self._connection = None
+
+    def _was_cut(self) -> bool:
+        return self._connection is not None and self._connection.is_closed()
+
+    async def _connect(self) -> asyncpg.Connection:
+        self.drop()
+        try:
+            self._connection = await asyncpg.connect(
+                self._url,
+                timeout=CONNECT_SECONDS,
+                command_timeout=_STATEMENT_SECONDS,
+                statement_cache_size=512,
+                max_cached_statement_lifetime=0,
+                server_settings=self._settings,
+            )
+        except (ValueError, OverflowError, IndexError) as error:
+            if isinstance(error, OSError):  # a certificate that is not trusted
+                raise
+            raise ConfigError(  # the driver's own words could quote the password
+                "store: this is not a valid PostgreSQL URL. Write postgresql://user:password@host:5432/database, "
+                "with any special character in the password percent-encoded."
+            ) from None
+        # Sums of integers are `numeric` here, and plain numbers in SQLite.
+        await self._connection.set_type_codec("numeric", schema="pg_catalog", encoder=str, decoder=_number)
+        return self._connection
+
+
+class PostgresTx:
+    dialect = "postgres"
+
+    def __init__(self, connection: asyncpg.Connection, now: float) -> None:
+        self.now = now
+        self.signals: list[Signal] = []
+        self.changes = 0  # grows with each statement that wrote, or failed and so spoilt the transaction
+        self._connection = connection
+
+    async def run(self, sql: str, *values: Any) -> int:
+        self.changes += 1
+        status = await self._connection.execute(_statement(sql).text, *map(storable, values))
+        rows = status.rpartition(" ")[2]
+        self.changes -= rows == "0"
+        return int(rows) if rows.isdigit() else 0
+
+    async def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        if rows:
+            self.changes += 1
+            await self._connection.executemany(_statement(sql).text, [[*map(storable, row)] for row in rows])
+
+    async def all(self, sql: str, *values: Any) -> Sequence[Row]:
+        statement = _statement(sql)
+        self.changes += 1
+        rows = await self._connection.fetch(statement.text, *map(storable, values))
+        self.changes -= statement.reads or (statement.returns_changes and not rows)
+        return rows
+
+    async def one(self, sql: str, *values: Any) -> Row | None:
+        rows = await self.all(sql, *values)
+        return rows[0] if rows else None
+
+    async def value(self, sql: str, *values: Any) -> Any:
+        rows = await self.all(sql, *values)
+        return rows[0][0] if rows else None
+
+    def signal(self, topic: str, key: str = "") -> None:
+        self.signals.append((topic, key))
+
+
+def storable(value: Any) -> Any:
+    """PostgreSQL's text cannot hold the NUL character."""
+    return value.replace("\0", "\ufffd") if isinstance(value, str) else value
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether the server or the way to it is at fault, and not the statement."""
+    if isinstance(error, OSError | asyncpg.exceptions.TargetServerAttributeNotMatched):
+        return True
+    return isinstance(error, asyncpg.PostgresError) and str(getattr(error, "sqlstate", "")).startswith(_PASSING)
+
+
+class _Statement(NamedTuple):
+    text: str
+    reads: bool
+    returns_changes: bool
+
+
+@lru_cache(maxsize=1024)
+def _statement(sql: str) -> _Statement:
+    numbers, verb = count(1), sql.lstrip()[:6].upper()
+    text = _PLACEHOLDER.sub(lambda found: f"${next(numbers)}" if found[1] else found[0], sql)
+    return _Statement(text, verb == "SELECT", verb in ("INSERT", "UPDATE", "DELETE") and "RETURNING" in sql)
+
+
+def _number(text: str) -> float:
+    return int(text) if text.lstrip("-").isdigit() else float(text)
