@@ -14,11 +14,12 @@ from swarm.daemon import serve as daemon
 
 def serve(
     socket: Annotated[Path | None, typer.Option(help="A further socket, open to the daemon's group.")] = None,
+    agent: Annotated[list[str] | None, typer.Option(help="Take only this agent's runs. May be repeated.")] = None,
 ) -> None:
     """Run the daemon until SIGTERM or Ctrl-C. SIGHUP reloads the configuration."""
     logs.log_as_daemon()
     home = Home(Home().path)  # named, since a daemon is nobody's guest
     try:
-        uvloop.run(daemon.serve(find_config(), home, socket and socket.absolute()))
+        uvloop.run(daemon.serve(find_config(), home, socket and socket.absolute(), agent or ()))
     except SwarmError as error:
         raise error_from(error.code, logs.masked(str(error))) from None

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,8 +11,10 @@ from functools import partial
 from swarm.agent.harness import Harness
 from swarm.config.home import Home
 from swarm.config.root import Config
+from swarm.core.errors import ConfigError, suggest
 from swarm.core.text import Masker
 from swarm.daemon import features, logs
+from swarm.daemon.membership import Membership
 from swarm.daemon.notify import Notifier
 from swarm.daemon.relay import Sender, relay
 from swarm.daemon.services import Services
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 class Node:
     harness: Harness
     supervisor: Supervisor
+    membership: Membership
     serving: bool  # false in `swarm run`, which touches no work but its own
     exits: AsyncExitStack  # unwound at the end, once runs and services have stopped
     sources: Services = field(default_factory=Services)  # what brings in work, and so stops first
@@ -55,7 +58,16 @@ class Node:
 
     def relay(self, lane: str, send: Sender) -> None:
         """Deliver one lane of the outbox."""
-        self.services.start(f"relay {lane}", partial(relay, self.store, lane, send))
+        member = self.membership if self.store.shared else None
+        self.services.start(f"relay {lane}", partial(relay, self.store, lane, send, member))
+
+    def only_one(self, name: str, service: Callable[[], Awaitable[None]], among: Services | None = None) -> None:
+        """Start a service that runs on one host of a fleet at a time, and moves on if that host fails.
+
+        It is one of the `sources`, or of `among`, and is stopped there by its name. It must bear being cancelled
+        and called again.
+        """
+        (among or self.sources).start(name, partial(self.membership.only_one, name, service))
 
     async def apply(self, config: Config) -> list[str]:
         """Work under another configuration from now on. If it is invalid, this raises and nothing changes.
@@ -73,13 +85,17 @@ class Node:
                 log.error("A feature could not follow the reload.", exc_info=error)
                 faults.append(logs.masked(f"A feature could not follow the reload: {error}"))
         await self.store.insist(turns.wake_held, "daily")  # the caps may have been raised
+        await self.membership.beat()
         self.supervisor.wake()
         return faults
 
 
 @asynccontextmanager
-async def open_node(config: Config, home: Home, *, serving: bool) -> AsyncIterator[Node]:
-    """Start working. On leaving, stop in order: sources, runs, services, and what they used."""
+async def open_node(config: Config, home: Home, *, serving: bool, only: Sequence[str] = ()) -> AsyncIterator[Node]:
+    """Start working, for all agents or `only` some. On leaving, stop sources, runs, services, and what they used."""
+    for name in only:
+        if name not in config.agents:
+            raise ConfigError(f"--agent: there is no agent named {name[:200]!r}. {suggest(name, config.agents)}")
     logs.hide(config.secrets())
     toolbox = features.toolbox(config)
     async with AsyncExitStack() as exits:
@@ -87,9 +103,12 @@ async def open_node(config: Config, home: Home, *, serving: bool) -> AsyncIterat
         exits.push_async_callback(store.close)
         harness = Harness(config, toolbox, Masker(config.secrets()), home, store)
         exits.push_async_callback(harness.providers.close)
-        supervisor = Supervisor(harness, await store.join(), solo=not serving)
-        node = Node(harness, supervisor, serving, exits)
+        supervisor = Supervisor(harness, await store.join(), solo=not serving, only=only)
+        node = Node(harness, supervisor, Membership(harness, supervisor), serving, exits)
         try:
+            await node.membership.beat()
+            if store.shared:
+                node.services.start("lease", node.membership.keep)
             await supervisor.reap()
             await features.start(node)
             if serving:

@@ -11,8 +11,9 @@ import orjson
 from swarm.core.backoff import backoff
 from swarm.core.errors import Refused, Unavailable
 from swarm.core.silence import is_silent
+from swarm.daemon.membership import Membership
 from swarm.store import outbox
-from swarm.store.base import Store
+from swarm.store.base import Store, StoreUnavailable
 from swarm.store.outbox import Letter
 
 log = logging.getLogger(__name__)
@@ -26,8 +27,11 @@ _LOOK_AGAIN_SECONDS = 5.0
 _ALWAYS_ANSWERED = ("result", "reply")  # a program waits for these, whatever they say
 
 
-async def relay(store: Store, lane: str, send: Sender) -> None:
-    """The service for one lane. Each address has a task of its own, so a slow one delays only itself."""
+async def relay(store: Store, lane: str, send: Sender, member: Membership | None = None) -> None:
+    """The service for one lane. Each address has a task of its own, so a slow one delays only itself.
+
+    Where hosts share the store, the `member` takes each letter before it sends it, so that no other host does.
+    """
     changed = asyncio.Event()
     busy: dict[str, asyncio.Task[None]] = {}
     try:
@@ -37,9 +41,9 @@ async def relay(store: Store, lane: str, send: Sender) -> None:
                 for address in [address for address, task in busy.items() if task.done()]:
                     busy.pop(address).result()
                 room = min(_BATCH, _MOST_ADDRESSES - len(busy))
-                letters = await store.read(outbox.due, lane, room, list(busy))
+                letters = await _due(store, lane, room, list(busy), member)
                 for address, batch in _by_address(letters).items():
-                    busy[address] = asyncio.create_task(_send_in_order(store, send, batch, changed.set))
+                    busy[address] = asyncio.create_task(_send_in_order(store, send, batch, changed.set, member))
                     busy[address].add_done_callback(lambda _: changed.set())
                 if len(letters) < _BATCH:
                     with suppress(TimeoutError):
@@ -49,6 +53,17 @@ async def relay(store: Store, lane: str, send: Sender) -> None:
         for task in busy.values():
             task.cancel()
         await asyncio.gather(*busy.values(), return_exceptions=True)
+        if member:
+            store.insist(outbox.put_back, member.worker, lane)
+
+
+async def _due(store: Store, lane: str, room: int, busy: list[str], member: Membership | None) -> list[Letter]:
+    if member is None:
+        return await store.read(outbox.due, lane, room, busy)
+    with suppress(StoreUnavailable):  # an outage must not cut short the letters that are being sent
+        if member.is_sure and await store.read(outbox.due, lane, min(room, 1), busy, member.worker):
+            return await store.insist(outbox.take, lane, room, busy, member.worker)
+    return []
 
 
 def _by_address(letters: list[Letter]) -> dict[str, list[Letter]]:
@@ -58,9 +73,13 @@ def _by_address(letters: list[Letter]) -> dict[str, list[Letter]]:
     return batches
 
 
-async def _send_in_order(store: Store, send: Sender, letters: list[Letter], wake: Callable[[], None]) -> None:
+async def _send_in_order(
+    store: Store, send: Sender, letters: list[Letter], wake: Callable[[], None], member: Membership | None
+) -> None:
     removals = []  # each starts at once, so that a crash repeats little, and they share commits
     for letter in letters:
+        if member and not member.is_sure:
+            break
         try:
             if not _says_nothing(letter):
                 await send(letter)
@@ -76,6 +95,8 @@ async def _send_in_order(store: Store, send: Sender, letters: list[Letter], wake
         removals.append(store.insist(outbox.remove, [letter.id]))
     for removal in removals:
         await removal
+    if member and len(removals) < len(letters):
+        await store.insist(outbox.put_back, member.worker, letters[0].lane, letters[0].address)
 
 
 def _says_nothing(letter: Letter) -> bool:

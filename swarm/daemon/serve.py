@@ -5,7 +5,7 @@ import fcntl
 import logging
 import resource
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -26,7 +26,9 @@ log = logging.getLogger(__name__)
 _STATUS_SECONDS = 10
 
 
-async def serve(config_path: Path | None, home: Home, shared_socket: Path | None = None) -> None:
+async def serve(
+    config_path: Path | None, home: Home, shared_socket: Path | None = None, only: Sequence[str] = ()
+) -> None:
     stop, hangup = asyncio.Event(), asyncio.Event()
     for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, hangup)):
         asyncio.get_running_loop().add_signal_handler(number, event.set)
@@ -35,7 +37,7 @@ async def serve(config_path: Path | None, home: Home, shared_socket: Path | None
     home.create()
     _allow_many_files()
     with _only_daemon(home):
-        async with open_node(config, home, serving=True) as node:
+        async with open_node(config, home, serving=True, only=only) as node:
             node.notifier = notifier
             # The socket closes after the drain, so that runs stay under the operator's control to the last.
             await node.exits.enter_async_context(listening(node, shared_socket))
@@ -43,7 +45,7 @@ async def serve(config_path: Path | None, home: Home, shared_socket: Path | None
             if notifier.address:
                 node.services.start("watchdog", notifier.feed_watchdog)
                 node.sources.start("status line", partial(_show_status, node))
-            log.info("Ready. Agents: %s. State folder: %s.", ", ".join(config.agents), home.path)
+            log.info("Ready. Agents: %s. State folder: %s.", ", ".join(node.supervisor.agents), home.path)
             notifier.ready()
             await stop.wait()
             log.info("Stopping.")

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -9,8 +11,9 @@ from swarm.agent.harness import Harness
 from swarm.agent.run import Outcome
 from swarm.agent.runner import Runner
 from swarm.core.entries import Ended
-from swarm.store import leases, results
-from swarm.store.leases import Lease
+from swarm.store import fleet, leases, results
+from swarm.store.base import PATIENT, StoreUnavailable
+from swarm.store.leases import Claimed, Lease
 from swarm.store.steps import Park
 from swarm.tools import spool
 
@@ -18,20 +21,35 @@ log = logging.getLogger(__name__)
 
 _LARGEST_CLAIM = 500
 _HAND_BACK_SECONDS = 3.0
+_COURTESY_SECONDS = 0.5  # for which a run is left to a worker that is less busy
 
 
 class Supervisor:
     """In `swarm run` it is `solo`: it takes only the tree that is pinned to it."""
 
-    def __init__(self, harness: Harness, worker: str, *, solo: bool) -> None:
+    def __init__(self, harness: Harness, worker: str, *, solo: bool, only: Sequence[str] = ()) -> None:
         self.worker = worker
         self.live: dict[str, tuple[Runner, asyncio.Task[Outcome | None]]] = {}
         self._harness = harness
         self._store = harness.store
         self._solo = solo
-        self._sweep_seconds = 0.2 if solo else 2.0  # only a sweep finds what other processes wrote
+        self._only = only
+        # On SQLite, only a sweep finds what other processes wrote.
+        self._sweep_seconds = 0.2 if solo and not self._store.shared else 2.0
+        self._pinned: set[str] = set()  # the trees of a solo worker
+        self._passed: tuple[float, set[str]] = 0.0, set()  # runs left to other workers: until when, and which
         self._wanted = asyncio.Event()
         self._claiming = asyncio.Lock()
+
+    @property
+    def agents(self) -> list[str]:
+        """Whose runs this worker takes."""
+        return [name for name in self._harness.config.agents if not self._only or name in self._only]
+
+    @property
+    def slots(self) -> int:
+        """How many runs it offers to take from the queue that all workers share."""
+        return 0 if self._solo or self._harness.draining else self._harness.config.limits.concurrent_runs
 
     def wake(self, _key: str = "") -> None:
         self._wanted.set()
@@ -50,10 +68,11 @@ class Supervisor:
         """Take back the runs of dead workers, and catch up on any signal that was missed."""
         while True:
             await asyncio.sleep(self._sweep_seconds)
-            await self.reap()
-            if self.live:
-                for run in await self._store.read(leases.cancelled, self.worker):
-                    await self._cancel(run)
+            with suppress(StoreUnavailable):
+                await self.reap()
+                if self.live:
+                    for run in await self._store.read(leases.cancelled, self.worker):
+                        await self._cancel(run)
             self.wake()
 
     async def watch_cancels(self) -> None:
@@ -66,7 +85,22 @@ class Supervisor:
         for worker in await self._store.dead_workers():
             log.info("Recovering the runs of worker %s, which died.", worker)
             await self._store.insist(leases.retire, worker, self._harness.config.limits.recoveries)
+            self._store.forget(worker)
             await spool.tidy(self._harness.home, self._store)
+
+    async def abandon(self) -> None:
+        """Stop every run without a word to the store, which has taken them from this worker."""
+        for _, task in self.live.values():
+            task.cancel()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_HAND_BACK_SECONDS):
+                await self._all_gone()
+
+    async def start_over(self) -> None:
+        """After `abandon`, once this worker has joined again."""
+        for root in list(self._pinned):
+            await self._store.insist(leases.pin, root, self.worker)
+        self.wake()
 
     async def drain(self, seconds: float) -> None:
         """Stop claiming, let the steps in flight end within `seconds`, and hand the rest back."""
@@ -93,13 +127,28 @@ class Supervisor:
         room = min(config.limits.concurrent_runs - len(self.live), _LARGEST_CLAIM)
         if room <= 0 or self._harness.draining:
             return None
-        claimed = await self._store.insist(leases.claim, self.worker, list(config.agents), room, self._solo)
+        claimed = await self._take(room)
         for lease in claimed.leases:
             runner = Runner(self._harness, lease)
-            task = asyncio.create_task(runner.execute(), name=lease.id)
+            task = asyncio.create_task(_patiently(runner), name=lease.id)
             task.add_done_callback(partial(self._left, lease))
             self.live[lease.id] = runner, task
+            if self._solo:
+                self._pinned.add(lease.root)
         return 0 if len(claimed.leases) == room else claimed.next_wake
+
+    async def _take(self, room: int) -> Claimed:
+        if not self._store.shared:
+            return await self._store.insist(leases.claim, self.worker, self.agents, room, self._solo)
+        until, passed = self._passed
+        overdue = passed if time.monotonic() >= until else set()
+        claimed, left = await self._store.insist(fleet.claim, self.worker, self.agents, room, self._solo, overdue)
+        if overdue or not passed & left:
+            self._passed = time.monotonic() + _COURTESY_SECONDS, left
+        if not left:
+            return claimed
+        look_again = self._passed[0] - time.monotonic()
+        return Claimed(claimed.leases, min(look_again, claimed.next_wake or look_again))
 
     async def _cancel(self, run: str) -> None:
         if run in self.live:
@@ -119,3 +168,8 @@ class Supervisor:
             log.error("The run could not be ended.", exc_info=error, extra={"run": lease.id})
         elif isinstance(ending := task.result(), Ended) and not self._solo:
             log.info("%s%s", ending.status, f": {ending.reason}" if ending.reason else "", extra={"run": lease.id})
+
+
+async def _patiently(runner: Runner) -> Outcome | None:
+    PATIENT.set(True)
+    return await runner.execute()

@@ -132,6 +132,10 @@ class Store(ABC):
     async def dead_workers(self) -> list[str]:
         """The workers that joined and are no longer alive."""
 
+    def forget(self, worker: str) -> None:
+        """Clear away what a dead worker left in the state folder, once it has been retired."""
+        self._locks.remove(worker)
+
     @abstractmethod
     async def _commit(self, group: list[Bound]) -> tuple[list[Outcome], list[Signal]]:
         """Run operations in one transaction. One that raises leaves no trace, and does not harm the others."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from swarm.core.entries import Ended
 from swarm.core.task import Origin, Task
-from swarm.store import endings, facts, journal, ledger, results, turns
+from swarm.store import endings, facts, journal, ledger, outbox, results, turns
 from swarm.store.base import Row, Tx, marks
 
 
@@ -88,6 +88,9 @@ async def retire(tx: Tx, worker: str, most_recoveries: int | None = None) -> Non
             await _take_back(tx, row, most_recoveries)
     await tx.run("UPDATE runs SET pinned = NULL WHERE pinned = ?", worker)
     await tx.run("DELETE FROM workers WHERE id = ?", worker)
+    await outbox.put_back(tx, worker)
+    if await tx.run("DELETE FROM duties WHERE worker = ?", worker):
+        tx.signal("duties")
     tx.signal("ready")
 
 

@@ -25,12 +25,14 @@ class WorkerLocks:
     def exists(self, worker: str) -> bool:
         return (self._folder / worker).exists()
 
+    def remove(self, worker: str) -> None:
+        (self._folder / worker).unlink(missing_ok=True)
+
     def is_abandoned(self, worker: str) -> bool:
-        """Whether the worker's lock is here and nobody holds it. It is then removed."""
+        """Whether the worker's lock is here and nobody holds it."""
         try:
             with (self._folder / worker).open() as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except (BlockingIOError, FileNotFoundError):
             return False
-        (self._folder / worker).unlink(missing_ok=True)
         return True

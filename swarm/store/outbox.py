@@ -43,17 +43,41 @@ async def alert(tx: Tx, topic: str, text: str) -> None:
     await add(tx, Destination("alert", topic), "text", text.encode())
 
 
-async def due(tx: Tx, lane: str, limit: int, busy: Sequence[str] = ()) -> list[Letter]:
-    """The oldest letters of a lane, but for those to an address that is busy or backing off."""
+async def due(tx: Tx, lane: str, limit: int, busy: Sequence[str] = (), worker: str | None = None) -> list[Letter]:
+    """The oldest letters of a lane, but for those to an address that is busy or backing off.
+
+    For a `worker`, an address is also busy while another worker is sending to it.
+    """
     not_busy = f"AND address NOT IN ({marks(busy)})" if busy else ""
+    not_taken = "AND address NOT IN (SELECT address FROM outbox WHERE lane = ? AND worker <> ?)" if worker else ""
     rows = await tx.all(
         f"""SELECT id, lane, address, kind, payload, created, attempts FROM outbox
-           WHERE lane = ? {not_busy} AND address NOT IN
+           WHERE lane = ? {not_busy} {not_taken} AND address NOT IN
                (SELECT address FROM outbox WHERE lane = ? AND not_before > 0 AND not_before > ?)
            ORDER BY id LIMIT ?""",
-        *(lane, *busy, lane, tx.now, limit),
+        *(lane, *busy, *((lane, worker) if worker else ()), lane, tx.now, limit),
     )
     return [Letter(*row) for row in rows]
+
+
+async def take(tx: Tx, lane: str, limit: int, busy: Sequence[str], worker: str) -> list[Letter]:
+    """The letters that are due, which only this worker may send from now on. A retired worker gets none."""
+    if not await tx.value("SELECT 1 FROM workers WHERE id = ?", worker):
+        return []
+    if letters := await due(tx, lane, limit, busy, worker):
+        ids = [letter.id for letter in letters]
+        await tx.run(f"UPDATE outbox SET worker = ? WHERE id IN ({marks(ids)})", worker, *ids)
+    return letters
+
+
+async def put_back(tx: Tx, worker: str, lane: str | None = None, address: str | None = None) -> None:
+    """Let others send what a worker has taken: all of it, or that of one lane or address."""
+    for (each,) in await tx.all(
+        """UPDATE outbox SET worker = NULL
+           WHERE worker = ? AND lane = coalesce(?, lane) AND address = coalesce(?, address) RETURNING lane""",
+        *(worker, lane, address),
+    ):
+        tx.signal("outbox", each)
 
 
 async def remove(tx: Tx, letters: list[int]) -> None:

@@ -1,0 +1,99 @@
+"""A worker's place among those that share a store: it renews its lease, retires the silent, and holds duties."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from swarm.agent.harness import Harness
+from swarm.daemon.supervisor import Supervisor
+from swarm.store import fleet, leases
+from swarm.store.base import StoreUnavailable
+
+log = logging.getLogger(__name__)
+
+_LONGEST_BEAT = 2.0
+_SURE_PART = 0.8  # of the lease. The rest is for stopping, before another worker may start.
+
+
+class Membership:
+    """On SQLite a worker's place lasts as long as its process, and there is nothing to keep."""
+
+    def __init__(self, harness: Harness, supervisor: Supervisor) -> None:
+        self.worker = supervisor.worker
+        self._harness, self._store, self._supervisor = harness, harness.store, supervisor
+        self._clock = asyncio.get_running_loop().time
+        self._sure_until = 0.0
+        self._duties: set[asyncio.Timeout] = set()
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether this worker's lease cannot have run out."""
+        return not self._store.shared or self._clock() < self._sure_until
+
+    async def beat(self) -> bool:
+        """Say what this worker offers, and renew its lease. False if it has been retired."""
+        limits, sent = self._harness.config.limits, self._clock()
+        lease = limits.lease_seconds if self._store.shared else None
+        offer = fleet.Offer(lease, self._supervisor.agents, self._supervisor.slots)
+        enlisted = await self._store.insist(fleet.beat, self.worker, offer)
+        self._sure_until = sent + limits.lease_seconds * _SURE_PART if enlisted else 0.0
+        for duty in self._duties:
+            if not duty.expired():
+                duty.reschedule(self._sure_until)
+        return enlisted
+
+    async def keep(self) -> None:
+        while True:
+            await asyncio.sleep(self._beat_seconds)
+            if await self.beat():
+                recoveries = self._harness.config.limits.recoveries
+                for worker in await self._store.insist(fleet.retire_silent, self.worker, recoveries):
+                    log.warning("Recovering the runs of worker %s, silent for limits.lease_seconds.", worker)
+            elif self._harness.draining:
+                return
+            else:
+                await self._join_again()
+
+    async def only_one(self, name: str, service: Callable[[], Awaitable[None]]) -> None:
+        """Run a service whenever this worker holds the duty of that name. Returns or raises when the service does."""
+        if not self._store.shared:
+            return await service()
+        try:
+            while True:
+                await self._take(name)
+                duty = asyncio.timeout_at(self._sure_until)
+                try:
+                    async with duty:
+                        self._duties.add(duty)
+                        return await service()
+                except TimeoutError:
+                    if not duty.expired():
+                        raise
+                    log.warning("Stopped %s here, as this worker's lease is in doubt.", name)
+                finally:
+                    self._duties.discard(duty)
+        finally:
+            self._store.insist(fleet.leave_duty, name, self.worker)
+
+    @property
+    def _beat_seconds(self) -> float:
+        return min(self._harness.config.limits.lease_seconds / 5, _LONGEST_BEAT)
+
+    async def _take(self, name: str) -> None:
+        freed = asyncio.Event()
+        with self._store.listening("duties", lambda _: freed.set()):
+            while True:
+                freed.clear()
+                with suppress(StoreUnavailable):
+                    if await self._store.write(fleet.take_duty, name, self.worker) and self.is_sure:
+                        return
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(freed.wait(), self._beat_seconds)
+
+    async def _join_again(self) -> None:
+        log.warning("This worker was silent for too long, and its runs have moved on. Joining again.")
+        await self._supervisor.abandon()
+        await self._store.insist(leases.enlist, self.worker, self._harness.config.limits.lease_seconds)
+        await self.beat()
+        await self._supervisor.start_over()

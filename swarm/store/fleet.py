@@ -1,0 +1,129 @@
+"""Workers that share a store: their signs of life, their duties, and each one's share of the work."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+import orjson
+
+from swarm.core.entries import Ended
+from swarm.store import endings, leases, turns
+from swarm.store.base import Tx, marks
+from swarm.store.leases import Claimed
+
+_WITH_LOAD = "SELECT w.*, (SELECT count(*) FROM runs WHERE worker = w.id) AS runs FROM workers w"
+_LOOKED_AT = 2000  # the most claimable runs that count toward a share
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """What a worker says of itself at each beat."""
+
+    lease: float | None
+    agents: Sequence[str]
+    slots: int
+
+
+async def beat(tx: Tx, worker: str, offer: Offer) -> bool:
+    """Renew a worker's lease. False if it has been retired."""
+    return bool(
+        await tx.run(
+            """UPDATE workers SET steady = CASE WHEN seen + lease / 2 < ? THEN ? ELSE steady END,
+                   seen = ?, lease = ?, agents = ?, slots = ? WHERE id = ?""",
+            *(tx.now, tx.now, tx.now, offer.lease, orjson.dumps(offer.agents).decode(), offer.slots, worker),
+        )
+    )
+
+
+async def retire_silent(tx: Tx, witness: str, most_recoveries: int) -> list[str]:
+    """Retire the workers whose leases have run out.
+
+    In an outage of the database everyone is silent. So silence counts only if the witness has been reaching the
+    database, without a break, for long enough that the other could have too.
+    """
+    rows = await tx.all(
+        """SELECT w.id FROM workers w JOIN workers witness ON witness.id = ?
+           WHERE w.seen + w.lease < witness.seen AND witness.steady + w.lease / 2 < witness.seen""",
+        witness,
+    )
+    for row in rows:
+        await leases.retire(tx, row["id"], most_recoveries)
+    return [row["id"] for row in rows]
+
+
+async def end_cancelled(tx: Tx) -> None:
+    """End the runs that were told to stop and whose worker has fallen silent."""
+    sql = """SELECT r.id, r.cancel FROM runs r JOIN workers w ON w.id = r.worker
+             WHERE r.cancel IS NOT NULL AND w.seen + w.lease < ? ORDER BY r.seq DESC"""
+    for id, reason in await tx.all(sql, tx.now):
+        await endings.end(tx, id, Ended("cancelled", reason, cause="cancelled"))
+
+
+async def is_enlisted(tx: Tx, worker: str) -> bool:
+    return bool(await tx.value("SELECT 1 FROM workers WHERE id = ?", worker))
+
+
+async def claim(
+    tx: Tx, worker: str, agents: Sequence[str], room: int, pinned_only: bool, overdue: Collection[str]
+) -> tuple[Claimed, set[str]]:
+    """`leases.claim`, held to this worker's share. Also gives the runs that it left to others.
+
+    It goes beyond its share for the `overdue` runs, which it left before and nobody has come for.
+    """
+    if not await is_enlisted(tx, worker):
+        return Claimed([], None), set()
+    await turns.wake(tx, "wake_at <= ?", tx.now)
+    share, waiting = (room, set()) if pinned_only else await _share(tx, worker, agents, room)
+    share = max(share, len(waiting.intersection(overdue)))
+    claimed = await leases.claim(tx, worker, agents, min(room, share), pinned_only)
+    return claimed, waiting - {lease.id for lease in claimed.leases} if share < room else set()
+
+
+async def _share(tx: Tx, worker: str, agents: Sequence[str], room: int) -> tuple[int, set[str]]:
+    """How many runs would leave this worker as busy as those that could take them instead, and which runs wait."""
+    live = await tx.all(f"{_WITH_LOAD} WHERE slots > 0 AND (id = ? OR seen + lease / 2 > ?)", worker, tx.now)
+    me = next((each for each in live if each["id"] == worker), None)
+    if me is None or len(live) == 1:
+        return room, set()
+    waiting = await tx.all(
+        f"""SELECT id, agent FROM runs WHERE ready IS NOT NULL AND pinned IS NULL AND agent IN ({marks(agents)})
+            ORDER BY ready, seq LIMIT ?""",
+        *(*agents, min(sum(each["slots"] for each in live), _LOOKED_AT)),
+    )
+    wanted = {run["agent"] for run in waiting}
+    able = [each for each in live if each is me or wanted.issubset(orjson.loads(each["agents"]))]
+    work = len(waiting) + sum(each["runs"] for each in able)
+    share = ceil(work * me["slots"] / sum(each["slots"] for each in able)) - me["runs"]
+    return max(share, 0), {run["id"] for run in waiting}
+
+
+async def take_duty(tx: Tx, name: str, worker: str) -> bool:
+    """Whether this worker is the one to run a service, as it becomes if nobody is."""
+    if await is_enlisted(tx, worker):
+        await tx.run("INSERT INTO duties VALUES (?, ?) ON CONFLICT DO NOTHING", name, worker)
+    return await holder(tx, name) == worker
+
+
+async def holder(tx: Tx, duty: str) -> str | None:
+    worker: str | None = await tx.value("SELECT worker FROM duties WHERE name = ?", duty)
+    return worker
+
+
+async def leave_duty(tx: Tx, name: str, worker: str) -> None:
+    if await tx.run("DELETE FROM duties WHERE name = ? AND worker = ?", name, worker):
+        tx.signal("duties")
+
+
+async def listing(tx: Tx) -> list[dict[str, Any]]:
+    """The workers whose leases have not run out, oldest first."""
+    duties = await tx.all("SELECT name, worker FROM duties ORDER BY name")
+    return [
+        {name: row[name] for name in ("id", "host", "pid", "joined", "runs", "slots")}
+        | {
+            "seen": row["seen"] if row["lease"] else tx.now,
+            "agents": orjson.loads(row["agents"]),
+            "duties": [name for name, worker in duties if worker == row["id"]],
+        }
+        for row in await tx.all(f"{_WITH_LOAD} WHERE lease IS NULL OR seen + lease >= ? ORDER BY joined", tx.now)
+    ]
