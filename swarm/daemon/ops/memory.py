@@ -40,7 +40,7 @@ async def save(
 ) -> bool:
     """Store a person's edit of `base`, together with what others have changed since."""
     target = _memory_file(desk, agent, file, user)
-    return await target.change(Change(new_id(), "edit"), lambda now: notes.carry(base, now or b"", content))
+    return await target.change(Change(new_id(), "edit"), lambda now: notes.carry(base, content, now or b""))
 
 
 @op("log")
