@@ -73,7 +73,7 @@ def _keys(front_matter: str) -> dict[str, str]:
         loaded = yaml.load(front_matter, yaml.BaseLoader)
     if not isinstance(loaded, dict):
         # Other runtimes take `description: Use when: ...`, which YAML forbids.
-        loaded = dict(re.findall(r"(?m)^([\w-]+):[ \t]*([^\s\[{\"'|>].*)", front_matter))
+        loaded = dict(re.findall(r"(?m)^([\w-]+):[^\S\n]*([^\s\[{\"'|>].*)", front_matter))
     pairs = {key.lower(): value for key, value in loaded.items()}
     metadata = pairs.pop("metadata", None)
     pairs = (metadata if isinstance(metadata, dict) else {}) | pairs

@@ -187,3 +187,7 @@ def test_whatever_is_read_is_written_as_the_reference_validator_wants(descriptio
     with tempfile.TemporaryDirectory() as folder:
         path = put(Path(folder, skill.name, "SKILL.md"), render(skill).decode())
         assert skills_ref.validate(path.parent) == []
+
+
+def test_no_break_spaces_pasted_into_front_matter_read_as_spaces():
+    assert parse(text_of().replace(" ", "\xa0")).description == ABOUT
