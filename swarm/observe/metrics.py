@@ -91,7 +91,8 @@ class Meter:
 
     async def _model_of(self, seen: history.Sighting) -> str:
         if seen.session not in self._models:
-            self._models[seen.session] = await self._store.read(history.model_at, seen.session, seen.id) or OTHER
+            name = await self._store.read(history.model_at, seen.session, seen.id)
+            self._models[seen.session] = name or OTHER
         return self._models[seen.session]
 
     def _label(self, label: str, value: str) -> str:

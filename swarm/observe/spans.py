@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from swarm.core.entries import (
     Aside,
@@ -50,6 +50,14 @@ class Span:
             yield from child.walk()
 
 
+class Stretch(NamedTuple):
+    """The part of a run between its start, or a resumption, and an end."""
+
+    number: int
+    first_step: int
+    start: float
+
+
 def span_id(run: str, part: str = "run") -> str:
     """The same on any host and at any time, so that a child can name its parent's call without asking."""
     return hashlib.sha256(f"{run}/{part}".encode()).hexdigest()[:16]
@@ -66,7 +74,7 @@ class Fold:
         self.steps: list[Span] = []
         self.prompt: str | None = None  # as the model saw it, without secrets
         self.ended: Ended | None = None
-        self.resumed: tuple[int, int, float] | None = None  # the latest time: its number, its first step, and when
+        self.stretch = Stretch(0, 0, record.row["created"])  # the latest
         self.worked: list[tuple[float, float]] = []  # when tools ran
         self._run: str = record.row["id"]
         self._clock: float = record.row["started"] or record.row["created"]  # of the previous commit
@@ -91,7 +99,9 @@ class Fold:
                 case Target():
                     self._target = entry
                 case Begun():
-                    self._begin(entry, at)
+                    self._resume(at)
+                    self.prompt = entry.prompt
+                    self._news.append(entry.prompt)
                 case Message():
                     self._news.append(entry.text)
                 case Reply():
@@ -107,23 +117,22 @@ class Fold:
                 case Note(topic="outage", data={"reason": reason}):
                     self.steps.append(self._wait("", "model", line.id, at, reason))
                 case Ended():
+                    self._resume(at)
                     self.ended = entry
                     self._close(at)
         self._clock = at
 
-    def _begin(self, begun: Begun, at: float) -> None:
+    def _resume(self, at: float) -> None:
         if self.ended:
-            pause = Span(span_id(self._run, f"pause/{begun.resumes}"), "wait", "resume", self._clock, at)
-            pause.input = self.ended.reason
-            self.steps.append(pause)
-            self.resumed, self.ended = (begun.resumes, len(self.steps), at), None
-        self.prompt = begun.prompt
-        self._news.append(begun.prompt)
+            number = self.stretch.number + 1
+            id = span_id(self._run, f"pause/{number}")
+            self.steps.append(Span(id, "wait", "resume", self._clock, at, self.ended.reason))
+            self.stretch, self.ended = Stretch(number, len(self.steps), at), None
 
     def _reply(self, reply: Reply, line: int, at: float) -> None:
         spans = []
         if reply.digest:  # else swarm wrote it, and no model was asked
-            spans.append(model := self._model(reply, line, at, self._target and self._target.name))
+            spans.append(model := self._model(reply, line, at, self._target.name if self._target else None))
             model.input, self._news = "\n\n".join([*self._news, *filter(None, [reply.notice])]), []
             model.details |= {"calls": [call.id for call in reply.calls], "max_output": reply.max_output}
         for call in reply.calls:
@@ -206,13 +215,14 @@ class Fold:
 
     def _finish(self, record: Record) -> None:
         row = record.row
-        if row["finished"]:
+        is_working = row["status"] == "running" and not self.ended
+        if row["finished"] and not self.ended:
             self._close(max(self._clock, row["finished"]))
         for call in self._open:
             self._start(call, self._clock)
-        if row["status"] == "running" and row["reserved_input"]:
+        if is_working and row["reserved_input"]:
             self._in_flight(bool(row["reserved_iterations"]))
-        elif row["status"] == "running" and any(not (self._is_child(id) or id in self._waits) for id in self._open):
+        elif is_working and any(not (self._is_child(id) or id in self._waits) for id in self._open):
             self.worked.append((self._clock, record.now))
         for step in self.steps:
             if step.kind == "iteration" and step.children:

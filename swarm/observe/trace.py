@@ -17,8 +17,9 @@ def as_json(span: Span, chars: int | None) -> dict[str, Any]:
     """Texts longer than `chars` lose their end."""
 
     def short(text: str | None) -> str | None:
-        is_long = text and chars and len(text) > chars
-        return f"{text[:chars]}… [{len(text) - chars} more characters]" if text and chars and is_long else text
+        if text is None or chars is None or len(text) <= chars:
+            return text
+        return f"{text[:chars]}… [{len(text) - chars} more characters]"
 
     used = span.tokens
     return {

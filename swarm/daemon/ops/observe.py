@@ -58,7 +58,7 @@ async def replay(
     entries = [line.entry for line in await desk.store.read(journal.lines_of_run, id)]
     moment = await asyncio.to_thread(find, entries, id, iteration, closing=closing)
     asked = moment.asked
-    answer = {"run": id, "iteration": asked.iteration, "body": asked.body.decode(), "exact": asked.exact}
+    answer: Json = {"run": id, "iteration": asked.iteration, "body": asked.body.decode(), "exact": asked.exact}
     answer |= {"digest": asked.reply.digest, "reply": reply_json(moment.target.name, asked.reply)}
     return answer if model is None else answer | {"other": await _ask_again(desk, agent, moment, model)}
 
