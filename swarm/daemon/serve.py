@@ -36,7 +36,7 @@ async def serve(
     config = with_default_model(load_config(config_path), allow_local=False)
     home.create()
     _allow_many_files()
-    with _only_daemon(home):
+    with only_daemon(home):
         async with open_node(config, home, serving=True, only=only) as node:
             node.notifier = notifier
             # The socket closes after the drain, so that runs stay under the operator's control to the last.
@@ -68,7 +68,7 @@ async def _show_status(node: Node) -> None:
 
 
 @contextmanager
-def _only_daemon(home: Home) -> Iterator[None]:
+def only_daemon(home: Home) -> Iterator[None]:
     with home.daemon_lock.open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
-from swarm.core.entries import Ended
+from swarm.core.entries import Ended, Entry, decode
 from swarm.store import endings, leases, turns
 from swarm.store.base import Tx, marks
 from swarm.store.leases import Claimed
@@ -23,6 +23,15 @@ class Offer:
     lease: float | None
     agents: Sequence[str]
     slots: int
+
+
+class Place(NamedTuple):
+    """Where a run stands in its tree."""
+
+    id: str
+    agent: str
+    root: str
+    depth: int
 
 
 async def beat(tx: Tx, worker: str, offer: Offer) -> bool:
@@ -113,6 +122,17 @@ async def holder(tx: Tx, duty: str) -> str | None:
 async def leave_duty(tx: Tx, name: str, worker: str) -> None:
     if await tx.run("DELETE FROM duties WHERE name = ? AND worker = ?", name, worker):
         tx.signal("duties")
+
+
+async def journaled(tx: Tx, root: str, after: int | None) -> tuple[int, list[tuple[Place, Entry]]]:
+    """The journal's last id, and what a tree has added since `after`, on whichever hosts."""
+    last = await tx.value("SELECT max(id) FROM journal") or 0
+    rows = await tx.all(
+        """SELECT r.id, r.agent, r.depth, j.kind, j.body FROM journal j JOIN runs r ON r.id = j.run
+           WHERE j.id > ? AND r.root = ? ORDER BY j.id""",
+        *(last if after is None else after, root),
+    )
+    return last, [(Place(id, agent, root, depth), decode(kind, body)) for id, agent, depth, kind, body in rows]
 
 
 async def listing(tx: Tx) -> list[dict[str, Any]]:

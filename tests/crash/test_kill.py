@@ -39,6 +39,7 @@ def _is_running(pid):
     return True
 
 
+@pytest.mark.both_stores
 @pytest.mark.parametrize("moment", ["before", "after"])
 def test_a_kill_at_each_kind_of_commit_loses_and_repeats_nothing(site, trials, moment):
     trial = trials()
@@ -49,7 +50,8 @@ def test_a_kill_at_each_kind_of_commit_loses_and_repeats_nothing(site, trials, m
     trial.kill()
     kinds = set((site.folder / "commits.log").read_text().split())
     assert kinds >= {f"{who}.{step}" for who in ("parent", "child") for step in STEPS}
-    assert kinds >= {"admission.admit", "leases.claim", "parent.Waiting", "parent.Park"}
+    assert kinds >= {"admission.admit", "parent.Waiting", "parent.Park"}
+    assert kinds & {"leases.claim", "fleet.claim"}
     for number, kind in enumerate(sorted(kinds)):
         kill_at(trial, f"t{number}", [kind, moment])
     trial.start()
@@ -63,6 +65,7 @@ def test_the_trial_finds_a_repeated_effect_when_the_started_mark_is_broken(trial
     assert trial.settle() == CLEAN | {"repeated effects": 1}
 
 
+@pytest.mark.both_stores
 @pytest.mark.timeout(180 + 3 * KILLS)
 def test_soak_of_random_kills(site, trials):
     trial, chance = trials(), random.Random(SEED)
@@ -80,6 +83,7 @@ def test_soak_of_random_kills(site, trials):
     assert faults == CLEAN
 
 
+@pytest.mark.both_stores
 def test_a_run_that_keeps_crashing_the_daemon_is_failed_and_takes_no_other_with_it(site, model, trials, gate):
     model.on("bystander", say("done").after(gate))
     model.on("poison", call("explode"))

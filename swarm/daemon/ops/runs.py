@@ -14,11 +14,11 @@ from swarm.core.task import FINAL, Count, Origin, Status, make_task
 from swarm.daemon.desk import Desk
 from swarm.daemon.intake import admit
 from swarm.daemon.ops import op
-from swarm.store import admission, endings, leases, ledger, results, turns
+from swarm.store import admission, endings, fleet, leases, ledger, results, turns
+from swarm.store.base import StoreUnavailable
 from swarm.tools import spool
 
 Json = dict[str, Any]
-_FOLLOW_BACKLOG = 10_000
 
 
 @op("submit")
@@ -47,31 +47,30 @@ async def wait(desk: Desk, id: str, timeout: Annotated[float, Field(ge=0)] | Non
     with desk.store.listening("finished", lambda _: ended.set(), key=id):
         while True:
             ended.clear()
-            result, pinned = await desk.store.read(results.watch, id)
-            if result["status"] in FINAL or time.monotonic() >= deadline:
-                return result
-            # What another process commits to SQLite brings no signal, and a pinned run is another process's.
-            look_again = 30.0 if desk.node and desk.node.serving and not pinned else 0.1
+            pinned = False
+            try:
+                result, pinned = await desk.store.read(results.watch, id)
+                if result["status"] in FINAL or time.monotonic() >= deadline:
+                    return result
+            except StoreUnavailable:
+                if not desk.store.shared or time.monotonic() >= deadline:
+                    raise
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(look_again, deadline - time.monotonic())):
+                async with asyncio.timeout(min(_look_again(desk, pinned), deadline - time.monotonic())):
                     await ended.wait()
 
 
 @op("run")
 async def run(desk: Desk, task: Json, agent: str | None = None) -> AsyncIterator[Json]:
     """Submit a task that has an id, and yield its tree's events and, last, its result."""
-    from swarm.agent.events import event_of
+    from swarm.daemon.following import Following
 
     node, id = desk.node or desk.daemon, task.get("id")
     if not isinstance(id, str):
         raise Refused("This operation needs a task with an id.")
-    events: asyncio.Queue[Json | None] = asyncio.Queue()
-
-    def watch(lease: leases.Lease, entry: Any) -> None:
-        if lease.root == id and events.qsize() < _FOLLOW_BACKLOG and (event := event_of(lease, entry)):
-            events.put_nowait(event)
-
-    node.harness.watchers.append(watch)
+    following = Following(desk.store, id)
+    await following.start()
+    node.harness.watchers.append(following.watch)
     waiter = None
     try:
         await submit(desk, task, agent)
@@ -79,12 +78,11 @@ async def run(desk: Desk, task: Json, agent: str | None = None) -> AsyncIterator
             await desk.store.write(leases.pin, id, node.supervisor.worker)
         yield {"type": "accepted", "id": id, "behind": await _ahead_of(desk, id)}
         waiter = asyncio.create_task(wait(desk, id))
-        waiter.add_done_callback(lambda _: events.put_nowait(None))
-        while event := await events.get():
+        async for event in following.until(waiter):
             yield event
         yield {"type": "result", "result": waiter.result()}
     finally:
-        node.harness.watchers.remove(watch)
+        node.harness.watchers.remove(following.watch)
         if waiter:
             waiter.cancel()
 
@@ -98,6 +96,8 @@ async def cancel(
     if desk.node is None:
         for worker in await desk.store.dead_workers():
             await desk.store.write(leases.retire, worker, _recoveries(desk))
+            desk.store.forget(worker)
+        await desk.store.write(fleet.end_cancelled)
     result = await wait(desk, id, timeout=3)
     await spool.tidy(desk.home, desk.store)
     return result
@@ -123,6 +123,14 @@ async def steer(desk: Desk, id: str, text: str) -> Json:
 @op("usage")
 async def usage(desk: Desk, days: Annotated[int, Field(ge=1, le=10_000)] = 30) -> list[Json]:
     return await desk.store.read(ledger.report, ledger.day(time.time() - (days - 1) * 86_400))
+
+
+def _look_again(desk: Desk, pinned: bool) -> float:
+    """Seconds for which a wait relies on its signal."""
+    if desk.store.shared:
+        return 2.0  # a signal is lost if it comes while the store reconnects
+    # What another process commits to SQLite brings no signal, and a pinned run is another process's.
+    return 30.0 if desk.node and desk.node.serving and not pinned else 0.1
 
 
 def _recoveries(desk: Desk) -> int:

@@ -1,0 +1,186 @@
+"""What the PostgreSQL adapter adds to the contract: several processes, and a network between them."""
+
+import asyncio
+import time
+
+import pytest
+
+from swarm.config.home import Home
+from swarm.core.entries import Ended
+from swarm.core.errors import ConfigError
+from swarm.core.task import Origin, Task
+from swarm.store import admission, endings, facts, open_store, outbox, results, schema
+from swarm.store.base import PATIENT, StoreUnavailable
+from swarm.store.outbox import Destination
+from tests.support.waiting import free_port
+from tests.support.wire import Wire
+
+
+@pytest.fixture
+async def stores(database, tmp_path):
+    """Opens the test's database once more, as another host would."""
+    opened = []
+
+    async def another(url=database, lease_seconds=15):
+        opened.append(await open_store(url, Home(tmp_path / f"home{len(opened)}"), lease_seconds))
+        return opened[-1]
+
+    yield another
+    for store in opened:
+        await store.close()
+
+
+@pytest.fixture
+def wire(postgres, database):
+    relay = Wire(postgres, database)
+    yield relay
+    relay.close()
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+async def increment(tx):
+    await facts.put(tx, "n", (await facts.get(tx, "n") or 0) + 1)
+
+
+async def test_concurrent_starts_migrate_once(stores, postgres, database):
+    await asyncio.gather(*(stores() for _ in range(5)))
+    assert postgres.sql("SELECT version FROM swarm_schema", database) == str(max(schema.migrations("sqlite")))
+
+
+async def test_both_databases_have_the_same_migrations():
+    assert list(schema.migrations("postgres")) == list(schema.migrations("sqlite"))
+
+
+async def test_a_database_from_a_newer_version_is_refused(stores, postgres, database):
+    await stores()
+    postgres.sql("UPDATE swarm_schema SET version = 9999", database)
+    with pytest.raises(ConfigError, match="newer swarm"):
+        await stores()
+
+
+async def test_a_database_with_other_tables_of_the_same_names_is_refused_untouched(stores, postgres, database):
+    postgres.sql("CREATE TABLE sessions (x int)", database)
+    with pytest.raises(ConfigError, match="a database of its own"):
+        await stores()
+    assert postgres.sql("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'", database) == "1"
+
+
+async def test_writes_are_serial_across_hosts_and_ids_appear_in_order(stores):
+    async def write(store):
+        for _ in range(40):
+            await asyncio.gather(store.write(increment), store.write(outbox.add, Destination("x"), "text", b""))
+
+    reader, *writers = [await stores() for _ in range(4)]
+    writing = asyncio.gather(*map(write, writers))
+    while not writing.done():
+        ids = [letter.id for letter in await reader.read(outbox.due, "x", 1000)]
+        assert ids == list(range(1, len(ids) + 1))
+    assert await reader.read(facts.get, "n") == 120
+
+
+async def test_signals_reach_every_host_once_and_only_if_committed(stores):
+    async def shout(tx, keys, fail=False):
+        await increment(tx)
+        for key in keys:
+            tx.signal("topic", key)
+        assert not fail
+
+    here, there, near, far = await stores(), await stores(), [], []
+    keys = [f"{number}'é{'x' * 100}" for number in range(300)]
+    with here.listening("topic", near.append), there.listening("topic", far.append):
+        with pytest.raises(AssertionError):
+            await here.write(shout, ["never"], fail=True)
+        await here.write(shout, keys)
+        await until(lambda: len(far) >= len(keys))
+    assert near == far == keys
+
+
+@pytest.mark.parametrize("lose", ["request", "answer"])
+async def test_a_commit_that_is_not_answered_counts_exactly_once(stores, wire, lose):
+    store = await stores(wire.url, lease_seconds=1)
+    wire.lose = lose
+    await store.write(increment)
+    assert (wire.lost, await store.read(facts.get, "n")) == (1, 1)
+
+
+async def test_a_commit_in_doubt_is_not_called_unwritten_while_the_server_is_away(stores, wire):
+    store = await stores(wire.url)
+    wire.lose, wire.stay_down = "answer", True
+    in_doubt = store.write(increment)
+    await until(lambda: store.trouble)
+    with pytest.raises(StoreUnavailable):
+        await store.write(increment)
+    assert not in_doubt.done()
+    wire.refusing = False
+    await in_doubt
+    assert await store.read(facts.get, "n") == 1
+
+
+async def test_a_host_that_freezes_with_the_write_lock_loses_it_and_writes_again_later(stores):
+    frozen, other, thaw, attempts = await stores(), await stores(lease_seconds=1), asyncio.Event(), []
+
+    async def freeze(tx):
+        await increment(tx)
+        attempts.append(time.time())
+        await thaw.wait()
+
+    late = frozen.insist(freeze)
+    await until(lambda: attempts)
+    await other.write(increment)
+    thaw.set()
+    await late
+    assert (len(attempts), await other.read(facts.get, "n")) == (2, 2)
+
+
+async def test_an_outage_refuses_the_impatient_and_holds_the_patient(own_postgres, tmp_path):
+    async def as_a_run():
+        PATIENT.set(True)
+        await store.read(facts.get, "n")
+        await store.write(increment)
+
+    store = await open_store(own_postgres.create(), Home(tmp_path))
+    await store.write(increment)
+    own_postgres.stop(crash=True)
+    waiting = asyncio.gather(store.insist(increment), as_a_run())
+    for attempt in (store.write(increment), store.read(facts.get, "n")):
+        with pytest.raises(StoreUnavailable, match=f"127.0.0.1:{own_postgres.port}"):
+            await attempt
+    await asyncio.to_thread(own_postgres.start)
+    await waiting
+    assert await store.read(facts.get, "n") == 3
+    await store.close()
+
+
+async def test_a_bad_statement_fails_alone(stores):
+    store = await stores()
+    group = store.write(increment), store.write(lambda tx: tx.value("SELECT 1 / 0")), store.write(increment)
+    assert [isinstance(each, Exception) for each in await asyncio.gather(*group, return_exceptions=True)] == [0, 1, 0]
+    assert await store.read(facts.get, "n") == 2
+
+
+async def test_values_come_back_as_from_sqlite(stores):
+    store = await stores()
+    row = await store.read(lambda tx: tx.one("SELECT sum(value) + ?, '?' FROM counters -- why?", 2))
+    assert (type(row[0]), *row) == (int, 2, "?")
+    await store.write(admission.admit, "main", Task(id="t1", prompt="x"), Origin("cli"))
+    await store.write(endings.end, "t1", Ended("completed", output="a\0b"))
+    assert (await store.read(results.show, "t1"))["output"] == "a\ufffdb"
+
+
+@pytest.mark.parametrize(
+    ("url", "code", "words"),
+    [
+        ("postgresql://me:hunter2@127.0.0.1:{port}/db", 1, "is unavailable"),
+        ("postgresql://me:hunter2@127.0.0.1:port/db", 2, "not a valid PostgreSQL URL"),
+        ("mysql://me:hunter2@127.0.0.1/db", 2, "must be `sqlite`"),
+    ],
+)
+def test_a_bad_url_gets_a_message_without_its_password(site, url, code, words):
+    site.configure(store=url.format(port=free_port()))
+    said = site.cli("runs", code=code).stderr
+    assert words in said and "hunter2" not in said
