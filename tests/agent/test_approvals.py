@@ -36,6 +36,13 @@ def ran(site):
     return len((site.workspace / "ran").read_text().split()) if (site.workspace / "ran").exists() else 0
 
 
+def await_prompt(terminal):
+    screen = b""
+    while b"why not] " not in screen and b"decline): " not in screen:
+        assert select.select([terminal], [], [], 60)[0], screen
+        screen += os.read(terminal, 65536)
+
+
 def told(site, id):
     assert site.wait(id)["status"] == "completed"
     return site.model.requests[-1].results[-1]
@@ -218,6 +225,16 @@ def test_without_a_terminal_a_lone_run_says_which_command_answers(site):
     assert (process.wait(60), ran(site)) == (0, 1)
 
 
+def test_a_prompt_gives_way_to_an_answer_from_elsewhere(site):
+    ours, theirs = pty.openpty()
+    process = site.spawn("run", "go", "--id", "lone", stdin=theirs, stderr=theirs)
+    await_prompt(ours)
+    site.cli("approve", "lone")
+    assert (process.wait(60), ran(site)) == (0, 1)
+    os.close(ours)
+    os.close(theirs)
+
+
 @pytest.mark.parametrize(
     ("prompt", "typed", "runs", "result"),
     [("split", "y", 1, "exit status 0"), ("go", "not now", 0, "not now"), ("wonder", "Blue", 0, "Blue")],
@@ -227,10 +244,7 @@ def test_a_terminal_is_asked_inline(site, model, prompt, typed, runs, result):
     ours, theirs = pty.openpty()
     os.write(ours, b"y\n")  # typed ahead, so it answers nothing
     process = site.spawn("run", prompt, stdin=theirs, stderr=theirs)
-    screen = b""
-    while b"why not] " not in screen and b"decline): " not in screen:
-        assert select.select([ours], [], [], 60)[0], screen
-        screen += os.read(ours, 65536)
+    await_prompt(ours)
     os.write(ours, f"{typed}\n".encode())
     assert (process.wait(60), ran(site)) == (0, runs)
     assert any(result in text for request in model.requests for text in request.results)

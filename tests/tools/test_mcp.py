@@ -40,6 +40,10 @@ def test_a_stdio_server_is_filtered_kept_from_secrets_restarted_and_stopped(site
     assert "Outcome unknown" in use(site, "own__die")
     again = eventually(lambda: (first := use(site, SHOW).split()[0]).isdigit() and int(first))
     assert not psutil.pid_exists(int(shown.split()[0]))
+    psutil.Process(again).kill()  # an idle server's death is noticed without a call
+    eventually(lambda: site.ask("tools.list")["down"])
+    eventually(lambda: not site.ask("tools.list")["down"])
+    again = int(use(site, SHOW).split()[0])
     site.configure()
     site.inside(site.node.apply(load_config(site.config)))
     assert not psutil.pid_exists(again)
