@@ -36,6 +36,6 @@ async def _remove_tree(tx: Tx, root: str) -> None:
             await archive.forget(tx, session)
             await tx.run("DELETE FROM journal WHERE session = ?", session)
             await tx.run("DELETE FROM sessions WHERE id = ?", session)
-        for table in ("tasks", "inbox", "listeners"):
+        for table in ("tasks", "inbox", "listeners", "approvals"):
             await tx.run(f"DELETE FROM {table} WHERE run = ?", id)
     await tx.run("DELETE FROM runs WHERE root = ?", root)

@@ -101,9 +101,21 @@ def test_retention_removes_old_trees_whole_and_keeps_sessions_in_use(site, model
     async def make_old():
         await site.node.store.write(age)
 
+    async def mentions(tx, runs):
+        """The tables that have a row about one of these runs."""
+        tables = [name for (name,) in await tx.all("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        rows = {name: [tuple(row) for row in await tx.all(f"SELECT * FROM {name}")] for name in tables}
+        return {name for name in tables if any(run in row for row in rows[name] for run in runs)}
+
+    site.configure({"tools": ["delegate", "ask_user"]})
     model.on("the parent", call("delegate", task="job"), say("done"))
+    model.on("job", call("ask_user", question="Which?"), say("done"))
     site.start()
-    site.run("the parent", session="old")
+    id = site.submit("the parent", session="old")
+    eventually(lambda: site.ask("approvals.list"))
+    site.ask("approvals.answer", id=id, text="That one.")
+    tree = [id, *site.wait(id)["children"]]
+    eventually(lambda: site.read(mentions, tree) >= {"runs", "journal", "approvals", "archive"})
     kept = [site.run("hello", session="used")["id"]]
     site.inside(make_old())
     kept.insert(0, site.run("hello again", session="used")["id"])
@@ -112,3 +124,4 @@ def test_retention_removes_old_trees_whole_and_keeps_sessions_in_use(site, model
     site.start()
     eventually(lambda: [run["id"] for run in site.ask("runs")] == kept)
     assert site.read(journal.session_id, "main", "old") is None
+    assert site.read(mentions, tree) == set()
