@@ -7,16 +7,18 @@ from typing import Annotated, Any
 
 import typer
 
-from swarm.cli.common import AsJson, call, note, say, say_json
+from swarm.cli.common import AsJson, BusUrl, call, note, say, say_json
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request's id, or that of a run with just one.")]
 
 
 def approvals(
-    run: Annotated[str | None, typer.Argument(help="Only this run and those below it.")] = None, as_json: AsJson = False
+    run: Annotated[str | None, typer.Argument(help="Only this run and those below it.")] = None,
+    as_json: AsJson = False,
+    bus: BusUrl = None,
 ) -> None:
     """List the calls and questions that wait for a person, oldest first."""
-    requests = call("approvals.list", id=run)
+    requests = call("approvals.list", bus=bus, id=run)
     if as_json:
         say_json(requests)
     elif requests:
@@ -25,23 +27,26 @@ def approvals(
         note("Nothing is waiting for a person.")
 
 
-def approve(id: RequestId, as_json: AsJson = False) -> None:
+def approve(id: RequestId, as_json: AsJson = False, bus: BusUrl = None) -> None:
     """Let a waiting call run, once."""
-    _report(call("approvals.approve", id=id, by=person()), as_json)
+    _report(call("approvals.approve", bus=bus, id=id, by=person()), as_json)
 
 
 def deny(
     id: RequestId,
     reason: Annotated[str | None, typer.Option(help="What to tell the model.")] = None,
     as_json: AsJson = False,
+    bus: BusUrl = None,
 ) -> None:
     """Refuse a waiting call, or decline a question. The run goes on without it."""
-    _report(call("approvals.deny", id=id, by=person(), reason=reason), as_json)
+    _report(call("approvals.deny", bus=bus, id=id, by=person(), reason=reason), as_json)
 
 
-def answer(id: RequestId, text: Annotated[str, typer.Argument(help="The answer.")], as_json: AsJson = False) -> None:
+def answer(
+    id: RequestId, text: Annotated[str, typer.Argument(help="The answer.")], as_json: AsJson = False, bus: BusUrl = None
+) -> None:
     """Answer an agent's question."""
-    _report(call("approvals.answer", id=id, by=person(), text=text), as_json)
+    _report(call("approvals.answer", bus=bus, id=id, by=person(), text=text), as_json)
 
 
 def describe(request: dict[str, Any]) -> str:

@@ -40,6 +40,8 @@ class Remote:
     async def stream(self, op: str, fields: Json) -> AsyncGenerator[Any, None]:
         if op not in OPERATIONS:
             raise ConfigError(f"`{op}` does not work over the bus. Use it on the daemon's machine.")
+        if op == "approvals.list" and fields.get("id") is None:
+            raise ConfigError("Over the bus, name the run: `swarm approvals RUN`.")
         if "id" in fields and not is_part(fields["id"]):
             raise NotFound(f"There is no run {fields['id'][:200]!r}: an id has only letters, digits, '_' and '-'.")
         bus = await self._connection()
@@ -52,6 +54,8 @@ class Remote:
             yield await bus.during(_submit(bus, **fields))
         elif op == "show":
             yield await bus.during(_show(bus, **fields))
+        elif op == "approvals.list":
+            yield (await bus.during(_control(bus, "approvals", **fields)))["requests"]
         else:
             yield await bus.during(_order(bus, op.removeprefix("approvals."), **fields))
 

@@ -11,8 +11,10 @@ CONTROLS = {
     "cancel": "cancel",
     "steer": "steer",
     "resume": "resume",
+    "approvals": "approvals.list",
     "approve": "approvals.approve",
     "deny": "approvals.deny",
+    "answer": "approvals.answer",
 }
 _OWN = ("task", "result", "event", "control", "dead", "status")
 _WILDCARDS = frozenset("*>+#")

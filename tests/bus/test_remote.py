@@ -6,7 +6,7 @@ import json
 import pytest
 
 import swarm
-from tests.support.model import say
+from tests.support.model import call, say
 from tests.support.site import Site
 from tests.support.waiting import eventually
 
@@ -64,6 +64,32 @@ def test_commands_need_only_the_url(site, afar, model, gate, nats_server):
     assert afar.json("wait", "t1", code=4)["status"] == "cancelled"
     assert "waits in the broker" in afar.cli("submit", "x", "--id", "t2").stderr
     afar.cli("wait", "t2", "--timeout", "0.1", code=5)
+
+
+def test_requests_are_read_and_settled_from_afar(site, afar, model, nats_server):
+    bus = ("--bus", nats_server.url)
+    calls = [call("write_file", path=name, content="x" * size) for name, size in (("a", 1), ("b", 1), ("big", 5000))]
+    model.on("go", *calls, call("ask_user", question="Which colour?"), say("done"))
+    main = {"tools": ["files", "ask_user"], "permissions": {"write_file": "ask"}}
+    site.configure(main, bus={"url": nats_server.url, "max_message_bytes": 4096})
+    site.start()
+    site.submit("go", id="t1")
+
+    def request():
+        return eventually(lambda: site.ask("approvals.list"))[0]["id"]
+
+    first = request()
+    assert 'path: "a"' in afar.cli("approvals", "t1", *bus).stdout
+    assert "name the run" in afar.cli("approvals", *bus, code=2).stderr
+    assert afar.cli("approve", first, *bus).stdout.startswith(f"Approved {first} of run t1")
+    request()
+    afar.cli("deny", "t1", "--reason", "not b", *bus)
+    assert afar.json("approve", request(), *bus)["outcome"] == "approved"  # too long to be sent back whole
+    eventually(lambda: len(model.requests) == 4)
+    afar.cli("answer", request(), "Blue", *bus)
+    site.wait("t1")
+    assert sorted(path.name for path in site.workspace.iterdir()) == ["a", "big"]
+    assert "not b" in model.requests[-1].results[1] and model.requests[-1].results[3] == "Blue"
 
 
 def test_the_embedded_bus_is_watched_only_while_someone_tails(site):

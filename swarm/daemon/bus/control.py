@@ -11,7 +11,7 @@ from swarm.bus.base import Bus, Delivery
 from swarm.bus.sizes import fit_result
 from swarm.core.errors import Full, NotFound, Refused, SwarmError, suggest
 from swarm.core.subjects import CONTROLS
-from swarm.core.text import encoding_of
+from swarm.core.text import encoding_of, excerpt
 from swarm.daemon.bus.tasks import Subscriber, usable_reply
 from swarm.daemon.desk import Desk
 from swarm.daemon.node import Node
@@ -71,4 +71,8 @@ async def _carry_out(node: Node, run: str, fields: dict[str, Any], largest: int)
     if offset is not None and (type(offset) is not int or offset < 0):
         raise Refused("show: offset is a count of characters.")
     (value,) = [value async for value in perform(Desk.of(node), CONTROLS[op], fields)]
-    return fit_result(value, largest, offset) if isinstance(value, dict) else orjson.dumps(value)
+    if op == "approvals":
+        value = {"id": run, "requests": value}
+    elif "outcome" in value and len(orjson.dumps(value)) > largest:  # it is settled, so the answer must not fail
+        value["text"] = excerpt(value["text"])
+    return fit_result(value, largest, offset)
