@@ -23,7 +23,7 @@ async def begin(run: Run, idle_seconds: float) -> None:
     if lease.resumes:
         notes.append(f"This task stopped early and is now resumed with {run.budget.iterations} iterations. Go on.")
     briefed = [text for briefing in run.harness.briefings if (text := await briefing(run))]
-    text = "\n\n".join([f"[swarm] {' '.join(notes)}", *briefed])
+    text = run.harness.mask("\n\n".join([f"[swarm] {' '.join(notes)}", *briefed]))
     run.record(Begun(lease.id, run.harness.mask(lease.task.prompt), text, lease.resumes))
 
 

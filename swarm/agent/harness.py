@@ -38,7 +38,7 @@ Gate = Callable[["Run", OpenCall, Tool, Arguments], Pending | Refusal | None]
 
 @dataclass
 class Harness:
-    """A reload replaces `config`, `toolbox` and `mask`. A run keeps those that it was claimed with."""
+    """A reload replaces `config` and `toolbox`, and adds to `mask`. A run keeps those that it was claimed with."""
 
     config: Config
     toolbox: Toolbox

@@ -74,7 +74,7 @@ class Run:
     async def commit(self, then: Reserve | Outcome | None = None) -> Committed:
         """Write the step and read the inbox. Raises `Stop` if the run was cancelled."""
         step, recorded, now = self.step, self._recorded, time.monotonic()
-        step.seconds = now - self._committed
+        step.seconds, step.mask = now - self._committed, self.harness.mask
         self.step, self._recorded, self._committed = Step(), [], now
         done = await self.store.insist(steps.commit, self.lease, step, then)
         for entry in done.mail:

@@ -16,6 +16,7 @@ from swarm.config.models import Model
 
 _NOT_SECRET = ("sqlite", "embedded", "ollama", "lm-studio", "not-needed")  # defaults, and local servers' dummy keys
 _URL = re.compile(r"([a-z][a-z0-9+]*)://(?:([^/]*)@)?[^/?]*([^?]*)\??(.*)", re.IGNORECASE)
+_PASSWORD_IN_WORD = re.compile(r"[\w=+:-]{1,100}//[^\s/:@]*:([^\s/]+)@[^\s@]*")
 _TOKEN_IN_PATH = re.compile(r"[\w-]{20,}")
 
 
@@ -70,6 +71,8 @@ def _secrets(value: object) -> Iterator[str]:
                 yield from (credential, unquote(credential))
         case SecretStr() if value.get_secret_value() not in _NOT_SECRET:
             yield re.sub(r"(?i)^(bearer|basic|token) +", "", value.get_secret_value())
+        case str() if login := _PASSWORD_IN_WORD.fullmatch(value):  # an MCP server's argument, or `shell.env`
+            yield from (login[1], unquote(login[1]))
         case BaseModel():
             yield from _secrets([item for _, item in value])
         case dict():

@@ -49,8 +49,12 @@ class Masker:
     MARK = "[secret]"
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._spellings: frozenset[str] = frozenset()
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[str]) -> None:
         long_enough = {each.strip() for each in secrets if len(each.strip()) >= self.SHORTEST}
-        self._spellings = {spelling for each in long_enough for spelling in _spellings(each)}
+        self._spellings = self._spellings | {spelling for each in long_enough for spelling in _spellings(each)}
 
     def __call__(self, text: str) -> str:
         if not (found := [each for each in self._spellings if each in text]):

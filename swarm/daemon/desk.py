@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Self
 
 from swarm.config.document import Document, read_document
 from swarm.config.home import Home
-from swarm.core.errors import Unavailable
+from swarm.core.errors import ConfigError, Unavailable
 from swarm.core.subjects import Subjects
+from swarm.core.text import Masker
 from swarm.store import open_store
 from swarm.store.base import Store
 
@@ -33,6 +34,16 @@ class Desk:
     def config(self) -> "Config":
         """The whole configuration. Without a daemon this needs all its variables, so `document` is often better."""
         return self.node.config if self.node else self._loaded
+
+    @cached_property
+    def mask(self) -> Masker:
+        """A command may lack the variables that hold the secrets, so a run also masks its task and its mail."""
+        if self.node:
+            return self.node.harness.mask
+        try:
+            return Masker(self.config.secrets())
+        except ConfigError:
+            return Masker()
 
     @property
     def agents(self) -> list[str]:

@@ -26,7 +26,7 @@ async def admit(
     if not own_session and (task.session or "").startswith(RESERVED_SESSIONS):
         raise Refused(f"Sessions that start with {', '.join(RESERVED_SESSIONS)} are swarm's own. Choose another name.")
     node = desk.node
-    task = task.model_copy(update={"id": id, "prompt": node.harness.mask(task.prompt) if node else task.prompt})
+    task = task.model_copy(update={"id": id, "prompt": desk.mask(task.prompt)})
     if task.reply_to:
         desk.subjects.check_reply(task.reply_to)
         deliver = [*deliver, Destination("reply", task.reply_to)]

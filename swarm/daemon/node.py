@@ -76,7 +76,8 @@ class Node:
         """
         logs.hide(config.secrets())
         toolbox = features.toolbox(config)
-        self.harness.config, self.harness.toolbox, self.harness.mask = config, toolbox, Masker(config.secrets())
+        self.harness.mask.add(config.secrets())  # runs that are under way still use the old ones
+        self.harness.config, self.harness.toolbox = config, toolbox
         faults = []
         for reload in self.reloaders:
             try:

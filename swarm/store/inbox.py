@@ -1,6 +1,8 @@
 """What a run has yet to read. An inbox holds journal entries, and reading moves them to the journal."""
 
-from swarm.core.entries import Entry, decode, encode
+from collections.abc import Callable
+
+from swarm.core.entries import Entry, Message, ToolResult, decode, encode
 from swarm.store import journal, turns
 from swarm.store.base import Tx
 
@@ -14,9 +16,13 @@ async def post(tx: Tx, run: str, entry: Entry) -> bool:
     return True
 
 
-async def take(tx: Tx, run: str, session: int) -> list[Entry]:
+async def take(tx: Tx, run: str, session: int, mask: Callable[[str], str] = str) -> list[Entry]:
     rows = await tx.all("SELECT kind, body FROM inbox WHERE run = ? ORDER BY id", run)
-    await journal.append(tx, session, run, [(kind, body) for kind, body in rows])
+    mail = [decode(kind, body) for kind, body in rows]
+    for entry in mail:
+        if isinstance(entry, Message | ToolResult):
+            entry.text = mask(entry.text)
+    await journal.append(tx, session, run, [encode(entry) for entry in mail])
     await tx.run("DELETE FROM inbox WHERE run = ?", run)
     await tx.run("UPDATE runs SET unread = 0 WHERE id = ?", run)
-    return [decode(kind, body) for kind, body in rows]
+    return mail

@@ -1,6 +1,6 @@
 """A step: everything that a run has done since its last commit, written whole or not at all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from swarm.core.budget import Cap, Verdict, Wanted
@@ -44,6 +44,7 @@ class Step:
     seconds: float = 0.0
     progress: bool = False  # a tool ran to its end, so this run is not what crashes the daemon
     shares_caps: bool = False
+    mask: Callable[[str], str] = str  # for mail, as whoever sent it may not have known the secrets
 
 
 @dataclass(slots=True)
@@ -71,7 +72,7 @@ async def commit(tx: Tx, lease: Lease, step: Step, then: Reserve | Park | Ended 
     elif row["cancel"]:
         return Committed(cancel=row["cancel"])
     elif row["unread"]:
-        return Committed(mail=await inbox.take(tx, lease.id, lease.session_id))
+        return Committed(mail=await inbox.take(tx, lease.id, lease.session_id, step.mask))
     match then:
         case Reserve():
             if then.seal:

@@ -30,7 +30,8 @@ def test_names_are_valid_and_unique(names):
 
 
 def test_a_stdio_server_is_filtered_kept_from_secrets_restarted_and_stopped(site, model, monkeypatch):
-    monkeypatch.setenv("NOTIFY_SOCKET_OF_TEST", "inherited")
+    for name in ("NOTIFY_SOCKET", "OPENAI_API_KEY", "ANY_OTHER"):
+        monkeypatch.setenv(name, "inherited")
     own = OWN | {"env": {"API_TOKEN": "tok-123456", "ZONE": "Europe/Berlin"}, "exclude": "h*"}
     site.configure({"tools": [], "mcp": "own", "permissions": {"own__count": "deny"}}, mcp={"own": own})
     site.start()

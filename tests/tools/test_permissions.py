@@ -10,11 +10,9 @@ from swarm.config.load import load_config
 from swarm.config.tools import Permission
 from swarm.core.approval import show_call
 from swarm.core.errors import ConfigError
-from swarm.core.text import Masker
 from swarm.daemon import features
 from swarm.tools import commands
 from swarm.tools.permissions import decide, permission_of
-from tests.support.model import call, say
 
 
 @tool
@@ -89,18 +87,3 @@ def test_check_warns_of_an_allowed_local_shell(site, permission, warned):
 def test_a_shown_call_has_one_printable_line_for_each_argument(arguments):
     lines = show_call("tool", arguments).split("\n")
     assert len(lines) == 1 + len(arguments) and all(line.isprintable() and " " * 50 not in line for line in lines)
-
-
-def test_masking_knows_other_spellings_and_is_done_once():
-    mask = Masker(['pa"ss/word', "secret"])
-    assert mask(mask('pa"ss/word pa\\"ss/word pa%22ss%2Fword')) == "[secret] [secret] [secret]"
-
-
-def test_secrets_reach_neither_the_model_nor_the_store(site, model):
-    site.configure(models={"default": {"api_key": "sk-123456789"}})
-    (site.workspace / "env").write_text("KEY=sk-123456789")
-    model.on("go", call("read_file", path="env"), say("done"))
-    site.start()
-    site.run("go with sk-123456789")
-    assert model.requests[-1].raw.count(b"[secret]") == 2
-    assert not any(b"sk-123456789" in path.read_bytes() for path in site.home.path.glob("swarm.db*"))

@@ -9,8 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 
-from swarm.core.errors import ConfigError
-from swarm.core.text import Masker, valid
+from swarm.core.text import valid
 from swarm.daemon.desk import Desk
 from swarm.daemon.ops import op
 from swarm.store import approvals
@@ -45,15 +44,6 @@ async def answer(desk: Desk, id: str, text: Answer, approval: str | None = None,
 async def _settle(
     desk: Desk, id: str, approval: str | None, outcome: approvals.Outcome, by: str | None, words: str | None
 ) -> Json:
-    words = _masker(desk)(valid(words)) if words else ""
+    words = desk.mask(valid(words)) if words else ""
     request = await desk.store.write(approvals.settle, id, approval, outcome, valid(by or ""), words)
     return asdict(request) | {"outcome": outcome}
-
-
-def _masker(desk: Desk) -> Masker:
-    if desk.node:
-        return desk.node.harness.mask
-    try:
-        return Masker(desk.config.secrets())
-    except ConfigError:  # a command needs only the variables that it uses
-        return Masker()

@@ -27,7 +27,7 @@ _SESSIONS_AT_ONCE = 200
 @op("trace")
 async def trace(desk: Desk, id: str, chars: Count | None = 2000) -> Json:
     """A run's tree of spans, with each text cut to `chars`."""
-    return traces.as_json(await traces.tree(desk.store, id, _mask(desk)), chars)
+    return traces.as_json(await traces.tree(desk.store, id, desk.mask), chars)
 
 
 @op("follow")
@@ -37,7 +37,7 @@ async def follow(desk: Desk, id: str, chars: Count | None = 2000) -> AsyncIterat
     while True:
         began = time.monotonic()
         if (pulse := await desk.store.read(history.pulse, id)) != known:
-            known, tree = pulse, await traces.tree(desk.store, id, _mask(desk))
+            known, tree = pulse, await traces.tree(desk.store, id, desk.mask)
             yield traces.as_json(tree, chars)
             if all(span.end for span in tree.walk()):
                 return
@@ -88,10 +88,6 @@ async def metrics(desk: Desk) -> str:
         meter = node.parts["meter"] = Meter(node.store, node.started)
         node.services.start("event loop lag", meter.watch_loop)
     return await meter.text(desk.agents)
-
-
-def _mask(desk: Desk) -> Masker:
-    return desk.node.harness.mask if desk.node else Masker()
 
 
 async def _ask_again(desk: Desk, agent: str, moment: "Moment", name: str) -> Json:

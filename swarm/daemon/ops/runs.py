@@ -111,12 +111,11 @@ async def resume(desk: Desk, id: str, iterations: Count | None = None) -> Json:
 
 @op("steer")
 async def steer(desk: Desk, id: str, text: str) -> Json:
-    text = make_task({"prompt": text}).prompt
+    message = Message(desk.mask(make_task({"prompt": text}).prompt), "steer")
     if desk.node:
-        message = Message(desk.node.harness.mask(text), "steer")
         await desk.store.write(endings.steer, id, message, desk.node.config.limits.inbox_messages)
     else:
-        await desk.store.write(endings.steer, id, Message(text, "steer"))
+        await desk.store.write(endings.steer, id, message)
     return await show(desk, id)
 
 
