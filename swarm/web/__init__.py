@@ -1,0 +1,1 @@
+"""HTTP: the API, the dashboard and webhooks. Only `server` and what it imports need `aiohttp.web`."""
