@@ -9,7 +9,7 @@ export TASK_TEXT := $(value TASK)
 unexport TASK
 MAKEOVERRIDES :=
 
-.PHONY: run test lint
+.PHONY: run test lint docs
 
 # `swarm check` names the `local` extra only if the model in use needs it and it is missing.
 run: $(VENV)/.has-swarm
@@ -24,6 +24,9 @@ lint: $(VENV)/.has-lint $(VENV)/.has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.has-swarm
+	$(BIN)/python docs/reference.py
 
 install = echo 'Installing swarm$(1) into $(VENV).' >&2 && $(BIN)/python -m pip install -q -c requirements.lock -e '.$(1)'
 

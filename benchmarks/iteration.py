@@ -1,50 +1,85 @@
-"""CPU per iteration: swarm's daemon beside the floor, interleaved, with every answer checked."""
+"""CPU per iteration, and a kill inside a tool: swarm's daemon, the floor and the peers, interleaved."""
 
 import argparse
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from statistics import median
 from typing import NamedTuple
 
 from benchmarks import rig
+from benchmarks.peers import PEERS, python_of
+
+_LEAST_CPU_SECONDS = 2.0  # for one sample; batches repeat until then
 
 
 class Workload(NamedTuple):
     steps: int
-    latency_ms: int
     at_once: int
-    batches: int  # several, where one is too short for the kernel's CPU clock
+    latency_ms: int
 
 
-WORKLOADS = {"long": Workload(90, 0, 1, 10), "wide": Workload(10, 200, 1000, 1)}
-CONTENDERS = {"floor": lambda url: rig.script("floor.py", url), "swarm": rig.daemon}
+WORKLOADS = {"long": Workload(90, 1, 0), "wide": Workload(10, 1000, 200)}
 
 
 def measure(contender: rig.Contender, work: Workload) -> tuple[float, float]:
     """Milliseconds of CPU per model request, after a warm-up, and peak megabytes."""
-    contender.batch("steps=3 latency=0", 2)
-    before = contender.cpu_seconds()
-    for _ in range(work.batches):
-        answers = contender.batch(f"steps={work.steps} latency={work.latency_ms}", work.at_once)
-        if answers != [f"done {work.steps}"] * work.at_once:
-            raise SystemExit(f"Wrong answers: {set(answers)}")
-    requests = (work.steps + 1) * work.at_once * work.batches
-    return (contender.cpu_seconds() - before) * 1000 / requests, contender.peak_megabytes()
+    contender.batch(steps=3, runs=2)
+    before, requests = contender.cpu_seconds(), 0
+    while (spent := contender.cpu_seconds() - before) < _LEAST_CPU_SECONDS:
+        contender.batch(*work)
+        requests += (work.steps + 1) * work.at_once
+    return spent * 1000 / requests, contender.megabytes("VmHWM")
+
+
+def compare(contenders: dict[str, Callable], url: str, title: str, repeats: int) -> None:
+    samples = {name: [] for name in contenders}
+    for _ in range(repeats):
+        for name, start in contenders.items():
+            with start(url) as contender:
+                samples[name].append(measure(contender, WORKLOADS[title]))
+    cpu = {name: [sample[0] for sample in rows] for name, rows in samples.items()}
+    print(f"\n{title:<16}{'ms CPU':>8}{'range':>15}{'× floor':>9}{'× swarm':>9}{'peak MB':>9}")
+    for name, times in cpu.items():
+        ratios = "".join(f"{median(times) / median(cpu[other]):>9.2f}" for other in ("floor", "swarm"))
+        span, memory = f"{min(times):.2f}-{max(times):.2f}", median(sample[1] for sample in samples[name])
+        print(f"{name:<16}{median(times):>8.2f}{span:>15}{ratios}{memory:>9.0f}", flush=True)
+
+
+def kill_inside_a_tool(start: Callable, url: str) -> int:
+    """Kill a run of three calls after the second's effect, let it recover as best it can, and count the repeats."""
+    prompt, ids = "steps=3 latency=0", rig.new_ids(1)
+    with rig.scratch() as folder:
+        (effects := folder / "effects").touch()
+        env = {"BENCHMARK_EFFECTS": str(effects)}
+        with start(url, folder, env) as contender:
+            contender.start(prompt, ids)
+            rig.until(lambda: effects.read_text().split() == ["0", "1"])
+        with start(url, folder, env) as contender:
+            contender.start(prompt, ids, again=True)
+            contender.answers(ids)
+        counts = Counter(effects.read_text().split())
+    if set(counts) != {"0", "1", "2"}:
+        raise SystemExit(f"The run did not get to its end: {counts}")
+    return counts.total() - len(counts)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
-    repeats = parser.parse_args().repeats
-    print(f"{'workload':<10}{'contender':<16}{'ms CPU':>8}{'× floor':>9}{'peak MB':>9}")
+    parser.add_argument("parts", nargs="*", default=[*WORKLOADS, "kill"], help="long, wide or kill; by default all")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--no-peers", action="store_true", help="only swarm and the floor")
+    options = parser.parse_args()
+    contenders = {"floor": rig.floor, "swarm": rig.daemon}
+    if not options.no_peers:
+        contenders |= {name: partial(rig.script, script, python_of(name)) for name, (script, _) in PEERS.items()}
     with rig.mock() as url:
-        for title, work in WORKLOADS.items():
-            samples = {name: [] for name in CONTENDERS}
-            for _ in range(repeats):
-                for name, start in CONTENDERS.items():
-                    with start(url) as contender:
-                        samples[name].append(measure(contender, work))
-            medians = {name: [median(column) for column in zip(*rows, strict=True)] for name, rows in samples.items()}
-            for name, (cpu, memory) in medians.items():
-                print(f"{title:<10}{name:<16}{cpu:>8.2f}{cpu / medians['floor'][0]:>9.2f}{memory:>9.0f}", flush=True)
+        for title in filter(WORKLOADS.__contains__, options.parts):
+            compare(contenders, url, title, options.repeats)
+        if "kill" in options.parts:
+            print(f"\n{'kill':<16}effects repeated, in each trial")
+            for name, start in contenders.items():
+                print(f"{name:<16}{[kill_inside_a_tool(start, url) for _ in range(options.repeats)]}", flush=True)
 
 
 if __name__ == "__main__":

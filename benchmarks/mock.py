@@ -1,24 +1,43 @@
 """A Chat Completions server that asks for `lookup` as often as the prompt says, then answers.
 
 The prompt is `steps=N latency=MS`. The answer is `done N`, and only if all N results came back.
+With `hold=A,B` the requests that follow A and B calls wait for `POST /release`. `GET /state` tells how many wait.
 """
 
 import asyncio
 import re
 import resource
+import time
 
 import orjson
 import uvloop
 from aiohttp import web
 
-_PROMPT = re.compile(rb"steps=(\d+) latency=(\d+)")
+_PROMPT = re.compile(rb"steps=(\d+) latency=(\d+)(?: hold=([\d,]+))?")
 _HEAD = {"id": "chatcmpl-1", "created": 1, "model": "mock"}
+_held: set[asyncio.Future] = set()
+_last = {"arrived": 0.0}
+
+
+async def state(_: web.Request) -> web.Response:
+    return web.json_response(_last | {"held": len(_held)})
+
+
+async def release(request: web.Request) -> web.Response:
+    while _held:
+        if not (waiter := _held.pop()).done():
+            waiter.set_result(None)
+    return await state(request)
 
 
 async def complete(request: web.Request) -> web.Response:
     body = await request.read()
-    steps, latency = map(int, _PROMPT.search(body).groups())
-    taken = body.count(b'"tool_call_id"')
+    _last["arrived"] = time.monotonic()
+    prompt, taken = _PROMPT.search(body), body.count(b'"tool_call_id"')
+    steps, latency = int(prompt[1]), int(prompt[2])
+    if prompt[3] and b"%d" % taken in prompt[3].split(b","):
+        _held.add(waiter := asyncio.get_running_loop().create_future())
+        await waiter
     if latency:
         await asyncio.sleep(latency / 1000)
     if taken < steps:
@@ -46,6 +65,8 @@ async def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     app = web.Application(client_max_size=1 << 28)
     app.router.add_post("/v1/chat/completions", complete)
+    app.router.add_get("/v1/state", state)
+    app.router.add_post("/v1/release", release)
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=16384).start()

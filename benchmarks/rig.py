@@ -2,11 +2,14 @@
 
 import asyncio
 import json
+import os
+import secrets
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+import urllib.request
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,11 +20,15 @@ from swarm import Client
 
 ROOT = Path(__file__).parent.parent
 CONTENDERS = Path(__file__).with_name("contenders")
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_CALLERS = 2000  # connections to the daemon's socket at once
 
 
 @contextmanager
-def process(*command: object, **options: object) -> Iterator[subprocess.Popen]:
-    with subprocess.Popen([str(word) for word in command], cwd=ROOT, text=True, **options) as started:
+def process(*command: object, env: dict | None = None, **options: object) -> Iterator[subprocess.Popen]:
+    """A process that inherits no keys and no tracing settings, and is killed at the end."""
+    env = {"PATH": os.environ["PATH"], "PYTHONPATH": f"{ROOT}:{CONTENDERS}"} | (env or {})
+    with subprocess.Popen([str(word) for word in command], cwd=ROOT, text=True, env=env, **options) as started:
         try:
             yield started
         finally:
@@ -35,23 +42,63 @@ def mock() -> Iterator[str]:
         yield server.stdout.readline().strip()
 
 
+def ask_mock(url: str, what: str = "state") -> dict:
+    with _DIRECT.open(f"{url}/{what}", b"" if what == "release" else None) as response:
+        return json.load(response)
+
+
+def await_held(url: str, count: int) -> None:
+    until(lambda: ask_mock(url)["held"] >= count, pause=0.05)
+
+
+@contextmanager
+def scratch(given: Path | None = None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield given or Path(folder)
+
+
+def until(condition: Callable[[], object], seconds: float = 600, pause: float = 0.005) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            sys.exit(f"Gave up after {seconds} s, waiting for {condition}.")
+        time.sleep(pause)
+
+
+def new_ids(count: int) -> list[str]:
+    return [secrets.token_hex(8) for _ in range(count)]
+
+
 class Contender:
     """A process that does batches of runs."""
 
     def __init__(self, started: subprocess.Popen) -> None:
         self.process = started
 
-    def batch(self, prompt: str, runs: int) -> list[str]:
-        print(json.dumps({"prompt": prompt, "runs": runs}), file=self.process.stdin, flush=True)
+    def start(self, prompt: str, ids: list[str], again: bool = False) -> None:
+        print(json.dumps({"prompt": prompt, "ids": ids, "again": again}), file=self.process.stdin, flush=True)
+
+    def answers(self, ids: list[str]) -> list[str]:
         return json.loads(self.process.stdout.readline())
 
-    def cpu_seconds(self) -> float:
-        """User and system time of all its threads and processes."""
-        return sum(sum(each.cpu_times()[:4]) for each in self._family())
+    def batch(self, steps: int, runs: int, latency_ms: int = 0) -> None:
+        """Do so many runs at once, and check their answers."""
+        self.start(f"steps={steps} latency={latency_ms}", ids := new_ids(runs))
+        self.check(ids, steps)
 
-    def peak_megabytes(self) -> float:
+    def check(self, ids: list[str], steps: int) -> None:
+        if (answers := self.answers(ids)) != [f"done {steps}"] * len(ids):
+            sys.exit(f"Wrong answers: {set(answers)}")
+
+    def cpu_seconds(self) -> float:
+        """User and system time of all its threads and processes, those that have ended included."""
+        # This is the clock that clock_getcpuclockid(3) names. /proc counts only in steps of 10 ms.
+        return sum(time.clock_gettime(~each.pid << 3 | 2) + sum(each.cpu_times()[2:4]) for each in self._family())
+
+    def megabytes(self, field: str = "VmRSS") -> float:
+        """Resident memory of all its processes; `VmHWM` gives the peak."""
         statuses = [Path(f"/proc/{each.pid}/status").read_text() for each in self._family()]
-        return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1024
+        return sum(int(status.partition(f"{field}:")[2].split()[0]) for status in statuses) / 1024
 
     def _family(self) -> list[psutil.Process]:
         top = psutil.Process(self.process.pid)
@@ -65,35 +112,66 @@ class Daemon(Contender):
         super().__init__(started)
         self.client = client
 
-    def batch(self, prompt: str, runs: int) -> list[str]:
-        async def all_at_once() -> list[str]:
-            return [result.output for result in await asyncio.gather(*(self.client.run(prompt) for _ in range(runs)))]
+    def start(self, prompt: str, ids: list[str], again: bool = False) -> None:
+        if not again:  # after a kill it needs no telling
+            self.each(lambda id: self.client.submit(prompt, id=id), ids)
+
+    def answers(self, ids: list[str]) -> list[str]:
+        return [result.output for result in self.each(self.client.wait, ids)]
+
+    def each(self, ask: Callable, ids: list[str]) -> list:
+        async def all_at_once() -> list:
+            async def one(id: str) -> object:
+                async with callers:
+                    return await ask(id)
+
+            callers = asyncio.Semaphore(_CALLERS)
+            return await asyncio.gather(*map(one, ids))
 
         return uvloop.run(all_at_once())
 
+    def call(self, op: str, **fields: object) -> object:
+        return uvloop.run(self.client.call(op, **fields))
+
+    def is_up(self) -> bool:
+        async def knock() -> bool:
+            if connection := await self.client.connect():
+                connection[1].close()
+            return connection is not None
+
+        return uvloop.run(knock())
+
 
 @contextmanager
-def script(name: str, url: str, python: object = sys.executable) -> Iterator[Contender]:
+def script(name: str, python: object, url: str, folder: Path | None = None, env: dict | None = None):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with tempfile.TemporaryDirectory() as folder, process(python, CONTENDERS / name, url, folder, **pipes) as started:
+    with scratch(folder) as folder, process(python, CONTENDERS / name, url, folder, env=env, **pipes) as started:
         yield Contender(started)
 
 
-@contextmanager
-def daemon(url: str, wrapper: tuple[str, ...] = ("-m", "swarm")) -> Iterator[Daemon]:
+def floor(url: str, folder: Path | None = None, env: dict | None = None):
+    return script("floor.py", sys.executable, url, folder, env)
+
+
+def configuration(url: str, **agent: object) -> dict:
     """Default durability. The budget, slots and window are raised to fit the workloads, and learning is off."""
-    config = {
+    main = {"tools": ["lookup"], "budget": {"iterations": 900}, "skills": {"learn": False}}
+    return {
         "plugins": [str(CONTENDERS / "lookup.py")],
         "limits": {"concurrent_runs": 10_000},
-        "models": {"default": {"base_url": url, "model": "mock", "context_window": 1_000_000}},
-        "agents": {"main": {"tools": ["lookup"], "budget": {"iterations": 900}}},
+        "models": {"default": {"base_url": url, "model": "mock", "context_window": 1_000_000, "timeout": 3600}},
+        "agents": {"main": main | agent},
     }
-    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
-        (file := Path(folder, "agents.yaml")).write_text(json.dumps(config))
-        client = Client(Path(folder, "home"), file)
-        with process(sys.executable, *wrapper, "serve", "--config", file, "--home", client.home.path, stderr=log) as up:
-            while not client.home.socket.exists():
-                if up.poll() is not None:
-                    sys.exit(Path(log.name).read_text())
-                time.sleep(0.01)
-            yield Daemon(up, client)
+
+
+@contextmanager
+def daemon(url: str, folder: Path | None = None, env: dict | None = None, config: dict | None = None):
+    with scratch(folder) as folder, (folder / "log").open("w") as log:
+        (file := folder / "agents.yaml").write_text(json.dumps(config or configuration(url)))
+        command = sys.executable, "-m", "swarm", "serve", "--config", file, "--home", folder / "home"
+        with process(*command, env=env, stderr=log) as started:
+            serving = Daemon(started, Client(folder / "home", file))
+            until(lambda: started.poll() is not None or serving.is_up())
+            if started.poll() is not None:
+                sys.exit(Path(log.name).read_text())
+            yield serving

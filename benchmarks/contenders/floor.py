@@ -1,7 +1,6 @@
 """The floor: a bare loop that streams its replies and syncs to SQLite twice an iteration, with group commit."""
 
 import asyncio
-import itertools
 import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -19,13 +18,14 @@ class Log:
     def __init__(self, path: str) -> None:
         self.database = sqlite3.connect(path, check_same_thread=False)
         self.database.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE log (run INTEGER, message BLOB)"
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+            "CREATE TABLE IF NOT EXISTS log (run TEXT, message BLOB)"
         )
         self.thread = ThreadPoolExecutor(1)
         self.waiting = []
         self.writer = None
 
-    def add(self, run: int, message: dict) -> asyncio.Future:
+    def add(self, run: str, message: dict) -> asyncio.Future:
         self.waiting.append(((run, orjson.dumps(message)), done := asyncio.get_running_loop().create_future()))
         self.writer = self.writer or asyncio.create_task(self.drain())
         return done
@@ -55,10 +55,10 @@ async def ask(session: aiohttp.ClientSession, url: str, messages: list) -> dict:
 
 
 async def main(url: str, folder: str) -> None:
-    log, ids = Log(f"{folder}/floor.db"), itertools.count()
+    log = Log(f"{folder}/floor.db")
 
-    async def run(prompt: str) -> str:
-        id, messages = next(ids), [{"role": "user", "content": prompt}]
+    async def run(prompt: str, id: str) -> str:
+        messages = [{"role": "user", "content": prompt}]
         while True:
             await log.add(id, messages[-1])
             messages.append(reply := await ask(session, f"{url}/chat/completions", messages))
@@ -66,10 +66,12 @@ async def main(url: str, folder: str) -> None:
             if not reply.get("tool_calls"):
                 return reply["content"]
             for call in reply["tool_calls"]:
-                result = record(**orjson.loads(call["function"]["arguments"]))
+                result = await record(**orjson.loads(call["function"]["arguments"]))
                 messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
 
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout()
+    ) as session:
         await obey(run)
 
 

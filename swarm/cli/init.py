@@ -30,7 +30,8 @@ agents:
       iterations: 50                      # for each child, apart from its parent's
       depth: 2
       concurrent: 8
-    # The shell is off until it is listed and allowed. Its commands run with your rights.
+    # The shell is off until it is listed. Then each command waits for `swarm approve`, unless it is allowed.
+    # Commands run with your rights; `backend: sandbox` confines them.
     # tools: [files, delegate, shell]
     # permissions: {shell: allow}
 

@@ -43,35 +43,42 @@ def run(
     Exits 0 completed, 1 failed, 3 exhausted, 4 cancelled.
     """
     task = task_fields(prompt, session, secrets.token_hex(8) if id is None else id, iterations)
-    result = uvloop.run(_run(task, agent, quiet))
-    say_result(result, as_json)
-    raise typer.Exit(EXIT_CODES[result["status"]])
+    raise typer.Exit(uvloop.run(_run(task, agent, quiet, as_json)))
 
 
-async def _run(task: dict[str, Any], agent: str | None, quiet: bool) -> dict[str, Any]:
+async def _run(task: dict[str, Any], agent: str | None, quiet: bool, as_json: bool) -> int:
     interrupted = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
     async with Client() as client, reach(client) as ask:
-        attendant = Attendant(ask, task["id"])
-        helpers: list[asyncio.Task[None]] = []
         try:
-            async with aclosing(ask("run", task=task, agent=agent)) as events:
-                async for event in events:
-                    if event["type"] == "accepted":
-                        helpers.append(asyncio.create_task(_cancel_when(interrupted, ask, task["id"])))
-                        helpers.append(asyncio.create_task(attendant.attend()))
-                    elif event["type"] == "waiting" and event["on"] != "child":
-                        attendant.look()
-                    if not quiet and (line := describe(event)):
-                        attendant.progress(line)
-            return dict(event["result"])
+            result = await _follow(ask, task, agent, quiet, interrupted)
         except Disconnected:
             note("The daemon went away. The run goes on when it is back; still waiting.")
-            return await client.outcome(task["id"], None)
-        finally:
-            for helper in helpers:
-                helper.cancel()
+            result = await client.outcome(task["id"], None)
+        say_result(result, as_json)  # before this process's own worker stops, which may first learn a skill
+    return EXIT_CODES[result["status"]]
+
+
+async def _follow(
+    ask: Ask, task: dict[str, Any], agent: str | None, quiet: bool, interrupted: asyncio.Event
+) -> dict[str, Any]:
+    attendant = Attendant(ask, task["id"])
+    helpers: list[asyncio.Task[None]] = []
+    try:
+        async with aclosing(ask("run", task=task, agent=agent)) as events:
+            async for event in events:
+                if event["type"] == "accepted":
+                    helpers.append(asyncio.create_task(_cancel_when(interrupted, ask, task["id"])))
+                    helpers.append(asyncio.create_task(attendant.attend()))
+                elif event["type"] == "waiting" and event["on"] != "child":
+                    attendant.look()
+                if not quiet and (line := describe(event)):
+                    attendant.progress(line)
+        return dict(event["result"])
+    finally:
+        for helper in helpers:
+            helper.cancel()
 
 
 async def _cancel_when(interrupted: asyncio.Event, ask: Ask, id: str) -> None:

@@ -60,7 +60,7 @@ def parse_seconds(value: Any) -> Any:
     raise ValueError(f"{value!r} is not a length of time. Write seconds, or a number with ms, s, m, h, d or w")
 
 
-def _beside_file(path: Path, info: ValidationInfo) -> Path:
+def beside_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder") or Path.cwd()
     try:
         return folder / path.expanduser()
@@ -86,7 +86,7 @@ Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else va
 """Annotates a list, so that one item may stand without brackets."""
 
 Name = Annotated[str, AfterValidator(_plain_name)]
-Location = Annotated[Path, AfterValidator(_beside_file)]
+Location = Annotated[Path, AfterValidator(beside_file)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(parse_seconds), BeforeValidator(_number)]
 Positive = Annotated[int, Field(gt=0, le=10**15), BeforeValidator(_number)]
 Natural = Annotated[int, Field(ge=0, le=10**15), BeforeValidator(_number)]

@@ -1,13 +1,22 @@
 """An entry under `models`, and the model to use when there is none."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import orjson
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from swarm.config.base import Folded, Listed, Mistake, Natural, Positive, Seconds, Section, parse_seconds
+from swarm.config.base import Folded, Listed, Mistake, Natural, Positive, Seconds, Section, beside_file, parse_seconds
 from swarm.config.document import variable
 from swarm.core.errors import ConfigError
 
@@ -35,7 +44,7 @@ class Model(Section):
     provider: Annotated[Literal["openai", "anthropic", "local"], Folded] = "openai"
     """`openai` is any compatible server, `anthropic` the Messages API. `local` runs a hub model on this machine."""
     model: str = ""
-    """The provider's name for the model."""
+    """The provider's name for the model. For `local`, a name on the hub, or a folder such as `./model`."""
     base_url: str = ""
     """The server's address. By default the provider's own."""
     api_key: SecretStr | None = None
@@ -70,6 +79,12 @@ class Model(Section):
     """The longest wait for the first byte of a reply."""
     stall_timeout: Seconds | None = None
     """The longest silence within a reply. By default as `timeout`."""
+
+    @field_validator("model")
+    @classmethod
+    def _find_folder(cls, model: str, info: ValidationInfo) -> str:
+        is_folder = info.data.get("provider") == "local" and model.startswith((".", "~"))
+        return str(beside_file(Path(model), info)) if is_folder else model
 
     @field_validator("base_url")
     @classmethod

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, Field, PrivateAttr, SecretStr, model_validator
 
-from swarm.config import backends, broker, memory, schedules, tools
+from swarm.config import backends, bridges, broker, memory, observe, schedules, tools, web
 from swarm.config.agents import Agent
 from swarm.config.base import Mistake, Name, Section, require
 from swarm.config.document import Document
@@ -20,7 +20,17 @@ _PASSWORD_IN_WORD = re.compile(r"[\w=+:-]{1,100}//[^\s/:@]*:([^\s/]+)@[^\s@]*")
 _TOKEN_IN_PATH = re.compile(r"[\w-]{20,}")
 
 
-class Config(backends.TopLevel, broker.TopLevel, memory.TopLevel, schedules.TopLevel, tools.TopLevel, Section):
+class Config(
+    backends.TopLevel,
+    bridges.TopLevel,
+    broker.TopLevel,
+    memory.TopLevel,
+    observe.TopLevel,
+    schedules.TopLevel,
+    tools.TopLevel,
+    web.TopLevel,
+    Section,
+):
     """Each area's top-level keys are in that area's module."""
 
     store: SecretStr = SecretStr("sqlite")

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from swarm.config import bridges, observe, web
 from swarm.config.base import Folded, Mistake, Money, Name, Positive, Seconds, Section
 from swarm.config.targets import Targets
 from swarm.core.timetable import Cron, Every, Once, Timetable, local, parse_cron, parse_instant, parse_zone
@@ -183,7 +182,7 @@ class ScheduleTool(Section):
     """Let the runs of schedules and heartbeats use the tool."""
 
 
-class TopLevel(bridges.TopLevel, observe.TopLevel, web.TopLevel):
+class TopLevel(Section):
     schedules: dict[Name, Schedule] = Field(default_factory=dict)
     """Schedules by name."""
     alerts: Targets = Field(default_factory=list)

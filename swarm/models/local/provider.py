@@ -66,7 +66,7 @@ class LocalModel:
         await self.close()
         if problem := missing_extra():
             raise ModelError("request", problem)
-        self._worker = worker = await _Worker.start(os.path.expanduser(self._model.model))  # noqa: PTH111
+        self._worker = worker = await _Worker.start(self._model.model)
         while "note" in (message := await worker.receive(None)):
             log.info("%s", message["note"])
         if "error" in message:

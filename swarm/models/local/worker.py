@@ -52,8 +52,6 @@ def _die_with(parent: int) -> None:
 def _load(model: str, send: Send) -> Any:
     import mistralrs
 
-    if model.startswith("."):
-        raise ValueError("give a folder by its absolute path")
     folder = Path(model) if Path(model).is_absolute() else _fetch(model, send)
     if not _is_whole(folder):
         raise ValueError(f"{folder} does not hold config.json, tokenizer.json and all the .safetensors weights")

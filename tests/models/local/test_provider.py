@@ -10,6 +10,7 @@ import psutil
 import pytest
 from aiohttp import web
 
+from swarm.config.load import load_config
 from swarm.config.models import Model
 from swarm.models.base import ModelError
 from swarm.models.local import LocalModel, provider
@@ -151,8 +152,9 @@ async def test_a_folder_without_weights_is_refused_by_name(make, folder):
     assert kind == "request" and str(folder) in message and ".safetensors" in message
 
 
-async def test_a_relative_folder_is_not_taken_for_a_name_on_the_hub(make):
-    assert "absolute path" in (await failure(make("./model"), "hello"))[1]
+def test_a_relative_folder_lies_beside_the_configuration(tmp_path):
+    (file := tmp_path / "agents.yaml").write_text("models: {default: {provider: local, model: ./weights}}")
+    assert load_config(file).models["default"].model == str(tmp_path / "weights")
 
 
 async def test_a_missing_extra_is_named(make, folder, monkeypatch):

@@ -1,0 +1,97 @@
+import subprocess
+import sys
+from importlib import import_module
+
+import pytest
+
+import swarm
+from swarm.cli.main import COMMANDS
+from tests.support.model import Raw, call, say
+
+
+def test_run_shows_steps_on_standard_error_and_only_the_answer_on_standard_output(site, model):
+    model.on("go", call("list_files"), say("done"))
+    shown = site.cli("run", "go")
+    assert shown.stdout == "done\n"
+    assert "→ list_files" in shown.stderr
+
+
+def test_a_task_submitted_while_the_daemon_is_down_warns_and_runs_later(site):
+    submitted = site.cli("submit", "hello")
+    id = submitted.stdout.strip()
+    assert str(site.home.path) in submitted.stderr
+    assert site.json("wait", id, "--timeout", 0.1, code=5)["status"] == "queued"
+    site.serve()
+    assert site.cli("wait", id).stdout == "ok\n"
+    assert "completed" in site.cli("show", id).stdout
+    assert site.cli("submit", "again").stderr == ""
+    assert site.json("runs")[1]["id"] == id
+    assert id in site.cli("runs").stdout
+
+
+def test_a_known_id_makes_no_second_run_and_another_prompt_is_a_conflict(site, model):
+    assert site.json("run", "hello", "--id", "t1") == site.json("run", "hello", "--id", "t1")
+    assert len(model.requests) == 1
+    assert "another prompt" in site.cli("run", "goodbye", "--id", "t1", code=2).stderr
+
+
+def test_a_failed_run_exits_1_and_says_why(site, model):
+    model.on("go", Raw('{"error": {"message": "no such model"}}', 404))
+    assert "no such model" in site.cli("run", "go", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["submit", "hi", "--agent", "mian"], "Did you mean 'main'"),
+        (["submit", "hi", "--session", "child:x"], "swarm's own"),
+        (["show", "nothing"], "no run 'nothing'"),
+        (["runn"], "Did you mean 'run'"),
+        (["runs", "--config", "missing.yaml"], "no configuration file"),
+    ],
+)
+def test_bad_usage_exits_2_with_its_cause(site, words, cause):
+    assert cause in site.cli(*words, code=2).stderr
+
+
+def test_a_prompt_over_a_megabyte_is_refused(site):
+    site.start()
+    assert "1 MB" in site.cli("submit", "-", input="a" * (1024 * 1024 + 1), code=2).stderr
+    assert site.ask("runs") == []
+
+
+def test_commands_need_only_the_variables_that_they_use(site):
+    site.configure(models={"default": {"api_key": "${UNSET_KEY}"}})
+    assert site.json("show", site.cli("submit", "hello").stdout.strip())["status"] == "queued"
+    assert "UNSET_KEY is not set" in site.cli("check", code=2).stderr
+
+
+def test_with_no_file_the_environment_gives_the_model_and_the_current_folder_is_the_workspace(site, model):
+    site.config.unlink()
+    assert "No model is configured" in site.cli("serve", code=2).stderr
+    site.env |= {"OPENAI_API_KEY": "sk-test-key", "OPENAI_BASE_URL": model.url}
+    (site.folder / "note.txt").write_text("here")
+    model.on("go", call("read_file", path="note.txt"), lambda request: say(request.last))
+    shown = site.cli("run", "go")
+    assert shown.stdout == "here\n"
+    assert "OPENAI_API_KEY is set" in shown.stderr
+    assert model.requests[0].headers["Authorization"] == "Bearer sk-test-key"
+
+
+def test_version_and_help(site):
+    assert site.cli("--version").stdout == f"swarm {swarm.__version__}\n"
+    assert all(name in site.cli("--help").stdout for name in ("run", "serve"))
+
+
+def test_every_listed_command_exists():
+    assert all(hasattr(import_module(f"swarm.cli.{module}"), name) for name, (module, _) in COMMANDS.items())
+
+
+@pytest.mark.parametrize("words", [["--help"], ["submit", "hello"]])
+def test_submit_and_help_import_only_what_they_need(site, words):
+    site.start()
+    command = [sys.executable, "-X", "importtime", "-m", "swarm", *words]
+    imports = subprocess.run(command, env=site.env, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "swarm.cli.main" in loaded
+    assert loaded & {"aiohttp", "swarm.config.root", "yaml", "rich", "aiosqlite", "swarm.daemon"} == set()
