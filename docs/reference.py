@@ -102,6 +102,7 @@ def _tables(model: type[BaseModel], section: dict, path: str, known: dict, shown
         cells = f"`{key}`", kind, _default(fields[key]), " ".join(about.split())
         yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"
     for inner in below:
+        # pydantic prefixes the names that several modules use.
         ours = next(each for name, each in known.items() if name.rpartition("__")[2] == inner.__name__
                     and set(each["properties"]) == {f.alias or n for n, f in inner.model_fields.items()})  # fmt: skip
         yield from _tables(inner, ours, shown[inner], known, shown)
@@ -132,7 +133,8 @@ def _default(field: FieldInfo) -> str:
     value = value.get_secret_value() if isinstance(value, SecretStr) else value
     if value in (None, "", [], (), {}) or _model_in(field.annotation):
         return ""
-    return f"`{value if isinstance(value, str | Path) else json.dumps(value)}`"
+    is_plain = isinstance(value, str | Path) and "\n" not in str(value)
+    return f"`{value if is_plain else json.dumps(value)}`"
 
 
 FILES = {HERE / "configuration.md": page, HERE / "agents.schema.json": json_schema}

@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib import import_module
+from typing import Any
 
 from swarm import __version__
 from swarm.core.errors import ConfigError, Refused, SwarmError, suggest
@@ -81,13 +82,17 @@ def _dispatch(words: list[str]) -> None:
     elif name not in COMMANDS:
         raise ConfigError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
     else:
-        import typer
+        parser_of(name).main(words[1:], f"swarm {name}", help_option_names=["-h", "--help"])
 
-        app = target = getattr(import_module(f"swarm.cli.{COMMANDS[name][0]}"), name)
-        if not isinstance(target, typer.Typer):
-            app = typer.Typer(add_completion=False, rich_markup_mode=None)
-            app.command()(target)
-        typer.main.get_command(app).main(words[1:], f"swarm {name}", help_option_names=["-h", "--help"])
+
+def parser_of(name: str) -> Any:
+    import typer
+
+    app = target = getattr(import_module(f"swarm.cli.{COMMANDS[name][0]}"), name)
+    if not isinstance(target, typer.Typer):
+        app = typer.Typer(add_completion=False, rich_markup_mode=None)
+        app.command()(target)
+    return typer.main.get_command(app)
 
 
 def _take_places(words: list[str]) -> list[str]:
