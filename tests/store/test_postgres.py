@@ -96,7 +96,7 @@ async def test_signals_reach_every_host_once_and_only_if_committed(stores):
         with pytest.raises(AssertionError):
             await here.write(shout, ["never"], fail=True)
         await here.write(shout, keys)
-        await until(lambda: len(far) >= len(keys))
+        await until(lambda: min(len(near), len(far)) >= len(keys))
     assert near == far == keys
 
 
