@@ -5,6 +5,7 @@ from itertools import count
 
 import pytest
 
+from swarm.core.entries import encode
 from swarm.core.errors import NotFound, Refused, SwarmError
 from tests.support.model import Raw, call, say
 from tests.support.waiting import eventually
@@ -84,6 +85,19 @@ def test_iterations_count_within_a_run_and_on_through_a_resume(site, model):
         site.ask("observe.replay", id=second, iteration=5)
     with pytest.raises(NotFound, match="no closing report"):
         site.ask("observe.replay", id=first, closing=True)
+
+
+def test_the_journal_grows_with_the_iterations_and_not_with_the_requests(site, model):
+    def size(iterations):
+        model.on("go", *(call("list_files", path=f"{n:02}") + say("so " * 200) for n in range(iterations)), say("done"))
+        result = site.run("go")
+        assert result["iterations"] == iterations + 1
+        return sum(len(encode(entry)[1]) for entry in site.entries(result["id"]))
+
+    for number in range(40):
+        (site.workspace / f"{number:02}").mkdir()
+    site.start()
+    assert size(40) < 4 * size(10)
 
 
 def test_a_journal_that_was_edited_is_found_out(site):
