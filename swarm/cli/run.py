@@ -97,7 +97,7 @@ async def reach(client: Client) -> AsyncIterator[Ask]:
         return
     from swarm.config.load import load_config
     from swarm.daemon.desk import Desk
-    from swarm.daemon.logs import log_as_command
+    from swarm.daemon.logs import log_as_command, prints_logged
     from swarm.daemon.node import open_node
     from swarm.daemon.ops import perform
     from swarm.models.registry import with_default_model
@@ -108,5 +108,6 @@ async def reach(client: Client) -> AsyncIterator[Ask]:
     if path is None:
         agents = {name: agent.model_copy(update={"workspace": Path.cwd()}) for name, agent in config.agents.items()}
         config = config.model_copy(update={"agents": agents})
-    async with open_node(config, client.home, serving=False) as node:
-        yield lambda op, **fields: perform(Desk.of(node), op, fields)
+    with prints_logged():
+        async with open_node(config, client.home, serving=False) as node:
+            yield lambda op, **fields: perform(Desk.of(node), op, fields)

@@ -20,6 +20,7 @@ def serve(
     logs.log_as_daemon()
     home = Home(Home().path)  # named, since a daemon is nobody's guest
     try:
-        uvloop.run(daemon.serve(find_config(), home, socket and socket.absolute(), agent or ()))
+        with logs.prints_logged():
+            uvloop.run(daemon.serve(find_config(), home, socket and socket.absolute(), agent or ()))
     except SwarmError as error:
         raise error_from(error.code, logs.masked(str(error))) from None

@@ -1,5 +1,6 @@
 """Logging, to standard error. The daemon writes each record as one line of `key=value` fields."""
 
+import io
 import json
 import logging
 import os
@@ -7,12 +8,15 @@ import re
 import sys
 import threading
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, redirect_stdout
 from datetime import datetime
+from typing import Any
 from urllib.parse import quote
 
 from swarm.core.text import Masker
 
 log = logging.getLogger(__name__)
+_printed = logging.getLogger("swarm.print")
 
 # journald splits a line at 48 KiB, and would take the rest for a record of its own.
 _FIELD_BYTES = 16_000
@@ -79,11 +83,30 @@ def log_as_command() -> None:
     _install(_Plain())
 
 
+def prints_logged() -> AbstractContextManager[object]:
+    """What a plug-in prints would otherwise be unmasked, and be mixed with a command's data."""
+    return redirect_stdout(io.TextIOWrapper(io.BufferedWriter(_Printed()), "utf-8", "replace", line_buffering=True))
+
+
+class _Printed(io.RawIOBase):
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return sys.stderr.fileno()
+
+    def write(self, data: Any) -> int:
+        if text := bytes(data).decode(errors="replace").rstrip():
+            _printed.info("%s", text)
+        return len(data)
+
+
 def _install(formatter: logging.Formatter) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(formatter)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("swarm").setLevel(logging.INFO)
+    _printed.handlers, _printed.propagate = [handler], False  # a plug-in's own handler may print
 
 
 def _writes_to_journal() -> bool:

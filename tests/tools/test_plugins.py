@@ -139,6 +139,17 @@ def test_a_function_that_exits_or_hangs_costs_only_its_call(site, model, kind, b
     assert told in model.requests[-1].results[0]
 
 
+def test_what_a_tool_prints_is_masked_and_stays_out_of_the_data(site, model):
+    plug(site, GREET.replace("return", 'print("greeting", name); return'))
+    site.config.write_text(site.config.read_text() + "mask: [Lovelace]")
+    model.on("go", call("greet", name="Lovelace"), say("done"))
+    lone = site.cli("run", "go", "--quiet")
+    assert lone.stdout == "done\n" and "greeting [secret]\n" in lone.stderr
+    site.serve()
+    site.run("go")
+    assert 'msg="greeting [secret]"' in site.log and "Lovelace" not in site.log
+
+
 def test_the_example_works(site, model):
     shutil.copytree(ROOT / "examples/plugin", site.folder / "example")
     assert list(features.toolbox(load_config(site.folder / "example/agents.yaml")).select(["shop"])) == [
