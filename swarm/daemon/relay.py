@@ -61,7 +61,8 @@ async def _due(store: Store, lane: str, room: int, busy: list[str], member: Memb
     if member is None:
         return await store.read(outbox.due, lane, room, busy)
     with suppress(StoreUnavailable):  # an outage must not cut short the letters that are being sent
-        if member.is_sure and await store.read(outbox.due, lane, min(room, 1), busy, member.worker):
+        due = await store.read(outbox.due, lane, min(room, 1), busy, member.worker) if member.is_sure else []
+        if due:
             return await store.insist(outbox.take, lane, room, busy, member.worker)
     return []
 
