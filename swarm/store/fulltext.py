@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 
+from swarm.store import pgtext
 from swarm.store.base import Tx
 
 RANKED = 5000  # scoring costs time for each match, so only the newest of very many compete
 
 
 async def add(tx: Tx, messages: Sequence[tuple[int, str]]) -> None:
+    if tx.dialect == "postgres":
+        stems = await pgtext.stemmed(tx, [text for _, text in messages])
+        messages = [(id, pgtext.joined(own)) for (id, _), own in zip(messages, stems, strict=True)]
     await tx.many("INSERT INTO archive_words (rowid, words) VALUES (?, ?)", messages)
 
 
@@ -17,6 +21,8 @@ async def forget(tx: Tx, session: int) -> None:
 
 async def best(tx: Tx, phrases: list[str], where: str, values: list[object], limit: int, *, every: bool) -> list[int]:
     """The ids of the best messages that hold every phrase, or any. `where` is a condition on `archive a`."""
+    if tx.dialect == "postgres":
+        return (await pgtext.ranked(tx, phrases, where, values, RANKED, every=every))[:limit]
     quoted = ('"' + phrase.replace('"', '""') + '"' for phrase in phrases)
     rows = await tx.all(
         f"""SELECT id FROM (

@@ -13,6 +13,8 @@ from swarm.store import admission, archive, journal
 from swarm.store.archive import Within
 from tests.support.model import call, say
 
+pytestmark = pytest.mark.both_stores
+
 FOUND_BY = {
     "ssh to host-01 first": ["host-01", "HOST-01?"],
     "ssh to host-02 and read .env": [".env"],

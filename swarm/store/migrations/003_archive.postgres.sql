@@ -12,5 +12,6 @@ CREATE INDEX archive_by_session ON archive (session, id);
 
 CREATE TABLE archive_words (
     rowid BIGINT PRIMARY KEY,
-    words TEXT NOT NULL
+    words TEXT COLLATE "C" NOT NULL  -- the stems in order, each with a space of its own on either side
 );
+CREATE INDEX archive_words_by_stem ON archive_words USING gin (string_to_array(btrim(words), '  '));
