@@ -15,8 +15,10 @@ from swarm.core.errors import Conflict, Refused, Unavailable
 from swarm.core.task import Origin, Result
 from swarm.core.text import clip, valid
 from swarm.memory import library
+from swarm.memory.disk import LIVE, PENDING
 from swarm.memory.guarded import GuardedFile
-from swarm.memory.library import LIVE, PENDING, Library, Shelved
+from swarm.memory.library import Library, Shelved
+from swarm.memory.mirror import Mirror
 from swarm.memory.scrub import scrub
 from swarm.memory.skill import Skill, parse, render, slug
 from swarm.models.base import ModelError
@@ -108,12 +110,12 @@ class _Lesson:
 
     async def draft(self) -> None:
         """Ask for a skill, and again if it would replace one that the model has not read, or duplicate one."""
-        shelf = await asyncio.to_thread(self._shelf)
+        shelf = await self._shelf()
         shown, remark = shelf.matches(self.task, _SHOWN_SKILLS), ""
         for _ in range(_DRAFTS):
             if (skill := await self._ask(shown, remark)) is None:
                 return
-            shelf = await asyncio.to_thread(self._shelf)
+            shelf = await self._shelf()
             known = shelf.skills.get(skill.name)
             if known and known not in shown:
                 shown, remark = [known], f"{skill.name} exists. Improve it as it stands above."
@@ -122,10 +124,13 @@ class _Lesson:
             elif await self._save(skill, known):
                 return
 
-    def _shelf(self) -> Library:
-        home, folders = self.harness.home, self.harness.config.agents[self.result.agent].skills.folders
+    async def _shelf(self) -> Library:
+        home, agent = self.harness.home, self.harness.config.agents[self.result.agent]
+        if self.harness.store.shared:
+            await Mirror(self.harness.store, home, agent.memory.lock_seconds).refresh()
         # What awaits review is not trusted, and so must not shape a skill that goes straight into use.
-        return library.scan([home.path / PENDING] * self.held + [home.path / LIVE, *folders])
+        folders = [home.path / PENDING] * self.held + [home.path / LIVE, *agent.skills.folders]
+        return await asyncio.to_thread(library.scan, folders)
 
     async def _ask(self, shown: list[Shelved], remark: str) -> Skill | None:
         skills = [f"<existing-skill>\n{render(each.skill).decode()}</existing-skill>" for each in shown]

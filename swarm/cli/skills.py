@@ -46,8 +46,11 @@ def approve(
 
 @skills.command()
 def remove(name: SkillName) -> None:
-    """Reject the version that awaits review or, if there is none, remove the skill's SKILL.md."""
-    note(f"Removed {call('skills.remove', name=name)['path']}. `swarm skills log` has the revision to revert.")
+    """Reject the version that awaits review or, if there is none, remove the skill."""
+    removed = call("skills.remove", name=name)
+    note(f"Removed {removed['path']}. `swarm skills log` has the revision to revert.")
+    if removed["left"]:
+        note("Its folder stays: it holds hidden files, links or files over 2 MB, which could not be brought back.")
 
 
 @skills.command()

@@ -8,8 +8,10 @@ import typer
 from swarm.cli.common import AsJson, group, note, say_json, say_table
 from swarm.config.document import read_document
 from swarm.config.home import Home, find_config
+from swarm.config.memory import Memory
 from swarm.core.errors import ConfigError
 from swarm.daemon.serve import only_daemon
+from swarm.memory import guarded
 from swarm.store import is_postgres, leases, open_store
 
 store = group("Move an installation to PostgreSQL.")
@@ -42,6 +44,7 @@ async def _copy(home: Home, url: str) -> dict[str, int]:
             source.forget(worker)
         if await source.read(leases.worker_ids):
             raise ConfigError(f"A `swarm run` or `swarm chat` is at work on {home.path}. Let it end, and try again.")
+        await guarded.record_all(source, home, Memory().lock_seconds)
     finally:
         await source.close()
     from swarm.store import transfer

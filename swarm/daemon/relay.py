@@ -24,7 +24,7 @@ Sender = Callable[[Letter], Awaitable[None]]
 _BATCH = 200
 _MOST_ADDRESSES = 1000  # that are being sent to at once, in one lane
 _LOOK_AGAIN_SECONDS = 5.0
-_ALWAYS_ANSWERED = ("result", "reply")  # a program waits for these, whatever they say
+_ALWAYS_ANSWERED = ("result", "reply", "learn")  # a program waits for these, whatever they say
 
 
 async def relay(store: Store, lane: str, send: Sender, member: Membership | None = None) -> None:

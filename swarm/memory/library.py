@@ -12,14 +12,13 @@ from pathlib import Path
 
 from swarm.config.home import Home
 from swarm.core.errors import NotFound, Refused, SwarmError, suggest
-from swarm.memory import guarded
+from swarm.memory import disk
 from swarm.memory.notes import Notes
 from swarm.memory.skill import Skill, parse
 from swarm.store.words import stems
 
 log = logging.getLogger(__name__)
 
-LIVE, PENDING = "skills", "pending-skills"  # folders in the state folder
 MAX_DEPTH = 4
 _LISTED_FILES = 100
 _MATCHED_CHARS = 4000
@@ -46,7 +45,7 @@ class Shelved:
     def load_file(self, name: str) -> str:
         folder = self.path.parent.resolve()
         path = Path(os.path.realpath(folder / name.replace("\0", "")))
-        if not path.is_relative_to(folder) or (content := guarded.read(path)) is None:
+        if not path.is_relative_to(folder) or (content := disk.read(path)) is None:
             raise NotFound(
                 f"The skill {self.skill.name} has no file {name[:200]!r}. Loading the skill lists its files."
             )
@@ -100,7 +99,7 @@ def scan(folders: Iterable[Path]) -> Library:
 
 def offered(home: Home, folders: Iterable[Path]) -> Library:
     """The skills that an agent with these further folders may use."""
-    return scan([home.path / LIVE, *folders])
+    return scan([home.path / disk.LIVE, *folders])
 
 
 def _skill_files(folder: Path, depth: int) -> Iterator[Path]:
@@ -120,7 +119,7 @@ def _skill_files(folder: Path, depth: int) -> Iterator[Path]:
 def _read(path: Path, version: object) -> Shelved | str:
     """A skill or a warning, once for each version of its file."""
     try:
-        content = guarded.read(path) or b""
+        content = disk.read(path) or b""
         skill = parse(Notes(content).text, path.parent.name)
     except SwarmError as error:
         log.warning("%s", warning := f"The skill {path} is left out. {error}")

@@ -7,6 +7,7 @@ import codecs
 import re
 from collections import Counter
 from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
@@ -112,6 +113,14 @@ def diff(old: bytes | None, new: bytes | None) -> str:
     """The lines that went and the lines that came."""
     before, after = (Counter(filter(str.strip, Notes(content).text.split("\n"))) for content in (old, new))
     return "\n".join([*(f"-{line}" for line in before - after), *(f"+{line}" for line in after - before)])
+
+
+def summary(name: str, old: bytes | None, new: bytes | None) -> str:
+    """What the log shows of a change. A skill's other files need not be text."""
+    if name.lower().endswith(".md"):
+        with suppress(Refused):
+            return diff(old, new)
+    return "\n".join(f"{sign}{len(each):,} bytes" for sign, each in (("-", old), ("+", new)) if each is not None)
 
 
 def carry(old: bytes | None, new: bytes | None, onto: bytes | None) -> bytes | None:

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
-from swarm.config.home import Home
 from swarm.config.memory import Memory
 from swarm.core.errors import SwarmError
 from swarm.core.text import clip
-from swarm.memory import guarded
+from swarm.memory import disk
 from swarm.memory.notes import Notes
 
 log = logging.getLogger(__name__)
@@ -33,10 +32,10 @@ def file_name(settings: Memory, agent: str, which: Which, user: str | None) -> s
     return f"{scope}/users/{folder}/USER.md"
 
 
-def snapshot(home: Home, workspace: Path, settings: Memory, agent: str, user: str | None) -> str:
-    files = [path for name in ("SOUL.md", "AGENTS.md") if _stays_inside(path := workspace / name)]
-    files += [home.path / file_name(settings, agent, which, user) for which in ("memory", "user")]
-    return "\n\n".join(f"# {path.name}\n{text}" for path in files if (text := _shown(path, settings)))
+def snapshot(workspace: Path, memories: list[Path], settings: Memory, known: dict[Path, bytes | None]) -> str:
+    """The workspace's files and the memory files. Those that are `known` are not read from disk."""
+    files = [path for name in ("SOUL.md", "AGENTS.md") if _stays_inside(path := workspace / name)] + memories
+    return "\n\n".join(f"# {path.name}\n{text}" for path in files if (text := _shown(path, settings, known)))
 
 
 def _stays_inside(path: Path) -> bool:
@@ -49,9 +48,9 @@ def _stays_inside(path: Path) -> bool:
     return inside and target.suffix.lower() == ".md"
 
 
-def _shown(path: Path, settings: Memory) -> str:
+def _shown(path: Path, settings: Memory, known: dict[Path, bytes | None]) -> str:
     try:
-        text = Notes(guarded.read(path)).text.strip()
+        text = Notes(known[path] if path in known else disk.read(path)).text.strip()
     except SwarmError as error:
         log.warning("%s is left out of the prompt. %s", path, error)
         return "(This file could not be read.)"

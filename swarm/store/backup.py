@@ -10,7 +10,7 @@ from pathlib import Path
 from swarm.config.home import Home
 from swarm.core.errors import ConfigError, SwarmError
 
-_FOLDERS = ("memory", "skills")
+_FOLDERS = ("memory", "skills", "pending-skills")
 
 
 def back_up(home: Home, destination: Path) -> None:

@@ -14,6 +14,10 @@ class Change(NamedTuple):
     action: Action
     run: str | None = None
 
+    def companion(self, number: int) -> "Change":
+        """The same change, in a further file."""
+        return self._replace(key=f"{self.key}+{number}")
+
 
 class Revision(NamedTuple):
     id: int
@@ -24,6 +28,14 @@ class Revision(NamedTuple):
     action: Action
     diff: str
     content: bytes | None
+
+
+class Head(NamedTuple):
+    """A file's latest revision."""
+
+    id: int = 0
+    at: float = 0.0
+    content: bytes | None = None
 
 
 _SELECT = f"SELECT {', '.join(Revision._fields)} FROM revisions"
@@ -54,6 +66,55 @@ async def content(tx: Tx, path: str, before: int = _LAST) -> bytes | None:
     sql = "SELECT content FROM revisions WHERE path = ? AND settled = 1 AND id < ? ORDER BY id DESC LIMIT 1"
     found: bytes | None = await tx.value(sql, path, before)
     return found
+
+
+async def head(tx: Tx, path: str) -> Head:
+    sql = "SELECT id, at, content FROM revisions WHERE path = ? AND settled = 1 ORDER BY id DESC LIMIT 1"
+    return Head(*await tx.one(sql, path) or ())
+
+
+async def head_unless_applied(tx: Tx, path: str, key: str) -> Head | None:
+    return None if await applied(tx, key) else await head(tx, path)
+
+
+async def follow(tx: Tx, path: str, parent: int, change: Change, diff: str, content: bytes | None) -> bool:
+    """Record a change, unless its key is on record or another revision has come after `parent`."""
+    latest = await tx.value("SELECT max(id) FROM revisions WHERE path = ? AND settled = 1", path) or 0
+    if latest != parent or await applied(tx, change.key):
+        return False
+    await record(tx, path, change, diff, content, settled=True)
+    tx.signal("revision")
+    return True
+
+
+async def after(tx: Tx, key: str) -> tuple[int, dict[str, str]]:
+    """The id of the revision with this key, or 0, and the files changed since with their latest keys, newest last."""
+    id: int = await tx.value("SELECT id FROM revisions WHERE key = ?", key) or 0
+    rows = await tx.all(
+        """SELECT path, key FROM revisions
+           WHERE id IN (SELECT max(id) FROM revisions WHERE id > ? AND settled = 1 GROUP BY path) ORDER BY id""",
+        id,
+    )
+    return id, {row[0]: row[1] for row in rows}
+
+
+async def has_read(tx: Tx, path: str, content: bytes, since: int) -> bool:
+    """Whether the file had this content at the time of revision `since`, or at any later time."""
+    first = await tx.value("SELECT max(id) FROM revisions WHERE path = ? AND settled = 1 AND id <= ?", path, since)
+    sql = "SELECT 1 FROM revisions WHERE path = ? AND settled = 1 AND id >= ? AND content = ? LIMIT 1"
+    return bool(await tx.value(sql, path, first or 0, content))
+
+
+async def paths(tx: Tx, folder: str) -> list[str]:
+    """The files in a folder that have a revision, even if it removed them."""
+    sql = "SELECT DISTINCT path FROM revisions WHERE path > ? AND path < ?"
+    return [row[0] for row in await tx.all(sql, f"{folder}/", f"{folder}0")]
+
+
+async def companions(tx: Tx, key: str) -> list[Revision]:
+    """What a change did to other files."""
+    rows = await tx.all(f"{_SELECT} WHERE key > ? AND key < ? AND settled = 1 ORDER BY id", f"{key}+", f"{key},")
+    return [Revision(*row) for row in rows]
 
 
 async def find(tx: Tx, id: int) -> Revision:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
-_STATE_FOLDERS = ("memory", "skills", "spool", "workers", "containers")
+_STATE_FOLDERS = ("memory", "skills", "pending-skills", "spool", "workers", "containers")
 _SIDECARS = ("", "-wal", "-shm", "-journal")
 
 

@@ -9,6 +9,7 @@ from swarm.core.errors import ToolError
 from swarm.core.text import Masker
 from swarm.memory import library, prompt, search
 from swarm.memory.guarded import GuardedFile
+from swarm.memory.mirror import Mirror
 from swarm.memory.notes import Notes, plain
 from swarm.store.archive import QUOTED, Within
 from swarm.store.revisions import Change
@@ -87,9 +88,12 @@ async def session_search(
 @tool(effect="read_only")
 async def skills(context: Context, name: str, file: str | None = None) -> str:
     """Load a skill's instructions, or one of its files."""
+    run = context.run
+    if run.store.shared:
+        await Mirror(run.store, run.home, run.agent.memory.lock_seconds).refresh()
 
     def load() -> str:
-        found = library.offered(context.run.home, context.run.agent.skills.folders).get(name)
+        found = library.offered(run.home, run.agent.skills.folders).get(name)
         return found.load_file(file) if file else found.load()
 
     return await asyncio.to_thread(load)

@@ -2,6 +2,7 @@ import sys
 
 import pytest
 
+from swarm.core.entries import Compressed
 from tests.support.model import call, say
 from tests.support.waiting import eventually
 
@@ -35,6 +36,24 @@ def test_the_files_are_a_snapshot_that_a_session_keeps_until_it_has_been_idle(si
     assert "- old fact\n- new fact" in model.requests[-1].system
 
 
+def test_a_compression_refreshes_the_snapshot_and_what_it_took_out_is_still_found(site, model):
+    site.configure({"tools": ["memory", "session_search", "read_file"]}, models={"default": {"context_window": 6000}})
+    for number in range(20):
+        (site.workspace / str(number)).write_text("straw " * 250 + ("parcel 4471" if number == 0 else ""))
+    reads = (call("read_file", path=str(number)) for number in range(20))
+    turns = iter(
+        [call("memory", action="add", text="new fact"), *reads, call("session_search", query="parcel", around=0)]
+    )
+    model.on("survey", lambda request: next(turns, say("done")) if request.body.get("tools") else say("A summary."))
+    site.start()
+    id = site.run("survey")["id"]
+    requests = [request for request in model.asked("survey") if request.body.get("tools")]
+    assert any(isinstance(entry, Compressed) for entry in site.entries(id))
+    assert b"parcel 4471" in requests[2].raw and "new fact" not in requests[2].system
+    assert b"parcel 4471" not in requests[-2].raw and "- new fact" in requests[-2].system
+    assert "parcel 4471" in requests[-1].last
+
+
 def test_a_link_out_of_the_workspace_is_not_followed(site, model):
     (site.folder / "private.md").write_text("not for the agent")
     (site.workspace / "AGENTS.md").symlink_to(site.folder / "private.md")
@@ -43,6 +62,7 @@ def test_a_link_out_of_the_workspace_is_not_followed(site, model):
     assert "not for the agent" not in model.requests[-1].system
 
 
+@pytest.mark.parametrize("store_setting", ["sqlite"], indirect=True)
 def test_replacing_an_entry_that_changed_meanwhile_is_a_conflict(site, model, gate, file):
     file.write_text("- deploy on Friday\n")
     replace = call("memory", action="replace", old="deploy on Friday", text="deploy on Monday")
@@ -107,6 +127,7 @@ def test_a_fact_is_traced_to_its_run_and_reverted_without_the_later_ones(site, m
     assert site.cli("memory", "show").stdout == "- fresh 1000\n"
 
 
+@pytest.mark.parametrize("store_setting", ["sqlite"], indirect=True)
 def test_editing_keeps_what_was_written_meanwhile(site, file):
     file.write_text("- one\n")
     editor = site.folder / "editor.py"

@@ -15,8 +15,17 @@ from tests.support.waiting import eventually
 WRITER = (str(Path(__file__).with_name("writer.py")),)
 
 
+@pytest.fixture
+def store_setting():
+    return "sqlite"  # tests/fleet/test_memory.py has the races between hosts
+
+
 def add(text):
     return call("memory", action="add", text=text)
+
+
+def exits_of(writers):
+    return [int(code) for code in writers.communicate(timeout=150)[0].split()]
 
 
 def crowd(site, model, gate, lock):
@@ -26,10 +35,10 @@ def crowd(site, model, gate, lock):
         model.on(id, add(f"{id} first").after(gate), add(f"{id} second"), say("done"))
     site.configure({"memory": {"lock_seconds": 120}})
     modes = ["dies-before", "dies-after", "dies-after", *["lives"] * 5]
-    writers = [site.spawn(f"{lock},{mode}", *ids[index::8], launcher=WRITER) for index, mode in enumerate(modes)]
+    writers = site.spawn(*(",".join([f"{lock}+{mode}", *ids[n::8]]) for n, mode in enumerate(modes)), launcher=WRITER)
     eventually(lambda: model.in_flight == 50, timeout=150)
     gate.set()
-    exits = [writer.wait(150) for writer in writers]
+    exits = exits_of(writers)
     site.start()
     assert {site.wait(id)["status"] for id in ids} == {"completed"}
     answers = Counter(answer for id in ids for answer in model.asked(id)[-1].results)
@@ -52,7 +61,7 @@ def test_the_same_crowd_fails_without_the_lock(site, model, gate):
 @pytest.mark.parametrize(("mode", "left"), [("dies-after", "- typed\n"), ("dies-before", "- typed\n- a fact\n")])
 def test_a_killed_change_is_applied_once_even_if_a_person_edits_before_the_restart(site, model, mode, left):
     model.on("note", add("a fact"), say("done"))
-    assert site.spawn(mode, "note", launcher=WRITER).wait(100) == -signal.SIGKILL
+    assert exits_of(site.spawn(f"{mode},note", launcher=WRITER)) == [-signal.SIGKILL]
     file = site.home.path / "memory/shared/MEMORY.md"
     file.write_text("- typed\n")
     site.start()

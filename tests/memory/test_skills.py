@@ -1,3 +1,4 @@
+import os
 import tempfile
 from pathlib import Path
 
@@ -171,13 +172,36 @@ def test_of_many_skills_the_best_matches_travel_with_the_task(site, model, skill
     assert "job-1" not in request.system and len(offered) == 5 and offered[0] == f"- refund-order: {ABOUT}"
 
 
-def test_a_removed_skill_can_be_brought_back(site, skill):
+def test_a_removed_skill_can_be_brought_back_with_its_files(site, skill):
     put(skill, text_of())
+    script = put(skill.parent / "scripts/pay", "#!/bin/sh\n")
     site.start()
     site.cli("skills", "remove", "refund-order")
     assert not skill.parent.exists()
     site.ask("memory.revert", id=site.ask("skills.log", name="refund-order")[0]["id"])
-    assert skill.read_text() == text_of()
+    assert skill.read_text() == text_of() and script.read_text() == "#!/bin/sh\n" and os.access(script, os.X_OK)
+
+
+def test_removing_a_skill_takes_nothing_that_is_not_its_own_or_could_not_come_back(site, skill):
+    put(skill, text_of())
+    kept = [put(skill.parent / "big", "x" * 3_000_000), put(skill.parent / ".git/HEAD", "main")]
+    kept.append(put(site.folder / "repository/SKILL.md", text_of("linked")))
+    (site.home.path / "skills/linked").symlink_to(kept[-1].parent)
+    put(site.home.path / "skills/SKILL.md", text_of("loose"))
+    site.start()
+    assert [site.ask("skills.remove", name=name)["left"] for name in ("loose", "linked", "refund-order")] == [
+        False,
+        False,
+        True,
+    ]
+    assert statuses(site) == [] and all(path.exists() for path in kept)
+
+
+def test_a_run_whose_answer_is_silence_is_learned_from(site, model, skill):
+    model.on("chore", work(), say("HEARTBEAT_OK"))
+    site.start()
+    site.run("chore")
+    assert statuses(site) == [("refund-order", "active")]
 
 
 @given(st.text() | st.text("-:#'\"[]{}&*!|> a1"), st.text("aZ9 -_"), st.integers(1, 40))

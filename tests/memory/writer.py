@@ -1,7 +1,9 @@
-"""A process that works on several runs, as `swarm run` does on one: `writer.py MODE PROMPT...`."""
+"""Processes that each work on several runs, as `swarm run` does on one: `writer.py MODE,PROMPT,... ...`."""
 
 import asyncio
 import fcntl
+import gc
+import multiprocessing
 import os
 import signal
 import sys
@@ -10,10 +12,11 @@ from types import SimpleNamespace
 
 from swarm.config.home import Home
 from swarm.config.load import load_config
+from swarm.daemon import features
 from swarm.daemon.desk import Desk
 from swarm.daemon.node import open_node
 from swarm.daemon.ops import runs
-from swarm.memory import guarded
+from swarm.memory import disk
 
 
 def die_at_rename(number, *, after):
@@ -36,10 +39,21 @@ async def work(prompts):
         await asyncio.gather(*(runs.wait(desk, prompt) for prompt in prompts))
 
 
-if __name__ == "__main__":
-    mode, *prompts = sys.argv[1:]
+def write(mode, *prompts):
     if "unlocked" in mode:
-        guarded.fcntl = SimpleNamespace(**vars(fcntl) | {"flock": lambda *_: None})
+        disk.fcntl = SimpleNamespace(**vars(fcntl) | {"flock": lambda *_: None})
     if "dies" in mode:
         die_at_rename(len(prompts), after="after" in mode)
     asyncio.run(work(prompts))
+
+
+if __name__ == "__main__":
+    features.toolbox(load_config(Path("agents.yaml")))  # the imports, which cost more than the work, are paid once
+    gc.freeze()
+    fork = multiprocessing.get_context("fork")
+    writers = [fork.Process(target=write, args=word.split(",")) for word in sys.argv[1:]]
+    for writer in writers:
+        writer.start()
+    for writer in writers:
+        writer.join()
+        print(writer.exitcode)

@@ -83,6 +83,8 @@ def test_a_backup_made_while_running_is_a_state_folder_that_goes_on(site, model,
     model.on("go", call("list_files"), say("done").after(gate))
     (site.home.path / "memory/shared").mkdir(parents=True)
     (site.home.path / "memory/shared/MEMORY.md").write_text("- a fact\n")
+    (site.home.path / "pending-skills/held").mkdir(parents=True)
+    (site.home.path / "pending-skills/held/SKILL.md").write_text("awaits review")
     site.start()
     id = site.submit("go")
     eventually(lambda: len(model.requests) == 2)
@@ -91,6 +93,7 @@ def test_a_backup_made_while_running_is_a_state_folder_that_goes_on(site, model,
     gate.set()
     assert site.json("run", "go", "--id", id, "--home", "copy")["iterations"] == 2
     assert (site.folder / "copy/memory/shared/MEMORY.md").read_text() == "- a fact\n"
+    assert (site.folder / "copy/pending-skills/held/SKILL.md").read_text() == "awaits review"
 
 
 def test_retention_removes_old_trees_whole_and_keeps_sessions_in_use(site, model):

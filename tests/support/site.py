@@ -79,7 +79,7 @@ class Site:
         assert self.daemon.poll() is None, self.log
         return self.daemon
 
-    def start(self, tools=()):
+    def start(self, tools=(), only=()):
         """Start the daemon on a thread of this process, which is quicker, with any further tools for every agent."""
         started = Future()
 
@@ -88,7 +88,8 @@ class Site:
 
         async def work():
             stop = asyncio.Event()
-            async with open_node(load_config(self.config), self.home, serving=True) as node, listening(node):
+            config = load_config(self.config)
+            async with open_node(config, self.home, serving=True, only=only) as node, listening(node):
                 node.harness.toolbox = Toolbox([*node.harness.toolbox.tools.values(), *tools])
                 node.harness.outfitters.insert(0, outfit)
                 started.set_result((node, asyncio.get_running_loop(), stop))

@@ -1,4 +1,4 @@
-"""Prompt memory, and the archive's index."""
+"""Prompt memory, its mirror in a fleet, and the archive's index."""
 
 import asyncio
 from collections.abc import Iterable
@@ -7,7 +7,8 @@ from functools import partial
 from swarm.agent.run import Run
 from swarm.config.root import Config
 from swarm.daemon.node import Node
-from swarm.memory import prompt, search
+from swarm.memory import disk, mirror, prompt, search
+from swarm.memory.mirror import Mirror
 from swarm.store.base import Store
 from swarm.tools.memory import memory, session_search
 from swarm.tools.registry import Tool
@@ -21,15 +22,21 @@ def tools(config: Config) -> Iterable[Tool]:
 
 async def start(node: Node) -> None:
     node.harness.sections.append(_snapshot)
+    if node.store.shared:
+        shared = Mirror(node.store, node.home, max(agent.memory.lock_seconds for agent in node.config.agents.values()))
+        await shared.refresh(await shared.survey(disk.FOLDERS if node.serving else [disk.LIVE]))
+        if node.serving:
+            node.services.start("mirror", partial(mirror.keep, shared))
     if node.serving:
         node.services.start("archive", partial(_keep_index, node.store))
 
 
 async def _snapshot(run: Run) -> str:
-    lease = run.lease
-    return await asyncio.to_thread(
-        prompt.snapshot, run.home, run.workspace, run.agent.memory, lease.agent, lease.origin.user
-    )
+    lease, settings = run.lease, run.agent.memory
+    names = [prompt.file_name(settings, lease.agent, which, lease.origin.user) for which in ("memory", "user")]
+    files, shared = {run.home.path / name: name for name in names}, Mirror(run.store, run.home, settings.lock_seconds)
+    known = {path: await shared.content(name) for path, name in files.items()} if run.store.shared else {}
+    return await asyncio.to_thread(prompt.snapshot, run.workspace, list(files), settings, known)
 
 
 async def _keep_index(store: Store) -> None:

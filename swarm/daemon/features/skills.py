@@ -12,7 +12,8 @@ from swarm.core.entries import Ended
 from swarm.core.errors import SwarmError
 from swarm.core.task import Result
 from swarm.daemon.node import Node
-from swarm.memory import library
+from swarm.memory import disk, library
+from swarm.memory.mirror import Mirror
 from swarm.store import outbox
 from swarm.tools.memory import skills
 from swarm.tools.registry import Tool, Toolbox
@@ -56,7 +57,11 @@ async def _outfit(run: Run) -> None:
 
 async def _offered(run: Run) -> library.Library:
     folders = run.agent.skills.folders
-    if skills.name not in run.tools or not (folders or (run.home.path / library.LIVE).exists()):
+    if skills.name not in run.tools:
+        return library.Library()
+    if run.store.shared:
+        await Mirror(run.store, run.home, run.agent.memory.lock_seconds).refresh()
+    if not (folders or (run.home.path / disk.LIVE).exists()):
         return library.Library()
     return await asyncio.to_thread(library.offered, run.home, folders)
 

@@ -11,9 +11,10 @@ from swarm.core.text import valid
 from swarm.daemon.desk import Desk
 from swarm.daemon.intake import choose_agent
 from swarm.daemon.ops import op
-from swarm.memory import guarded, notes, prompt
+from swarm.memory import disk, notes, prompt
 from swarm.memory import search as searching
 from swarm.memory.guarded import GuardedFile
+from swarm.memory.mirror import Mirror
 from swarm.store import revisions
 from swarm.store.archive import Within
 from swarm.store.revisions import Change
@@ -25,7 +26,11 @@ Json = dict[str, Any]
 async def show(desk: Desk, agent: str | None = None, file: prompt.Which = "memory", user: str | None = None) -> Json:
     """A memory file: its `text` to read, and its exact `content` in base64, which `save` takes as `base`."""
     target = _memory_file(desk, agent, file, user)
-    content = guarded.read(target.path) or b""
+    if desk.store.shared:
+        await mirror_of(desk).refresh([target.name])
+        content = await desk.store.read(revisions.content, target.name) or b""
+    else:
+        content = disk.read(target.path) or b""
     return {"path": str(target.path), "text": notes.Notes(content).text, "content": b64encode(content).decode()}
 
 
@@ -58,7 +63,9 @@ async def log(
 @op("revert")
 async def revert(desk: Desk, id: Count) -> Json:
     revision = await desk.store.read(revisions.find, id)
-    return {"path": revision.path, "changed": await guarded_file(desk, revision.path).revert(revision)}
+    changes = [revision, *await desk.store.read(revisions.companions, revision.key)]
+    changed = [await guarded_file(desk, each.path).revert(each) for each in changes]
+    return {"path": revision.path, "changed": any(changed)}
 
 
 @op("search")
@@ -80,6 +87,10 @@ async def search(
 
 def guarded_file(desk: Desk, name: str) -> GuardedFile:
     return GuardedFile(desk.store, desk.home, name, _settings(desk, desk.agents[0]).lock_seconds)
+
+
+def mirror_of(desk: Desk) -> Mirror:
+    return Mirror(desk.store, desk.home, _settings(desk, desk.agents[0]).lock_seconds)
 
 
 def _memory_file(desk: Desk, agent: str | None, file: prompt.Which, user: str | None) -> GuardedFile:

@@ -2,18 +2,20 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from swarm.config.memory import Skills
-from swarm.core.errors import Conflict, NotFound, Refused
+from swarm.core.errors import Conflict, NotFound, Refused, TooLarge
 from swarm.core.task import Count, new_id
 from swarm.daemon.desk import Desk
 from swarm.daemon.ops import op
-from swarm.daemon.ops.memory import guarded_file
-from swarm.memory import library
+from swarm.daemon.ops.memory import guarded_file, mirror_of
+from swarm.memory import disk, library
+from swarm.memory.disk import LIVE, PENDING
 from swarm.memory.guarded import GuardedFile
-from swarm.memory.library import LIVE, PENDING, Library, Shelved
+from swarm.memory.library import Library, Shelved
 from swarm.memory.notes import Notes
 from swarm.memory.skill import slug
 from swarm.store.revisions import Action, Change
@@ -49,7 +51,11 @@ async def approve(desk: Desk, name: str, force: bool = False) -> Json:
             raise Conflict(f"{path} has changed since this version was written. Compare them; --force replaces it.")
         return held.content
 
-    await _file(desk, path).change(Change(new_id(), "approve"), install)
+    await _file(desk, path).change(change := Change(new_id(), "approve"), install)
+    for number, other in enumerate(_other_files(desk, held)):
+        with suppress(TooLarge):
+            target = _file(desk, path.parent / other.relative_to(held.path.parent))
+            await target.change(change.companion(number), partial(_instead, disk.read(other)))
     await _discard(desk, held, "approve")
     return {"name": name, "path": str(path)}
 
@@ -59,7 +65,7 @@ async def remove(desk: Desk, name: str) -> Json:
     """Reject the version that awaits review or, if there is none, remove the one in use."""
     found = await _find(desk, name)
     await _discard(desk, found, "remove")
-    return _about(desk, found)
+    return _about(desk, found) | {"left": not _is_loose(desk, found) and found.path.parent.exists()}
 
 
 @op("log")
@@ -72,13 +78,38 @@ async def log(desk: Desk, name: str, limit: Count = 50) -> list[Json]:
 
 
 async def _discard(desk: Desk, found: Shelved, action: Action) -> None:
+    """Remove a skill's files. What cannot be put on record, and so could not be brought back, stays."""
+
     def drop(present: bytes | None) -> None:
         if present not in (None, found.content):
             raise Conflict(f"{found.path} has just changed, and stays. Look at it again.")
 
-    await _file(desk, found.path).change(Change(new_id(), action), drop)
-    with suppress(OSError):  # other files of the skill are on no record, so they stay
-        found.path.parent.rmdir()
+    main, change = _file(desk, found.path), Change(new_id(), action)
+    if found.path.parent.is_symlink() and not _is_loose(desk, found):
+        found.path.parent.unlink()  # what it points to is not swarm's
+    others = [_file(desk, path) for path in _other_files(desk, found)]
+    await main.change(change, drop)
+    for number, other in enumerate(others):
+        with suppress(TooLarge):
+            await other.change(change.companion(number), partial(_instead, None))
+    for file in (*others, main):
+        disk.prune(desk.home, file.name)
+
+
+def _instead(content: bytes | None, present: bytes | None) -> bytes | None:
+    return content
+
+
+def _other_files(desk: Desk, found: Shelved) -> list[Path]:
+    if _is_loose(desk, found):
+        return []
+    names = disk.names(desk.home, str(found.path.parent.relative_to(desk.home.path)))
+    return [path for name in sorted(names) if (path := desk.home.path / name) != found.path]
+
+
+def _is_loose(desk: Desk, found: Shelved) -> bool:
+    """Whether its SKILL.md has no folder of its own, and so lies beside all the other skills."""
+    return found.path.parent.parent == desk.home.path
 
 
 def _file(desk: Desk, path: Path) -> GuardedFile:
@@ -99,6 +130,8 @@ async def _find(desk: Desk, name: str) -> Shelved:
 
 async def _libraries(desk: Desk) -> tuple[Library, Library]:
     """The skills that any agent is offered, and those that await review."""
+    if desk.store.shared:
+        await mirror_of(desk).refresh(await mirror_of(desk).survey([LIVE, PENDING]))
     folders = dict.fromkeys(folder for agent in desk.agents for folder in _settings(desk, agent).folders)
     live = await asyncio.to_thread(library.offered, desk.home, folders)
     return live, await asyncio.to_thread(library.scan, [desk.home.path / PENDING])
