@@ -1,0 +1,1 @@
+"""Chat. A platform's adapter only listens and sends (`base`); all that platforms share is in the other modules."""

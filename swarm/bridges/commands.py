@@ -1,0 +1,150 @@
+"""The slash commands, for chats and for the terminal. Each is an operation on the store."""
+
+import re
+from dataclasses import dataclass, field
+
+from swarm.core.approval import Request
+from swarm.core.errors import Refused, suggest
+from swarm.store import admission, approvals, chats, endings
+from swarm.store.base import Tx
+
+HELP = {
+    "new": "stop, and start a new conversation",
+    "stop": "stop what is running and waiting here",
+    "status": "show what is going on",
+    "usage": "show what this conversation has used",
+    "continue": "go on with a run that failed or ran out of budget",
+    "approve": "let a waiting call run: approve [ID]",
+    "deny": "refuse a call or a question: deny [ID] [reason]",
+    "answer": "answer a question: answer [ID] text",
+    "help": "show this list",
+}
+_COMMAND = re.compile(r"([/!])([a-z]{1,20})(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+_REQUEST_ID = re.compile(r"a[0-9a-f]{12}")
+_OUTCOMES: dict[str, approvals.Outcome] = {"approve": "approved", "deny": "denied", "answer": "answered"}
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    name: str
+    words: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Seat:
+    """Who gives a command, and in which conversation."""
+
+    agent: str
+    session: str
+    person: str
+    may_approve: bool = True
+    prefix: str = "/"
+    shown: list[Request] = field(default_factory=list)  # the open requests that were put to this conversation
+    reachable: list[Request] = field(default_factory=list)  # others that this person may settle, by their ids
+
+
+def parse(text: str) -> Command | None:
+    """The command that a message is, if any. `/etc/hosts is wrong` and `/tmp is full` are none."""
+    if not (found := _COMMAND.fullmatch(text.strip())):
+        return None
+    prefix, name, words = found[1], found[2].lower(), found[3] or ""
+    if name in HELP or (prefix == "/" and not words):
+        return Command("help" if name == "start" else name, words)  # Telegram opens each chat with /start
+    return None
+
+
+async def obey(tx: Tx, seat: Seat, command: Command) -> str | None:
+    """Carry a command out, and give the reply if it needs one. The caller of `new` moves on to another session."""
+    try:
+        match command.name:
+            case "new":
+                await _stop(tx, seat)
+                return "This is a new conversation."
+            case "stop":
+                return None if await _stop(tx, seat) else "Nothing is running."
+            case "status":
+                return await _status(tx, seat)
+            case "usage":
+                return await _usage(tx, seat)
+            case "continue":
+                return await _continue(tx, seat)
+            case "approve" | "deny" | "answer":
+                return await _settle(tx, seat, command)
+            case "help":
+                return "\n".join(f"{seat.prefix}{name}: {about}" for name, about in HELP.items())
+            case name:
+                return f"There is no command {seat.prefix}{name}. {suggest(name, HELP)}"
+    except Refused as error:  # each of these refuses before it writes
+        return str(error)
+
+
+def how_to_reply(request: Request, prefix: str) -> str:
+    agree = f"answer {request.id} TEXT" if request.kind == "question" else f"approve {request.id}"
+    return f"Reply with {prefix}{agree} or {prefix}deny {request.id}"
+
+
+async def _stop(tx: Tx, seat: Seat) -> bool:
+    line = await chats.unfinished(tx, seat.agent, seat.session)
+    for run in reversed(line):
+        await endings.cancel(tx, run["id"], f"stopped by {seat.person}")
+    return bool(line)
+
+
+async def _status(tx: Tx, seat: Seat) -> str:
+    lines = [f"Agent {seat.agent}, session {seat.session}."]
+    if line := await chats.unfinished(tx, seat.agent, seat.session):
+        run = line[0]
+        hold = f" ({run['hold']})" if run["hold"] else ""
+        lines.append(f"Run {run['id']} is {run['status']}{hold}, after {run['iterations']} iterations.")
+        lines += [f"{len(line) - 1} more in line."] if line[1:] else []
+    else:
+        last = await chats.latest(tx, seat.agent, seat.session)
+        lines += ["Nothing is running.", *(f"The last run, {run['id']}, ended as {run['status']}." for run in last)]
+    lines += [f"Waiting on {each.tool}. {how_to_reply(each, seat.prefix)}" for each in seat.shown]
+    return "\n".join(lines)
+
+
+async def _usage(tx: Tx, seat: Seat) -> str:
+    used = await chats.usage(tx, seat.agent, seat.session)
+    cost = "" if used["cost"] is None else f", cost {used['cost']:.4f}"
+    tokens = f"{used['input']:,} tokens in and {used['output']:,} out"
+    return f"This conversation: {used['runs']} runs, {used['iterations']} iterations, {tokens}{cost}."
+
+
+async def _continue(tx: Tx, seat: Seat) -> str:
+    if await chats.unfinished(tx, seat.agent, seat.session):
+        return "A run is under way already."
+    last = await chats.latest(tx, seat.agent, seat.session)
+    if not last or last[0]["status"] not in ("exhausted", "failed"):
+        return "There is nothing to continue: that is for a run that failed or ran out of budget."
+    await admission.resume(tx, last[0]["id"])
+    return "Going on."
+
+
+async def _settle(tx: Tx, seat: Seat, command: Command) -> str:
+    if command.name == "approve" and not seat.may_approve:
+        return "Only an approver may approve. The operator lists them under `approvers`."
+    request, words = _choose(seat, command)
+    if request.kind == ("question" if command.name == "approve" else "call") and command.name != "deny":
+        return f"{request.id} is a {request.kind}. {how_to_reply(request, seat.prefix)}"
+    if command.name == "answer" and not words:
+        return how_to_reply(request, seat.prefix)
+    outcome = _OUTCOMES[command.name]
+    await approvals.settle(tx, request.id, None, outcome, seat.person, words)
+    return f"{outcome.capitalize()}: {request.tool} ({request.id})."
+
+
+def _choose(seat: Seat, command: Command) -> tuple[Request, str]:
+    """The request that is meant, and the words after its id."""
+    first, rest = [*command.words.split(maxsplit=1), "", ""][:2]
+    # A mistyped id must not approve whatever happens to be open.
+    if _REQUEST_ID.fullmatch(id := first.lower()) or (first and command.name == "approve"):
+        for request in (*seat.shown, *seat.reachable):
+            if request.id == id:
+                return request, rest
+        raise Refused(f"No request {first[:50]} is open here. It may have been settled, or have expired.")
+    if not seat.shown:
+        raise Refused("Nothing here is waiting for a decision.")
+    if seat.shown[1:]:
+        raise Refused(f"Several requests are open. Name one: {', '.join(each.id for each in seat.shown)}.")
+    return seat.shown[0], command.words

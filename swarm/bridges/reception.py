@@ -1,0 +1,147 @@
+"""What becomes of a message: nothing, a pairing code, a command, an answer, a steer or a task."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from swarm.bridges import commands
+from swarm.bridges.base import Incoming
+from swarm.bridges.commands import Command, Seat
+from swarm.config.bridges import Bridge
+from swarm.config.root import Config
+from swarm.core.entries import Message
+from swarm.core.errors import Conflict, Full, Refused
+from swarm.core.task import Origin, make_task
+from swarm.core.text import excerpt
+from swarm.store import admission, approvals, chats, endings, facts, pairings
+from swarm.store.base import Tx
+
+
+@dataclass(frozen=True, slots=True)
+class Reception:
+    """One bridge under one configuration. Its methods that take a `Tx` are operations on the store."""
+
+    name: str
+    config: Config
+    prefix: str
+
+    @property
+    def settings(self) -> Bridge:
+        return self.config.bridges[self.name]
+
+    def agent_of(self, chat: str) -> str:
+        routes, agents = self.settings.routes, self.config.agents
+        named = routes.get(chat) or routes.get(chat.partition("/")[0]) or self.settings.agent
+        return named or ("main" if "main" in agents else next(iter(agents)))
+
+    def id_of(self, message: Incoming) -> str:
+        return "chat-" + hashlib.sha256(f"{self.name}:{message.id}".encode()).hexdigest()[:20]
+
+    async def cursor(self, tx: Tx) -> Any:
+        return await facts.get(tx, f"chat:cursor:{self.name}")
+
+    async def welcomes(self, tx: Tx, user: str) -> bool:
+        listed = user in self.settings.allow or user in self.settings.approvers
+        return listed or await pairings.is_paired(tx, self.name, user)
+
+    async def would_take(self, tx: Tx, message: Incoming) -> bool:
+        """Whether it is worth fetching a message's files."""
+        rate = self.settings.rate
+        return (
+            await self.welcomes(tx, message.user)
+            and not await chats.is_marked(tx, self.name, message.id)
+            and await chats.uses(tx, self.name, message.user, rate.per) < rate.messages
+        )
+
+    async def take(self, tx: Tx, messages: Sequence[Incoming], cursor: Any) -> None:
+        for message in messages:
+            if await chats.is_marked(tx, self.name, message.id):
+                continue
+            if await self.welcomes(tx, message.user):
+                reply = await self._from_user(tx, message)
+            elif not (reply := await self._from_stranger(tx, message)):
+                continue  # unmarked, so that strangers cannot fill the store
+            await chats.mark(tx, self.name, message.id)
+            if reply:
+                await chats.tell(tx, self.name, message.chat, reply)
+        if cursor is not None:
+            await facts.put(tx, f"chat:cursor:{self.name}", cursor)
+
+    async def _from_stranger(self, tx: Tx, message: Incoming) -> str | None:
+        if message.group or not self.settings.pairing:
+            return None
+        limits = self.config.pairing
+        code = await pairings.offer(tx, self.name, message.user, excerpt(message.name), message.chat, limits)
+        return code and (
+            f"I do not know you yet (your id is {message.user}). To let you in, my operator must run this "
+            f"within {limits.expire / 60:.3g} minutes:\nswarm pair {code}"
+        )
+
+    async def _from_user(self, tx: Tx, message: Incoming) -> str | None:
+        rate, command = self.settings.rate, commands.parse(message.text)
+        excess = await chats.count_use(tx, self.name, message.user, rate.per) - rate.messages
+        if excess > 0:
+            if command == Command("stop"):
+                await commands.obey(tx, await self._seat(tx, message), command)
+            elif excess == 1:
+                return f"That is too fast: rate.messages is {rate.messages} in {rate.per:g} s. Send it again later."
+            return None
+        seat = await self._seat(tx, message)
+        if command:
+            if command.name == "new":
+                await facts.count(tx, f"chat:sessions:{self.name}:{message.chat}", 1)
+            return await commands.obey(tx, seat, command)
+        if not message.text.strip():
+            return message.unreadable or f"I found no text in that. {self.prefix}help lists the commands."
+        if message.unreadable:
+            await chats.tell(tx, self.name, message.chat, message.unreadable)
+        try:
+            return await self._pass_on(tx, seat, message)
+        except (Refused, Full) as error:
+            return f"Your message was not taken. {error}"
+
+    async def _pass_on(self, tx: Tx, seat: Seat, message: Incoming) -> str | None:
+        speaker = f"{excerpt(message.name, 60) or message.user} says: " if message.group else ""
+        task = make_task({"id": self.id_of(message), "prompt": speaker + message.text, "session": seat.session})
+        line = await chats.unfinished(tx, seat.agent, seat.session)
+        asked = [request for request in seat.shown if line and request.root == line[0]["id"]]
+        if len(asked) == 1 and asked[0].kind == "question":
+            await approvals.settle(tx, asked[0].id, None, "answered", seat.person, task.prompt)
+            return None
+        if not (line and self.settings.busy == "steer" and await self._steer(tx, line[-1]["id"], task.prompt)):
+            origin = Origin(f"chat:{self.name}", self._on_behalf_of(message))
+            deliver = [chats.destination(self.name, message.chat)]
+            await admission.admit(tx, seat.agent, task, origin, deliver, self.config.limits.queued_tasks)
+        if asked:
+            return f"I will read that once {asked[0].tool} is settled. {commands.how_to_reply(asked[0], self.prefix)}"
+        return None
+
+    async def _steer(self, tx: Tx, run: str, text: str) -> bool:
+        with suppress(Conflict):  # it comes too late
+            await endings.steer(tx, run, Message(text, "steer"), self.config.limits.inbox_messages)
+            return True
+        return False
+
+    def _on_behalf_of(self, message: Incoming) -> str:
+        """A group is a user of its own, or its answers could draw on a member's private notes and chats."""
+        return f"{self.name}:group:{message.chat.partition('/')[0]}" if message.group else f"{self.name}:{message.user}"
+
+    async def _seat(self, tx: Tx, message: Incoming) -> Seat:
+        earlier = await facts.counted(tx, f"chat:sessions:{self.name}:{message.chat}")
+        # A private room can gain members, who must not inherit what was said in it.
+        session = f"chat:{self.name}:{'group:' * message.group}{message.chat}" + f"#{earlier + 1}" * bool(earlier)
+        may_approve = message.user in self.settings.approvers
+        seat = Seat(self.agent_of(message.chat), session, f"{self.name}:{message.user}", may_approve, self.prefix)
+        for request in await approvals.listing(tx):
+            if await chats.is_marked(tx, self.name, shown_mark(request.id, message.chat)):
+                seat.shown.append(request)
+            elif may_approve and any(to.startswith(f"{self.name}:") for to in await chats.audience(tx, request.root)):
+                seat.reachable.append(request)
+        return seat
+
+
+def shown_mark(request: str, chat: str) -> str:
+    """Marks a request as put to a chat. Until then, nothing that is said there can settle it by accident."""
+    return f"shown:{request}:{chat}"

@@ -1,0 +1,121 @@
+"""A letter from the outbox as messages, each of which is sent once as far as the platform allows."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from swarm.bridges import commands, markdown
+from swarm.bridges.base import NotSent, Platform
+from swarm.bridges.reception import shown_mark
+from swarm.bridges.styled import Style, Styled, split
+from swarm.config.bridges import Bridge
+from swarm.core.approval import Request
+from swarm.core.errors import Refused
+from swarm.core.text import excerpt, valid
+from swarm.store import chats, facts, outbox
+from swarm.store.base import Store, Tx
+from swarm.store.outbox import Letter
+
+log = logging.getLogger(__name__)
+
+AGAIN = Styled.of("(Sent again: this may have reached you already.)\n")
+_LONGEST_REPLY = 1_000_000
+
+
+async def deliver(store: Store, platform: Platform, settings: Bridge, letter: Letter, mask: Callable[[str], str]) -> None:
+    """Send what is left of a letter. Before each part, the store learns that it may be on its way."""
+    bridge, _, chat = letter.address.partition(":")
+    parts = await asyncio.to_thread(_parts, letter, platform, settings.max_parts, mask)
+    if letter.kind == "approval":
+        await store.insist(chats.mark, bridge, shown_mark(orjson.loads(letter.payload)["id"], chat))
+    first, doubt = await store.read(facts.get, _progress(letter)) or (0, None)
+    try:
+        for number, part in enumerate(parts[first:], first):
+            if number > first or doubt is None:
+                await _send(store, platform, letter, number, part, None)
+            elif time.time() - doubt < platform.key_seconds:
+                await _send(store, platform, letter, number, part, doubt)
+            elif settings.in_doubt == "repeat":
+                await _send(store, platform, letter, number, AGAIN + part, doubt)
+            else:
+                log.warning("A message to %s may not have arrived. It is not repeated (in_doubt).", letter.address)
+    except Refused as error:
+        await store.insist(give_up, letter, mask(str(error)))
+        raise
+    await store.insist(_close, letter)
+
+
+async def give_up(tx: Tx, letter: Letter, why: str) -> None:
+    await facts.count(tx, f"chat:undelivered:{letter.address.partition(':')[0]}", 1)
+    if letter.kind != "text":  # alerts are text, and one about an alert could go round for ever
+        what = f"The {letter.kind} {orjson.loads(letter.payload)['id']}"
+        await outbox.alert(tx, "chat", f"{what} could not be delivered to chat:{letter.address}: {why}")
+    await _close(tx, letter)
+
+
+async def _send(store: Store, platform: Platform, letter: Letter, number: int, part: Styled, doubt: float | None) -> None:
+    """`doubt` is when an earlier attempt at this part began, if its outcome is unknown."""
+    key = hashlib.sha256(f"{letter.id} {letter.created} {number}".encode()).hexdigest()[:24]
+    while True:
+        await store.insist(facts.put, _progress(letter), [number, doubt or time.time()])
+        try:
+            return await platform.send(letter.address.partition(":")[2], part, key)
+        except NotSent as error:
+            await store.insist(facts.put, _progress(letter), [number, doubt])
+            if error.wait is None:
+                raise
+            await asyncio.sleep(max(error.wait, 0.1))
+
+
+async def _close(tx: Tx, letter: Letter) -> None:
+    """The letter goes with the record of its progress, or a crash between the two would start it afresh."""
+    await facts.forget(tx, _progress(letter))
+    await outbox.remove(tx, [letter.id])
+
+
+def _progress(letter: Letter) -> str:
+    return f"chat:letter:{letter.id}"
+
+
+def _parts(letter: Letter, platform: Platform, most: int, mask: Callable[[str], str]) -> list[Styled]:
+    def pieces(text: Styled, limit: int | None = None) -> list[Styled]:
+        return list(islice(split(text, lambda part: platform.fits(AGAIN + part)), limit))
+
+    if letter.kind == "approval":  # never cut: a person must see all that they approve
+        return pieces(_request(Request(**orjson.loads(letter.payload)), platform.prefix))
+    if letter.kind == "result":
+        result = orjson.loads(letter.payload)
+        output = valid(mask(result["output"] or ""))
+        body, ending = markdown.read(output[:_LONGEST_REPLY]), mask(_ending(result, platform.prefix))
+        rest = f" `swarm show {result['id']}` has it all."
+    else:
+        body, ending, rest = Styled.of(mask(letter.payload.decode(errors="replace"))), "", ""
+    parts = pieces(body + Styled.of(f"\n\n{ending}"), most + 1)
+    if len(parts) > most:
+        parts[most:] = pieces(Styled.of(f"[The rest is cut: max_parts is {most}.{rest}]\n\n{ending}"))
+    return parts
+
+
+def _ending(result: dict[str, Any], prefix: str) -> str:
+    """What a user must be told besides the output."""
+    status, reason = result["status"], excerpt(result["reason"] or "", 500).rstrip(".")
+    if status == "completed":
+        return "" if (result["output"] or "").strip() else "Done, with nothing to report."
+    if not result["source"].startswith("chat:"):
+        return f"Run {result['id']} of {result['agent']} ({result['source']}) ended as {status}: {reason}."
+    if status == "cancelled":
+        return "Stopped."
+    what = "I ran out of budget" if status == "exhausted" else "That failed"
+    return f"{what}: {reason}. Send {prefix}continue to go on."
+
+
+def _request(request: Request, prefix: str) -> Styled:
+    wants = "asks" if request.kind == "question" else "wants to call"
+    reply = commands.how_to_reply(request, prefix)
+    return Styled.of(f"{request.agent} {wants}:\n") + Styled.of(request.text, Style("pre")) + Styled.of(f"\n{reply}")

@@ -1,0 +1,129 @@
+"""Chat bridges: their connections, and the outbox's lane that leads to them."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from swarm.config.document import Key
+from swarm.config.root import Config
+from swarm.core.errors import ConfigError, Refused, Unavailable, suggest
+from swarm.daemon.node import Node
+from swarm.schedule.jobs import declared
+from swarm.store.chats import LANE
+from swarm.store.outbox import Letter, destinations
+from swarm.tools.registry import Toolbox
+
+if TYPE_CHECKING:
+    from swarm.bridges.bridge import Bridge
+
+_ORPHAN_SECONDS = 86_400  # that letters wait for a bridge that has left the configuration
+
+
+def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
+    for key, targets in _targets(config):
+        for lane, address in destinations(targets):
+            if lane == LANE and (name := address.partition(":")[0]) not in config.bridges:
+                raise config.document.error(key, f"there is no bridge named {name!r}. {suggest(name, config.bridges)}")
+    for name, bridge in config.bridges.items():
+        _check_platform(config, name)
+        _check_agents(config, name)
+        if not (bridge.allow or bridge.approvers or bridge.pairing):
+            yield f"The bridge {name} lets nobody new in: it has no `allow`, and `pairing` is false."
+
+
+async def start(node: Node) -> None:
+    if node.serving:
+        wiring = _Wiring(node)
+        node.reloaders.append(wiring.apply)
+        await wiring.apply()
+
+
+class _Wiring:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._bridges: dict[str, Bridge] = {}
+        self._changed = asyncio.Event()
+
+    async def apply(self) -> None:
+        node = self._node
+        if not node.config.bridges:
+            await node.services.stop_named(["chat"])
+            node.reporters.pop("bridges", None)
+            return
+        for name, bridge in self._bridges.items():
+            if name in node.config.bridges:
+                bridge.follow(node.config)
+        self._changed.set()
+        node.reporters["bridges"] = self._report
+        # Not among the sources, which stop first: the runs that end while the daemon drains are still answered.
+        node.services.start("chat", self._serve)
+
+    async def _serve(self) -> None:
+        """Hold every connection, each as a service of its own, and send the letters."""
+        try:
+            while True:
+                self._changed.clear()
+                await self._connect()
+                self._node.relay(LANE, self._send)
+                await self._changed.wait()
+        finally:
+            names, self._bridges = [f"bridge {name}" for name in self._bridges], {}
+            await self._node.services.stop_named([f"relay {LANE}", *names])
+
+    async def _connect(self) -> None:
+        from swarm.bridges.bridge import Bridge
+
+        node = self._node
+        for name, bridge in list(self._bridges.items()):
+            if not bridge.suits(node.config.bridges.get(name)):
+                await node.services.stop_named([f"bridge {name}"])
+                del self._bridges[name]
+        for name in node.config.bridges.keys() - self._bridges.keys():
+            self._bridges[name] = Bridge(name, node.harness)
+            node.services.start(f"bridge {name}", self._bridges[name].hold)
+
+    async def _send(self, letter: Letter) -> None:
+        if bridge := self._bridges.get(name := letter.address.partition(":")[0]):
+            return await bridge.send(letter)
+        is_orphan = name not in self._node.config.bridges and time.time() - letter.created > _ORPHAN_SECONDS
+        raise (Refused if is_orphan else Unavailable)(f"There is no bridge named {name}.")
+
+    async def _report(self) -> object:
+        return {name: await bridge.report() for name, bridge in sorted(self._bridges.items())}
+
+
+def _targets(config: Config) -> Iterator[tuple[Key, list[str]]]:
+    yield ("alerts",), config.alerts
+    for job in declared(config).values():
+        key: Key = ("schedules", job.name) if job.name in config.schedules else ("agents", job.agent, "heartbeat")
+        yield (*key, "deliver"), job.settings.deliver
+
+
+def _check_platform(config: Config, name: str) -> None:
+    from swarm.bridges import platforms
+
+    bridge, key = config.bridges[name], ("bridges", name)
+    try:
+        adapter = platforms.find(bridge.platform)
+    except ConfigError as error:
+        raise config.document.error((*key, "platform"), str(error)) from None
+    for needed in adapter.needs:
+        if not (getattr(bridge, needed, None) or bridge.options.get(needed)):
+            raise config.document.error(key, f"{bridge.platform} needs `{needed}`")
+    for other_name, other in config.bridges.items():
+        if other_name < name and other.platform == bridge.platform:
+            if bridge.token and other.token == bridge.token:
+                raise config.document.error(key, f"has the token of {other_name}. A bot can serve only one bridge")
+            if bridge.platform == "discord" and (other.url, other.gateway_url) != (bridge.url, bridge.gateway_url):
+                raise config.document.error(key, f"needs the `url` and `gateway_url` of {other_name}, as both are Discord")
+
+
+def _check_agents(config: Config, name: str) -> None:
+    bridge = config.bridges[name]
+    if bridge.agent is None and len(config.agents) > 1 and "main" not in config.agents:
+        raise config.document.error(("bridges", name), "needs an `agent`, as there are several and none is 'main'")
+    for key, agent in [(("agent",), bridge.agent), *((("routes", chat), to) for chat, to in bridge.routes.items())]:
+        if agent is not None and agent not in config.agents:
+            problem = f"there is no agent named {agent!r}. {suggest(agent, config.agents)}"
+            raise config.document.error(("bridges", name, *key), problem)

@@ -1,0 +1,88 @@
+"""What bridges keep: marks on messages, users' rates, and the runs of a chat's session."""
+
+from collections.abc import Sequence
+
+from swarm.store import journal, outbox
+from swarm.store.base import Row, Tx
+from swarm.store.outbox import Destination
+
+LANE = "chat"
+_MARK_SECONDS = 30 * 86_400  # far longer than any platform goes on repeating a message
+
+
+def destination(bridge: str, chat: str) -> Destination:
+    return Destination(LANE, f"{bridge}:{chat}")
+
+
+async def tell(tx: Tx, bridge: str, chat: str, text: str) -> None:
+    await outbox.add(tx, destination(bridge, chat), "text", text.encode())
+
+
+async def is_marked(tx: Tx, bridge: str, id: str) -> bool:
+    return bool(await tx.value("SELECT 1 FROM chat_marks WHERE bridge = ? AND id = ?", bridge, id))
+
+
+async def mark(tx: Tx, bridge: str, id: str) -> None:
+    await tx.run("DELETE FROM chat_marks WHERE at < ?", tx.now - _MARK_SECONDS)
+    await tx.run("INSERT INTO chat_marks VALUES (?, ?, ?) ON CONFLICT DO NOTHING", bridge, id, tx.now)
+
+
+async def uses(tx: Tx, bridge: str, person: str, period: float) -> int:
+    """A user's messages in their present period."""
+    sql = "SELECT uses FROM chat_users WHERE bridge = ? AND person = ? AND since > ?"
+    return await tx.value(sql, bridge, person, tx.now - period) or 0
+
+
+async def count_use(tx: Tx, bridge: str, person: str, period: float) -> int:
+    """Count one more message, and give `uses`."""
+    await tx.run("DELETE FROM chat_users WHERE bridge = ? AND since <= ?", bridge, tx.now - period)
+    count: int = await tx.value(
+        """INSERT INTO chat_users VALUES (?, ?, ?, 1)
+           ON CONFLICT (bridge, person) DO UPDATE SET uses = chat_users.uses + 1 RETURNING uses""",
+        *(bridge, person, tx.now),
+    )
+    return count
+
+
+async def unfinished(tx: Tx, agent: str, session: str) -> Sequence[Row]:
+    """A session's line, from its head."""
+    sql = "SELECT * FROM runs WHERE agent = ? AND session = ? AND finished IS NULL ORDER BY ticket"
+    return await tx.all(sql, agent, session)
+
+
+async def latest(tx: Tx, agent: str, session: str, most: int = 1) -> Sequence[Row]:
+    """The runs that worked last in a session, newest first, each with its output."""
+    return await tx.all(
+        """SELECT r.*, t.output FROM runs r JOIN tasks t ON t.run = r.id
+           JOIN (SELECT run, max(id) AS last FROM journal WHERE session = ? GROUP BY run) j ON j.run = r.id
+           ORDER BY j.last DESC LIMIT ?""",
+        await journal.session_id(tx, agent, session),
+        most,
+    )
+
+
+async def usage(tx: Tx, agent: str, session: str) -> Row:
+    """What a session's runs and their children have used."""
+    (row,) = await tx.all(
+        """SELECT count(*) AS runs, coalesce(sum(iterations), 0) AS iterations, sum(cost) AS cost,
+                  coalesce(sum(input_tokens), 0) AS input, coalesce(sum(output_tokens), 0) AS output
+           FROM runs WHERE root IN (SELECT run FROM journal WHERE session = ?)""",
+        await journal.session_id(tx, agent, session),
+    )
+    return row
+
+
+async def audience(tx: Tx, run: str) -> list[str]:
+    """The addresses of the chats that a run answers to."""
+    return [row[0] for row in await tx.all("SELECT address FROM listeners WHERE run = ? AND lane = ?", run, LANE)]
+
+
+async def awaiting(tx: Tx, bridge: str) -> dict[str, bool]:
+    """A bridge's chats that await an answer, and whether it is being worked on."""
+    rows = await tx.all(
+        """SELECT l.address, r.status, r.hold FROM runs r JOIN listeners l ON l.run = r.id
+           WHERE r.finished IS NULL AND r.source = ? AND l.lane = ? AND coalesce(r.hold, '') <> 'session'""",
+        f"chat:{bridge}",
+        LANE,
+    )
+    return {address.partition(":")[2]: status != "waiting" or hold == "child" for address, status, hold in rows}
