@@ -85,9 +85,7 @@ def _link(node: Node, styles: Styles) -> Spans:
 
 
 def _table(table: Node) -> str:
-    rows = [
-        [_plain(cell) for cell in row.children] for section in table.children for row in section.children
-    ]
+    rows = [[_plain(cell) for cell in row.children] for section in table.children for row in section.children]
     widths = [min(40, max(map(len, column))) for column in zip(*rows, strict=True)]
     return "\n".join(" | ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

@@ -28,7 +28,9 @@ AGAIN = Styled.of("(Sent again: this may have reached you already.)\n")
 _LONGEST_REPLY = 1_000_000
 
 
-async def deliver(store: Store, platform: Platform, settings: Bridge, letter: Letter, mask: Callable[[str], str]) -> None:
+async def deliver(
+    store: Store, platform: Platform, settings: Bridge, letter: Letter, mask: Callable[[str], str]
+) -> None:
     """Send what is left of a letter. Before each part, the store learns that it may be on its way."""
     bridge, _, chat = letter.address.partition(":")
     parts = await asyncio.to_thread(_parts, letter, platform, settings.max_parts, mask)
@@ -59,7 +61,9 @@ async def give_up(tx: Tx, letter: Letter, why: str) -> None:
     await _close(tx, letter)
 
 
-async def _send(store: Store, platform: Platform, letter: Letter, number: int, part: Styled, doubt: float | None) -> None:
+async def _send(
+    store: Store, platform: Platform, letter: Letter, number: int, part: Styled, doubt: float | None
+) -> None:
     """`doubt` is when an earlier attempt at this part began, if its outcome is unknown."""
     key = hashlib.sha256(f"{letter.id} {letter.created} {number}".encode()).hexdigest()[:24]
     while True:

@@ -79,7 +79,10 @@ class _Talk:
         self._interrupted.clear()
         if self._pending:
             return self._pending.popleft()
-        typed, interrupted = asyncio.create_task(self._keyboard.prompt("> ")), asyncio.create_task(self._interrupted.wait())
+        typed, interrupted = (
+            asyncio.create_task(self._keyboard.prompt("> ")),
+            asyncio.create_task(self._interrupted.wait()),
+        )
         await asyncio.wait([typed, interrupted], return_when=asyncio.FIRST_COMPLETED)
         interrupted.cancel()
         return None if typed.cancel() else typed.result()

@@ -75,4 +75,9 @@ async def listing(tx: Tx) -> list[dict[str, Any]]:
 def _shown(row: Row) -> dict[str, Any]:
     """Without the code: getting it from its holder is what shows the operator who that is."""
     expires = None if row["paired"] else row["expires"]
-    return {"user": f"{row['bridge']}:{row['person']}", "name": row["name"], "paired": row["paired"], "expires": expires}
+    return {
+        "user": f"{row['bridge']}:{row['person']}",
+        "name": row["name"],
+        "paired": row["paired"],
+        "expires": expires,
+    }
