@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from swarm.bridges.base import Attachment, Incoming, NotSent, Platform
+    from swarm.bridges.styled import Styled
     from swarm.client import Client
     from swarm.core.errors import ConfigError, Refused, SwarmError, ToolError, Unavailable
     from swarm.core.task import Budget, Result, Task
@@ -12,12 +14,17 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Attachment",
     "Budget",
     "Client",
     "ConfigError",
     "Context",
+    "Incoming",
+    "NotSent",
+    "Platform",
     "Refused",
     "Result",
+    "Styled",
     "SwarmError",
     "Task",
     "ToolError",
@@ -27,6 +34,8 @@ __all__ = [
 
 # Names load on first use, so that `swarm --help` does not pay for them.
 _HOMES = {
+    "swarm.bridges.base": ("Attachment", "Incoming", "NotSent", "Platform"),
+    "swarm.bridges.styled": ("Styled",),
     "swarm.client": ("Client",),
     "swarm.core.errors": ("ConfigError", "Refused", "SwarmError", "ToolError", "Unavailable"),
     "swarm.core.task": ("Budget", "Result", "Task"),

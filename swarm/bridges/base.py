@@ -71,7 +71,12 @@ class Platform(ABC):
     def __init__(self, settings: Bridge, port: Port) -> None:
         self.settings = settings
         self.port = port
-        self.token = settings.token.get_secret_value() if settings.token else ""
+        self.token = settings.bot_token
+
+    @classmethod
+    async def probe(cls, settings: Bridge) -> str | None:
+        """For `swarm doctor`: the bot's name, if its token works. It must not disturb a live connection."""
+        return None
 
     @abstractmethod
     async def listen(self) -> None:

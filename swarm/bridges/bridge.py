@@ -22,7 +22,6 @@ from swarm.tools.backends.base import Place
 log = logging.getLogger(__name__)
 
 _TYPING_SECONDS = 4.0
-_CONNECT_SECONDS = 5.0  # that a letter waits for the connection before it goes back to the outbox
 
 
 class Bridge:
@@ -66,11 +65,8 @@ class Bridge:
             await asyncio.wait([typing])
 
     async def send(self, letter: Letter) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_CONNECT_SECONDS):
-                await self._up.wait()
-        if not (self._up.is_set() and self._platform):
-            raise Unavailable(f"The bridge {self.name} is not connected.")
+        await self._up.wait()
+        assert self._platform
         await replies.deliver(self._store, self._platform, self._reception.settings, letter, self._harness.mask)
 
     async def report(self) -> dict[str, Any]:
@@ -104,7 +100,7 @@ class Bridge:
     async def _prepare(self, message: Incoming) -> Incoming:
         reception = self._reception
         message = replace(message, text=self._harness.mask(valid(message.text)), name=valid(message.name))
-        if not (message.files and await self._store.read(reception.would_take, message)):
+        if not message.files or not await self._store.read(reception.would_take, message):
             return message
         place = Place(reception.config, self._harness.home, reception.agent_of(message.chat))
         return await files.bring_in(message, reception.id_of(message)[-8:], place, reception.settings)

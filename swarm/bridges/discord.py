@@ -4,6 +4,8 @@ import asyncio
 import logging
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -32,7 +34,10 @@ discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
 
 
 class _Client(discord.Client):
-    def __init__(self) -> None:
+    def __init__(self, settings: Bridge) -> None:
+        # The library has these once for the whole process.
+        Route.BASE = settings.url or _URL
+        DiscordWebSocket.DEFAULT_GATEWAY = URL(settings.gateway_url or _GATEWAY)
         intents = discord.Intents(guilds=True, messages=True)  # private messages and mentions need no privilege
         super().__init__(intents=intents, allowed_mentions=discord.AllowedMentions.none(), max_messages=None)
         self.heard: asyncio.Queue[discord.Message] = asyncio.Queue()
@@ -55,27 +60,28 @@ class Discord(Platform):
 
     def __init__(self, settings: Bridge, port: Port) -> None:
         super().__init__(settings, port)
-        # The library has these once for the whole process.
-        Route.BASE = settings.url or _URL
-        DiscordWebSocket.DEFAULT_GATEWAY = URL(settings.gateway_url or _GATEWAY)
-        self._client = _Client()
+        self._client = _Client(settings)
         # `chats` has, by chat and the latest last, its newest message and whether it is a group.
         self._cursor: dict[str, Any] = {"logins": 0, "chats": {}}
+
+    @classmethod
+    async def probe(cls, settings: Bridge) -> str:
+        with _logging_in():
+            async with _Client(settings) as client:
+                await client.login(settings.bot_token)  # not at the gateway, so it does not count as a login
+                return str(client.user)
 
     async def listen(self) -> None:
         self._cursor = await self.port.cursor() or self._cursor
         tasks = []
         try:
-            async with self._client as client:
-                await client.login(self.token)
-                await self._pace_login()
-                tasks += [asyncio.create_task(client.connect()), asyncio.create_task(self._read_all())]
-                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                done.pop().result()
-        except (discord.LoginFailure, discord.ConnectionClosed, discord.PrivilegedIntentsRequired) as error:
-            raise ConfigError(f"Discord refuses this bot: {error} Mend that, then run `swarm reload`.") from None
-        except (discord.HTTPException, aiohttp.ClientError, OSError) as error:
-            raise Unavailable(f"Discord cannot be reached: {error}.") from None
+            with _logging_in():
+                async with self._client as client:
+                    await client.login(self.token)
+                    await self._pace_login()
+                    tasks += [asyncio.create_task(client.connect()), asyncio.create_task(self._read_all())]
+                    done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                    done.pop().result()
         finally:
             for task in tasks:
                 task.cancel()
@@ -154,6 +160,16 @@ class Discord(Platform):
         if not (id := chat.rpartition("/")[2]).isdecimal():
             raise Refused(f"A Discord channel's id is a number, not {id!r}.")
         return self._client.get_partial_messageable(int(id))
+
+
+@contextmanager
+def _logging_in() -> Iterator[None]:
+    try:
+        yield
+    except (discord.LoginFailure, discord.ConnectionClosed, discord.PrivilegedIntentsRequired) as error:
+        raise ConfigError(f"Discord refuses this bot: {error} Mend that, then run `swarm reload`.") from None
+    except (discord.HTTPException, aiohttp.ClientError, OSError) as error:
+        raise Unavailable(f"Discord cannot be reached: {error}.") from None
 
 
 def markup(text: Styled) -> str:

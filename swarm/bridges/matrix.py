@@ -42,10 +42,16 @@ class Matrix(Platform):
 
     def __init__(self, settings: Bridge, port: Port) -> None:
         super().__init__(settings, port)
-        config = nio.AsyncClientConfig(max_limit_exceeded=0, max_timeouts=0, encryption_enabled=False)
-        self._client = nio.AsyncClient(settings.url, config=config)
-        self._client.access_token = self.token
+        self._client = _client(settings)
         self._me = ""
+
+    @classmethod
+    async def probe(cls, settings: Bridge) -> str:
+        client = _client(settings)
+        try:
+            return str((await _ask(client.whoami())).user_id)
+        finally:
+            await client.close()
 
     async def listen(self) -> None:
         try:
@@ -94,8 +100,8 @@ class Matrix(Platform):
             ):
                 try:
                     await _ask(self._client.join(room))
-                except Refused as error:
-                    log.warning("Could not join %s: %s", room, error)
+                except SwarmError as error:  # a room whose server is gone must not hold up all the others
+                    log.warning("Could not join %s: %s Invite the bot again.", room, error)
 
     async def _events(self, room: str, timeline: Any, since: str | None) -> list[Json]:
         """A room's new events, with those that the sync left out, and none from before the bot's invitation."""
@@ -159,6 +165,13 @@ class Matrix(Platform):
         return await download(url, most, {"Authorization": f"Bearer {self.token}"})
 
 
+def _client(settings: Bridge) -> Any:
+    config = nio.AsyncClientConfig(max_limit_exceeded=0, max_timeouts=0, encryption_enabled=False)
+    client = nio.AsyncClient(settings.url, config=config)
+    client.access_token = settings.bot_token
+    return client
+
+
 def _field(content: Json, name: str, kind: type) -> Any:
     return value if isinstance(value := content.get(name), kind) else kind()
 
@@ -176,7 +189,7 @@ async def _ask(request: Any, refusal: type[SwarmError] = Refused) -> Any:
         response = await request
     except (aiohttp.ClientError, TimeoutError) as error:
         kind = NotSent if isinstance(error, aiohttp.ClientConnectorError) else Unavailable
-        raise kind(f"The homeserver cannot be reached: {error or 'no answer'}.") from None
+        raise kind(f"The homeserver cannot be reached: {str(error) or 'no answer'}.") from None
     if not isinstance(response, nio.ErrorResponse):
         return response
     http = response.transport_response

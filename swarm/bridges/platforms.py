@@ -24,5 +24,5 @@ def find(name: str) -> type[Platform]:
     except Exception as error:
         raise ConfigError(f"{added[name].value} could not be loaded: {error!r}") from error
     if not (isinstance(adapter, type) and issubclass(adapter, Platform)):
-        raise ConfigError(f"{added[name].value} is not a subclass of swarm.bridges.base.Platform")
+        raise ConfigError(f"{added[name].value} is not a subclass of swarm.Platform")
     return adapter

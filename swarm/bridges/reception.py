@@ -130,8 +130,9 @@ class Reception:
 
     async def _seat(self, tx: Tx, message: Incoming) -> Seat:
         earlier = await facts.counted(tx, f"chat:sessions:{self.name}:{message.chat}")
-        # A private room can gain members, who must not inherit what was said in it.
-        session = f"chat:{self.name}:{'group:' * message.group}{message.chat}" + f"#{earlier + 1}" * bool(earlier)
+        # A private room can gain or swap members, who must not inherit what was said in it.
+        owner = "group" if message.group else message.user
+        session = f"chat:{self.name}:{owner}:{message.chat}" + f"#{earlier + 1}" * bool(earlier)
         may_approve = message.user in self.settings.approvers
         seat = Seat(self.agent_of(message.chat), session, f"{self.name}:{message.user}", may_approve, self.prefix)
         for request in await approvals.listing(tx):

@@ -36,7 +36,7 @@ async def deliver(
     parts = await asyncio.to_thread(_parts, letter, platform, settings.max_parts, mask)
     if letter.kind == "approval":
         await store.insist(chats.mark, bridge, shown_mark(orjson.loads(letter.payload)["id"], chat))
-    first, doubt = await store.read(facts.get, _progress(letter)) or (0, None)
+    first, doubt = await store.read(facts.get, chats.progress(letter.id)) or (0, None)
     try:
         for number, part in enumerate(parts[first:], first):
             if number > first or doubt is None:
@@ -67,11 +67,11 @@ async def _send(
     """`doubt` is when an earlier attempt at this part began, if its outcome is unknown."""
     key = hashlib.sha256(f"{letter.id} {letter.created} {number}".encode()).hexdigest()[:24]
     while True:
-        await store.insist(facts.put, _progress(letter), [number, doubt or time.time()])
+        await store.insist(facts.put, chats.progress(letter.id), [number, doubt or time.time()])
         try:
             return await platform.send(letter.address.partition(":")[2], part, key)
         except NotSent as error:
-            await store.insist(facts.put, _progress(letter), [number, doubt])
+            await store.insist(facts.put, chats.progress(letter.id), [number, doubt])
             if error.wait is None:
                 raise
             await asyncio.sleep(max(error.wait, 0.1))
@@ -79,12 +79,8 @@ async def _send(
 
 async def _close(tx: Tx, letter: Letter) -> None:
     """The letter goes with the record of its progress, or a crash between the two would start it afresh."""
-    await facts.forget(tx, _progress(letter))
+    await facts.forget(tx, chats.progress(letter.id))
     await outbox.remove(tx, [letter.id])
-
-
-def _progress(letter: Letter) -> str:
-    return f"chat:letter:{letter.id}"
 
 
 def _parts(letter: Letter, platform: Platform, most: int, mask: Callable[[str], str]) -> list[Styled]:

@@ -3,7 +3,8 @@
 import asyncio
 import html
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -47,21 +48,26 @@ class Slack(Platform):
         self._latest: dict[str, str] = {}  # by chat, the message that awaits an answer
         self._marked: dict[str, str] = {}  # by chat, the message that bears the reaction
 
+    @classmethod
+    async def probe(cls, settings: Bridge) -> str:
+        assert settings.app_token
+        web = AsyncWebClient(settings.bot_token, f"{settings.url or _URL}/")
+        with _logging_in():
+            await web.apps_connections_open(app_token=settings.app_token.get_secret_value())
+            return str((await web.auth_test())["user"])
+
     async def listen(self) -> None:
         assert self.settings.app_token
         socket = SocketModeClient(self.settings.app_token.get_secret_value(), web_client=self._web)
         socket.socket_mode_request_listeners.append(self._on_envelope)
         try:
-            self._me = (await self._web.auth_test())["user_id"]
-            socket.wss_uri = await socket.issue_new_wss_url()  # `connect` would try a bad token for ever
-            async with asyncio.timeout(_CHECK_SECONDS):
-                await socket.connect()  # type: ignore[no-untyped-call]
+            with _logging_in():
+                self._me = (await self._web.auth_test())["user_id"]
+                socket.wss_uri = await socket.issue_new_wss_url()  # `connect` would try a bad token for ever
+                async with asyncio.timeout(_CHECK_SECONDS):
+                    await socket.connect()  # type: ignore[no-untyped-call]
             self.port.connected()
             await _outlast(socket)
-        except SlackApiError as error:
-            raise Unavailable(f"Slack answers {_code(error)}. Check `token` and `app_token`.") from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise Unavailable(f"Slack cannot be reached: {error or 'no answer'}.") from None
         finally:
             await socket.close()  # type: ignore[no-untyped-call]
 
@@ -83,7 +89,7 @@ class Slack(Platform):
             raise _failure(error) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             kind = NotSent if isinstance(error, aiohttp.ClientConnectorError) else Unavailable
-            raise kind(f"Slack cannot be reached: {error or 'no answer'}.") from None
+            raise kind(f"Slack cannot be reached: {str(error) or 'no answer'}.") from None
         self._latest.pop(chat, None)
         if message := self._marked.pop(chat, None):
             with suppress(SlackApiError, aiohttp.ClientError, TimeoutError):
@@ -133,6 +139,16 @@ class Slack(Platform):
         if place.scheme != api.scheme or not f".{place.netloc}".endswith(f".{api.netloc}"):
             raise Refused("it is not kept on Slack. Upload the file itself.")  # the token must go nowhere else
         return await download(url, most, {"Authorization": f"Bearer {self.token}"})
+
+
+@contextmanager
+def _logging_in() -> Iterator[None]:
+    try:
+        yield
+    except SlackApiError as error:
+        raise Unavailable(f"Slack answers {_code(error)}. Check `token` and `app_token`.") from None
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise Unavailable(f"Slack cannot be reached: {str(error) or 'no answer'}.") from None
 
 
 async def _outlast(socket: SocketModeClient) -> None:

@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -37,20 +39,17 @@ class Telegram(Platform):
 
     def __init__(self, settings: Bridge, port: Port) -> None:
         super().__init__(settings, port)
-        url = settings.url or _URL
-        self._bot = Bot(self.token, f"{url}/bot", f"{url}/file/bot", HTTPXRequest(read_timeout=30))
+        self._bot = _bot(settings)
+
+    @classmethod
+    async def probe(cls, settings: Bridge) -> str:
+        async with _logged_in(bot := _bot(settings)):
+            return bot.name
 
     async def listen(self) -> None:
-        try:
-            async with self._bot:
-                self.port.connected()
-                await self._poll()
-        except errors.InvalidToken:
-            raise Unavailable(_BAD_TOKEN) from None
-        except errors.Conflict:
-            raise Unavailable("Another program polls with this token, or the bot has a webhook. End that.") from None
-        except errors.TelegramError as error:
-            raise Unavailable(f"Telegram: {error}.") from None
+        async with _logged_in(self._bot):
+            self.port.connected()
+            await self._poll()
 
     async def _poll(self) -> None:
         # An offset confirms all below it, and after a quiet week ids start anew. So one is used once, and never kept:
@@ -117,6 +116,24 @@ class Telegram(Platform):
 
     async def _fetch(self, id: str, most: int) -> bytes:
         return await download(str((await self._bot.get_file(id)).file_path), most)
+
+
+def _bot(settings: Bridge) -> Bot:
+    url = settings.url or _URL
+    return Bot(settings.bot_token, f"{url}/bot", f"{url}/file/bot", HTTPXRequest(read_timeout=30))
+
+
+@asynccontextmanager
+async def _logged_in(bot: Bot) -> AsyncIterator[None]:
+    try:
+        async with bot:
+            yield
+    except errors.InvalidToken:
+        raise Unavailable(_BAD_TOKEN) from None
+    except errors.Conflict:
+        raise Unavailable("Another program polls with this token, or the bot has a webhook. End that.") from None
+    except errors.TelegramError as error:
+        raise Unavailable(f"Telegram: {error}.") from None
 
 
 def _place(chat: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ Json = dict[str, Any]
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Check the configuration, permissions, models, broker and store, and say how to mend each.
+    """Check the configuration, permissions, models, broker, store and bridges, and say how to mend each.
 
     Each model gets one request of a few tokens. Exits 2 if the configuration is wrong, 1 if another check fails.
     """

@@ -51,7 +51,7 @@ class Keyboard:
             with suppress(EOFError, OSError):
                 line = input(text)
             with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(lambda: typed.done() or typed.set_result(line))
+                loop.call_soon_threadsafe(lambda: None if typed.done() else typed.set_result(line))
 
         threading.Thread(target=read, daemon=True).start()  # a pool's thread would keep the process from ending
         return await typed

@@ -22,6 +22,7 @@ def status(as_json: AsJson = False) -> None:
         "state": [report["home"]],
         "config": [f"{report['config'] or 'none'} (agents: {', '.join(report['agents'])})"],
         "bus": [_bus(report.get("bus"))],
+        "bridges": [_bridge(*each) for each in (report.get("bridges") or {}).items()],
         "queue": [_counts(report.get("queue"))],
         "unsent": [_counts(report.get("outbox"))],
         "trees": [line for tree in report.get("trees", ()) for line in _tree(tree)],
@@ -100,6 +101,13 @@ def _bus(bus: Json | None) -> str:
         if name not in ("kind", "connected") and value
     ]
     return ", ".join([bus["kind"], "connected" if bus["connected"] else "NOT CONNECTED", *rest])
+
+
+def _bridge(name: str, bridge: Json) -> str:
+    down = f"NOT CONNECTED: {bridge['trouble'] or 'starting'}"
+    state = f"on worker {bridge['held_by']}" if bridge["held_by"] else down
+    lost = f", {bridge['undelivered']} undelivered" if bridge["undelivered"] else ""
+    return f"{name} ({bridge['platform']}{lost}): {'connected' if bridge['connected'] else state}"
 
 
 def _when(at: float | str) -> str:

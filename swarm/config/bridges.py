@@ -71,6 +71,10 @@ class Bridge(Section):
     """For a message that may or may not have arrived, where no key removes duplicates: mark and repeat it, or not."""
 
     @property
+    def bot_token(self) -> str:
+        return self.token.get_secret_value() if self.token else ""
+
+    @property
     def connection(self) -> tuple[object, ...]:
         """What cannot change without connecting anew."""
         return self.platform, self.token, self.app_token, self.url, self.gateway_url, self.options

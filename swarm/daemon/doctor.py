@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from swarm import bus
+from swarm.config.bridges import Bridge
 from swarm.config.home import Home
 from swarm.config.load import load_config
 from swarm.config.models import Model
@@ -59,8 +60,9 @@ async def examine(path: Path | None, home: Home) -> list[Finding]:
     findings += [Finding("configuration", "warning", warning) for warning in warnings]
     # Permissions come first, as opening the store makes the state folder private.
     findings += [*_state_folder(home), *_config_file(config), *_workspaces(config, home)]
+    bridges = asyncio.gather(*(_bridge(f"bridge {name}", bridge) for name, bridge in config.bridges.items()))
     models, broker, store = await asyncio.gather(_models(config), _broker(config), _store(config, home))
-    return [*findings, *models, broker, store]
+    return [*findings, *models, broker, store, *await bridges]
 
 
 def _state_folder(home: Home) -> Iterator[Finding]:
@@ -143,6 +145,20 @@ async def _broker(config: Config) -> Finding:
         mend = "Start the broker, and check the address and credentials in `bus`. `bus: embedded` needs none."
         return Finding("broker", "failed", str(error) or f"no answer within {PATIENCE_SECONDS:g} s", mend)
     return Finding("broker", "ok", "the bus can be reached")
+
+
+async def _bridge(check: str, bridge: Bridge) -> Finding:
+    from swarm.bridges import platforms
+
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            bot = await platforms.find(bridge.platform).probe(bridge)
+    except Exception as error:  # an adapter from another package may raise anything
+        mend = "Check its `token` and `url`, and that the platform can be reached from here."
+        return Finding(check, "failed", str(error) or f"no answer within {PATIENCE_SECONDS:g} s", mend)
+    if bot is None:
+        return Finding(check, "skipped", f"{bridge.platform} has no test. `swarm status` shows its connection")
+    return Finding(check, "ok", f"{bridge.platform} knows it as {bot}")
 
 
 async def _store(config: Config, home: Home) -> Finding:

@@ -56,10 +56,11 @@ class Node:
     def home(self) -> Home:
         return self.harness.home
 
-    def relay(self, lane: str, send: Sender) -> None:
-        """Deliver one lane of the outbox."""
-        member = self.membership if self.store.shared else None
-        self.services.start(f"relay {lane}", partial(relay, self.store, lane, send, member))
+    def relay(self, lane: str, send: Sender, under: str = "") -> str:
+        """Deliver one lane of the outbox, or its addresses that start with `under`. Gives the service's name."""
+        member, name = self.membership if self.store.shared else None, f"relay {lane} {under}".strip()
+        self.services.start(name, partial(relay, self.store, lane, send, member, under))
+        return name
 
     def only_one(self, name: str, service: Callable[[], Awaitable[None]], among: Services | None = None) -> None:
         """Start a service that runs on one host of a fleet at a time, and moves on if that host fails.

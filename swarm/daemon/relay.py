@@ -27,9 +27,10 @@ _LOOK_AGAIN_SECONDS = 5.0
 _ALWAYS_ANSWERED = ("result", "reply", "learn")  # a program waits for these, whatever they say
 
 
-async def relay(store: Store, lane: str, send: Sender, member: Membership | None = None) -> None:
-    """The service for one lane. Each address has a task of its own, so a slow one delays only itself.
+async def relay(store: Store, lane: str, send: Sender, member: Membership | None = None, under: str = "") -> None:
+    """The service for one lane, or for those of its addresses that start with `under`.
 
+    Each address has a task of its own, so a slow one delays only itself.
     Where hosts share the store, the `member` takes each letter before it sends it, so that no other host does.
     """
     changed = asyncio.Event()
@@ -41,7 +42,7 @@ async def relay(store: Store, lane: str, send: Sender, member: Membership | None
                 for address in [address for address, task in busy.items() if task.done()]:
                     busy.pop(address).result()
                 room = min(_BATCH, _MOST_ADDRESSES - len(busy))
-                letters = await _due(store, lane, room, list(busy), member)
+                letters = await _due(store, lane, room, list(busy), member, under)
                 for address, batch in _by_address(letters).items():
                     busy[address] = asyncio.create_task(_send_in_order(store, send, batch, changed.set, member))
                     busy[address].add_done_callback(lambda _: changed.set())
@@ -54,16 +55,18 @@ async def relay(store: Store, lane: str, send: Sender, member: Membership | None
             task.cancel()
         await asyncio.gather(*busy.values(), return_exceptions=True)
         if member:
-            store.insist(outbox.put_back, member.worker, lane)
+            store.insist(outbox.put_back, member.worker, lane, None, under)
 
 
-async def _due(store: Store, lane: str, room: int, busy: list[str], member: Membership | None) -> list[Letter]:
+async def _due(
+    store: Store, lane: str, room: int, busy: list[str], member: Membership | None, under: str
+) -> list[Letter]:
     if member is None:
-        return await store.read(outbox.due, lane, room, busy)
+        return await store.read(outbox.due, lane, room, busy, None, under)
     with suppress(StoreUnavailable):  # an outage must not cut short the letters that are being sent
-        due = await store.read(outbox.due, lane, min(room, 1), busy, member.worker) if member.is_sure else []
-        if due:
-            return await store.insist(outbox.take, lane, room, busy, member.worker)
+        waiting = await store.read(outbox.due, lane, min(room, 1), busy, member.worker, under)
+        if waiting and member.is_sure:
+            return await store.insist(outbox.take, lane, room, busy, member.worker, under)
     return []
 
 

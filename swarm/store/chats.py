@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from swarm.store import journal, outbox
+from swarm.store import facts, journal, outbox
 from swarm.store.base import Row, Tx
 from swarm.store.outbox import Destination
 
 LANE = "chat"
 _MARK_SECONDS = 30 * 86_400  # far longer than any platform goes on repeating a message
+_ORPHAN_SECONDS = 7 * 86_400
 
 
 def destination(bridge: str, chat: str) -> Destination:
@@ -16,6 +17,20 @@ def destination(bridge: str, chat: str) -> Destination:
 
 async def tell(tx: Tx, bridge: str, chat: str, text: str) -> None:
     await outbox.add(tx, destination(bridge, chat), "text", text.encode())
+
+
+async def drop_orphans(tx: Tx, bridges: Sequence[str]) -> None:
+    """Letters wait a week for a bridge that has left the configuration."""
+    sql = "SELECT id, address FROM outbox WHERE lane = ? AND created < ?"
+    for id, address in await tx.all(sql, LANE, tx.now - _ORPHAN_SECONDS):
+        if address.partition(":")[0] not in bridges:
+            await outbox.remove(tx, [id])
+            await facts.forget(tx, progress(id))
+
+
+def progress(letter: int) -> str:
+    """The fact that says how far a letter has been sent."""
+    return f"chat:letter:{letter}"
 
 
 async def is_marked(tx: Tx, bridge: str, id: str) -> bool:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from swarm.config.targets import Target
 from swarm.store.base import Tx, marks
 
+_UNDER = "substr(address, 1, ?) = ?"
+
 
 class Destination(NamedTuple):
     lane: str  # names the sender: "result", "task", "subject", "alert", ...
@@ -43,8 +45,10 @@ async def alert(tx: Tx, topic: str, text: str) -> None:
     await add(tx, Destination("alert", topic), "text", text.encode())
 
 
-async def due(tx: Tx, lane: str, limit: int, busy: Sequence[str] = (), worker: str | None = None) -> list[Letter]:
-    """The oldest letters of a lane, but for those to an address that is busy or backing off.
+async def due(
+    tx: Tx, lane: str, limit: int, busy: Sequence[str] = (), worker: str | None = None, under: str = ""
+) -> list[Letter]:
+    """The oldest letters of a lane whose addresses start with `under`, unless the address is busy or backing off.
 
     For a `worker`, an address is also busy while another worker is sending to it.
     """
@@ -52,30 +56,30 @@ async def due(tx: Tx, lane: str, limit: int, busy: Sequence[str] = (), worker: s
     not_taken = "AND address NOT IN (SELECT address FROM outbox WHERE lane = ? AND worker <> ?)" if worker else ""
     rows = await tx.all(
         f"""SELECT id, lane, address, kind, payload, created, attempts FROM outbox
-           WHERE lane = ? {not_busy} {not_taken} AND address NOT IN
+           WHERE lane = ? AND {_UNDER} {not_busy} {not_taken} AND address NOT IN
                (SELECT address FROM outbox WHERE lane = ? AND not_before > 0 AND not_before > ?)
            ORDER BY id LIMIT ?""",
-        *(lane, *busy, *((lane, worker) if worker else ()), lane, tx.now, limit),
+        *(lane, len(under), under, *busy, *((lane, worker) if worker else ()), lane, tx.now, limit),
     )
     return [Letter(*row) for row in rows]
 
 
-async def take(tx: Tx, lane: str, limit: int, busy: Sequence[str], worker: str) -> list[Letter]:
+async def take(tx: Tx, lane: str, limit: int, busy: Sequence[str], worker: str, under: str = "") -> list[Letter]:
     """The letters that are due, which only this worker may send from now on. A retired worker gets none."""
     if not await tx.value("SELECT 1 FROM workers WHERE id = ?", worker):
         return []
-    if letters := await due(tx, lane, limit, busy, worker):
+    if letters := await due(tx, lane, limit, busy, worker, under):
         ids = [letter.id for letter in letters]
         await tx.run(f"UPDATE outbox SET worker = ? WHERE id IN ({marks(ids)})", worker, *ids)
     return letters
 
 
-async def put_back(tx: Tx, worker: str, lane: str | None = None, address: str | None = None) -> None:
-    """Let others send what a worker has taken: all of it, or that of one lane or address."""
+async def put_back(tx: Tx, worker: str, lane: str | None = None, address: str | None = None, under: str = "") -> None:
+    """Let others send what a worker has taken: all of it, or that of one lane or some of its addresses."""
     for (each,) in await tx.all(
-        """UPDATE outbox SET worker = NULL
-           WHERE worker = ? AND lane = coalesce(?, lane) AND address = coalesce(?, address) RETURNING lane""",
-        *(worker, lane, address),
+        f"""UPDATE outbox SET worker = NULL WHERE worker = ?
+            AND lane = coalesce(?, lane) AND address = coalesce(?, address) AND {_UNDER} RETURNING lane""",
+        *(worker, lane, address, len(under), under),
     ):
         tx.signal("outbox", each)
 

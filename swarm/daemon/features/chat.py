@@ -1,29 +1,26 @@
 """Chat bridges: their connections, and the outbox's lane that leads to them."""
 
-import asyncio
-import time
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from swarm.config.document import Key
 from swarm.config.root import Config
-from swarm.core.errors import ConfigError, Refused, Unavailable, suggest
+from swarm.core.errors import ConfigError, suggest
 from swarm.daemon.node import Node
 from swarm.schedule.jobs import declared
-from swarm.store.chats import LANE
-from swarm.store.outbox import Letter, destinations
+from swarm.store import chats, fleet
+from swarm.store.outbox import destinations
 from swarm.tools.registry import Toolbox
 
 if TYPE_CHECKING:
     from swarm.bridges.bridge import Bridge
 
-_ORPHAN_SECONDS = 86_400  # that letters wait for a bridge that has left the configuration
-
 
 def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
     for key, targets in _targets(config):
         for lane, address in destinations(targets):
-            if lane == LANE and (name := address.partition(":")[0]) not in config.bridges:
+            if lane == chats.LANE and (name := address.partition(":")[0]) not in config.bridges:
                 raise config.document.error(key, f"there is no bridge named {name!r}. {suggest(name, config.bridges)}")
     for name, bridge in config.bridges.items():
         _check_platform(config, name)
@@ -43,54 +40,48 @@ class _Wiring:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._bridges: dict[str, Bridge] = {}
-        self._changed = asyncio.Event()
 
     async def apply(self) -> None:
         node = self._node
-        if not node.config.bridges:
-            await node.services.stop_named(["chat"])
-            node.reporters.pop("bridges", None)
-            return
-        for name, bridge in self._bridges.items():
-            if name in node.config.bridges:
+        for name, bridge in list(self._bridges.items()):
+            if bridge.suits(node.config.bridges.get(name)):
                 bridge.follow(node.config)
-        self._changed.set()
-        node.reporters["bridges"] = self._report
-        # Not among the sources, which stop first: the runs that end while the daemon drains are still answered.
-        node.services.start("chat", self._serve)
+            else:
+                await node.services.stop_named([_duty(name)])
+                del self._bridges[name]
+        await node.store.insist(chats.drop_orphans, list(node.config.bridges))
+        node.reporters.pop("bridges", None)
+        if node.config.bridges:
+            node.reporters["bridges"] = self._report
+            self._connect()
 
-    async def _serve(self) -> None:
-        """Hold every connection, each as a service of its own, and send the letters."""
-        try:
-            while True:
-                self._changed.clear()
-                await self._connect()
-                self._node.relay(LANE, self._send)
-                await self._changed.wait()
-        finally:
-            names, self._bridges = [f"bridge {name}" for name in self._bridges], {}
-            await self._node.services.stop_named([f"relay {LANE}", *names])
-
-    async def _connect(self) -> None:
+    def _connect(self) -> None:
         from swarm.bridges.bridge import Bridge
 
         node = self._node
-        for name, bridge in list(self._bridges.items()):
-            if not bridge.suits(node.config.bridges.get(name)):
-                await node.services.stop_named([f"bridge {name}"])
-                del self._bridges[name]
         for name in node.config.bridges.keys() - self._bridges.keys():
-            self._bridges[name] = Bridge(name, node.harness)
-            node.services.start(f"bridge {name}", self._bridges[name].hold)
+            self._bridges[name] = bridge = Bridge(name, node.harness)
+            # Not among the sources, which stop first: the runs that end while the daemon drains are still answered.
+            node.only_one(_duty(name), partial(self._hold, bridge), node.services)
 
-    async def _send(self, letter: Letter) -> None:
-        if bridge := self._bridges.get(name := letter.address.partition(":")[0]):
-            return await bridge.send(letter)
-        is_orphan = name not in self._node.config.bridges and time.time() - letter.created > _ORPHAN_SECONDS
-        raise (Refused if is_orphan else Unavailable)(f"There is no bridge named {name}.")
+    async def _hold(self, bridge: "Bridge") -> None:
+        """A bridge's letters are sent by the worker that has its connection."""
+        relay = self._node.relay(chats.LANE, bridge.send, under=f"{bridge.name}:")
+        try:
+            await bridge.hold()
+        finally:
+            await self._node.services.stop_named([relay])
 
     async def _report(self) -> object:
-        return {name: await bridge.report() for name, bridge in sorted(self._bridges.items())}
+        node, reports = self._node, {}
+        for name, bridge in sorted(self._bridges.items()):
+            holder = await node.store.read(fleet.holder, _duty(name))
+            reports[name] = await bridge.report() | {"held_by": None if holder == node.supervisor.worker else holder}
+        return reports
+
+
+def _duty(bridge: str) -> str:
+    return f"bridge {bridge}"
 
 
 def _targets(config: Config) -> Iterator[tuple[Key, list[str]]]:

@@ -1,0 +1,7 @@
+agents:
+  main:
+    instructions: You answer text messages, briefly.
+bridges:
+  spool:
+    options: {folder: "${SPOOL}"}
+    allow: [ann]

@@ -1,0 +1,18 @@
+from swarm.store import overview
+from tests.support.waiting import eventually
+
+SHELL = {"tools": ["shell", "delegate", "ask_user"]}
+
+
+def report(site, name="chat"):
+    return site.ask("daemon.status")["bridges"][name]
+
+
+def prompts(model):
+    """The first line of what the model was last told, in each request."""
+    return [request.last.partition("\n")[0] for request in model.requests]
+
+
+def quiet(site):
+    """Wait until no run and no reply is outstanding, so that a test can say what was not sent."""
+    eventually(lambda: not site.read(overview.unfinished) and "chat" not in site.read(overview.unsent))

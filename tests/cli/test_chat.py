@@ -1,0 +1,120 @@
+"""`swarm chat`, on a real pseudo-terminal."""
+
+import os
+import pty
+import select
+import signal
+import termios
+from contextlib import suppress
+
+import pytest
+
+from tests.support.model import call, say
+from tests.support.waiting import eventually
+
+
+class Terminal:
+    def __init__(self, site, *words):
+        self.keys, self.line = pty.openpty()
+        self.screen, self.unread = "", ""
+        self.process = site.spawn("chat", *words, stdin=self.line, stdout=self.line, stderr=self.line)
+
+    def type(self, text):
+        os.write(self.keys, text.encode())
+
+    def expect(self, words):
+        def has_come():
+            while select.select([self.keys], [], [], 0)[0]:
+                more = os.read(self.keys, 65536).decode(errors="replace")
+                self.screen, self.unread = self.screen + more, self.unread + more
+            return words in self.unread
+
+        with suppress(AssertionError):
+            eventually(has_come)
+        assert words in self.unread, self.screen
+        self.unread = self.unread.partition(words)[2]
+
+    def enter(self, text, answer):
+        self.expect("> ")
+        self.type(f"{text}\n")
+        self.expect(answer)
+
+    def leave(self):
+        self.expect("> ")
+        self.type("\x04")
+        self.expect("To go on: swarm chat")
+        assert self.process.wait(60) == 0 and "Traceback" not in self.screen
+
+
+@pytest.fixture
+def terminal(site):
+    opened = []
+    site.env["TERM"] = "xterm"
+    yield lambda *words: opened.append(Terminal(site, *words)) or opened[-1]
+    for each in opened:
+        os.close(each.keys)
+        os.close(each.line)
+
+
+def test_a_conversation_streams_takes_commands_and_is_recalled(site, model, terminal):
+    model.on("hello", say("Good \x1b[2Jmorning."))
+    screen = terminal("--session", "s")  # with no daemon
+    screen.enter("hello", "morning.")
+    screen.enter("/usage", "1 runs")
+    screen.leave()
+    assert screen.screen.count("morning.") == 1 and "\x1b[2J" not in screen.screen
+    site.start()
+    screen = terminal("--session", "s")
+    screen.expect("morning.")
+    screen.enter("\x1b[A", "morning.")  # the up arrow
+    screen.enter("/new", "new conversation")
+    screen.enter("hello", "morning.")
+    screen.leave()
+    assert [len(each.messages) for each in model.requests] == [2, 4, 2]
+
+
+def test_a_childs_calls_are_approved_and_denied_inline(site, model, terminal):
+    model.on("tidy", call("delegate", task="sweep"), call("ask_user", question="More?"), say("All tidy."))
+    model.on("sweep", call("shell", command="touch one"), call("shell", command="touch two"), say("Swept."))
+    site.configure({"tools": ["shell", "delegate", "ask_user"]})
+    site.start()
+    screen = terminal()
+    screen.enter("tidy", "Run it?")
+    for line, then in [("y", "Run it?"), ("too much", "Your answer"), ("No thanks", "All tidy.")]:
+        screen.type(f"{line}\n")
+        screen.expect(then)
+    screen.leave()
+    assert [path.name for path in site.workspace.iterdir()] == ["one"]
+    assert "too much" in model.asked("sweep")[-1].results[-1] and "No thanks" in model.requests[-1].results[-1]
+
+
+def test_a_line_steers_the_run_and_an_interrupt_stops_it(site, model, gate, terminal):
+    model.on("paint it", say("Red.").after(gate))
+    model.on("no, blue", say("Blue."))
+    model.on("wait", say("Never.").after(600))
+    site.start()
+    screen = terminal()
+    screen.expect("> ")
+    screen.type("paint it\n")
+    eventually(lambda: model.requests)
+    screen.type("no, blue\n/status\n")
+    screen.expect("is running")
+    gate.set()
+    screen.expect("Blue.")
+    screen.enter("wait", "wait")
+    eventually(lambda: model.asked("wait"))
+    screen.process.send_signal(signal.SIGINT)
+    screen.expect("Stopped.")
+    screen.expect("> ")
+    screen.process.send_signal(signal.SIGINT)
+    assert screen.process.wait(60) == 0 and termios.tcgetattr(screen.line)[3] & termios.ECHO
+    assert [run["status"] for run in site.ask("runs")] == ["cancelled", "completed"]
+
+
+def test_piped_lines_are_answered_in_turn_and_their_end_denies_a_request(site, model):
+    model.on("one", say("First."))
+    model.on("two", call("shell", command="touch made"), say("Second."))
+    site.configure({"tools": ["shell"]})
+    site.start()
+    out = site.cli("chat", input="\ufeffone\r\n\r\ntwo").stdout.splitlines()
+    assert (out[0], out[-1]) == ("First.", "Second.") and not (site.workspace / "made").exists()
