@@ -3,25 +3,27 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
 
 from swarm.agent.harness import Harness
-from swarm.config.schedules import Timed
+from swarm.config.schedules import Heartbeat, Timed
 from swarm.schedule import outcomes, plans, slots
 from swarm.schedule.alarm import Alarm
 from swarm.schedule.jobs import RUN_PREFIXES, Job, declared, job_of
-from swarm.store import schedules
+from swarm.store import fleet, schedules
 from swarm.store.schedules import State
 
 log = logging.getLogger(__name__)
 
 _LOOK_AGAIN_SECONDS = 5.0  # for what other processes wrote, and for a clock that was set
+_OTHER_HOST_SECONDS = 1.0
 
 
 class Ticker:
-    def __init__(self, harness: Harness) -> None:
-        self._harness = harness
+    def __init__(self, harness: Harness, worker: str, agents: Callable[[], Sequence[str]]) -> None:
+        """It looks after the `agents` that this worker serves: the others' workspaces may be elsewhere."""
+        self._harness, self._worker, self._agents = harness, worker, agents
         self._store = harness.store
         self._jobs: dict[str, Job] = {}
         self._busy: dict[tuple[str, str], asyncio.Task[None]] = {}
@@ -54,7 +56,7 @@ class Ticker:
     async def _look(self, alarm: Alarm) -> float | None:
         """Start on all that is due, each in a task of its own, and give the seconds until more is."""
         self._busy = {key: task for key, task in self._busy.items() if not task.done()}
-        agents = list(self._harness.config.agents)
+        agents = self._agents()
         ended = await self._store.read(schedules.unsettled, agents)
         due, seconds = await self._store.read(schedules.due, agents)
         ours = [state for state in due if state.job or job_of(state, self._jobs)]
@@ -71,9 +73,18 @@ class Ticker:
 
     async def _tick(self, state: State) -> None:
         if (job := job_of(state, self._jobs)) and state.next_at is not None:
+            if not await self._may_plan(job):
+                await asyncio.sleep(_OTHER_HOST_SECONDS)
+                return
             seen = time.time()
             plan = await plans.plan(job, self._harness.config, self._harness.home)
             await self._store.insist(slots.claim, job, state.next_at, plan, seen=seen, up_since=self._up_since)
+
+    async def _may_plan(self, job: Job) -> bool:
+        """A heartbeat's check is a command, and runs before its slot is claimed. So one host does it for all."""
+        if self._store.shared and isinstance(job.settings, Heartbeat):
+            return await self._store.insist(fleet.take_duty, job.name, self._worker)
+        return True
 
 
 async def _attempt(step: Callable[[State], Awaitable[None]], state: State) -> None:

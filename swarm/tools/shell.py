@@ -16,6 +16,8 @@ async def _shell(context: Context, command: str) -> str:
 
 
 async def _recover(context: Context) -> str:
+    if context.run.store.shared and not _folder(context).exists():  # another host started it, and has its spool
+        return _report(context, spool.Spooled("", None, stopped=False))
     return _report(context, await spool.collect(_folder(context)))
 
 

@@ -101,6 +101,37 @@ def test_a_daily_cap_holds_across_hosts(hosts, model):
     assert len(model.requests) == 1
 
 
+def test_a_tree_cap_holds_across_hosts(hosts, model):
+    model.on("boss", sum((call("delegate", task="dig", agent=name) for name in ("b", "c")), say("")), say("done"))
+    model.on("dig", lambda request: call("write_file", path="hole", content="." * request.turn))
+    top = {"agents": {"b": {}, "c": {}}, "limits": {"tree_iterations": 12}}
+    sites = [hosts({"children": {"agents": ["b", "c"]}}, **top) for _ in range(3)]
+    for site, agent in zip(sites, ("main", "b", "c"), strict=True):
+        site.start(only=[agent])
+    root = sites[0].run("boss")
+    assert root["cause"] == "limits.tree_iterations"
+    assert sum(run["iterations"] for run in sites[0].ask("runs")) == 12
+
+
+def test_a_heartbeats_check_runs_once_a_slot_on_a_host_that_serves_its_agent(hosts):
+    def main(host):
+        return {"heartbeat": {"every": "300ms", "prompt": "x", "check": f"echo {host} >> checks; sleep 0.1; exit 1"}}
+
+    def slots():
+        return len([tick for tick in other.ask("schedule.history") if tick["reason"] == "nothing changed"])
+
+    other, first, second = (hosts(main(host), agents={"night": {}}) for host in ("other", "first", "second"))
+    other.start(only=["night"])
+    first.start()
+    eventually(slots)
+    second.start()
+    before = slots()
+    eventually(lambda: slots() >= before + 3)
+    assert set((other.workspace / "checks").read_text().split()) == {"first"}
+    first.stop()
+    eventually(lambda: "second" in (other.workspace / "checks").read_text())
+
+
 def test_a_killed_hosts_run_moves_on_and_its_shell_command_is_not_run_again(hosts, model):
     model.on("work", call("shell", command="echo x >> ran; echo $$ > pid; exec sleep 60"), say("done"))
     a, b = hosts(SHELL, limits=SHORT), hosts(SHELL, limits=SHORT)
@@ -114,6 +145,21 @@ def test_a_killed_hosts_run_moves_on_and_its_shell_command_is_not_run_again(host
     assert "Outcome unknown" in told and "may run on" in told
     assert (b.workspace / "ran").read_text() == "x\n"
     assert len(b.ask("workers.list")) == 1
+    a.start()
+    eventually(lambda: not alive(pid))
+
+
+def test_a_run_that_is_out_of_time_when_it_moves_is_not_told_that_its_command_stopped(hosts, model):
+    model.on("work", call("shell", command="echo $$ > pid; exec sleep 60").after(0.2))
+    a, b = hosts(SHELL, limits=SHORT), hosts(SHELL | {"budget": {"seconds": 0.1}}, limits=SHORT)
+    a.serve()
+    id = a.submit("work")
+    pid = pid_in(a.workspace / "pid")
+    a.kill()
+    b.start()
+    assert b.wait(id)["status"] == "exhausted"
+    (told,) = [entry.text for entry in b.entries(id) if isinstance(entry, ToolResult)]
+    assert alive(pid) and "was stopped" not in told, told
     a.start()
     eventually(lambda: not alive(pid))
 

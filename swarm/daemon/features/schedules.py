@@ -32,7 +32,7 @@ async def start(node: Node) -> None:
     node.harness.outfitters.append(tool.outfit)
     if not node.serving:
         return
-    ticker = Ticker(node.harness)
+    ticker = Ticker(node.harness, node.supervisor.worker, lambda: node.supervisor.agents)
     await ticker.load()
     node.reloaders.append(ticker.load)
     node.reporters["schedules"] = lambda: node.store.read(listing, node.config)
