@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.brokers import nats_server  # noqa: F401
 from tests.support.site import Site
 
 

@@ -10,12 +10,18 @@ class Wire:
 
     def __init__(self, server, url):
         self.lose, self.lost, self.flowing = None, 0, threading.Event()
-        self.stay_down = self.refusing = False
+        self.stay_down, self.refusing, self.refused = False, False, 0
         self.flowing.set()
         self._port, self._sockets = server.port, []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = url.replace(f":{server.port}/", f":{self._listener.getsockname()[1]}/")
         threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self):
+        """Hang up on everyone, and refuse them until `refusing` is false again."""
+        self.refusing = True
+        for each in self._sockets:
+            _hang_up(each)
 
     def close(self):
         self.flowing.set()
@@ -27,6 +33,7 @@ class Wire:
         with suppress(OSError):
             while client := self._listener.accept()[0]:
                 if self.refusing:
+                    self.refused += 1
                     client.close()
                     continue
                 server, doomed = socket.create_connection(("127.0.0.1", self._port)), threading.Event()

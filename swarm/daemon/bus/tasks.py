@@ -48,10 +48,8 @@ class Subscriber:
             await asyncio.gather(*takers, return_exceptions=True)
 
     async def _drain(self, bus: Bus, queue: Queue) -> None:
-        node = self._node
         while True:
-            room = node.config.limits.queued_tasks - await node.store.read(admission.queued)
-            if room <= 0:
+            if (room := await self._room()) <= 0:
                 await self._wait_for_room()
             elif held := deque(await queue.take(min(room, _BATCH))):
                 if len(held) > 1:
@@ -61,6 +59,13 @@ class Subscriber:
                     await self._store_all(bus, held)
                 finally:
                     holding.cancel()
+
+    async def _room(self) -> int:
+        """There is none while the store is away. To hang up instead would lose the messages of triggers."""
+        try:
+            return self._node.config.limits.queued_tasks - await self._node.store.read(admission.queued)
+        except Unavailable:
+            return 0
 
     async def _store_all(self, bus: Bus, held: deque[Delivery]) -> None:
         """Store a batch in one commit, as far as there is room, and acknowledge in order, as MQTT demands."""

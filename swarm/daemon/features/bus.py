@@ -12,6 +12,7 @@ from swarm.config.root import Config
 from swarm.daemon.bus import control, sending, triggers
 from swarm.daemon.bus.tasks import Subscriber
 from swarm.daemon.node import Node
+from swarm.daemon.relay import Sender, relay
 from swarm.store import facts
 from swarm.tools.registry import Toolbox
 
@@ -39,7 +40,16 @@ async def start(node: Node) -> None:
     node.reloaders.append(wiring.apply)
     await wiring.apply()
     for lane in sending.LANES:
-        node.relay(lane, partial(sending.send, wiring.link))
+        send = partial(sending.send, wiring.link)
+        if node.store.shared:
+            node.services.start(f"relay {lane}", partial(_relay_while_connected, node, wiring.link, lane, send))
+        else:
+            node.relay(lane, send)
+
+
+async def _relay_while_connected(node: Node, link: Link, lane: str, send: Sender) -> None:
+    """A host that cannot reach the broker leaves the letters to those that can."""
+    await link.use(lambda _: relay(node.store, lane, send, node.membership))
 
 
 class _Wiring:
