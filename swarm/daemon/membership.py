@@ -36,7 +36,7 @@ class Membership:
         limits, sent = self._harness.config.limits, self._clock()
         lease = limits.lease_seconds if self._store.shared else None
         offer = fleet.Offer(lease, self._supervisor.agents, self._supervisor.slots)
-        enlisted = await self._store.insist(fleet.beat, self.worker, offer)
+        enlisted = await self._store.hurry(fleet.beat, self.worker, offer)  # a backlog must not cost it its lease
         self._sure_until = sent + limits.lease_seconds * _SURE_PART if enlisted else 0.0
         for duty in self._duties:
             if not duty.expired():
@@ -48,7 +48,7 @@ class Membership:
             await asyncio.sleep(self._beat_seconds)
             if await self.beat():
                 recoveries = self._harness.config.limits.recoveries
-                for worker in await self._store.insist(fleet.retire_silent, self.worker, recoveries):
+                for worker in await self._store.hurry(fleet.retire_silent, self.worker, recoveries):
                     log.warning("Recovering the runs of worker %s, silent for limits.lease_seconds.", worker)
             elif self._harness.draining:
                 return

@@ -96,6 +96,12 @@ class Store(ABC):
         """Like `write`, but wait for as long as the store is unavailable."""
         return self._enqueue(lambda tx: operation(tx, *args, **kwargs), patient=True)
 
+    def hurry(self, operation: Operation[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
+        """Like `insist`, but ahead of the writes that are queued."""
+        future = self.insist(operation, *args, **kwargs)
+        self._queue.insert(0, self._queue.pop())
+        return future
+
     async def read(self, operation: Operation[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run an operation on a snapshot, without waiting for writers."""
         result: T = await self._read(lambda tx: operation(tx, *args, **kwargs))

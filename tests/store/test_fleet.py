@@ -1,5 +1,7 @@
 """The operations by which workers share a store."""
 
+import asyncio
+
 import pytest
 
 from swarm.core.task import Origin, Task
@@ -107,3 +109,12 @@ async def test_a_cancel_ends_the_run_of_a_silent_worker_with_no_other_about(stor
     for now, status in ((99, "running"), (101, "cancelled")):
         await at(store, now, fleet.end_cancelled)
         assert (await store.read(results.show, "t1"))["status"] == status
+
+
+async def test_a_hurried_write_does_not_wait_for_a_backlog(store):
+    async def note(tx, name):
+        order.append(name)
+
+    order = []
+    await asyncio.gather(*(store.write(note, "backlog") for _ in range(3)), store.hurry(note, "lease"))
+    assert order == ["lease", "backlog", "backlog", "backlog"]
