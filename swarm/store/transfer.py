@@ -1,6 +1,7 @@
 """Copying a SQLite store into an empty PostgreSQL database: every table, in one transaction, read back and compared."""
 
 import hashlib
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -18,7 +19,7 @@ from swarm.store.postgres import LOCK
 _BATCH = 500
 _SECONDS = 3600
 # Each database has a search index of its own kind, which it builds from the journal.
-_INDEX_TABLES = "archive"
+_INDEX_TABLES = re.compile(r"archive(_words.*)?")
 _NOT_COPIED = {"facts": "WHERE name <> 'archive:indexed'"}
 _SEEDED = ("counters",)
 
@@ -58,7 +59,7 @@ async def copy(home: Home, url: str) -> dict[str, int]:
 
 def _tables(source: sqlite3.Connection) -> list[str]:
     names = source.execute("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rowid")
-    return [name for (name,) in names if not name.startswith(("sqlite_", _INDEX_TABLES))]
+    return [name for (name,) in names if not name.startswith("sqlite_") and not _INDEX_TABLES.fullmatch(name)]
 
 
 async def _require_empty(target: asyncpg.Connection, tables: list[str], where: str) -> None:

@@ -40,6 +40,7 @@ def _is_running(pid):
 
 
 @pytest.mark.both_stores
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("moment", ["before", "after"])
 def test_a_kill_at_each_kind_of_commit_loses_and_repeats_nothing(site, trials, moment):
     trial = trials()

@@ -41,15 +41,15 @@ def script(model):
 
 
 class Trial:
-    def __init__(self, site, recoveries=10**6, **top):
+    def __init__(self, site, recoveries=10**6, main=None, limits=None, **top):
         self.site, self.accepted, self.pid = site, [], None
         main = {
             "tools": ["pay", "book", "explode", "shell", "delegate"],
             "permissions": {"shell": "allow"},
             "children": {"iterations": CHILD_ITERATIONS},
-        }
+        } | (main or {})
         plugins = [str(Path(__file__).with_name("effects.py"))]
-        site.configure(main, plugins=plugins, limits={"recoveries": recoveries}, **top)
+        site.configure(main, plugins=plugins, limits={"recoveries": recoveries} | (limits or {}), **top)
         script(site.model)
         with (site.folder / "daemon.log").open("a") as log:
             self._nursery = site.spawn(launcher=("-m", "tests.crash.nursery"), stdin=subprocess.PIPE, stderr=log)
@@ -81,6 +81,9 @@ class Trial:
         eventually(self.site.is_up)
         for id in self.accepted:
             self.site.ask("wait", id=id, timeout=60)
+        return self.faults()
+
+    def faults(self):
         runs = {run["id"]: run for run in self.site.ask("runs", limit=10**9)}
         journals = self.site.read(_journals, list(runs))
         effects = Counter(self._lines("ledger"))

@@ -1,3 +1,4 @@
+import re
 import sqlite3
 from contextlib import closing
 
@@ -5,6 +6,8 @@ import pytest
 
 from tests.support.model import call, say
 from tests.support.waiting import eventually
+
+SAMPLES = {"INTEGER": 7, "REAL": 1234567890.123, "TEXT": "naïve ✓", "BLOB": b"\0\xff"}
 
 
 @pytest.fixture
@@ -40,6 +43,22 @@ def test_an_installation_carries_on_after_the_copy(database, site, model, gate):
     assert "noted ✓" in [message["content"] for message in model.requests[-1].messages]
     site.run("a new session")
     assert "door code" in model.requests[-1].system and "by hand" in model.requests[-1].system
+
+
+def test_every_table_is_copied_but_the_search_index(site, postgres, database):
+    """Each table gets a row, so one that a new migration adds is tried too."""
+    site.cli("runs")
+    with closing(sqlite3.connect(site.home.database)) as source, source:
+        schemas = dict(source.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table'"))
+        tables = {name for name in schemas if name != "archive" and not name.startswith(("sqlite_", "archive_words"))}
+        for table in tables - {"workers", "counters"}:
+            allowed = dict(re.findall(r"CHECK \((\w+) IN \('(\w+)'", schemas[table]))
+            columns = source.execute(f"PRAGMA table_info({table})")
+            row = [allowed.get(name, SAMPLES[kind]) for _, name, kind, *_ in columns]
+            source.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+    assert site.json("store", "copy", database)["tables"] == dict.fromkeys(tables, 1) | {"workers": 0}
+    counts = " UNION ALL ".join(f"SELECT count(*) FROM {table}" for table in tables - {"workers"})
+    assert set(postgres.sql(counts, database).split()) == {"1"}
 
 
 def test_a_copy_that_fails_leaves_the_database_empty(site, postgres, database):
