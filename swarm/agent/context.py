@@ -18,7 +18,9 @@ async def begin(run: Run, idle_seconds: float) -> None:
         await rebuild_setup(run)
     lease = run.lease
     notes = [f"Date: {datetime.now().astimezone():%A %Y-%m-%d %H:%M %Z}."]
-    if lease.parent:
+    if lease.origin.source == "message":
+        notes.append(f"This is a message from the agent {lease.origin.details['sender']}. Your answer goes back to it.")
+    elif lease.parent:
         notes.append(f"You are a child agent with {run.budget.iterations} iterations. Your answer goes to your parent.")
     if lease.resumes:
         notes.append(f"This task stopped early and is now resumed with {run.budget.iterations} iterations. Go on.")

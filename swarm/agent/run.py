@@ -53,6 +53,11 @@ class Run:
         """Working time so far."""
         return self.lease.seconds + time.monotonic() - self._claimed
 
+    @property
+    def is_subtask(self) -> bool:
+        """A child of its own agent does a part of the job: in the plain loop, and without the agent's `verify`."""
+        return self.lease.origin.source == "child" and self.lease.origin.details.get("sender") == self.lease.agent
+
     def withhold(self, tool: str, why: str) -> None:
         if self.tools.pop(tool, None):
             self.withheld[tool] = why

@@ -5,10 +5,9 @@ import logging
 import time
 from dataclasses import replace
 
-from swarm.agent import caps, context
+from swarm.agent import caps, context, strategies
 from swarm.agent.act import abandon
 from swarm.agent.harness import Harness
-from swarm.agent.loop import react
 from swarm.agent.report import report
 from swarm.agent.run import Outcome, Run, Stop
 from swarm.core.conversation import Conversation
@@ -81,7 +80,7 @@ class Runner:
         try:
             async with asyncio.timeout(limit and limit - run.seconds) as self._timeout:
                 await self._prepare(run, idle_seconds)
-                return await react(run)
+                return await strategies.work(run)
         except Stop as stop:
             return stop.outcome
         except Stale:
@@ -99,15 +98,20 @@ class Runner:
         if (only := run.lease.task.tools) is not None:
             for name in [name for name, tool in run.tools.items() if name not in only and tool.toolset not in only]:
                 run.withhold(name, "this task may not use it")
+        strategy = strategies.followed_by(run) if _has_begun(run) else strategies.chosen_for(run)
+        run.tools |= {tool.name: tool for tool in strategies.STRATEGIES[strategy].tools}
         if not _has_begun(run):
             await abandon(run, "its run ended first")
             await context.begin(run, idle_seconds)
+            strategies.follow(run, strategy)
 
     async def _wind_up(self, run: Run, ending: Ended) -> Ended:
         if _has_begun(run):
             await abandon(run, ending.reason or ending.status)
             if ending.status == "exhausted" and ending.output is None:
                 ending = replace(ending, output=report(run.conversation))
+            if ending.status in ("exhausted", "failed") and (left := run.conversation.progress.detached):
+                ending = replace(ending, reason=f"{ending.reason}; cancelled with it: {', '.join(sorted(left))}")
         for closer in self._harness.closers:
             closer(run, ending)
         return ending

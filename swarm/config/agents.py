@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from swarm.config import backends, broker, memory, schedules, tools
+from swarm.config import backends, broker, memory, schedules, strategies, tools
 from swarm.config.base import Listed, Location, Money, Natural, Positive, Seconds, Section
 from swarm.config.models import Compression
 
@@ -55,7 +55,15 @@ class Guards(Section):
     """Tools that may repeat freely."""
 
 
-class Agent(backends.PerAgent, broker.PerAgent, memory.PerAgent, schedules.PerAgent, tools.PerAgent, Section):
+class Agent(
+    backends.PerAgent,
+    broker.PerAgent,
+    memory.PerAgent,
+    schedules.PerAgent,
+    strategies.PerAgent,
+    tools.PerAgent,
+    Section,
+):
     """Each area's keys for an agent are in that area's module."""
 
     model: str | None = None

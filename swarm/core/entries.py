@@ -107,6 +107,22 @@ class Compressed:
 
 
 @dataclass(slots=True)
+class Ordered:
+    """Calls that a plan or a graph makes, all at once. They run like a model's, and are no part of the conversation."""
+
+    calls: list[Call]
+    steps: list[str]  # for each call, the name of its step or node
+    by: str = ""  # the model's call that holds the plan
+
+
+@dataclass(slots=True)
+class Detached:
+    """A child works in the background. Its result comes under its own id, and the model reads it as a message."""
+
+    child: str
+
+
+@dataclass(slots=True)
 class Started:
     """An unsafe call is about to run. Without a result after it, its outcome is unknown."""
 
@@ -157,7 +173,7 @@ class Ended:
 
 Entry = (
     Setup | Target | Begun | Message | Reply | Aside | Compressed
-    | Started | Waiting | Released | ToolResult | Note | Ended
+    | Ordered | Detached | Started | Waiting | Released | ToolResult | Note | Ended
 )  # fmt: skip
 _KINDS: dict[str, type[Entry]] = {kind.__name__: kind for kind in get_args(Entry)}
 

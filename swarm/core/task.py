@@ -9,6 +9,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from swarm.core.errors import Refused, TooLarge, suggest
+from swarm.core.schema import flaw_in
 from swarm.core.text import encoding_of, valid
 
 MAX_PROMPT_BYTES = 1024 * 1024
@@ -153,4 +154,6 @@ def make_task(fields: dict[str, Any]) -> Task:
             f"The prompt is {size:,} bytes; the limit is {MAX_PROMPT_BYTES:,} (1 MB). "
             "Put the material in a file in the agent's workspace and name it in the prompt."
         )
+    if task.output_schema is not None and (flaw := flaw_in(task.output_schema)):
+        raise Refused(f"The task's output_schema {flaw}.")
     return task

@@ -1,0 +1,95 @@
+"""JSON Schemas for output. Nothing is ever fetched, and jsonschema is imported only when there is one.
+
+Run as a program, this file holds one text against one schema, within a time limit.
+"""
+
+import json
+import re
+import signal
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+Schema = dict[str, Any]
+
+MAX_SCHEMA_BYTES = 64 * 1024
+MAX_SECONDS = 5
+_MOST_MISFITS = 5
+_FENCE = re.compile(r"```\w*[ \t]*\r?\n(.*)```", re.DOTALL)
+
+
+def flaw_in(schema: Schema) -> str | None:
+    """Why this cannot serve as a schema, as the rest of a sentence."""
+    from jsonschema import SchemaError
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    try:
+        if (size := len(json.dumps(schema, allow_nan=False))) > MAX_SCHEMA_BYTES:
+            return f"has {size:,} bytes; the limit is {MAX_SCHEMA_BYTES:,}"
+        _dialect(schema).check_schema(schema)
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+        for reference in _references(schema):
+            if not reference.startswith("#"):
+                return f"refers to {reference[:200]!r}, and nothing is fetched. Put that part under $defs"
+            resolver.lookup(reference)
+    except SchemaError as error:
+        return f"is not a valid JSON Schema: at {error.json_path}, {error.message[:300]}"
+    except Unresolvable:
+        return f"refers to {reference[:200]!r}, which is not in it"
+    except RecursionError:
+        return "is nested too deeply"
+    except (TypeError, ValueError, AttributeError, OverflowError) as error:
+        return f"is not a valid JSON Schema: {error}"
+    return None
+
+
+def unfenced(text: str) -> str:
+    """Models wrap JSON in a Markdown fence, however they are asked."""
+    fenced = _FENCE.fullmatch(text := text.strip())
+    return fenced[1].strip() if fenced else text
+
+
+def may_be_slow(schema: Schema) -> bool:
+    """A pattern or a reference can take exponential time, and so must not be tried in the daemon's process."""
+    return bool(re.search(r'"(pattern(Properties)?|\$\w*[rR]ef|uniqueItems|unevaluated\w+)"', json.dumps(schema)))
+
+
+def misfit(schema: Schema, text: str) -> str:
+    """How a text fails a schema. Empty if it fits."""
+    from referencing import Registry
+
+    try:
+        value = json.loads(text, parse_constant=_no_constant)
+        errors = islice(_dialect(schema)(schema, registry=Registry()).iter_errors(value), _MOST_MISFITS)
+        return "; ".join(f"at {error.json_path[:200]}, {error.message[-300:]}" for error in errors)
+    except ValueError as error:
+        return f"it is not JSON ({error})"
+    except RecursionError:
+        return "it or the schema is nested too deeply"
+
+
+def _dialect(schema: Schema) -> Any:
+    from jsonschema import Draft202012Validator, validators
+
+    return validators.validator_for(schema, Draft202012Validator)
+
+
+def _references(part: object) -> Iterator[str]:
+    if isinstance(part, dict):
+        yield from (part[key] for key in ("$ref", "$dynamicRef") if isinstance(part.get(key), str))
+        part = list(part.values())
+    if isinstance(part, list):
+        for each in part:
+            yield from _references(each)
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is no JSON number")
+
+
+if __name__ == "__main__":
+    signal.setitimer(signal.ITIMER_VIRTUAL, MAX_SECONDS)
+    print(json.dumps(misfit(*json.load(sys.stdin))))
