@@ -50,8 +50,9 @@ async def act(run: Run) -> Waiting | None:
     if not ready:
         return None
     run.stop_if_draining()
-    if ready[0][1].effect == "unsafe":
-        run.record(Started(ready[0][0].call.id))
+    for call, tool, _ in ready:
+        if tool.effect == "unsafe":
+            run.record(Started(call.call.id))
     await run.commit()
     if len(ready) == 1:
         await _perform(run, *ready[0])
@@ -77,7 +78,17 @@ def _next_group(run: Run) -> list[OpenCall]:
         return tool is not None and tool.concurrent and not call.started
 
     calls = run.conversation.open_calls
-    return list(takewhile(concurrent, calls)) or calls[:1]
+    return _next_steps(calls) if calls[0].step else list(takewhile(concurrent, calls)) or calls[:1]
+
+
+def _next_steps(calls: list[OpenCall]) -> list[OpenCall]:
+    """Steps that are open together are independent. Children go first, as they start only with the next commit."""
+    steps = [call for call in calls if call.step]
+    if interrupted := [call for call in steps if call.started]:
+        return interrupted[:1]
+    if any(call.call.name == "delegate" and not call.waiting for call in steps):
+        return [call for call in steps if call.call.name == "delegate" or call.waiting]
+    return steps
 
 
 def _check(run: Run, call: OpenCall) -> tuple[Tool, Arguments] | None:

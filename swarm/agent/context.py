@@ -19,7 +19,7 @@ async def begin(run: Run, idle_seconds: float) -> None:
     lease = run.lease
     notes = [f"Date: {datetime.now().astimezone():%A %Y-%m-%d %H:%M %Z}."]
     if lease.origin.source == "message":
-        notes.append(f"This is a message from the agent {lease.origin.details['sender']}. Your answer goes back to it.")
+        notes.append(f"The agent {lease.origin.details['from_agent']} sent this. Your answer goes back to it.")
     elif lease.parent:
         notes.append(f"You are a child agent with {run.budget.iterations} iterations. Your answer goes to your parent.")
     if lease.resumes:

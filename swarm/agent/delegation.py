@@ -34,8 +34,6 @@ async def _delegate(
     if agent not in (allowed := [run.lease.agent, *children.agents, *([] if run.is_subtask else in_graph)]):
         raise ToolError(f"children.agents does not allow delegating to {agent!r}. {suggest(agent, allowed)}")
     fields = {"prompt": task, "output_schema": output_schema}
-    if agent == run.lease.agent:
-        fields["tools"] = list(run.tools)
     most = min(iterations or children.iterations, children.iterations)
     id = spawn(context, agent, fields, "child", iterations=most, background=background)
     return promise(id) if background else Pending("child", id)
@@ -60,9 +58,10 @@ def spawn(
     seconds = run.budget.seconds and max(run.budget.seconds - run.seconds, 0.001)
     budget = Budget(iterations=iterations, seconds=seconds)
     ours = {"id": id, "session": f"child:{id}", "budget": budget, "traceparent": run.lease.task.traceparent}
-    task = make_task(fields | ours)
-    model = parent.model if agent == run.lease.agent else None
-    details = parent.details | {"depth": _depth(run), "sender": run.lease.agent, "hops": hops(run)} | (details or {})
+    model, tools = (parent.model, list(run.tools)) if agent == run.lease.agent else (None, None)
+    task = make_task(fields | ours | {"tools": tools})
+    lineage = {"depth": _depth(run), "from_agent": run.lease.agent, "hops": hops(run)}
+    details = parent.details | lineage | (details or {})
     origin = Origin(source, parent.user, model, id if background else context.call_id, run.seconds, details)
     limits = run.agent.children.concurrent, run.config.limits.tree_runs
     run.also(admission.spawn, run.lease.id, agent, task, origin, *limits)

@@ -4,7 +4,20 @@ from dataclasses import asdict
 from typing import Any
 
 from swarm.agent.harness import Delta
-from swarm.core.entries import Aside, Begun, Compressed, Ended, Entry, Message, Note, Reply, ToolResult, Waiting
+from swarm.core.entries import (
+    Aside,
+    Begun,
+    Call,
+    Compressed,
+    Ended,
+    Entry,
+    Message,
+    Note,
+    Ordered,
+    Reply,
+    ToolResult,
+    Waiting,
+)
 from swarm.core.text import excerpt
 from swarm.store.leases import Lease
 
@@ -20,9 +33,12 @@ def event_of(lease: Lease, entry: Entry | Delta) -> dict[str, Any] | None:
         case Begun():
             fields = {"type": "begun", "prompt": _short(entry.prompt)}
         case Reply():
-            calls = [{"id": call.id, "name": call.name, "arguments": _short(call.arguments)} for call in entry.calls]
+            calls = [_call(call) for call in entry.calls]
             fields = {"type": "reply", "purpose": entry.purpose, "text": _short(entry.text), "calls": calls}
             fields |= {"tokens": asdict(entry.tokens), "seconds": entry.seconds}
+        case Ordered():
+            calls = [_call(call) | {"step": step} for call, step in zip(entry.calls, entry.steps, strict=True)]
+            fields = {"type": "steps", "calls": calls}
         case Aside():
             fields = {"type": "aside", "purpose": entry.purpose, "model": entry.model, "text": _short(entry.text)}
             fields |= {"tokens": asdict(entry.tokens), "seconds": entry.seconds}
@@ -33,7 +49,7 @@ def event_of(lease: Lease, entry: Entry | Delta) -> dict[str, Any] | None:
             fields = {"type": "outage", "reason": entry.data["reason"], "limit": entry.data["limit"]}
         case ToolResult():
             fields = {"type": "tool_result", "call": entry.call, "text": _short(entry.text), "fault": entry.fault}
-        case Waiting():
+        case Waiting() if entry.on != "plan":
             fields = {"type": "waiting", "call": entry.call, "on": entry.on, "ref": entry.ref}
         case Message():
             fields = {"type": "message", "kind": entry.kind, "text": _short(entry.text)}
@@ -42,6 +58,10 @@ def event_of(lease: Lease, entry: Entry | Delta) -> dict[str, Any] | None:
         case _:
             return None
     return {"id": lease.id, "agent": lease.agent, "root": lease.root, "depth": lease.depth} | fields
+
+
+def _call(call: Call) -> dict[str, str]:
+    return {"id": call.id, "name": call.name, "arguments": _short(call.arguments)}
 
 
 def _short(text: str) -> str:

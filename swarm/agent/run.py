@@ -56,7 +56,8 @@ class Run:
     @property
     def is_subtask(self) -> bool:
         """A child of its own agent does a part of the job: in the plain loop, and without the agent's `verify`."""
-        return self.lease.origin.source == "child" and self.lease.origin.details.get("sender") == self.lease.agent
+        origin = self.lease.origin
+        return origin.source == "child" and origin.details.get("from_agent") == self.lease.agent
 
     def withhold(self, tool: str, why: str) -> None:
         if self.tools.pop(tool, None):

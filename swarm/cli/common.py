@@ -5,6 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -20,6 +21,9 @@ AgentName = Annotated[str | None, typer.Option("--agent", help="The agent. By de
 SessionName = Annotated[str | None, typer.Option("--session", help="The conversation to continue.")]
 TaskId = Annotated[str | None, typer.Option("--id", help="The task's id. A known id makes no second run.")]
 Iterations = Annotated[int | None, typer.Option(min=1, help="Iterations, up to the agent's own budget.")]
+SchemaFile = Annotated[
+    Path | None, typer.Option("--schema", help="A file with a JSON Schema that the output must satisfy.")
+]
 BusUrl = Annotated[
     str | None, typer.Option("--bus", metavar="URL", help="Work through this broker, from any machine (SWARM_BUS).")
 ]
@@ -47,7 +51,9 @@ def call(op: str, *, bus: str | None = None, **fields: Any) -> Any:
     return asyncio.run(ask())
 
 
-def task_fields(prompt: str, session: str | None, id: str | None, iterations: int | None) -> dict[str, Any]:
+def task_fields(
+    prompt: str, session: str | None, id: str | None, iterations: int | None, schema: Path | None = None
+) -> dict[str, Any]:
     if prompt == "-":
         data = sys.stdin.buffer.read(4 * _LARGEST_PROMPT + 8)
         if len(data) > 4 * _LARGEST_PROMPT:
@@ -57,7 +63,17 @@ def task_fields(prompt: str, session: str | None, id: str | None, iterations: in
         except UnicodeDecodeError as error:
             raise Refused(f"The prompt is not valid UTF-8 (byte {error.start}).") from None
     fields = {"prompt": prompt, "session": session, "id": id, "budget": iterations and {"iterations": iterations}}
-    return {name: value for name, value in fields.items() if value is not None}
+    given = {name: value for name, value in fields.items() if value is not None}
+    return given if schema is None else given | {"output_schema": _read_json(schema)}
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise Refused(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise Refused(f"{path} is not JSON: {error}.") from None
 
 
 def say(text: str) -> None:

@@ -20,6 +20,8 @@ def _lines(event: dict[str, Any], *, is_child: bool) -> list[str]:
             said = [f"  {excerpt(event['text'], 200)}"] if event["calls"] and event["text"].strip() else []
             calls = [f"  → {call['name']} {excerpt(call['arguments'], 200)}" for call in event["calls"]]
             return [f"  · {_tokens(event['tokens'])}", *said, *calls]
+        case "steps":
+            return [f"  → {call['step']}: {call['name']} {excerpt(call['arguments'], 200)}" for call in event["calls"]]
         case "aside":
             return [f"  · {event['purpose']}: {_tokens(event['tokens'])}"]
         case "compressed":

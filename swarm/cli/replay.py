@@ -16,13 +16,14 @@ def replay(
     id: RunId,
     iteration: Annotated[int | None, typer.Option(min=1, help="Which, counting from 1. By default the latest.")] = None,
     closing: Annotated[bool, typer.Option("--closing", help="The request for the closing report instead.")] = False,
+    critique: Annotated[bool, typer.Option("--critique", help="The request for the critique after it.")] = False,
     model: Annotated[
         str | None, typer.Option(help="Send it to this model, and show both replies. No tool runs.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the request body itself, or both replies.")] = False,
 ) -> None:
     """Show exactly what the model saw. Exits 1 if the rebuilt request lacks the hash that was recorded."""
-    found = call("observe.replay", id=id, iteration=iteration, closing=closing, model=model)
+    found = call("observe.replay", id=id, iteration=iteration, closing=closing, critique=critique, model=model)
     if as_json and model is not None:
         say_json({name: value for name, value in found.items() if name != "body"})
     elif as_json and sys.stdout.isatty():
@@ -30,7 +31,9 @@ def replay(
     elif as_json:
         sys.stdout.buffer.write(found["body"].encode())  # with no line end, so that it has the recorded hash
     else:
-        which = f"iteration {found['iteration']}" if found["iteration"] else "closing report"
+        which = (
+            f"iteration {found['iteration']}" if found["iteration"] else "critique" if critique else "closing report"
+        )
         check = f"SHA-256 {found['digest']}, as recorded" if found["exact"] else "NOT as it was sent"
         note(f"Run {id}, {which}: {len(found['body'].encode()):,} bytes, {check}.")
         parts = [*_request(json.loads(found["body"]))] if model is None else []

@@ -18,6 +18,7 @@ from swarm.cli.common import (
     AsJson,
     Iterations,
     Prompt,
+    SchemaFile,
     SessionName,
     TaskId,
     note,
@@ -35,6 +36,7 @@ def run(
     session: SessionName = None,
     id: TaskId = None,
     iterations: Iterations = None,
+    schema: SchemaFile = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Do not show the steps.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -42,7 +44,7 @@ def run(
 
     Exits 0 completed, 1 failed, 3 exhausted, 4 cancelled.
     """
-    task = task_fields(prompt, session, secrets.token_hex(8) if id is None else id, iterations)
+    task = task_fields(prompt, session, secrets.token_hex(8) if id is None else id, iterations, schema)
     raise typer.Exit(uvloop.run(_run(task, agent, quiet, as_json)))
 
 

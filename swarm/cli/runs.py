@@ -15,6 +15,7 @@ from swarm.cli.common import (
     Iterations,
     Prompt,
     RunId,
+    SchemaFile,
     SessionName,
     TaskId,
     call,
@@ -36,11 +37,12 @@ def submit(
     session: SessionName = None,
     id: TaskId = None,
     iterations: Iterations = None,
+    schema: SchemaFile = None,
     as_json: AsJson = False,
     bus: BusUrl = None,
 ) -> None:
     """Store a task and print its id."""
-    stored = call("submit", bus=bus, task=task_fields(prompt, session, id, iterations), agent=agent)
+    stored = call("submit", bus=bus, task=task_fields(prompt, session, id, iterations, schema), agent=agent)
     in_broker = not stored["daemon"] and stored.get("broker")
     if as_json and in_broker:
         say_json({"id": stored["id"], "status": "queued"})

@@ -123,7 +123,10 @@ def _title(span: Span) -> str:
             purpose = "" if span.get("purpose", "turn") == "turn" else f" ({span['purpose']})"
             return f"model {name}{purpose}{' ✗ cut off' if span.get('cut') else ''}"
         case "tool":
-            return f"tool {name} {span['call']}" + (f" ✗ {span['fault']}" if span["fault"] else "")
+            step = f"step {span['step']}: " if "step" in span else ""
+            return f"{step}tool {name} {span['call']}" + (f" ✗ {span['fault']}" if span["fault"] else "")
+        case "check":
+            return "verify passed" if span["passed"] else "verify ✗ missed"
         case "compression":
             fault = f" ✗ {excerpt(span['fault'])}" if span["fault"] else ""
             return f"compression to about {span['after']:,} tokens{fault}"

@@ -73,7 +73,7 @@ class Messages(Section):
 class Edge(Section):
     to: Names
     """The nodes that come next, all at once. `[]` ends the branch."""
-    status: Annotated[list[Annotated[NodeStatus, Folded]], Listed] = ["completed"]
+    status: Annotated[list[Annotated[NodeStatus, Folded]], Listed] = Field(default=["completed"])
     """How the node must have ended."""
     when: dict[str, JsonValue] = Field(default_factory=dict)
     """Fields of the node's JSON output, each with the value that it must have, or a list of such values."""

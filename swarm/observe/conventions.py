@@ -86,6 +86,8 @@ class Wording:
                 return "iteration", {"swarm.iteration": span.details["iteration"]}
             case "compression":
                 return "compression", {f"swarm.tokens_{when}": span.details[when] for when in ("before", "after")}
+            case "check":
+                return "verify", {"swarm.passed": span.details["passed"]}
             case _:
                 return f"wait {span.name}", {}
 
@@ -115,6 +117,7 @@ class Wording:
             "gen_ai.tool.name": span.name[:128],
             "gen_ai.tool.type": "function",
             "gen_ai.tool.call.id": span.details["call"],
+            "swarm.step": span.details.get("step"),
             "gen_ai.tool.call.arguments": _as_object(self._text(span.input)),
             "gen_ai.tool.call.result": _as_object(self._text(span.output)),
             "error.type": span.details["fault"],

@@ -10,7 +10,7 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from swarm.core.entries import Aside, Ended, Reply, Target, ToolResult
+from swarm.core.entries import Aside, Ended, Ordered, Reply, Target, ToolResult
 from swarm.store import gauges, history
 from swarm.store.base import Store
 
@@ -20,7 +20,7 @@ MOST_ENTRIES = 100_000  # for one scrape; the histograms leave out any before th
 _BATCH = 2000
 _MOST_REMEMBERED = 20_000
 _LAG_PERIOD = 2.0
-_KINDS = ("Target", "Reply", "Aside", "ToolResult", "Ended")
+_KINDS = ("Target", "Reply", "Ordered", "Aside", "ToolResult", "Ended")
 _SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
 _LAGS = (0.001, 0.005, 0.025, 0.1, 0.5, 1, 5)
 _ITERATIONS = (1, 2, 3, 5, 10, 20, 50, 90, 200, 500)
@@ -76,9 +76,9 @@ class Meter:
         match entry := seen.entry:
             case Target():
                 self._models[seen.session] = entry.name
-            case Reply():
+            case Reply() | Ordered():
                 self._tools.update({(seen.session, call.id): call.name for call in entry.calls})
-                if entry.digest:
+                if isinstance(entry, Reply) and entry.digest:
                     self._model_time.labels(self._label("model", await self._model_of(seen))).observe(entry.seconds)
             case Aside():
                 self._model_time.labels(self._label("model", entry.model)).observe(entry.seconds)

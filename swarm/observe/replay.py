@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from swarm.agent import attempts, caps
 from swarm.core.conversation import Conversation
-from swarm.core.entries import Entry, Reply, Target
+from swarm.core.entries import Entry, Note, Reply, Target
 from swarm.core.errors import NotFound
 from swarm.core.text import estimate_tokens
 from swarm.models.registry import encoder_for
@@ -21,19 +21,20 @@ class Moment(NamedTuple):
     target: Target
 
 
-def find(entries: Sequence[Entry], run: str, iteration: int | None, *, closing: bool = False) -> Moment:
-    """The request of one iteration (by default the latest), or of the latest closing report."""
+def find(entries: Sequence[Entry], run: str, iteration: int | None, *, purpose: str = "turn") -> Moment:
+    """The request of one iteration (by default the latest), of the critique after it, or of the closing report."""
     found, made = None, 0
     for asked in requests(entries):
         if asked.run != run:
             continue
         made = asked.iteration or made
-        if asked.reply.purpose == "closing" if closing else asked.iteration and iteration in (None, asked.iteration):
+        if asked.reply.purpose == purpose and iteration in (None, made):
             found = asked
             if iteration:
                 break
     if found is None:
-        raise NotFound(f"Run {run} made no closing report." if closing else _missing(run, iteration, made))
+        is_graph = any(isinstance(entry, Note) and entry.topic == "graph" for entry in entries)
+        raise NotFound(_missing(run, purpose, iteration, made, is_graph))
     position = next(index for index, entry in enumerate(entries) if entry is found.reply)
     conversation = Conversation(entries[:position])
     assert conversation.target is not None
@@ -69,7 +70,13 @@ def reply_json(model: str, reply: Reply) -> dict[str, Any]:
     }
 
 
-def _missing(run: str, iteration: int | None, made: int) -> str:
+def _missing(run: str, purpose: str, iteration: int | None, made: int, is_graph: bool) -> str:
+    if purpose == "closing":
+        return f"Run {run} made no closing report."
+    if purpose == "critique":
+        return f"Run {run} wrote no critique{f' after iteration {iteration}' if iteration else ''}."
+    if is_graph and not made:
+        return f"Run {run} follows a graph and asks no model itself. Replay a child; `swarm trace {run}` names them."
     if not made:
         return f"Run {run} has no iteration that a model has answered. `swarm show {run}` says how it stands."
     return f"Run {run} has no iteration {iteration}. A model has answered iterations 1 to {made}."

@@ -13,10 +13,13 @@ from typing import Any, Literal, NamedTuple
 from swarm.core.entries import (
     Aside,
     Begun,
+    Call,
     Compressed,
+    Detached,
     Ended,
     Message,
     Note,
+    Ordered,
     Released,
     Reply,
     Started,
@@ -28,7 +31,7 @@ from swarm.core.entries import (
 from swarm.store.history import Record
 from swarm.store.journal import Line
 
-Kind = Literal["run", "iteration", "model", "tool", "compression", "wait"]
+Kind = Literal["run", "iteration", "model", "tool", "compression", "check", "wait"]
 
 
 @dataclass(slots=True)
@@ -92,7 +95,8 @@ class Fold:
         at = max(at, self._clock) if any(line.run == self._run for line in lines) else self._clock
         entries = [line.entry for line in lines]
         # Calls that ran side by side began together, and are committed when the slowest has ended.
-        ran = (each.seconds for each in entries if isinstance(each, ToolResult) and not self._is_child(each.call))
+        results = [each for each in entries if isinstance(each, ToolResult)]
+        ran = (each.seconds for each in results if not self._is_child(each.call))
         tools_began = max(self._clock, at - max(ran, default=0))
         for line in lines:
             match entry := line.entry:
@@ -106,6 +110,13 @@ class Fold:
                     self._news.append(entry.text)
                 case Reply():
                     self._reply(entry, line.id, at)
+                case Ordered():
+                    self._order(entry, at)
+                case Detached():
+                    self.steps.append(wait := self._wait(entry.child, "child", line.id, at, entry.child))
+                    wait.id = call_span_id(self._run, entry.child)  # the child takes this for its parent's call
+                case Note(topic="verify"):
+                    self._check(entry.data, line.id, at)
                 case Aside():
                     self.steps.append(self._model(entry, line.id, at, entry.model))
                 case Compressed():
@@ -114,6 +125,8 @@ class Fold:
                     self._advance(entry, line.id, at)
                 case ToolResult() if entry.call in self._open:
                     self._result(entry, tools_began, at)
+                case ToolResult():
+                    self._end_wait(entry.call, at, entry.text)
                 case Note(topic="outage", data={"reason": reason}):
                     self.steps.append(self._wait("", "model", line.id, at, reason))
                 case Ended():
@@ -135,16 +148,33 @@ class Fold:
             spans.append(model := self._model(reply, line, at, self._target.name if self._target else None))
             model.input, self._news = "\n\n".join([*self._news, *filter(None, [reply.notice])]), []
             model.details |= {"calls": [call.id for call in reply.calls], "max_output": reply.max_output}
-        for call in reply.calls:
-            spans.append(tool := Span(call_span_id(self._run, call.id), "tool", call.name, at, input=call.arguments))
-            tool.details = {"call": call.id, "fault": None}
-            self._open[call.id] = tool
+        spans += [self._call(call, at) for call in reply.calls]
         if reply.purpose != "turn":
             self.steps += spans
             return
         self._iterations += 1
         self.steps.append(iteration := self._iteration(self._iterations, spans[0].start if spans else at, spans))
         iteration.end, iteration.output, iteration.tokens = at, reply.text, reply.tokens
+
+    def _call(self, call: Call, at: float) -> Span:
+        tool = self._open[call.id] = Span(call_span_id(self._run, call.id), "tool", call.name, at, input=call.arguments)
+        tool.details = {"call": call.id, "fault": None}
+        return tool
+
+    def _order(self, order: Ordered, at: float) -> None:
+        """A plan's steps are below its call, and a graph's nodes below the run."""
+        siblings = self._open[order.by].children if order.by in self._open else self.steps
+        for call, step in zip(order.calls, order.steps, strict=True):
+            siblings.append(tool := self._call(call, at))
+            tool.details["step"] = step
+
+    def _check(self, verdict: dict[str, Any], line: int, at: float) -> None:
+        span = Span(span_id(self._run, f"check/{line}"), "check", "verify", at - verdict["seconds"], at)
+        span.input, span.output, span.details = verdict["output"], verdict["why"], {"passed": not verdict["why"]}
+        if self.steps and self.steps[-1].details.get("purpose") == "judge":
+            span.children.append(judge := self.steps.pop())
+            span.start, span.tokens = min(span.start, judge.start), judge.tokens
+        self.steps.append(span)
 
     def _iteration(self, number: int, start: float, spans: list[Span]) -> Span:
         id = span_id(self._run, f"iteration/{number}")
@@ -174,7 +204,7 @@ class Fold:
         self._end_wait(entry.call, at, f"released by {entry.by}" if isinstance(entry, Released) and entry.by else None)
         if isinstance(entry, Waiting) and entry.on == "child":
             tool.details["child"] = entry.ref
-        elif isinstance(entry, Waiting):
+        elif isinstance(entry, Waiting) and entry.on != "plan":
             tool.children.append(self._wait(entry.call, entry.on, line, at, entry.ref))
 
     def _result(self, result: ToolResult, began: float, at: float) -> None:
@@ -186,10 +216,11 @@ class Fold:
             self.worked.append((began, end))
         tool = self._open.pop(result.call)
         tool.end, tool.output, tool.details["fault"] = max(tool.start, end), result.text, result.fault
-        self._news.append(f"[the result of {tool.name}, {result.call}]")
+        if "step" not in tool.details:
+            self._news.append(f"[the result of {tool.name}, {result.call}]")
 
     def _is_child(self, call: str) -> bool:
-        return call in self._open and "child" in self._open[call].details
+        return "child" in self._open[call].details if call in self._open else call in self._waits
 
     def _start(self, call: str, at: float) -> None:
         if call not in self._begun:

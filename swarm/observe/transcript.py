@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
-from swarm.core.entries import Begun, Compressed, Entry, Message, Reply, Setup, Target, ToolResult
+from swarm.core.entries import Begun, Compressed, Entry, Message, Ordered, Reply, Setup, Target, ToolResult
 from swarm.store.journal import Line
 
 
@@ -30,6 +30,9 @@ def _message(entry: Entry, model: str | None) -> dict[str, Any] | None:
         case Reply():
             said = {"role": "assistant", "kind": entry.purpose, "content": entry.text}
             return said | {"calls": [asdict(call) for call in entry.calls], "model": model if entry.digest else None}
+        case Ordered():
+            calls = [asdict(call) | {"step": step} for call, step in zip(entry.calls, entry.steps, strict=True)]
+            return {"role": "assistant", "kind": "steps", "content": "", "calls": calls, "model": None}
         case ToolResult():
             return {"role": "tool", "call": entry.call, "content": entry.text, "fault": entry.fault}
         case _:

@@ -2,7 +2,7 @@
 
 import orjson
 
-from swarm.core.entries import Call, Reply, ToolResult, decode
+from swarm.core.entries import Call, Ordered, Reply, ToolResult, decode
 from swarm.store.base import Tx
 
 
@@ -18,5 +18,6 @@ async def result_of(tx: Tx, session: int, call: str) -> ToolResult | None:
 
 
 async def calls(tx: Tx, session: int) -> list[Call]:
-    rows = await tx.all("SELECT kind, body FROM journal WHERE session = ? AND kind = 'Reply' ORDER BY id", session)
-    return [call for kind, body in rows if isinstance(reply := decode(kind, body), Reply) for call in reply.calls]
+    sql = "SELECT kind, body FROM journal WHERE session = ? AND kind IN ('Reply', 'Ordered') ORDER BY id"
+    entries = [decode(kind, body) for kind, body in await tx.all(sql, session)]
+    return [call for entry in entries if isinstance(entry, Reply | Ordered) for call in entry.calls]

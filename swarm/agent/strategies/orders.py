@@ -78,7 +78,7 @@ def _done(tool: str, result: ToolResult) -> Done:
     if tool == "delegate":
         with suppress(orjson.JSONDecodeError):
             child = orjson.loads(text)
-            status = "failed" if child["status"] == "cancelled" else child["status"]
+            status: NodeStatus = "failed" if child["status"] == "cancelled" else child["status"]
             return Done(status, child.get("output", child.get("reason", "")), child.get("reason", ""))
     if result.fault:
         return Done("failed", text, text)

@@ -96,6 +96,8 @@ def _check_command(words: list[str]) -> None:
             runs_data = not _names_script(rest) and (open_ended or not _has_own_code(name, rest))
         elif index:
             runs_data = name in _EXECUTING_OPTIONS and open_ended
+        elif name in ("printf", "test", "["):
+            runs_data = "-v" in rest and open_ended  # bash evaluates a subscript in that name
         else:
             runs_data = bool(_RUNNERS.fullmatch(name) or (_FILTERS.fullmatch(name) and open_ended))
         if runs_data:

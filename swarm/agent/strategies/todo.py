@@ -12,7 +12,7 @@ async def todo(context: RunContext, items: list[str] | None = None) -> str:
     """Keep your plan for a long task. It stays in view when the conversation is shortened.
 
     Args:
-        items: The whole list, which replaces the last. Begin each with [ ] or, once done, [x]. Omit it to read the list.
+        items: The whole list, which replaces the last. Begin each with [ ] or, once done, [x]. Omit to read it.
     """
     run = context.run
     if items is not None:

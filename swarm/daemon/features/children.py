@@ -26,7 +26,7 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
             if label in settings.agents:
                 raise config.document.error((*key, "deliver", label), "is also under messages.agents. Rename it")
         if bool(settings.agents or settings.deliver) != ("send_message" in (agent.tools or ())):
-            yield f"The agent {name} cannot send messages: it needs both send_message in `tools` and names in `messages`."
+            yield f"The agent {name} cannot send messages: it needs send_message in `tools` and names in `messages`."
 
 
 async def start(node: Node) -> None:

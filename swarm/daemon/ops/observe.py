@@ -47,16 +47,24 @@ async def follow(desk: Desk, id: str, chars: Count | None = 2000) -> AsyncIterat
 
 @op("replay")
 async def replay(
-    desk: Desk, id: str, iteration: Count | None = None, closing: bool = False, model: str | None = None
+    desk: Desk,
+    id: str,
+    iteration: Count | None = None,
+    closing: bool = False,
+    critique: bool = False,
+    model: str | None = None,
 ) -> Json:
     """A request as the model got it, and the reply. With `model`, also that model's reply, as `other`."""
     from swarm.observe.replay import find, reply_json
 
     if closing and iteration:
         raise Refused("A closing report is no iteration. Ask for one or the other.")
+    if closing and critique:
+        raise Refused("A closing report is no critique. Ask for one or the other.")
+    purpose = "closing" if closing else "critique" if critique else "turn"
     agent = (await desk.store.read(results.find, id))["agent"]
     entries = [line.entry for line in await desk.store.read(journal.lines_of_run, id)]
-    moment = await asyncio.to_thread(find, entries, id, iteration, closing=closing)
+    moment = await asyncio.to_thread(find, entries, id, iteration, purpose=purpose)
     asked = moment.asked
     answer: Json = {"run": id, "iteration": asked.iteration, "body": asked.body.decode(), "exact": asked.exact}
     answer |= {"digest": asked.reply.digest, "reply": reply_json(moment.target.name, asked.reply)}
