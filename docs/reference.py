@@ -46,6 +46,8 @@ class AsWritten(GenerateJsonSchema):
         function = schema["function"]["function"]
         if function is parse_seconds:
             return {"anyOf": [_TIME, inner]}
+        if function.__name__ == "_edges":
+            return {"anyOf": [inner, inner["items"], {"type": ["string", "array"], "items": {"type": "string"}}]}
         if inner.get("type") == "array":
             return {"anyOf": [inner, inner["items"]]}
         if function.__name__ in ("_rule", "_text", "_address", "str"):

@@ -10,6 +10,7 @@ from typing import Any
 
 from swarm.agent import caps
 from swarm.agent.harness import Refusal
+from swarm.agent.report import account
 from swarm.agent.run import Run, Stop
 from swarm.core.conversation import OpenCall
 from swarm.core.entries import Fault, Started, ToolResult, Waiting
@@ -68,6 +69,9 @@ async def abandon(run: Run, why: str) -> None:
             await _recover(run, call)
         elif call.waiting and call.waiting.on == "child":
             _answer(run, call, f"{_UNKNOWN}\nThe child was interrupted: {why}.", "unknown")
+        elif call.waiting and call.waiting.on == "plan":
+            steps = account(run.conversation.progress.ordered, call.call.id, run.config.limits.tool_output_chars)
+            _answer(run, call, f"{steps}\n\n[swarm] The plan stopped here, and no other step ran: {why}.", "skipped")
         else:
             _answer(run, call, f"This call was interrupted or not run: {why}.", "skipped")
 

@@ -53,6 +53,8 @@ class Verify(Section):
     """Answers that may miss before the run fails. It also holds for a task's own `output_schema`."""
     timeout: Seconds | None = None
     """How long the command may take. By default `shell.timeout`."""
+    schema_seconds: Seconds = 5
+    """CPU time for holding an answer against a schema that has patterns or references."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

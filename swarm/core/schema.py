@@ -14,7 +14,6 @@ from typing import Any
 Schema = dict[str, Any]
 
 MAX_SCHEMA_BYTES = 64 * 1024
-MAX_SECONDS = 5
 _MOST_MISFITS = 5
 _FENCE = re.compile(r"```\w*[ \t]*\r?\n(.*)```", re.DOTALL)
 
@@ -91,5 +90,6 @@ def _no_constant(name: str) -> None:
 
 
 if __name__ == "__main__":
-    signal.setitimer(signal.ITIMER_VIRTUAL, MAX_SECONDS)
+    _dialect({})  # the import is not timed
+    signal.setitimer(signal.ITIMER_VIRTUAL, float(sys.argv[1]))
     print(json.dumps(misfit(*json.load(sys.stdin))))

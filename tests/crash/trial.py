@@ -41,7 +41,7 @@ def script(model):
 
 
 class Trial:
-    def __init__(self, site, recoveries=10**6, main=None, limits=None, **top):
+    def __init__(self, site, recoveries=10**6, main=None, limits=None, nursery="tests.crash.nursery", **top):
         self.site, self.accepted, self.pid = site, [], None
         main = {
             "tools": ["pay", "book", "explode", "shell", "delegate"],
@@ -52,7 +52,7 @@ class Trial:
         site.configure(main, plugins=plugins, limits={"recoveries": recoveries} | (limits or {}), **top)
         script(site.model)
         with (site.folder / "daemon.log").open("a") as log:
-            self._nursery = site.spawn(launcher=("-m", "tests.crash.nursery"), stdin=subprocess.PIPE, stderr=log)
+            self._nursery = site.spawn(launcher=("-m", nursery), stdin=subprocess.PIPE, stderr=log)
 
     def start(self, at=None, forget_started=False):
         print(json.dumps({"at": at, "forget_started": forget_started}), file=self._nursery.stdin, flush=True)

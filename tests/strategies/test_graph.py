@@ -120,6 +120,20 @@ def test_a_cycle_ends_at_its_visit_cap_and_a_resume_goes_on_from_there(site):
     assert site.wait(result["id"])["status"] == "completed" and lines(site) == ["once", "work", "work", "work"]
 
 
+def test_a_resume_runs_only_the_node_that_failed(site):
+    configure(
+        site,
+        {"a": note("a", next="join"), "b": sh("cat made", next="join"), "join": note("join", join=True)},
+        start=["a", "b"],
+    )
+    site.start()
+    result = site.run("go")
+    assert result["status"] == "failed"
+    (site.workspace / "made").touch()
+    site.ask("resume", id=result["id"])
+    assert site.wait(result["id"])["status"] == "completed" and lines(site) == ["a", "join"]
+
+
 def test_each_task_in_a_session_starts_the_graph_anew(site):
     configure(site, {"a": note("a", next="b", visits=1), "b": note("b")})
     site.start()

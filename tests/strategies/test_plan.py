@@ -152,7 +152,7 @@ def test_a_step_waits_for_approval_of_its_filled_arguments_and_a_denial_fails_it
     model.on("go", plan(*steps, note("d")), say("done"))
     site.start()
     request = asked(site, id := site.submit("go"))
-    assert "echo 'word'" in request["shown"] and not lines(site)
+    assert "echo 'word'" in request["text"] and not lines(site)
     site.stop()
     site.start()
     site.ask("approvals.approve", id=request["id"])

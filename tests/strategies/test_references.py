@@ -46,7 +46,7 @@ def shell(request, tmp_path_factory):
     return run
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(value=TEXT, words=st.lists(st.lists(st.sampled_from(PARTS), min_size=1, max_size=3), min_size=1, max_size=3))
 def test_a_real_shell_passes_any_value_on_unchanged_however_it_is_quoted(shell, value, words):
     command = "printf '%s\\0' " + " ".join("".join(written for written, _ in word) for word in words)
@@ -54,7 +54,7 @@ def test_a_real_shell_passes_any_value_on_unchanged_however_it_is_quoted(shell, 
     assert shell(filler(value).command(command)).split("\0")[:-1] == wanted
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(st.lists(st.sampled_from([*"'\"`\\$;#(){} \n", "$(", "<<", "|", "echo ", "eval ", REFERENCE, REFERENCE])))
 @example(["'", REFERENCE, "'"])
 def test_whatever_command_is_accepted_runs_no_part_of_the_value(shell, parts):

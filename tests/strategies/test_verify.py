@@ -3,7 +3,6 @@ from itertools import count
 
 import pytest
 
-from swarm.core import schema
 from swarm.core.entries import Compressed, Reply
 from swarm.core.errors import Refused
 from tests.strategies.support import HOSTILE, SHELL, asked, lines, plan, step, traced
@@ -36,7 +35,8 @@ def test_a_miss_leads_to_a_stored_critique_that_the_next_attempt_reads(site, mod
     assert [(span["passed"], span["input"]) for span in traced(site, id, "check")] == [(False, "done"), (True, "now")]
     assert site.ask("observe.replay", id=id, iteration=2)["body"].encode() == attempt.raw
     assert site.cli("replay", id, "--iteration", 1, "--critique", "--json").stdout.encode() == critique.raw
-    assert all(text in site.cli("trace", id).stdout for text in ("verify ✗ missed", "(critique)", "verify passed"))
+    shown = site.cli("trace", id).stdout
+    assert all(text in shown for text in ("verify ✗ missed", "(critique)", "verify passed"))
 
 
 def test_a_run_fails_when_its_three_attempts_run_out_and_can_be_resumed(site, model):
@@ -50,13 +50,13 @@ def test_a_run_fails_when_its_three_attempts_run_out_and_can_be_resumed(site, mo
     assert site.wait(result["id"])["status"] == "completed"
 
 
-@pytest.mark.parametrize(("budget", "turns"), [({"iterations": 2}, 2), ({"tokens": 8000}, 1)])
-def test_attempts_and_critiques_share_one_budget(site, model, budget, turns):
-    site.configure({"verify": {"command": "false", "attempts": 9}, "budget": budget, "tools": []})
+@pytest.mark.parametrize(("cap", "limit", "turns"), [("iterations", 2, 2), ("tokens", 8000, 1)])
+def test_attempts_and_critiques_share_one_budget(site, model, cap, limit, turns):
+    site.configure({"verify": {"command": "false", "attempts": 9}, "budget": {cap: limit}, "tools": []})
     model.on("go", say("done", usage=(3900, 10)))
     site.start()
     result = site.run("go")
-    assert (result["status"], result["cause"], result["iterations"]) == ("exhausted", f"budget.{[*budget][0]}", turns)
+    assert (result["status"], result["cause"], result["iterations"]) == ("exhausted", f"budget.{cap}", turns)
 
 
 def test_the_answer_reaches_the_command_as_data(site, model):
@@ -104,12 +104,13 @@ def test_a_schema_that_cannot_serve_is_refused_with_its_task(site):
 
 
 def test_a_pattern_is_tried_outside_the_daemon_and_cannot_hold_it(site, model):
+    site.configure({"verify": {"schema_seconds": 0.2}})
     model.on("slow", say(json.dumps("a" * 60 + "!")))
     model.on("quick", say('"b"'), say("c"), say('"aa"'))
     site.start()
     slow = site.submit("slow", output_schema=(pattern := {"pattern": "^(a+)+$"}))
     assert site.run("quick", output_schema=pattern)["output"] == '"aa"'
-    assert f"in {schema.MAX_SECONDS} s" in site.wait(slow)["reason"]
+    assert "verify.schema_seconds (0.2)" in site.wait(slow)["reason"]
 
 
 def test_a_judge_decides_and_its_tokens_count(site, model):

@@ -55,16 +55,22 @@ def _position(run: Run) -> tuple[Graph, Position]:
     if gone := [name for name in (*position.due, *position.running) if name not in graph.nodes]:
         raise _failed(f"the node {gone[0]} was removed while this run was at it")
     if "graph" not in run.conversation.progress.notes:
-        _resume(run, position)
+        _resume(run, graph, position)
     return graph, position
 
 
-def _resume(run: Run, position: Position) -> None:
-    """Visits start anew, and what did not complete is tried again, unless it may have had its effect."""
-    calls = run.conversation.progress.ordered
-    done = orders.latest(calls)
-    unsure = {each.step: each.started and each.result and each.result.fault == "unknown" for each in calls}
-    again = [name for name in position.running if done[name].status != "completed" and not unsure[name]]
+def _resume(run: Run, graph: Graph, position: Position) -> None:
+    """Visits start anew. A node that did not complete runs again, unless an edge leads on or its outcome is unknown."""
+    calls = {each.step: each for each in run.conversation.progress.ordered}
+    done = orders.latest(calls.values())
+
+    def runs_again(name: str) -> bool:
+        fault = result.fault if (result := calls[name].result) else None
+        if done[name].status == "completed" or (calls[name].started and fault == "unknown"):
+            return False
+        return fault == "skipped" or not any(done[name].status in edge.status for edge in graph.nodes[name].next)
+
+    again = list(filter(runs_again, position.running))
     position.running = [name for name in position.running if name not in again]
     position.due += again
     position.visits = {}

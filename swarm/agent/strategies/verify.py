@@ -47,7 +47,7 @@ async def examine(run: Run, answer: Ended) -> Ended | None:
     run.stop_if_draining()
     output = schema.unfenced(answer.output or "") if schemas else answer.output or ""
     heard, began = len(run.conversation.messages), time.monotonic()
-    miss = await _by_schemas(schemas, output) or await _by_command(run, output) or await _by_judge(run, output)
+    miss = await _by_schemas(run, output) or await _by_command(run, output) or await _by_judge(run, output)
     miss = miss and run.harness.mask(valid(miss))
     verdict = {"why": miss, "output": output, "seconds": time.monotonic() - began}
     run.record(Note("verify", verdict | {"misses": _misses(run) + bool(miss)}))
@@ -87,20 +87,24 @@ def _schemas(run: Run) -> list[schema.Schema]:
     return [each for each in (_settings(run).output_schema, run.lease.task.output_schema) if each is not None]
 
 
-async def _by_schemas(schemas: list[schema.Schema], output: str) -> str | None:
-    for each in schemas:
+async def _by_schemas(run: Run, output: str) -> str | None:
+    for each in _schemas(run):
         if flaw := schema.flaw_in(each):
             raise Refused(f"The output schema {flaw}.")
-        slow = schema.may_be_slow(each)
-        if misfit := await (_misfit_apart(each, output) if slow else asyncio.to_thread(schema.misfit, each, output)):
+        if schema.may_be_slow(each):
+            misfit = await _misfit_apart(each, output, run.agent.verify.schema_seconds)
+        else:
+            misfit = await asyncio.to_thread(schema.misfit, each, output)
+        if misfit:
             return f"It does not satisfy the schema: {misfit}."
     return None
 
 
-async def _misfit_apart(each: schema.Schema, output: str) -> str:
+async def _misfit_apart(each: schema.Schema, output: str, seconds: float) -> str:
     pipe, env = asyncio.subprocess.PIPE, {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = sys.executable, "-P", schema.__file__, str(seconds)
     process = await asyncio.create_subprocess_exec(
-        sys.executable, "-P", schema.__file__, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL, env=env
+        *command, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL, env=env
     )
     try:
         said, _ = await process.communicate(json.dumps([each, output]).encode())
@@ -108,9 +112,7 @@ async def _misfit_apart(each: schema.Schema, output: str) -> str:
         if process.returncode is None:
             process.kill()
     if process.returncode:
-        raise Refused(
-            f"The output could not be held against its schema in {schema.MAX_SECONDS} s. Simplify the schema."
-        )
+        raise Refused(f"Checking the output took over verify.schema_seconds ({seconds:g}). Simplify the schema.")
     return str(json.loads(said))
 
 
