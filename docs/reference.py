@@ -75,7 +75,7 @@ def json_schema() -> str:
             section["properties"][key] = about | {"anyOf": [field, {"$ref": "#/$defs/unset"}]}
         if section.get("title") in _SHORTHANDS:
             section["type"] = ["object", "string", "array"]
-        elif section is not schema:
+        elif section is not schema and "properties" in section:
             section["type"] = ["object", "null"]
     schema["$defs"]["unset"] = {"anyOf": _ALSO}
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "swarm's agents.yaml"}
