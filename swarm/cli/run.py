@@ -3,8 +3,9 @@
 import asyncio
 import secrets
 import signal
+import sys
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -49,7 +50,7 @@ def run(
 
 
 async def _run(task: dict[str, Any], agent: str | None, quiet: bool, as_json: bool) -> int:
-    interrupted = asyncio.Event()
+    interrupted, output = asyncio.Event(), sys.stdout  # a worker in this process sends prints to its log
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
     async with Client() as client, reach(client) as ask:
@@ -58,7 +59,8 @@ async def _run(task: dict[str, Any], agent: str | None, quiet: bool, as_json: bo
         except Disconnected:
             note("The daemon went away. The run goes on when it is back; still waiting.")
             result = await client.outcome(task["id"], None)
-        say_result(result, as_json)  # before this process's own worker stops, which may first learn a skill
+        with redirect_stdout(output):
+            say_result(result, as_json)  # before this process's own worker stops, which may first learn a skill
     return EXIT_CODES[result["status"]]
 
 
