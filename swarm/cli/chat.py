@@ -35,12 +35,12 @@ def chat(
 
     /help lists the commands. A line typed during a run steers it. Ctrl-C stops the run; Ctrl-D leaves.
     """
-    uvloop.run(_chat(agent, _new_session() if session is None else session, quiet))
+    uvloop.run(_chat(agent, _new_session() if session is None else session, Screen(quiet)))
 
 
-async def _chat(agent: str | None, session: str, quiet: bool) -> None:
+async def _chat(agent: str | None, session: str, screen: Screen) -> None:
     async with Client() as client, reach(client) as ask:
-        await _Talk(client, ask, agent, session, Screen(quiet)).hold()
+        await _Talk(client, ask, agent, session, screen).hold()
 
 
 def _new_session() -> str:

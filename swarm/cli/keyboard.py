@@ -7,7 +7,7 @@ import sys
 import termios
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 
 _GLANCE_SECONDS = 0.2
 
@@ -53,8 +53,9 @@ class Keyboard:
             with suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(lambda: None if typed.done() else typed.set_result(line))
 
-        threading.Thread(target=read, daemon=True).start()  # a pool's thread would keep the process from ending
-        return await typed
+        with redirect_stdout(sys.__stdout__):  # `input` edits a line only on the real one
+            threading.Thread(target=read, daemon=True).start()  # a pool's thread would keep the process from ending
+            return await typed
 
     async def line(self) -> str | None:
         """A line as it comes. Cancelling this loses nothing."""

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from swarm.cli.common import harmless, note, say
+from swarm.cli.common import harmless, note
 from swarm.cli.progress import describe
 from swarm.core.silence import is_silent, may_become_silent
 from swarm.core.text import excerpt
@@ -14,6 +14,7 @@ Json = dict[str, Any]
 class Screen:
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
+        self._out = sys.stdout  # a worker in this process will divert `sys.stdout` to the log
         self._reply = ""  # as far as it has come
         self._written = 0  # of that
         self._last = ""  # the latest reply that was shown whole
@@ -25,7 +26,7 @@ class Screen:
 
     def say(self, text: str) -> None:
         self._end_line()
-        say(text)
+        self._write(f"{text}\n")
 
     def note(self, text: str) -> None:
         self._end_line()
@@ -51,7 +52,7 @@ class Screen:
         self._reply += text
         if self._written or not may_become_silent(self._reply):
             fresh, self._written = self._reply[self._written :], len(self._reply)
-            print(harmless(fresh) if sys.stdout.isatty() else fresh, end="", flush=True)
+            self._write(fresh)
             self._mid_line = not self._reply.endswith("\n")
 
     def _close_reply(self) -> None:
@@ -72,5 +73,8 @@ class Screen:
 
     def _end_line(self) -> None:
         if self._mid_line:
-            print(flush=True)
+            self._write("\n")
         self._mid_line = False
+
+    def _write(self, text: str) -> None:
+        print(harmless(text) if self._out.isatty() else text, end="", file=self._out, flush=True)

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, WithJsonSchema, field_validator
 
 from swarm.config.base import Folded, Name, Positive, Seconds, Section
 
@@ -22,7 +22,7 @@ def _id(text: str) -> str:
 
 
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
-Id = Annotated[str, AfterValidator(_id)]
+Id = Annotated[str, AfterValidator(_id), WithJsonSchema({"type": ["string", "integer"]})]
 Ids = Annotated[list[Id], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 Token = Annotated[SecretStr, AfterValidator(lambda token: SecretStr(token.get_secret_value().strip()))]
 

@@ -111,10 +111,20 @@ def test_a_line_steers_the_run_and_an_interrupt_stops_it(site, model, gate, term
     assert [run["status"] for run in site.ask("runs")] == ["cancelled", "completed"]
 
 
-def test_piped_lines_are_answered_in_turn_and_their_end_denies_a_request(site, model):
+@pytest.mark.parametrize("daemon", [True, False])
+def test_piped_lines_are_answered_in_turn_and_their_end_denies_a_request(site, model, daemon):
     model.on("one", say("First."))
     model.on("two", call("shell", command="touch made"), say("Second."))
     site.configure({"tools": ["shell"]})
-    site.start()
+    if daemon:
+        site.start()
     out = site.cli("chat", input="\ufeffone\r\n\r\ntwo").stdout.splitlines()
     assert (out[0], out[-1]) == ("First.", "Second.") and not (site.workspace / "made").exists()
+
+
+def test_an_exhausted_run_continues_with_no_daemon_even_in_a_later_process(site, model):
+    model.on("dig", *[call("list_files", path=f"{n}") for n in range(3)], say("Gold."))
+    site.configure({"budget": {"iterations": 1}})
+    assert site.cli("chat", "--session", "s", input="dig\n/continue\n").stderr.count("ended as exhausted") == 2
+    model.on("dig", say("Gold."))
+    assert site.cli("chat", "--session", "s", input="/continue\n").stdout == "Going on.\nGold.\n"
