@@ -1,30 +1,35 @@
 """What the dashboard shows of runs."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
-from swarm.core.text import excerpt
 from swarm.store import feed, results
-from swarm.store.base import Row, Tx
+from swarm.store.base import Row, Tx, marks
 
 Json = dict[str, Any]
 
-_SHOWN = (
-    *("id", "agent", "parent", "depth", "source", "status", "hold", "created", "started", "finished"),
-    *("iterations", "cost"),
-)
+_SHOWN = ("seq", "id", "agent", "parent", "depth", "source", "status", "hold", "created", "finished", "iterations")
 
 
-async def live(tx: Tx, limit: int) -> list[list[Json]]:
-    """The newest trees that have started and not ended."""
+async def live(tx: Tx, limit: int, runs_each: int) -> list[Json]:
+    """The newest trees that have started and not ended. A large one shows only runs that are not over."""
+    # Materialized, or the planner may walk all runs by `seq` instead of only the unfinished ones.
     roots = await tx.all(
-        """SELECT * FROM runs WHERE seq IN (SELECT seq FROM runs
-               WHERE finished IS NULL AND parent IS NULL AND started IS NOT NULL) ORDER BY seq DESC LIMIT ?""",
+        """WITH live AS MATERIALIZED (
+               SELECT seq FROM runs WHERE finished IS NULL AND parent IS NULL AND started IS NOT NULL)
+           SELECT * FROM runs WHERE seq IN (SELECT seq FROM live ORDER BY seq DESC LIMIT ?) ORDER BY seq DESC""",
         limit,
     )
-    return [await _tree(tx, root) for root in roots]
+    trees = []
+    for root in roots:
+        shown = family = await feed.family(tx, root)
+        if len(family) > runs_each:
+            shown = [row for row in family if row["finished"] is None][:runs_each]
+        trees.append({"runs": await _summaries(tx, shown), "more": len(family) - len(shown)})
+    return trees
 
 
 async def tasks(tx: Tx, limit: int, agent: str | None, status: str | None, before: int | None) -> list[Json]:
@@ -33,12 +38,12 @@ async def tasks(tx: Tx, limit: int, agent: str | None, status: str | None, befor
     used = {condition: value for condition, value in filters.items() if value}
     where = " AND ".join(["parent IS NULL", *used])
     rows = await tx.all(f"SELECT * FROM runs WHERE {where} ORDER BY seq DESC LIMIT ?", *used.values(), limit)
-    return [await _summary(tx, row) | {"seq": row["seq"]} for row in rows]
+    return await _summaries(tx, rows)
 
 
 async def run(tx: Tx, id: str) -> Json:
-    task, _ = await results.task_of(tx, (row := await results.find(tx, id))["id"])
-    return await results.show(tx, id) | {"prompt": task.prompt, "tree": await _tree(tx, row)}
+    (summary,) = await _summaries(tx, [await results.find(tx, id)])
+    return summary | await results.show(tx, id)
 
 
 async def iterations(tx: Tx, latest: int) -> list[tuple[int, int]]:
@@ -51,15 +56,18 @@ async def iterations(tx: Tx, latest: int) -> list[tuple[int, int]]:
     return sorted(Counter(row[0] for row in rows).items())
 
 
-async def _tree(tx: Tx, top: Row) -> list[Json]:
-    return [await _summary(tx, row) for row in await feed.family(tx, top)]
+async def _summaries(tx: Tx, rows: Sequence[Row]) -> list[Json]:
+    ids = [row["id"] for row in rows]
+    stored = await tx.all(f"SELECT run, task FROM tasks WHERE run IN ({marks(ids)})", *ids)
+    by_run = {run: orjson.loads(task) for run, task in stored}
+    return [_summary(row, by_run[row["id"]]) for row in rows]
 
 
-async def _summary(tx: Tx, row: Row) -> Json:
-    task = orjson.loads(await tx.value("SELECT task FROM tasks WHERE run = ?", row["id"]))
+def _summary(row: Row, task: Json) -> Json:
     return {name: row[name] for name in _SHOWN} | {
-        "prompt": excerpt(task["prompt"], 160),
+        "prompt": task["prompt"],
         "tokens": row["input_tokens"] + row["output_tokens"],
+        "cost": row["cost"],
         "spent": {measure: row[f"spent_{measure}"] for measure in ("iterations", "tokens", "cost", "seconds")},
-        "budget": task.get("budget", {}),
+        "budget": task.get("budget") or {},
     }

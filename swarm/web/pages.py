@@ -8,12 +8,12 @@ from aiohttp import web
 
 from swarm.core.errors import NotFound, Refused
 from swarm.web.exchange import Exchange, Rejected, answer
-from swarm.web.signing import PASS_SECONDS, make_pass
+from swarm.web.signing import PASS_SECONDS, make_pass, matches
 
 OPERATIONS = frozenset(
     {
-        *("dashboard.pulse", "dashboard.live", "dashboard.tasks", "dashboard.run", "dashboard.iterations"),
-        *("web.submit", "cancel", "resume", "usage", "observe.trace", "observe.replay"),
+        *("dashboard.pulse", "dashboard.live", "dashboard.tasks", "dashboard.run", "dashboard.span"),
+        *("web.submit", "cancel", "resume", "usage", "dashboard.iterations", "observe.trace", "observe.replay"),
         *("approvals.list", "approvals.approve", "approvals.deny", "approvals.answer"),
         *("schedule.list", "schedule.history", "schedule.run", "schedule.pause", "schedule.resume"),
         *("memory.show", "memory.log"),
@@ -24,18 +24,19 @@ _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".
 
 async def file(exchange: Exchange) -> web.Response:
     _require_dashboard(exchange)
-    name = exchange.request.match_info.get("name", "index.html")
+    name = "/".join(exchange.request.match_info.values()) or "index.html"
     if name not in _files():
         raise NotFound("The dashboard has no such file.")
     return web.Response(body=_files()[name], content_type=_TYPES[Path(name).suffix], charset="utf-8")
 
 
 async def sign_in(exchange: Exchange) -> web.Response:
-    """Trade the code in a link from `swarm dashboard` for a pass."""
+    """Trade the token, or the code in a link from `swarm dashboard`, for a pass. A pass buys no other."""
     _require_dashboard(exchange)
-    if not exchange.shared.codes.redeem(exchange.request.headers.get("X-Swarm-Code", "")):
-        raise Rejected(401, "unauthorized", "This link was used already, or is too old. Run `swarm dashboard` again.")
-    return answer(make_pass(exchange.shared.settings.token.get_secret_value(), int(time.time()) + PASS_SECONDS))
+    code, token = exchange.request.headers.get("X-Swarm-Code", ""), exchange.shared.settings.token.get_secret_value()
+    if not (matches(code, token) or exchange.shared.codes.redeem(code)):
+        raise Rejected(401, "unauthorized", "That token is wrong, or the link is used or too old.")
+    return answer(make_pass(token, int(time.time()) + PASS_SECONDS))
 
 
 async def operate(exchange: Exchange) -> web.Response:
@@ -53,4 +54,4 @@ def _require_dashboard(exchange: Exchange) -> None:
 @cache
 def _files() -> dict[str, bytes]:
     folder = Path(__file__).with_name("dashboard")
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.suffix in _TYPES}
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.suffix in _TYPES}

@@ -121,6 +121,7 @@ ROUTES = (
     Route("GET", "/openapi.json", _openapi, "This document.", gives={"type": "object"}),
     Route("GET", "/", pages.file, access="known host"),
     Route("GET", "/dashboard/{name}", pages.file, access="known host"),
+    Route("GET", "/dashboard/{folder}/{name}", pages.file, access="known host"),
     Route("POST", "/dashboard/pass", pages.sign_in, access="same origin"),
     Route("POST", "/dashboard/operations/{name}", pages.operate),
 )

@@ -16,7 +16,7 @@ from swarm.web.routes import ROUTES
 from tests.support.waiting import free_port
 from tests.web.support import SECRET, TOKEN
 
-OPEN = {"/healthz", "/v1/webhooks/{name}", "/", "/dashboard/{name}"}
+OPEN = {"/healthz", "/v1/webhooks/{name}", "/", "/dashboard/{name}", "/dashboard/{folder}/{name}"}
 
 
 def test_all_but_the_open_routes_need_the_token(api):
@@ -66,6 +66,7 @@ def test_a_link_signs_in_once_and_its_pass_ends_with_the_token(api, site):
     held = api.post("/dashboard/pass", headers=code, token=None).json
     assert TOKEN not in held and api.get("/v1/runs", token=held).status == 200
     assert api.post("/dashboard/pass", headers=code, token=None).status == 401
+    assert api.post("/dashboard/pass", headers={"X-Swarm-Code": held}, token=held).status == 401
     api.configure(http={"token": "another-token-5c1e9b"})
     site.ask("daemon.reload")
     assert [api.get("/v1/runs", token=each).status for each in (held, TOKEN, "another-token-5c1e9b")] == [401, 401, 200]

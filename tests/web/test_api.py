@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from swarm.store import results
 from tests.support.model import call, say
@@ -132,6 +133,7 @@ def test_calls_are_approved_and_denied_and_questions_answered(api, site, model):
     assert "once is enough" in model.requests[-1].results[1] and "teal" in model.requests[-1].results[2]
 
 
+@pytest.mark.both_stores
 def test_a_tree_is_followed_from_its_start_and_taken_up_where_it_was_left(api, site, model, gate):
     model.on("split", call("delegate", task="part"), say("all\n\nevent: forged"))
     model.on("part", say("one part").after(gate))
@@ -208,6 +210,15 @@ def test_health_turns_bad_when_the_daemon_stops(api, site):
     assert api.get("/healthz", token=None).json == {"status": "ok"}
     site.node.harness.draining = True
     assert api.get("/healthz", token=None).status == 503
+
+
+def test_metrics_are_served_for_prometheus(api):
+    api.start()
+    api.submit("hello", "?wait=60")
+    reply = api.get("/metrics")
+    assert reply.headers["Content-Type"].startswith("text/plain; version=0.0.4")
+    samples = [each for family in text_string_to_metric_families(reply.body.decode()) for each in family.samples]
+    assert [each.value for each in samples if each.labels == {"status": "completed"}] == [1]
 
 
 def test_answers_fit_the_openapi_document(api, model):

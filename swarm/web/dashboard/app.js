@@ -1,0 +1,106 @@
+// The frame around every page, and the loop that keeps both current.
+// A page is an async function from the address to what it shows.
+
+import { ask, isSignedIn, Problem, signOut } from "./api.js";
+import { h, show } from "./dom.js";
+import { setClock } from "./format.js";
+import { approvalsPage } from "./pages/approvals.js";
+import { memoryPage } from "./pages/memory.js";
+import { runPage } from "./pages/run.js";
+import { runsPage } from "./pages/runs.js";
+import { schedulesPage } from "./pages/schedules.js";
+import { signInPage, useLink } from "./pages/signin.js";
+import { usagePage } from "./pages/usage.js";
+import { empty } from "./parts/basics.js";
+import { openComposer } from "./parts/composer.js";
+import { here, refresh } from "./route.js";
+
+const SECTIONS = new Map([
+  ["runs", { title: "Runs", page: (place) => (place.id ? runPage : runsPage)(place) }],
+  ["approvals", { title: "Approvals", page: approvalsPage }],
+  ["schedules", { title: "Schedules", page: schedulesPage }],
+  ["memory", { title: "Memory", page: memoryPage }],
+  ["usage", { title: "Usage", page: usagePage }],
+]);
+const SHORTEST_PAUSE_MS = 1500;
+const LONGEST_PAUSE_MS = 15_000;
+
+const [header, troubles, main] = ["header", "#troubles", "main"].map((selector) => document.querySelector(selector));
+let latest = 0;
+let timer;
+let shownPath;
+
+async function draw() {
+  clearTimeout(timer);
+  const [turn, began, place] = [++latest, performance.now(), here()];
+  const view = isSignedIn() && (await load(place));
+  if (turn !== latest) return;
+  if (!view || !isSignedIn()) return drawSignedOut();
+  show(troubles, view.troubles.map((text) => h("p", text)));
+  if (view.pulse) drawPage(place, view);
+  // However slow the answers are, an open tab takes a small share of the daemon's time.
+  const pause = Math.min(LONGEST_PAUSE_MS, Math.max(SHORTEST_PAUSE_MS, 5 * (performance.now() - began)));
+  timer = setTimeout(() => document.hidden || draw(), pause);
+}
+
+/** While the daemon is away there is no pulse, and what was drawn stays. */
+async function load(place) {
+  let pulse;
+  try {
+    pulse = await ask("dashboard.pulse");
+    setClock(pulse.now);
+    const page = SECTIONS.get(place.section)?.page ?? (() => empty("There is no such page."));
+    return { pulse, troubles: pulse.troubles, content: await page({ ...place, agents: pulse.agents }) };
+  } catch (problem) {
+    if (!(problem instanceof Problem)) reportError(problem);
+    if (!pulse || problem.status === 503) return { troubles: [`${problem.message} Trying again.`] };
+    return { pulse, troubles: pulse.troubles, content: empty(problem.message) };
+  }
+}
+
+function drawPage(place, { pulse, content }) {
+  const title = `${SECTIONS.get(place.section)?.title ?? "Not found"} · swarm`;
+  document.title = pulse.approvals ? `(${pulse.approvals}) ${title}` : title;
+  show(header, brand(), navigation(place, pulse), actions(pulse));
+  show(main, h(".page", { "data-key": `/${place.path}` }, content));
+  if (place.path !== shownPath) scrollTo(0, 0);
+  shownPath = place.path;
+}
+
+function drawSignedOut() {
+  document.title = "Sign in · swarm";
+  show(header, brand());
+  show(troubles);
+  show(main, signInPage());
+}
+
+const brand = () => h("a.brand", { href: "#/runs" }, h("img", { src: "dashboard/icon.svg", alt: "" }), "swarm");
+
+function navigation(place, pulse) {
+  const link = ([name, { title }]) =>
+    h("a", { href: `#/${name}`, "aria-current": name === place.section && "page" },
+      title,
+      name === "approvals" && pulse.approvals > 0 && h("span.count", pulse.approvals));
+  return h("nav", [...SECTIONS].map(link));
+}
+
+function actions(pulse) {
+  const leave = () => {
+    signOut();
+    refresh();
+  };
+  return h(".actions",
+    h("button.quiet", { onclick: leave }, "Sign out"),
+    h("button.primary", { onclick: () => openComposer(pulse.agents) }, "New task"));
+}
+
+async function arrive() {
+  await useLink();
+  draw();
+}
+
+addEventListener("hashchange", arrive);
+addEventListener("refresh", draw);
+addEventListener("storage", draw); // another tab has signed in or out
+document.addEventListener("visibilitychange", () => document.hidden || draw());
+arrive();

@@ -1,0 +1,43 @@
+// Numbers and times as people read them. Times are seconds since 1970.
+
+const NONE = "–";
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const small = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
+const cents = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+let skew = 0;
+
+/** Ages are measured on the daemon's clock, as the browser's may be off. */
+export function setClock(time) {
+  skew = time - Date.now() / 1000;
+}
+
+export const now = () => Date.now() / 1000 + skew;
+export const count = (number) => compact.format(number);
+export const percent = (share) => `${100 * share}%`;
+export const date = (time) => new Date(time * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+export const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const sum = (numbers) => numbers.reduce((total, each) => total + (each ?? 0), 0);
+
+/** In the unit of the model's price, which has no currency. */
+export function cost(amount) {
+  if (amount == null) return NONE;
+  return (amount && amount < 0.1 ? small : cents).format(amount);
+}
+
+export function duration(seconds) {
+  if (seconds < 0.9995) return `${Math.round(Math.max(0, seconds) * 1000)} ms`;
+  if (seconds < 59.5) return `${seconds.toFixed(seconds < 9.95 ? 1 : 0)} s`;
+  const whole = Math.round(seconds);
+  const [days, hours, minutes] = [whole / 86400, (whole / 3600) % 24, (whole / 60) % 60].map(Math.floor);
+  if (days) return `${days} d ${hours} h`;
+  return hours ? `${hours} h ${minutes} min` : `${minutes} min ${whole % 60} s`;
+}
+
+export function relative(time) {
+  const seconds = Math.abs(time - now());
+  const units = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+  const [unit, size] = units.find(([, size]) => seconds >= size) ?? [];
+  if (!unit) return "now";
+  const amount = `${Math.floor(seconds / size)} ${unit}`;
+  return time > now() ? `in ${amount}` : `${amount} ago`;
+}

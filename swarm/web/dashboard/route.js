@@ -1,0 +1,25 @@
+// Where the reader is. All of it is in the address, as `#/runs/<id>?span=…`, so any view can be linked to.
+
+export function here() {
+  const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
+  const [section, id] = path.split("/");
+  return { path, section: section || "runs", id, query: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+export const runLink = (id) => `#/runs/${encodeURIComponent(id)}`;
+
+/** The address of this page with other parameters. An empty value removes one. */
+export function changed(changes) {
+  const { path, query } = here();
+  const parameters = new URLSearchParams(Object.entries({ ...query, ...changes }).filter(([, value]) => value));
+  return `#/${path}${parameters.size ? `?${parameters}` : ""}`;
+}
+
+export function go(address) {
+  location.hash = address;
+}
+
+/** Draw the page again now. */
+export function refresh() {
+  dispatchEvent(new Event("refresh"));
+}
