@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from swarm.cli.common import AsJson, BusUrl, call, note, say, say_json
+from swarm.cli.common import call, note, say, say_json
+from swarm.cli.options import AsJson, BusUrl
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request's id, or that of a run with just one.")]
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from swarm.cli.common import AsJson, say, say_json
+from swarm.cli.common import say, say_json
+from swarm.cli.options import AsJson
 from swarm.config.document import read_document
 from swarm.config.home import Home, find_config
 from swarm.core.errors import ConfigError

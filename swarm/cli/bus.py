@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from swarm.cli.common import AsJson, BusUrl, call, group, note, say, say_json, say_table
+from swarm.cli.common import call, note, say, say_json, say_table
+from swarm.cli.options import AsJson, BusUrl, group
 from swarm.cli.progress import describe
 from swarm.client import Client, Disconnected
 from swarm.core.errors import ConfigError, Refused, Unavailable

@@ -13,8 +13,9 @@ import uvloop
 from swarm.bridges.commands import parse
 from swarm.cli.approvals import describe, person
 from swarm.cli.attend import Ask
-from swarm.cli.common import AgentName, SessionName, note
+from swarm.cli.common import note
 from swarm.cli.keyboard import Keyboard
+from swarm.cli.options import AgentName, SessionName
 from swarm.cli.run import reach
 from swarm.cli.screen import Screen
 from swarm.client import Client, Disconnected

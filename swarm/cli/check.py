@@ -1,6 +1,7 @@
 """`swarm check`."""
 
-from swarm.cli.common import AsJson, note, say, say_json
+from swarm.cli.common import note, say, say_json
+from swarm.cli.options import AsJson
 from swarm.config.home import find_config
 from swarm.config.load import load_config
 from swarm.config.models import model_from_environment

@@ -1,4 +1,4 @@
-"""What commands share: options, reaching the daemon, and printing."""
+"""What commands share: reaching the daemon, reading a task, and printing."""
 
 import asyncio
 import json
@@ -6,39 +6,16 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from swarm.client import Client
 from swarm.core.errors import Refused
 from swarm.core.text import encoding_of
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's id.")]
-Prompt = Annotated[str, typer.Argument(help="The task, or - to read it from standard input.")]
-AgentName = Annotated[str | None, typer.Option("--agent", help="The agent. By default `main`, or the only one.")]
-SessionName = Annotated[str | None, typer.Option("--session", help="The conversation to continue.")]
-TaskId = Annotated[str | None, typer.Option("--id", help="The task's id. A known id makes no second run.")]
-Iterations = Annotated[int | None, typer.Option(min=1, help="Iterations, up to the agent's own budget.")]
-SchemaFile = Annotated[
-    Path | None, typer.Option("--schema", help="A file with a JSON Schema that the output must satisfy.")
-]
-BusUrl = Annotated[
-    str | None, typer.Option("--bus", metavar="URL", help="Work through this broker, from any machine (SWARM_BUS).")
-]
-
 EXIT_CODES = {"completed": 0, "failed": 1, "exhausted": 3, "cancelled": 4}
 TIMED_OUT = 5
 _LARGEST_PROMPT = 1024 * 1024
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def group(about: str) -> typer.Typer:
-    """A command that has subcommands."""
-    app = typer.Typer(help=about, add_completion=False, rich_markup_mode=None, no_args_is_help=True)
-    app.callback()(lambda: None)
-    return app
 
 
 def call(op: str, *, bus: str | None = None, **fields: Any) -> Any:
@@ -62,7 +39,8 @@ def task_fields(
             prompt = data.decode(encoding_of(data))
         except UnicodeDecodeError as error:
             raise Refused(f"The prompt is not valid UTF-8 (byte {error.start}).") from None
-    fields = {"prompt": prompt, "session": session, "id": id, "budget": iterations and {"iterations": iterations}}
+    budget = None if iterations is None else {"iterations": iterations}
+    fields = {"prompt": prompt, "session": session, "id": id, "budget": budget}
     given = {name: value for name, value in fields.items() if value is not None}
     return given if schema is None else given | {"output_schema": _read_json(schema)}
 

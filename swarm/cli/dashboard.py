@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from swarm.cli.common import AsJson, call, note, say, say_json
+from swarm.cli.common import call, note, say, say_json
+from swarm.cli.options import AsJson
 from swarm.web.signing import CODE_SECONDS
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import typer
 
-from swarm.cli.common import AsJson, harmless, say, say_json
+from swarm.cli.common import harmless, say, say_json
+from swarm.cli.options import AsJson
 from swarm.client import Client
 from swarm.config.home import find_config
 

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from swarm.cli.common import AsJson, say, say_json
+from swarm.cli.common import say, say_json
+from swarm.cli.options import AsJson
 from swarm.config.document import read_document
 from swarm.config.home import find_config
 from swarm.config.load import explain

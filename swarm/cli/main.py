@@ -15,7 +15,7 @@ COMMANDS = {
     "run": ("run", "Run one task to its end, showing each step."),
     "serve": ("serve", "Run the daemon."),
     "chat": ("chat", "Talk to an agent in the terminal."),
-    "submit": ("runs", "Store a task and print its id."),
+    "submit": ("submit", "Store a task and print its id."),
     "wait": ("runs", "Print a run's result when it ends."),
     "show": ("runs", "Print a run's result as it stands."),
     "runs": ("runs", "List runs, newest first."),
@@ -81,6 +81,8 @@ def _dispatch(words: list[str]) -> None:
         print(_HELP + "\n".join(f"  {name:<11} {about}" for name, (_, about) in COMMANDS.items()))
     elif name not in COMMANDS:
         raise ConfigError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
+    elif name == "submit":
+        import_module("swarm.cli.submit").submit(words[1:])
     else:
         parser_of(name).main(words[1:], f"swarm {name}", help_option_names=["-h", "--help"])
 

@@ -12,7 +12,8 @@ from typing import Annotated, Any
 
 import typer
 
-from swarm.cli.common import AgentName, AsJson, call, group, note, say, say_json
+from swarm.cli.common import call, note, say, say_json
+from swarm.cli.options import AgentName, AsJson, group
 from swarm.core.errors import SwarmError
 
 memory = group("Show, edit and trace memory files.")

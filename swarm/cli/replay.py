@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from swarm.cli.common import RunId, call, note, say, say_json
+from swarm.cli.common import call, note, say, say_json
+from swarm.cli.options import RunId
 
 Json = dict[str, Any]
 

@@ -13,19 +13,8 @@ import typer
 import uvloop
 
 from swarm.cli.attend import Ask, Attendant
-from swarm.cli.common import (
-    EXIT_CODES,
-    AgentName,
-    AsJson,
-    Iterations,
-    Prompt,
-    SchemaFile,
-    SessionName,
-    TaskId,
-    note,
-    say_result,
-    task_fields,
-)
+from swarm.cli.common import EXIT_CODES, note, say_result, task_fields
+from swarm.cli.options import AgentName, AsJson, Iterations, Prompt, SchemaFile, SessionName, TaskId
 from swarm.cli.progress import describe
 from swarm.client import Client, Disconnected
 from swarm.config.home import find_config

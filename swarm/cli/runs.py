@@ -6,54 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from swarm.cli.common import (
-    EXIT_CODES,
-    TIMED_OUT,
-    AgentName,
-    AsJson,
-    BusUrl,
-    Iterations,
-    Prompt,
-    RunId,
-    SchemaFile,
-    SessionName,
-    TaskId,
-    call,
-    note,
-    say,
-    say_json,
-    say_result,
-    say_table,
-    task_fields,
-)
+from swarm.cli.common import EXIT_CODES, TIMED_OUT, call, note, say, say_json, say_result, say_table
+from swarm.cli.options import AsJson, BusUrl, Iterations, RunId
 from swarm.client import Client
-from swarm.config.home import Home
 from swarm.core.text import excerpt
-
-
-def submit(
-    prompt: Prompt,
-    agent: AgentName = None,
-    session: SessionName = None,
-    id: TaskId = None,
-    iterations: Iterations = None,
-    schema: SchemaFile = None,
-    as_json: AsJson = False,
-    bus: BusUrl = None,
-) -> None:
-    """Store a task and print its id."""
-    stored = call("submit", bus=bus, task=task_fields(prompt, session, id, iterations, schema), agent=agent)
-    in_broker = not stored["daemon"] and stored.get("broker")
-    if as_json and in_broker:
-        say_json({"id": stored["id"], "status": "queued"})
-    elif as_json:
-        say_json(call("show", bus=bus, id=stored["id"]))
-    else:
-        say(stored["id"])
-    if in_broker:
-        note(f"No daemon has taken the task yet. It waits in the broker at {in_broker}.")
-    elif not stored["daemon"]:
-        note(f"No daemon is running on {Home().path}. The task is stored, and runs when `swarm serve` starts.")
 
 
 def wait(

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from swarm.cli.common import AsJson, call, group, note, say, say_json, say_table
+from swarm.cli.common import call, note, say, say_json, say_table
+from swarm.cli.options import AsJson, group
 from swarm.config.home import Home
 from swarm.core.errors import Refused
 from swarm.core.timetable import Cron, iso, parse_cron, parse_instant, parse_zone, slots

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from swarm.cli.common import AsJson, call, note, say, say_json
+from swarm.cli.common import call, note, say, say_json
+from swarm.cli.options import AsJson
 from swarm.core.text import valid
 from swarm.memory.search import as_text
 

@@ -13,7 +13,8 @@ import typer
 from pydantic import ValidationError
 
 import swarm
-from swarm.cli.common import group, note, say
+from swarm.cli.common import note, say
+from swarm.cli.options import group
 from swarm.config.document import Document, read_document
 from swarm.config.home import Home, config_folder, find_config
 from swarm.config.limits import Limits

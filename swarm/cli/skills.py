@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from swarm.cli.common import AsJson, call, group, note, say, say_json, say_table
+from swarm.cli.common import call, note, say, say_json, say_table
 from swarm.cli.memory import Limit, say_changes
+from swarm.cli.options import AsJson, group
 from swarm.core.text import excerpt
 
 skills = group("List, show, approve and remove skills.")

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
-from swarm.cli.common import AsJson, call, harmless, note, say, say_json
+from swarm.cli.common import call, harmless, note, say, say_json
+from swarm.cli.options import AsJson
 
 Json = dict[str, Any]
 _MOST_ROWS = 10

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from swarm.cli.common import AsJson, group, note, say_json, say_table
+from swarm.cli.common import note, say_json, say_table
+from swarm.cli.options import AsJson, group
 from swarm.config.document import read_document
 from swarm.config.home import Home, find_config
 from swarm.config.memory import Memory

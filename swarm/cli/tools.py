@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from swarm.cli.common import AsJson, call, note, say, say_json, say_table
+from swarm.cli.common import call, note, say, say_json, say_table
+from swarm.cli.options import AsJson
 from swarm.core.errors import NotFound, suggest
 
 

@@ -7,7 +7,8 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from swarm.cli.common import AsJson, RunId, call, say, say_json
+from swarm.cli.common import call, say, say_json
+from swarm.cli.options import AsJson, RunId
 from swarm.client import Client, Disconnected
 from swarm.core.text import excerpt
 

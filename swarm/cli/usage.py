@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from swarm.cli.common import AsJson, call, say_json, say_table
+from swarm.cli.common import call, say_json, say_table
+from swarm.cli.options import AsJson
 
 
 def usage(

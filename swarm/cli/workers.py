@@ -1,6 +1,7 @@
 """`swarm workers`."""
 
-from swarm.cli.common import AsJson, call, note, say_json, say_table
+from swarm.cli.common import call, note, say_json, say_table
+from swarm.cli.options import AsJson
 
 
 def workers(as_json: AsJson = False) -> None:

@@ -34,7 +34,7 @@ async def live(tx: Tx, limit: int, runs_each: int) -> list[Json]:
 
 async def tasks(tx: Tx, limit: int, agent: str | None, status: str | None, before: int | None) -> list[Json]:
     """Top-level runs, newest first. `before` is the `seq` of the previous page's last."""
-    filters = {"agent = ?": agent, "status = ?": status, "seq < ?": before}
+    filters = {"agent || '' = ?": agent, "status = ?": status, "seq < ?": before}
     used = {condition: value for condition, value in filters.items() if value}
     where = " AND ".join(["parent IS NULL", *used])
     rows = await tx.all(f"SELECT * FROM runs WHERE {where} ORDER BY seq DESC LIMIT ?", *used.values(), limit)

@@ -42,7 +42,7 @@ async def listing(
 ) -> list[dict[str, Any]]:
     """Results, newest first. `before` is the last id of the previous page."""
     before_seq = before and (await find(tx, before))["seq"]
-    filters = {"r.agent = ?": agent, "r.status = ?": status, "r.seq < ?": before_seq}
+    filters = {"r.agent || '' = ?": agent, "r.status = ?": status, "r.seq < ?": before_seq}
     used = {condition: value for condition, value in filters.items() if value}
     where = " AND ".join(used) or "TRUE"
     rows = await tx.all(f"{_SELECT} WHERE {where} ORDER BY r.seq DESC LIMIT ?", *used.values(), limit)

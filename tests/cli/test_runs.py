@@ -45,6 +45,7 @@ def test_a_failed_run_exits_1_and_says_why(site, model):
     [
         (["submit", "hi", "--agent", "mian"], "Did you mean 'main'"),
         (["submit", "hi", "--session", "child:x"], "swarm's own"),
+        (["submit", "hi", "--iterations", "0"], "iterations"),
         (["show", "nothing"], "no run 'nothing'"),
         (["runn"], "Did you mean 'run'"),
         (["runs", "--config", "missing.yaml"], "no configuration file"),
@@ -94,4 +95,4 @@ def test_submit_and_help_import_only_what_they_need(site, words):
     imports = subprocess.run(command, env=site.env, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "swarm.cli.main" in loaded
-    assert loaded & {"aiohttp", "swarm.config.root", "yaml", "rich", "aiosqlite", "swarm.daemon"} == set()
+    assert loaded & {"aiohttp", "pydantic", "typer", "yaml", "rich", "aiosqlite", "swarm.daemon"} == set()

@@ -12,6 +12,7 @@ import pytest
 import typer
 
 from swarm import Result, Task
+from swarm.cli import submit
 from swarm.cli.main import COMMANDS, parser_of
 from swarm.config.document import read_document
 from swarm.config.load import load_config
@@ -51,7 +52,9 @@ def test_commands_and_their_options_exist(text):
         name, *words = shlex.split(line, comments=True)
         assert name in COMMANDS
         words = shlex.split(re.sub(r"--(config|home) \S+", "", shlex.join(words)))
-        if name != "submit":
+        if name == "submit":
+            submit.parser().parse_args(words)
+        else:
             command = parser_of(name)
             while isinstance(command, typer.core.TyperGroup):
                 command = command.commands[words.pop(0)]

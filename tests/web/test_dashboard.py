@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from swarm.store import dashboard, feed, overview
+from swarm.store import dashboard, feed, leases, overview, results
 from swarm.store.schema import migrations
 from swarm.store.sqlite import SqliteTx
 from tests.support.model import call, say
@@ -56,6 +56,11 @@ async def test_no_read_walks_the_whole_past():
             (dashboard.live, 25, 20),
             (dashboard.tasks, 25, None, None, None),
             (dashboard.tasks, 25, "main", "completed", 100),
+            (dashboard.tasks, 25, "other", None, None),
+            (dashboard.tasks, 25, None, "failed", None),
+            (results.listing, 25, "other"),
+            (results.listing, 25, None, "failed"),
+            (leases.claim, "worker", ["main"], 0),
             (dashboard.run, "past-9"),
             (dashboard.iterations, 100),
             (overview.unfinished,),

@@ -66,6 +66,9 @@ CREATE INDEX runs_pinned ON runs (pinned) WHERE pinned IS NOT NULL;
 CREATE INDEX runs_leased ON runs (worker) WHERE worker IS NOT NULL;
 CREATE INDEX runs_in_line ON runs (agent, session, ticket) WHERE finished IS NULL;
 CREATE INDEX runs_by_root ON runs (root);
+CREATE INDEX runs_by_status ON runs (status, seq);
+-- On an expression, so that only listings use it: the planner would prefer it for claims too, and walk the past.
+CREATE INDEX runs_by_agent ON runs ((agent || ''), seq);
 CREATE UNIQUE INDEX one_writer_per_session ON runs (agent, session) WHERE worker IS NOT NULL;
 
 -- Large values stand apart from the run's row, which every step rewrites.
