@@ -11,6 +11,7 @@ from swarm.agent import caps
 from swarm.agent.run import Run, Stop
 from swarm.core.budget import SMALLEST_REPLY
 from swarm.core.entries import Ended, Note, Reply, Tokens
+from swarm.core.errors import ConfigError
 from swarm.core.text import estimate_tokens
 from swarm.models.base import ModelError, OnText, Request
 from swarm.models.failures import explain
@@ -45,16 +46,24 @@ async def persist(run: Run, name: str, attempt: Callable[[Route], Awaitable[T]],
     A call that is not `patient` has a way to do without a reply: it tries each model twice at most, and never parks.
     """
     errors: Errors = {}
-    first = run.harness.providers.route(name, run.config.models[name])
+    try:
+        model = run.config.models[name]
+    except KeyError:
+        raise ConfigError(f"This task is for the model {name!r}, which is no longer under `models`.") from None
+    first = run.harness.providers.route(name, model)
     while True:
         route = await _choose(run, name, errors, patient) if errors or first.error else first
         try:
             if route.slots is None:
                 return await attempt(route)
             known = route.error
-            async with route.slots:
+            with run.off_the_clock():
+                await route.slots.acquire()
+            try:
                 if route.error is None or route.error is known:  # else it failed while this run was in the queue
                     return await attempt(route)
+            finally:
+                route.slots.release()
         except ModelError as error:
             log.warning("%s", run.harness.mask(f"model {route.name}: {error}"), extra={"run": run.lease.id})
             if error.kind == "output_limit" and run.output_limits[route.name] >= SMALLEST_REPLY:

@@ -7,7 +7,7 @@ from swarm.config.agents import Agent
 from swarm.config.models import Model
 from swarm.config.root import Config
 from swarm.core.budget import Cap, Crowded, Granted, Measure, Reached, Scope, Wanted, judge
-from swarm.core.entries import Ended, Tokens
+from swarm.core.entries import Ended, Note, Tokens
 from swarm.core.task import Budget
 from swarm.store.steps import Park, Reserve
 
@@ -79,5 +79,6 @@ def exhausted(name: str, limit: float) -> Ended:
 def _at_cap(run: Run, cap: Cap, most: Wanted) -> Ended | Park:
     fits_a_new_day = isinstance(judge(most, [(cap, 0, 0)]), Granted)
     if cap.scope == "day" and fits_a_new_day and not run.conversation.progress.iterations:
+        run.record(Note("capped", exhausted(cap.name, cap.limit).reason))
         return Park("daily", _DAY - time.time() % _DAY, queued=True)
     return exhausted(cap.name, cap.limit)

@@ -24,6 +24,9 @@ async def begin(run: Run, idle_seconds: float) -> None:
         notes.append(f"You are a child agent with {run.budget.iterations} iterations. Your answer goes to your parent.")
     if lease.resumes:
         notes.append(f"This task stopped early and is now resumed with {run.budget.iterations} iterations. Go on.")
+    before = run.conversation.progress
+    if before.begun and before.answer is None and before.ended and before.ended.status == "cancelled":
+        notes.append("The request before this one was cancelled. Do not go on with it, unless this one asks you to.")
     briefed = [text for briefing in run.harness.briefings if (text := await briefing(run))]
     text = run.harness.mask("\n\n".join([f"[swarm] {' '.join(notes)}", *briefed]))
     run.record(Begun(lease.id, run.harness.mask(lease.task.prompt), text, lease.resumes))

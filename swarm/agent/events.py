@@ -47,6 +47,8 @@ def event_of(lease: Lease, entry: Entry | Delta) -> dict[str, Any] | None:
             fields |= {"summarised": entry.summary is not None, "failure": entry.failure}
         case Note(topic="outage") if entry.data:
             fields = {"type": "outage", "reason": entry.data["reason"], "limit": entry.data["limit"]}
+        case Note(topic="capped"):
+            fields = {"type": "capped", "reason": entry.data}
         case ToolResult():
             fields = {"type": "tool_result", "call": entry.call, "text": _short(entry.text), "fault": entry.fault}
         case Waiting() if entry.on != "plan":

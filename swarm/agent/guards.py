@@ -17,7 +17,7 @@ def stuck(run: Run) -> Ended | None:
         what = f"{progress.bad_turns} turns in a row had an unknown tool, bad arguments, or an empty or cut reply"
         return _failed("guards.bad_turns", what)
     if progress.failures >= guards.failures:
-        return _failed("guards.failures", f"{progress.failures} tool calls in a row failed")
+        return _failed("guards.failures", f"every tool call failed in {progress.failures} turns in a row")
     if (times := _repeats(run)) >= guards.stop_repeats:
         return _failed("guards.stop_repeats", f"the same calls gave the same results {times} times")
     return None

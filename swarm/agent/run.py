@@ -1,6 +1,9 @@
 """A claimed run: its conversation, and the step that it has yet to commit."""
 
+import asyncio
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 from swarm.agent.harness import Delta, Harness
@@ -44,6 +47,7 @@ class Run:
         self.uncompressible = 0  # tokens up to which another compression is not worth trying
         self.output_limits: dict[str, int] = {}  # by model, where a server has refused the configured one
         self.caps: list[Cap] | None = None  # worked out at the first reservation
+        self.deadline: asyncio.Timeout | None = None  # of `budget.seconds`; an interruption sets it to 0
         self.step = Step()
         self._recorded: list[Entry] = []
         self._claimed = self._committed = time.monotonic()
@@ -58,6 +62,22 @@ class Run:
         """A child of its own agent does a part of the job: in the plain loop, and without the agent's `verify`."""
         origin = self.lease.origin
         return origin.source == "child" and origin.details.get("from_agent") == self.lease.agent
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """For a wait in a queue, which is no working time."""
+        began, deadline = time.monotonic(), self.deadline
+        due = deadline.when() if deadline and not deadline.expired() else None
+        if deadline and due:
+            deadline.reschedule(None)
+        try:
+            yield
+        finally:
+            waited = time.monotonic() - began
+            self._claimed += waited
+            self._committed += waited
+            if deadline and due and deadline.when() is None:
+                deadline.reschedule(due + waited)
 
     def withhold(self, tool: str, why: str) -> None:
         if self.tools.pop(tool, None):

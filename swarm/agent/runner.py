@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 from swarm.agent import caps, context, strategies
@@ -79,6 +80,7 @@ class Runner:
             return self._interruption
         try:
             async with asyncio.timeout(limit and limit - run.seconds) as self._timeout:
+                run.deadline = self._timeout
                 await self._prepare(run, idle_seconds)
                 return await strategies.work(run)
         except Stop as stop:
@@ -89,8 +91,12 @@ class Runner:
             if self._timeout and self._timeout.expired():
                 return self._interruption or caps.exhausted("budget.seconds", limit or 0)
             return self._failure(error)
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            return self._failure(error)  # a library leaked it. Passed on, it would leave the run `running` for ever
         finally:
-            self._timeout = None
+            self._timeout = run.deadline = None
 
     async def _prepare(self, run: Run, idle_seconds: float) -> None:
         for outfit in self._harness.outfitters:
@@ -107,6 +113,9 @@ class Runner:
 
     async def _wind_up(self, run: Run, ending: Ended) -> Ended:
         if _has_begun(run):
+            if any(call.waiting for call in run.conversation.open_calls):
+                with suppress(Stop):
+                    await run.commit()  # the answer of a child may be in the inbox
             await abandon(run, ending.reason or ending.status)
             if ending.status == "exhausted" and ending.output is None:
                 ending = replace(ending, output=report(run.conversation))
@@ -116,7 +125,7 @@ class Runner:
             closer(run, ending)
         return ending
 
-    def _failure(self, error: Exception) -> Ended:
+    def _failure(self, error: BaseException) -> Ended:
         if isinstance(error, SwarmError):
             return Ended("failed", self._harness.mask(str(error)), cause=error.code)
         log.error("The run raised.", exc_info=error, extra={"run": self._lease.id})

@@ -29,6 +29,8 @@ def _lines(event: dict[str, Any], *, is_child: bool) -> list[str]:
             return [f"  ≡ compressed from about {event['before']:,} to {event['after']:,} tokens.{how}"]
         case "outage":
             return [f"  … waiting up to {event['limit']:g} s (outage_seconds): {event['reason']}"]
+        case "capped":
+            return [f"  … queued until midnight UTC: {event['reason']}"]
         case "tool_result":
             return [f"  {'✗' if event['fault'] else '←'} {excerpt(event['text'], 200)}"]
         case "message":

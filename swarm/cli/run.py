@@ -18,6 +18,9 @@ from swarm.cli.options import AgentName, AsJson, Iterations, Prompt, SchemaFile,
 from swarm.cli.progress import describe
 from swarm.client import Client, Disconnected
 from swarm.config.home import find_config
+from swarm.core.errors import SwarmError
+
+_INTERRUPTS = signal.SIGINT, signal.SIGTERM
 
 
 def run(
@@ -40,14 +43,13 @@ def run(
 
 async def _run(task: dict[str, Any], agent: str | None, quiet: bool, as_json: bool) -> int:
     interrupted, output = asyncio.Event(), sys.stdout  # a worker in this process sends prints to its log
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _INTERRUPTS:
         asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
     async with Client() as client, reach(client) as ask:
         try:
             result = await _follow(ask, task, agent, quiet, interrupted)
         except Disconnected:
-            note("The daemon went away. The run goes on when it is back; still waiting.")
-            result = await client.outcome(task["id"], None)
+            result = await _outlast(client, task["id"], interrupted)
         with redirect_stdout(output):
             say_result(result, as_json)  # before this process's own worker stops, which may first learn a skill
     return EXIT_CODES[result["status"]]
@@ -74,11 +76,30 @@ async def _follow(
             helper.cancel()
 
 
+async def _outlast(client: Client, id: str, interrupted: asyncio.Event) -> dict[str, Any]:
+    note("The daemon went away. The run goes on when it is back; still waiting.")
+    canceller = asyncio.create_task(_cancel_when(interrupted, client.stream, id))
+    try:
+        result = await client.outcome(id, None)
+        if interrupted.is_set():
+            await canceller  # it goes on to stop the commands that the daemon left
+        return result
+    finally:
+        canceller.cancel()
+
+
 async def _cancel_when(interrupted: asyncio.Event, ask: Ask, id: str) -> None:
     await interrupted.wait()
     note("Cancelling.")
-    async for _ in ask("cancel", id=id, reason="interrupted at the terminal"):
-        continue
+    try:
+        async for _ in ask("cancel", id=id, reason="interrupted at the terminal"):
+            continue
+    except Disconnected:
+        pass  # `_outlast` asks again
+    except SwarmError as error:
+        note(f"Not cancelled: {error}\nCtrl-C again leaves the run as it is; `swarm cancel {id}` ends it later.")
+        for number in _INTERRUPTS:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @asynccontextmanager

@@ -43,7 +43,7 @@ class Screen:
                     self._close_reply()
                 for call in () if self._quiet else event["calls"]:
                     self.note(f"{'    ' * event['depth']}  → {call['name']} {excerpt(call['arguments'], 200)}")
-            case "accepted" | "outage" if line := describe(event):
+            case "accepted" | "outage" | "capped" if line := describe(event):
                 self.note(line)
             case "tool_result" | "compressed" if not self._quiet and (line := describe(event)):
                 self.note(line)

@@ -46,7 +46,7 @@ class Guards(Section):
     bad_turns: Positive = 3
     """Turns in a row with an invalid call, or an empty or cut reply, that fail the run."""
     failures: Positive = 10
-    """Failed tool calls in a row that fail the run."""
+    """Turns in a row in which every tool call fails, that fail the run."""
     warn_repeats: int = Field(3, ge=2, le=8)
     """Times that the same calls give the same results before the model is warned."""
     stop_repeats: int = Field(5, ge=2, le=8)

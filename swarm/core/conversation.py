@@ -52,7 +52,7 @@ class Progress:
     iterations: int = 0
     tool_calls: int = 0
     bad_turns: int = 0  # in a row: an invalid call, or a reply that was empty or cut off
-    failures: int = 0  # tool calls in a row that failed
+    failures: int = 0  # turns in a row in which every call failed
     recent: deque[list[OpenCall]] = field(default_factory=lambda: deque(maxlen=24))
     lapse: Literal["cut", "empty"] | None = None  # what was wrong with the latest reply
     partial: str = ""  # the start of an answer that ran into the output limit
@@ -248,8 +248,8 @@ class Conversation:
         if progress.ordered:
             calls = [call for call in calls if not call.step]
         results = [call.result for call in calls if call.result]
-        for result in results:
-            progress.failures = progress.failures + 1 if result.fault else 0
+        if results:
+            progress.failures = progress.failures + 1 if all(each.fault for each in results) else 0
         progress.bad_turns = progress.bad_turns + 1 if any(each.fault == "invalid" for each in results) else 0
         progress.recent.append(calls)
         self.messages += results

@@ -22,7 +22,10 @@ _OUTPUT = re.compile(
 _INPUT = re.compile(
     r"context_length_exceeded|maximum context length|exceed_context_size|prompt is too long|request_too_large"
     r"|exceeds? the (available )?context (size|window|length)|input token count.*exceeds|maximum model length"
+    r"|input is too long|maximum prompt length|reduce the length of the messages"
 )
+_OVER_THE_RATE = re.compile(r"request too large for")  # one request exceeds a minute's tokens, so no wait helps
+_TEMPLATE = re.compile(r"roles must alternate|jinja")  # llama.cpp reports these as a 500
 _KEY = re.compile(
     r"authentication_error|permission_error|invalid_api_key|api.key.(not.valid|invalid|expired)|valid api key"
 )
@@ -55,7 +58,8 @@ _ADVICE: dict[Failure, str] = {
 
 def explain(name: str, error: ModelError) -> str:
     """What happened to which model, and what to do."""
-    return f"model {name}: {str(error).rstrip('.')}. {_ADVICE[error.kind]}."
+    advice = "Give the model `strict_roles: true`" if "must alternate" in str(error) else _ADVICE[error.kind]
+    return f"model {name}: {str(error).rstrip('.')}. {advice}."
 
 
 def failure_of(status: int, document: Any, headers: Mapping[str, str] | None = None) -> ModelError:
@@ -80,6 +84,8 @@ def failure_of(status: int, document: Any, headers: Mapping[str, str] | None = N
 def _kind(status: int, text: str) -> Failure:
     if _BILLING.search(text):
         return "billing"
+    if _OVER_THE_RATE.search(text):
+        return "input_too_long"
     if status not in (401, 402, 429):
         if _OUTPUT.search(text) or _output_fills_window(text):
             return "output_limit"
@@ -87,6 +93,8 @@ def _kind(status: int, text: str) -> Failure:
             return "input_too_long"
         if status < 500 and _REFUSAL.search(text):
             return "refusal"
+    if status in (200, 500) and _TEMPLATE.search(text):
+        return "request"
     if status in _BY_STATUS:
         return _BY_STATUS[status]
     if status < 500 and _KEY.search(text):

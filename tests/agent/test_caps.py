@@ -73,6 +73,17 @@ def test_tasks_over_a_daily_cap_stay_queued_and_alert_once(site, model):
     assert [site.wait(id)["status"] for id in later] == ["completed"] * 2
 
 
+def test_swarm_run_says_when_it_waits_for_a_new_day(site, model):
+    site.configure({"daily": {"tokens": 3000}, "tools": ["list_files"]})
+    model.on("work", say("done", usage=(2900, 10)))
+    site.start()
+    site.run("work")
+    command = site.spawn("run", "hello")
+    eventually(lambda: site.read(results.find, site.ask("runs")[0]["id"])["hold"] == "daily")
+    site.ask("cancel", id=site.ask("runs")[0]["id"])
+    assert "queued until midnight UTC: daily.tokens (3000) is used up" in command.stderr.read()
+
+
 def test_the_operator_hears_of_a_daily_cap_once(site, model):
     site.configure({"daily": {"tokens": 10}})
     for _ in range(2):
@@ -104,8 +115,20 @@ def test_a_childs_time_is_its_parents_too(site, model, gate):
     model.on("the parent", call("delegate", task="job"), say("done"))
     model.on("job", say("never").after(gate))
     site.start()
-    site.run("the parent", budget={"seconds": 1})
+    result = site.run("the parent", budget={"seconds": 1})
     assert {run["cause"] for run in site.ask("runs")} == {"budget.seconds"}
+    assert '"status":"exhausted"' in result["output"]  # what its child answered
+
+
+def test_seconds_leave_out_the_queue_for_a_model(site, model, gate):
+    site.configure(models={"default": {"concurrent": 1}})
+    model.on("slow", say("never").after(gate))
+    site.start()
+    site.submit("slow", budget={"seconds": 2.5})
+    eventually(lambda: model.in_flight)
+    quick, slow = site.submit("quick", budget={"seconds": 2}), site.submit("slow", budget={"seconds": 0.5})
+    assert site.wait(quick)["status"] == "completed"
+    assert site.wait(slow)["cause"] == "budget.seconds"
 
 
 def test_a_cost_cap_without_a_price_is_a_configuration_error(site, model):

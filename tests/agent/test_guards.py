@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.model import call, say
+from tests.support.model import Turn, call, say
 
 
 def cycling(period):
@@ -48,3 +48,9 @@ def test_the_budget_notice_stands_at_the_tail_only_and_can_be_turned_off(site, m
     site.run("go")
     assert [request.raw.count(b"Turns left") for request in model.requests] == notices
     assert [request.last.count("Turns left") for request in model.requests] == notices
+
+
+def test_many_calls_that_fail_together_count_once_so_that_the_model_sees_their_errors(site, model):
+    model.on("go", Turn(calls=[("read_file", {"path": f"missing{n}"}) for n in range(12)]), say("none exists"))
+    site.start()
+    assert site.run("go")["output"] == "none exists"

@@ -5,7 +5,8 @@ import pytest
 
 import swarm
 from swarm.core.entries import ToolResult
-from swarm.store import outbox
+from swarm.core.task import Origin
+from swarm.store import admission, outbox
 from tests.support.model import Raw, call, say
 from tests.support.processes import alive, pid_in
 from tests.support.waiting import eventually
@@ -187,3 +188,48 @@ def test_the_python_client_submits_awaits_and_controls(site, model, gate):
             assert (await client.runs())[0].id == slow
 
     asyncio.run(program())
+
+
+def test_ctrl_c_cancels_swarm_run_after_the_daemon_has_gone(site, model):
+    site.configure(SHELL)
+    model.on("go", call("shell", command="sleep 600 & echo $! > pid; wait"))
+    site.serve()
+    command = site.spawn("run", "go", "--quiet")
+    pid = pid_in(site.workspace / "pid")
+    site.kill()
+    assert "went away" in command.stderr.readline()
+    command.send_signal(signal.SIGINT)
+    assert command.wait(30) == 4
+    assert not alive(pid)
+
+
+def test_the_next_task_of_a_session_is_told_that_the_one_before_was_cancelled(site, model, gate):
+    model.on("delete it all", say("never").after(gate))
+    model.on("hello", say("hi"))
+    site.start()
+    id = site.submit("delete it all", session="s")
+    eventually(lambda: model.in_flight)
+    site.ask("cancel", id=id)
+    for _ in range(2):
+        site.run("hello", session="s")
+    assert ["was cancelled" in request.last for request in model.asked("hello")] == [True, False]
+
+
+def test_a_cancellation_that_a_library_leaks_fails_the_run(site):
+    async def briefing(run):
+        raise asyncio.CancelledError
+
+    site.start()
+    site.node.harness.briefings.append(briefing)
+    assert site.ask("wait", id=site.submit("go"), timeout=10)["status"] == "failed"
+
+
+def test_a_task_whose_model_has_been_removed_says_so(site):
+    async def store_it():
+        await site.node.store.write(
+            admission.admit, "main", swarm.Task(id="t1", prompt="go"), Origin("cli", model="old")
+        )
+
+    site.start()
+    site.inside(store_it())
+    assert "the model 'old', which is no longer under `models`" in site.wait("t1")["reason"]

@@ -36,6 +36,7 @@ def test_what_cannot_pass_fails_at_once_with_advice_and_without_the_key(site, st
         (error(401, "x" * 390 + " sk-the-key"), "key", "api_key"),
         (error(429, type="insufficient_quota"), "billing", "credit"),
         (error(400, "the template refuses sk-the-key"), "request", "base_url"),
+        (error(500, "Conversation roles must alternate user/assistant"), "request", "strict_roles"),
         (Raw("<html>", headers={"Content-Type": "text/html"}), "request", "web page"),
         (say("", finish="refusal" if api == "anthropic" else "content_filter"), "refusal", "Reword"),
     ]:
@@ -43,7 +44,7 @@ def test_what_cannot_pass_fails_at_once_with_advice_and_without_the_key(site, st
         result = site.run("go", session="s")
         assert (result["status"], result["cause"]) == ("failed", cause)
         assert advice in result["reason"] and "sk-the" not in result["reason"] + caplog.text
-    assert len(strict.requests) == 5
+    assert len(strict.requests) == 6
     assert site.run("mended", session="t")["status"] == "completed"
 
 
