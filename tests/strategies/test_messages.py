@@ -54,6 +54,26 @@ def test_a_parent_that_stops_early_cancels_its_children_and_names_them(site, mod
     assert site.wait(child)["status"] == "cancelled"
 
 
+def test_a_background_child_is_remembered_through_a_compression(site, model, gate):
+    site.configure({"tools": ["delegate", "files"]}, models={"default": {"context_window": 6000}})
+    turns = iter([BACKGROUND, *(call("list_files", path=f"{n}") + say("so " * 900) for n in range(7))])
+
+    def turn(request):
+        if request.last.startswith("errand"):
+            return say("the finding").after(gate)
+        return next(turns, say("early")) if request.tools else say("A summary.")
+
+    model.on("go", turn)
+    model.on("errand", turn)
+    site.start()
+    id = site.submit("go")
+    eventually(lambda: site.show(id)["status"] == "waiting")
+    (child,) = site.show(id)["children"]
+    assert f"have not answered yet:\n- {child}: errand" in model.requests[-1].messages[1]["content"]
+    gate.set()
+    assert site.wait(id)["status"] == "completed" and "the finding" in model.requests[-1].last
+
+
 def test_a_background_child_that_cannot_start_is_reported(site, model):
     site.configure(limits={"tree_runs": 1})
     model.on("go", BACKGROUND, say("done"))
