@@ -1,5 +1,6 @@
 """The table of commands, and the way in."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -66,6 +67,8 @@ Commands:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an answer is not lost to a locale that lacks one of its letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _dispatch(_take_places(sys.argv[1:]))
     except SwarmError as error:

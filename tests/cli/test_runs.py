@@ -35,6 +35,12 @@ def test_a_known_id_makes_no_second_run_and_another_prompt_is_a_conflict(site, m
     assert "another prompt" in site.cli("run", "goodbye", "--id", "t1", code=2).stderr
 
 
+def test_an_answer_is_printed_in_a_locale_that_lacks_its_letters(site, model):
+    model.on("go", say("5 €"))
+    site.env["PYTHONIOENCODING"] = "ascii"
+    assert site.cli("run", "go").stdout == "5 \\u20ac\n"
+
+
 def test_a_failed_run_exits_1_and_says_why(site, model):
     model.on("go", Raw('{"error": {"message": "no such model"}}', 404))
     assert "no such model" in site.cli("run", "go", code=1).stderr
