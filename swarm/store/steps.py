@@ -69,10 +69,10 @@ async def commit(tx: Tx, lease: Lease, step: Step, then: Reserve | Park | Ended 
         row = await results.find(tx, lease.id)
     if isinstance(then, Ended) and row["cancel"]:
         then = Ended("cancelled", row["cancel"], then.output, "cancelled")
+    elif row["unread"]:
+        return Committed(await inbox.take(tx, lease.id, lease.session_id, step.mask), row["cancel"])
     elif row["cancel"]:
         return Committed(cancel=row["cancel"])
-    elif row["unread"]:
-        return Committed(mail=await inbox.take(tx, lease.id, lease.session_id, step.mask))
     match then:
         case Reserve():
             if then.seal:

@@ -50,6 +50,23 @@ def test_after_a_cancel_the_session_is_usable_and_the_open_call_has_an_unknown_o
     assert result.startswith("Outcome unknown")
 
 
+def test_a_cancelled_parent_keeps_the_answer_of_a_child_that_had_finished(site, model, gate):
+    async def dawdle_once_woken(run):
+        if run.conversation.turn and run.lease.id == "t1":
+            gate.set()
+            await asyncio.Event().wait()
+
+    model.on("the parent", call("delegate", task="job"))
+    model.on("job", say("it is paid"))
+    site.start()
+    site.node.harness.outfitters.append(dawdle_once_woken)
+    site.submit("the parent", id="t1")
+    eventually(gate.is_set)
+    assert site.ask("cancel", id="t1")["status"] == "cancelled"
+    (result,) = [entry for entry in site.entries("t1") if isinstance(entry, ToolResult)]
+    assert "it is paid" in result.text
+
+
 def test_cancel_drops_a_model_stream(site, model, gate):
     model.on("go", say("never").after(gate))
     site.start()
