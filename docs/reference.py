@@ -35,6 +35,7 @@ _TIME = {"type": "string", "format": "time-span", "pattern": r"^\s*\d"}
 _ALSO = [{"type": "null"}, {"type": "string", "pattern": r"\$\{\w+\}"}]
 _SHORTHANDS = ("Backend", "Broker")  # sections that may be given as one word or URL
 _WORDS = {"string": "text", "boolean": "true or false", "object": "mapping"}
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _FORMATS = {"password": "secret", "path": "path", "time-span": "time"}
 
 
@@ -101,7 +102,7 @@ def _tables(model: type[BaseModel], section: dict, path: str, known: dict, shown
                 below.append(inner)
             anchor = re.sub(r"[^\w]", "", shown[inner])
             kind = f"[{'sections by name' if 'additionalProperties' in field else 'section'}](#{anchor})"
-        cells = f"`{key}`", kind, _default(fields[key]), " ".join(about.split())
+        cells = f"`{key}`", kind, _default(fields[key], kind), " ".join(about.split())
         yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"
     for inner in below:
         # pydantic prefixes the names that several modules use.
@@ -128,13 +129,15 @@ def _kind(field: dict) -> str:
     return "" if isinstance(kind, list) else _FORMATS.get(field.get("format")) or _WORDS.get(kind, kind)
 
 
-def _default(field: FieldInfo) -> str:
+def _default(field: FieldInfo, kind: str) -> str:
     if field.is_required():
         return "required"
     value = field.get_default(call_default_factory=True)
     value = value.get_secret_value() if isinstance(value, SecretStr) else value
     if value in (None, "", [], (), {}) or _model_in(field.annotation):
         return ""
+    if kind == "time":
+        return next((f"`{value // size:g}{unit}`" for unit, size in _UNITS.items() if value % size == 0), f"`{value}`")
     is_plain = isinstance(value, str | Path) and "\n" not in str(value)
     return f"`{value if is_plain else json.dumps(value)}`"
 

@@ -75,7 +75,12 @@ class Agent(
     workspace: Location | None = None
     """The folder that its tools work in. By default `workspaces/<agent>` in the state folder."""
     budget: RunBudget = Field(default_factory=RunBudget)
+    """Caps on one run. A task can only lower them."""
     daily: Daily = Field(default_factory=Daily)
+    """Caps on all this agent's runs together. At one, new tasks stay queued until midnight UTC."""
     children: Children = Field(default_factory=Children)
+    """Limits on the runs that `delegate` starts."""
     guards: Guards = Field(default_factory=Guards)
+    """What ends a run that makes no progress."""
     compression: Compression = Field(default_factory=Compression)
+    """When and how a long conversation is shortened."""

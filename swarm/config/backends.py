@@ -143,6 +143,10 @@ class TopLevel(Section):
 
 class PerAgent(Section):
     backend: Backend = Field(default_factory=Backend)
+    """Where the shell and the file tools work: `local`, `sandbox`, `ssh` or `docker`, alone or with further keys."""
     shell: Shell = Field(default_factory=Shell)
+    """The time limit and the environment of shell commands."""
     files: Files = Field(default_factory=Files)
+    """Limits on the file tools."""
     web: Web = Field(default_factory=Web)
+    """What `web_fetch` may reach, and limits on the web tools."""

@@ -59,6 +59,7 @@ class Bridge(Section):
     pairing: bool = True
     """Give a stranger who writes in private a code for `swarm pair`. If false, strangers get no answer."""
     rate: Rate = Field(default_factory=Rate)
+    """How many messages each user may send. `/stop` always gets through."""
     busy: Annotated[Literal["steer", "queue"], Folded] = "steer"
     """Whether a message that comes during a run steers it, or waits as the next task."""
     max_file_bytes: Positive = 20_000_000
@@ -97,6 +98,7 @@ class TopLevel(Section):
     bridges: dict[Name, Bridge] = Field(default_factory=dict)
     """Connections to chat platforms, by name."""
     pairing: Pairing = Field(default_factory=Pairing)
+    """Limits on the codes that let chat users in."""
 
     @field_validator("bridges")
     @classmethod

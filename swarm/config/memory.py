@@ -51,4 +51,6 @@ class TopLevel(Section):
 
 class PerAgent(Section):
     memory: Memory = Field(default_factory=Memory)
+    """Whose memory files the agent shares, and how large they may grow."""
     skills: Skills = Field(default_factory=Skills)
+    """Where further skills are, and whether the agent learns new ones."""

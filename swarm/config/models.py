@@ -58,7 +58,7 @@ class Model(Section):
     max_output_tokens: Positive | None = None
     """The output limit of one call. By default a quarter of the window, and at most 8,192."""
     output_field: Annotated[Literal["max_tokens", "max_completion_tokens"] | None, Folded] = None
-    """For `openai`, the field that carries the output limit. By default `max_tokens`, but at OpenAI and Azure."""
+    """For `openai`, the field that carries the output limit. The second is the default at OpenAI and Azure only."""
     strict_roles: bool = False
     """For `openai`, put an assistant message between a tool result and user text, as some chat templates demand."""
     cache: Annotated[Literal["5m", "1h", "none"], Folded] = "5m"
@@ -165,8 +165,6 @@ class Model(Section):
 
 
 class Compression(Section):
-    """When and how a long conversation is shortened."""
-
     threshold: float = Field(0.5, gt=0, le=1)
     """The share of the model's window at which the conversation is compressed."""
     model: str | None = None

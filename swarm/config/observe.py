@@ -47,3 +47,4 @@ class TopLevel(Section):
     """Top-level keys for telemetry."""
 
     telemetry: Telemetry = Field(default_factory=Telemetry)
+    """OpenTelemetry traces. They need the `otel` extra."""

@@ -36,7 +36,9 @@ class Config(
     store: SecretStr = SecretStr("sqlite")
     """`sqlite`, or a `postgresql://` URL."""
     limits: Limits = Field(default_factory=Limits)
+    """Bounds on the daemon, and on each tree of runs."""
     retention: Retention = Field(default_factory=Retention)
+    """When old sessions are deleted. By default never."""
     models: dict[Name, Model] = Field(default_factory=dict)
     """Models by name. With none, the environment decides."""
     agents: dict[Name, Agent] = Field(default_factory=lambda: {"main": Agent()}, min_length=1)

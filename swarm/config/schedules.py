@@ -100,6 +100,7 @@ class Timed(Section):
     deliver: Targets = Field(default_factory=list)
     """Where each result goes, unless it is silent."""
     failures: Failures = Field(default_factory=Failures)
+    """What follows runs that fail in a row: an alert, and a back-off."""
     history: Positive = 1000
     """Ticks that `swarm schedule history` keeps."""
 

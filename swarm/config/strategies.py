@@ -161,10 +161,13 @@ class PerAgent(Section):
     strategy: Annotated[StrategyName, Folded] = "react"
     """`react` is the plain loop, `plan` plans and then executes, `graph` follows the agent's `graph`."""
     plan: Plan = Field(default_factory=Plan)
+    """Limits on `strategy: plan` and on the `todo` tool."""
     graph: Graph | None = None
     """The nodes and edges of `strategy: graph`."""
     verify: Verify = Field(default_factory=Verify)
+    """Checks that an answer must pass before its run is `completed`."""
     messages: Messages = Field(default_factory=Messages)
+    """Whom `send_message` may address."""
 
     @model_validator(mode="after")
     def _check_graph(self) -> Self:

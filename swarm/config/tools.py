@@ -142,11 +142,12 @@ class TopLevel(Section):
 
 class PerAgent(Section):
     tools: Annotated[list[str], Listed] | None = None
-    """Tools and toolsets. By default the file tools, memory, search, skills and `delegate`."""
+    """Tools and toolsets. By default the file tools, `memory`, `session_search`, `skills`, `recall` and `delegate`."""
     mcp: Annotated[list[str], Listed] = Field(default_factory=list)
     """Names under `mcp`: the servers whose tools this agent has too."""
     permissions: dict[str, Annotated[Verdict | Permission, WrapValidator(_word_or_rules)]] = Field(default_factory=dict)
     """For each tool, toolset or MCP server. By default `allow`, but `ask` for a `local` or `ssh` shell."""
     approvals: Approvals = Field(default_factory=Approvals)
+    """Limits on the calls and questions that wait for a person."""
     plugin_timeout: Seconds = 600
     """The longest that one call of a plug-in's tool may take."""

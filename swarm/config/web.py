@@ -132,6 +132,7 @@ class TopLevel(Section):
     http: Http | None = None
     """The HTTP API and the dashboard. Without this, no port is opened."""
     webhooks: Webhooks = Field(default_factory=Webhooks)
+    """Signed requests that start runs, and addresses that get results."""
 
     @model_validator(mode="after")
     def _incoming_can_arrive(self) -> Self:

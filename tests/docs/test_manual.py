@@ -90,6 +90,10 @@ def test_the_readme_lists_every_page():
     assert listed == {page.name for page in (ROOT / "docs").glob("*.md")}
 
 
+def test_every_key_has_a_meaning():
+    assert not re.findall(r"(?m)^\| `.*\|  \|$", (ROOT / "docs/configuration.md").read_text())
+
+
 def test_the_generated_files_are_current():
     for path, render in runpy.run_path(str(ROOT / "docs/reference.py"))["FILES"].items():
         assert path.read_text() == render(), "Run `make docs`."
