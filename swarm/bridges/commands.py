@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from swarm.core.approval import Request
 from swarm.core.errors import Refused, suggest
+from swarm.core.text import counted
 from swarm.store import admission, approvals, chats, endings
 from swarm.store.base import Tx
 
@@ -95,7 +96,7 @@ async def _status(tx: Tx, seat: Seat) -> str:
     if line := await chats.unfinished(tx, seat.agent, seat.session):
         run = line[0]
         hold = f" ({run['hold']})" if run["hold"] else ""
-        lines.append(f"Run {run['id']} is {run['status']}{hold}, after {run['iterations']} iterations.")
+        lines.append(f"Run {run['id']} is {run['status']}{hold}, after {counted(run['iterations'], 'iteration')}.")
         lines += [f"{len(line) - 1} more in line."] if line[1:] else []
     else:
         last = await chats.latest(tx, seat.agent, seat.session)
@@ -108,7 +109,8 @@ async def _usage(tx: Tx, seat: Seat) -> str:
     used = await chats.usage(tx, seat.agent, seat.session)
     cost = "" if used["cost"] is None else f", cost {used['cost']:.4f}"
     tokens = f"{used['input']:,} tokens in and {used['output']:,} out"
-    return f"This conversation: {used['runs']} runs, {used['iterations']} iterations, {tokens}{cost}."
+    runs, iterations = counted(used["runs"], "run"), counted(used["iterations"], "iteration")
+    return f"This conversation: {runs}, {iterations}, {tokens}{cost}."
 
 
 async def _continue(tx: Tx, seat: Seat) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from swarm.client import Client
 from swarm.core.errors import Refused
-from swarm.core.text import encoding_of
+from swarm.core.text import counted, encoding_of
 
 EXIT_CODES = {"completed": 0, "failed": 1, "exhausted": 3, "cancelled": 4}
 TIMED_OUT = 5
@@ -87,5 +87,5 @@ def say_result(result: dict[str, Any], as_json: bool) -> None:
     usage = result["usage"]
     cost = "" if usage["cost"] is None else f", cost {usage['cost']:.4f}"
     reason = f": {result['reason']}" if result["reason"] and result["reason"] != result["status"] else ""
-    tokens = usage["input_tokens"] + usage["output_tokens"]
-    note(f"{result['id']} {result['status']}{reason} ({result['iterations']} iterations, {tokens:,} tokens{cost})")
+    tokens = counted(usage["input_tokens"] + usage["output_tokens"], "token")
+    note(f"{result['id']} {result['status']}{reason} ({counted(result['iterations'], 'iteration')}, {tokens}{cost})")

@@ -80,6 +80,8 @@ def _dispatch(words: list[str]) -> None:
     name = words[0] if words else "--help"
     if name == "--version":
         print(f"swarm {__version__}")
+    elif name == "help" and words[1:]:
+        _dispatch([*words[1:], "--help"])
     elif name in ("--help", "-h", "help"):
         print(_HELP + "\n".join(f"  {name:<11} {about}" for name, (_, about) in COMMANDS.items()))
     elif name not in COMMANDS:

@@ -1,7 +1,9 @@
 """Commands on runs."""
 
 import asyncio
+import itertools
 import time
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -9,6 +11,8 @@ import typer
 from swarm.cli.common import EXIT_CODES, TIMED_OUT, call, note, say, say_json, say_result, say_table
 from swarm.cli.options import AsJson, BusUrl, Iterations, RunId
 from swarm.client import Client
+from swarm.core.backoff import backoff
+from swarm.core.errors import SwarmError
 from swarm.core.text import excerpt
 
 
@@ -19,13 +23,8 @@ def wait(
     bus: BusUrl = None,
 ) -> None:
     """Print a run's result when it ends. Exits 0 completed, 1 failed, 3 exhausted, 4 cancelled, 5 timed out."""
-
-    async def outcome() -> dict[str, Any]:
-        async with Client(bus=bus) as client:
-            return await client.outcome(id, timeout)
-
     try:
-        result = asyncio.run(outcome())
+        result = asyncio.run(_outcome(id, timeout, bus))
     except TimeoutError as error:
         note(str(error))
         raise typer.Exit(TIMED_OUT) from None
@@ -80,6 +79,21 @@ def steer(
 ) -> None:
     """Put a message before a run's next turn. One that comes too late is refused."""
     _say_status(call("steer", bus=bus, id=id, text=text), as_json)
+
+
+async def _outcome(id: str, timeout: float | None, bus: str | None) -> dict[str, Any]:
+    """Wait for a run, and meanwhile name each obstacle once."""
+    async with Client(bus=bus) as client:
+        waiting = asyncio.create_task(client.outcome(id, timeout))
+        told: set[str] = set()
+        pauses = (backoff(look, first=2, longest=10) for look in itertools.count(1))
+        while not (await asyncio.wait([waiting], timeout=next(pauses)))[0]:
+            with suppress(SwarmError):  # an error that matters ends the wait itself
+                for obstacle in await client.call("obstacles", id=id):
+                    if obstacle not in told:
+                        told.add(obstacle)
+                        note(obstacle)
+        return waiting.result()
 
 
 def _row(run: dict[str, Any]) -> tuple[object, ...]:

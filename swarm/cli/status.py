@@ -7,6 +7,7 @@ from typing import Any
 
 from swarm.cli.common import call, harmless, note, say, say_json
 from swarm.cli.options import AsJson
+from swarm.core.text import counted
 
 Json = dict[str, Any]
 _MOST_ROWS = 10
@@ -58,7 +59,7 @@ def _daemon(report: Json) -> list[str]:
 def _tree(run: Json, depth: int = 0) -> Iterator[str]:
     state = f"{run['status']} ({run['hold']})" if run["hold"] else run["status"]
     age = f", for {_since(run['started'])}" if run["started"] else ""
-    yield f"{'  ' * depth}{run['id']}  {run['agent']}  {state}, {run['iterations']} iterations{age}"
+    yield f"{'  ' * depth}{run['id']}  {run['agent']}  {state}, {counted(run['iterations'], 'iteration')}{age}"
     for child in run["children"]:
         yield from _tree(child, depth + 1)
 

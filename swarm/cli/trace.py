@@ -10,7 +10,7 @@ import typer
 from swarm.cli.common import call, say, say_json
 from swarm.cli.options import AsJson, RunId
 from swarm.client import Client, Disconnected
-from swarm.core.text import excerpt
+from swarm.core.text import counted, excerpt
 
 Span = dict[str, Any]
 _WIDTH = 160  # of a text on one line
@@ -44,7 +44,8 @@ def trace(
     if len(runs := [each.span for each in tree if each.span["kind"] == "run"]) > 1:
         tokens = {name: sum(run["tokens"][name] for run in runs) for name in top["tokens"]}
         spent = _spent({"tokens": tokens, "cost": sum(run["cost"] or 0 for run in runs) or None})
-        say(f"\nIn all: {len(runs)} runs, {sum(run['iterations'] for run in runs)} iterations, {spent}")
+        iterations = counted(sum(run["iterations"] for run in runs), "iteration")
+        say(f"\nIn all: {counted(len(runs), 'run')}, {iterations}, {spent}")
 
 
 async def _follow(id: str, chars: int | None, full: bool) -> None:

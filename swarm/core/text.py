@@ -37,6 +37,10 @@ def excerpt(text: str, limit: int = 100) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def estimate_tokens(size: int) -> int:
     """Tokens in `size` bytes of JSON-encoded text, before any provider has counted them."""
     return size // 4 + 1

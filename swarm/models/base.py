@@ -13,8 +13,9 @@ OnText = Callable[[str], None]
 class ModelError(Exception):
     """A failed model call, classified once, by its adapter."""
 
-    def __init__(self, kind: Failure, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, kind: Failure, message: str, retry_after: float | None = None, advice: str = "") -> None:
         super().__init__(message)
+        self.advice = advice  # in place of the usual one for its kind
         self.kind = kind
         self.retry_after = retry_after
         self.used: Tokens | None = None  # what the provider had counted when the call failed

@@ -59,7 +59,7 @@ _ADVICE: dict[Failure, str] = {
 def explain(name: str, error: ModelError) -> str:
     """What happened to which model, and what to do."""
     advice = "Give the model `strict_roles: true`" if "must alternate" in str(error) else _ADVICE[error.kind]
-    return f"model {name}: {str(error).rstrip('.')}. {advice}."
+    return f"model {name}: {str(error).rstrip('.')}. {error.advice or advice}."
 
 
 def failure_of(status: int, document: Any, headers: Mapping[str, str] | None = None) -> ModelError:

@@ -38,7 +38,8 @@ async def plan(job: Job, config: Config, home: Home, *, by_hand: bool = False) -
     except (OSError, ValueError) as error:
         return Broken(f"cannot read {workspace / CHECKLIST}: {getattr(error, 'strerror', None) or error}")
     if not (checklist := items_of(mask(text))):
-        return Skip("the checklist is empty")
+        where = "the heartbeat's `prompt`" if settings.prompt is not None else workspace / CHECKLIST
+        return Skip(f"the checklist is empty. Write its items in {where}")
     prompt = f"{_OPENING}\n\n{clip(checklist, settings.max_chars, 'heartbeat.max_chars')}"
     if by_hand or not settings.check:
         return Work(prompt)

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
+from swarm.core.entries import Note
+from swarm.store import journal
 from swarm.store.base import Tx, marks
 
 
@@ -51,6 +53,16 @@ async def trees(tx: Tx, limit: int) -> list[dict[str, Any]]:
     for row in rows:
         (runs[row["parent"]]["children"] if row["parent"] in runs else tops).append(runs[row["id"]])
     return tops
+
+
+async def outage(tx: Tx, root: str) -> str | None:
+    """Why a run of this tree is parked for want of a model, if one is."""
+    run = await tx.value("SELECT id FROM runs WHERE root = ? AND hold = 'model' AND finished IS NULL LIMIT 1", root)
+    for line in reversed(await journal.lines_of_run(tx, run) if run else []):
+        match line.entry:
+            case Note("outage", {"reason": str(reason)}):
+                return reason
+    return None
 
 
 async def unsent(tx: Tx) -> dict[str, int]:

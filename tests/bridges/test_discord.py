@@ -25,7 +25,7 @@ def test_a_channel_is_answered_when_it_mentions_the_bot_and_only_once(site, mode
     discord.write(f"<@{BOT}> hello", channel=CHANNEL, bot=True)
     discord.deliver(discord.write(f"<@{BOT}> hello", channel=CHANNEL))
     assert discord.next().chat == CHANNEL
-    assert "1 runs" in discord.ask(f"<@{BOT}> /usage", channel=CHANNEL)
+    assert "1 run," in discord.ask(f"<@{BOT}> /usage", channel=CHANNEL)
     assert prompts(model) == ["user11 says: hello"]
 
 

@@ -21,7 +21,7 @@ def test_a_mention_that_comes_three_times_is_stored_at_its_ack_and_answered_once
     assert [(post.chat, post.text) for post in slack.posts] == [(f"C1/{event['ts']}", "Yes.")]
     assert len(model.requests) == 1 and not slack.reactions
     slack.next()
-    assert "1 runs" in slack.ask("<@UBOT> !usage", channel="C1", thread_ts=event["ts"])
+    assert "1 run," in slack.ask("<@UBOT> !usage", channel="C1", thread_ts=event["ts"])
 
 
 def test_a_long_reply_is_split_and_nothing_in_it_pings(site, model, slack, connect):

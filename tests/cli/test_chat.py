@@ -60,7 +60,7 @@ def test_a_conversation_streams_takes_commands_and_is_recalled(site, model, term
     model.on("hello", say("Good \x1b[2Jmorning."))
     screen = terminal("--session", "s")  # with no daemon
     screen.enter("hello", "morning.")
-    screen.enter("/usage", "1 runs")
+    screen.enter("/usage", "1 run,")
     screen.leave()
     assert screen.screen.count("morning.") == 1 and "\x1b[2J" not in screen.screen
     site.start()

@@ -7,6 +7,7 @@ import pytest
 import swarm
 from swarm.cli.main import COMMANDS
 from tests.support.model import Raw, call, say
+from tests.support.waiting import eventually
 
 
 def test_run_shows_steps_on_standard_error_and_only_the_answer_on_standard_output(site, model):
@@ -27,6 +28,22 @@ def test_a_task_submitted_while_the_daemon_is_down_warns_and_runs_later(site):
     assert site.cli("submit", "again").stderr == ""
     assert site.json("runs")[1]["id"] == id
     assert id in site.cli("runs").stdout
+
+
+def test_wait_says_what_holds_the_run_up(site, model):
+    site.configure({"tools": ["shell"]})
+    model.on("ask", call("shell", command="true"), say("done"))
+    model.on("away", Raw('{"error": {"message": "come back later"}}', 429, {"Retry-After": "600"}))
+    site.cli("submit", "ask", "--id", "asking")
+    waiting = site.spawn("wait", "asking")
+    assert "No daemon is running" in waiting.stderr.readline()
+    site.start()
+    (request,) = eventually(lambda: site.ask("approvals.list"))
+    assert f"`swarm approve {request['id']}`" in waiting.stderr.readline()
+    site.ask("approvals.approve", id="asking")
+    assert waiting.communicate(timeout=60)[0] == "done\n"
+    site.submit("away", id="away")
+    assert "come back later" in eventually(lambda: site.ask("obstacles", id="away"))[0]
 
 
 def test_a_known_id_makes_no_second_run_and_another_prompt_is_a_conflict(site, model):
@@ -88,6 +105,7 @@ def test_with_no_file_the_environment_gives_the_model_and_the_current_folder_is_
 def test_version_and_help(site):
     assert site.cli("--version").stdout == f"swarm {swarm.__version__}\n"
     assert all(name in site.cli("--help").stdout for name in ("run", "serve"))
+    assert "--timeout" in site.cli("help", "wait").stdout
 
 
 def test_every_listed_command_exists():

@@ -65,7 +65,7 @@ async def test_a_check_says_by_its_status_that_nothing_changed_and_has_a_time_li
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 async def test_a_checklist_with_no_items_is_empty(site, text, encoding):
     (site.workspace / "HEARTBEAT.md").write_text(text, encoding, newline="\r\n")
-    assert await planned(site) == Skip("the checklist is empty")
+    assert await planned(site) == Skip(f"the checklist is empty. Write its items in {site.workspace}/HEARTBEAT.md")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -14,7 +14,7 @@ from swarm.core.task import FINAL, Count, Origin, Status, make_task
 from swarm.daemon.desk import Desk
 from swarm.daemon.intake import admit
 from swarm.daemon.ops import op
-from swarm.store import admission, endings, fleet, leases, ledger, results, turns
+from swarm.store import admission, approvals, endings, fleet, leases, ledger, overview, results, turns
 from swarm.store.base import StoreUnavailable
 from swarm.tools import spool
 
@@ -58,6 +58,20 @@ async def wait(desk: Desk, id: str, timeout: Annotated[float, Field(ge=0)] | Non
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(_look_again(desk, pinned), deadline - time.monotonic())):
                     await ended.wait()
+
+
+@op("obstacles")
+async def obstacles(desk: Desk, id: str) -> list[str]:
+    """What keeps a run from ending that a person can mend, each as a sentence."""
+    row, found = await desk.store.read(results.find, id), []
+    if row["finished"] is None and not (desk.node or desk.store.shared or row["pinned"]):
+        found.append(f"No daemon is running on {desk.home.path}. The run goes on when `swarm serve` starts.")
+    if reason := await desk.store.read(overview.outage, row["root"]):
+        found.append(f"Waiting for {reason}")
+    for request in await desk.store.read(approvals.listing, id):
+        reply = f"answer {request.id} TEXT" if request.kind == "question" else f"approve {request.id}"
+        found.append(f"Waiting for `swarm {reply}` or `swarm deny {request.id}`:\n{request.text}")
+    return found
 
 
 @op("run")

@@ -65,7 +65,7 @@ class LocalModel:
             return self._worker
         await self.close()
         if problem := missing_extra():
-            raise ModelError("request", problem)
+            raise ModelError("request", problem, advice="Or name another model under `models`, or set an API key")
         self._worker = worker = await _Worker.start(self._model.model)
         while "note" in (message := await worker.receive(None)):
             log.info("%s", message["note"])
