@@ -24,6 +24,12 @@ class Lost(Unavailable):
     """The connection has ended."""
 
 
+class Declined(Unavailable):
+    """The broker will not take a message, by a rule that its operator can change."""
+
+    longest_wait = 3600.0  # each attempt may cost the connection
+
+
 class NoDaemon(Unavailable):
     """The broker is there, but no daemon answers."""
 
@@ -88,6 +94,7 @@ class Duties:
     agents: Sequence[str]
     triggers: Mapping[tuple[str, str], str] = field(default_factory=dict)  # patterns, by agent and name
     retired: Sequence[str] = ()  # agents that it used to serve, and that no other daemon does
+    former_triggers: Sequence[tuple[tuple[str, str], str]] = ()  # with the patterns that they had
 
 
 class Bus(ABC):
@@ -143,6 +150,11 @@ class Bus(ABC):
         return NoDaemon(
             f"No daemon answers on {self.broker.where} under the prefix {self.subjects.prefix!r}. "
             "Start one with `swarm serve`."
+        )
+
+    def declined(self, address: str, why: object) -> Declined:
+        return Declined(
+            f"{self.broker.where} refused a message to {address}: {why}. Check its access rules and limits."
         )
 
     def lose(self, why: str) -> None:

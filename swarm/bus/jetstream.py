@@ -157,16 +157,20 @@ class _Strays:
         ours = waiting & set(map(streams.subjects.task, self._served))
         if ours or not tasks or not await streams.ask(f"STREAM.INFO.{streams.results}"):
             await streams.reconcile(self._served)
-        # Asked for as a filter, a subject with a wildcard in it would match the tasks of real agents.
-        return {subject for subject in waiting - ours if not {"*", ">"} & set(subject.split("."))}
+        return waiting - ours
 
     async def _read(self, subject: str, most: int) -> list[Delivery]:
+        """Someone may publish to a wildcard. Asked for, that also matches the tasks of real agents, which stay."""
         found: list[Delivery] = []
-        get, after = partial(self._streams.ask, f"STREAM.MSG.GET.{self._streams.tasks}", next_by_subj=subject), 0
+        get = partial(self._streams.ask, f"STREAM.MSG.GET.{self._streams.tasks}", next_by_subj=subject)
+        after = 0
         while len(found) < most and (answer := await get(seq=after + 1)):
             message = answer["message"]
             after, payload = message["seq"], b64decode(message.get("data", ""))
-            found.append(Delivery(subject, payload, id=_id(after, message["time"]), ack=partial(self._delete, after)))
+            if message["subject"] == subject:
+                found.append(
+                    Delivery(subject, payload, id=_id(after, message["time"]), ack=partial(self._delete, after))
+                )
         return found
 
     async def _delete(self, sequence: int) -> None:

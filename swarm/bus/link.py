@@ -48,12 +48,16 @@ class Link:
             failures = 1 if time.monotonic() - began > _STEADY_SECONDS else failures + 1
             await asyncio.sleep(backoff(failures, first=0.1, longest=5))
 
+    async def connection(self) -> Bus:
+        while (bus := self.bus) is None:
+            self._connected.clear()
+            await self._connected.wait()
+        return bus
+
     async def use(self, work: Callable[[Bus], Coroutine[Any, Any, T]]) -> T:
         """Do some work once there is a connection, and from its start again if that is lost meanwhile."""
         while True:
-            while (bus := self.bus) is None:
-                self._connected.clear()
-                await self._connected.wait()
+            bus = await self.connection()
             with suppress(Lost):
                 return await bus.during(work(bus))
 

@@ -6,6 +6,7 @@ session of their own, and control messages and all that is published use another
 
 import asyncio
 import hashlib
+import logging
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -14,11 +15,13 @@ from typing import Any
 import aiomqtt
 import orjson
 
-from swarm.bus.base import ANSWER_SECONDS, Bus, Delivery, Duties, Mailbox
+from swarm.bus.base import ANSWER_SECONDS, Bus, Declined, Delivery, Duties, Mailbox, NoDaemon
 from swarm.bus.mqtt_session import Session, filter_of, topic_of
 from swarm.config.broker import Broker
 from swarm.core.errors import Unavailable
 from swarm.core.subjects import matches
+
+log = logging.getLogger(__name__)
 
 
 class MqttBus(Bus):
@@ -59,7 +62,10 @@ class MqttBus(Bus):
         inbox = f"{self.subjects.prefix}.reply.{secrets.token_hex(8)}"
         async with self.listen(inbox) as answers:
             if self._status and self._status.get("status") == "online":
-                await self.publish(subject, orjson.dumps(fields | {"reply_to": inbox}))
+                try:
+                    await self.publish(subject, orjson.dumps(fields | {"reply_to": inbox}))
+                except Declined as error:  # whoever may only submit tasks gets on as if nobody answered
+                    raise NoDaemon(str(error)) from None
                 with suppress(TimeoutError):
                     async with asyncio.timeout(ANSWER_SECONDS):
                         return (await anext(answers)).payload
@@ -82,11 +88,15 @@ class MqttBus(Bus):
         await self._main.subscribe(self.subjects.control("*"))
         self.tasks = [await self._persistent(exits, f"{name}-tasks", self.subjects.task(">"))]
         for trigger, pattern in duties.triggers.items():
-            # A changed pattern gets a new session, as the old one would go on with the old subscription.
-            digest = hashlib.sha256(repr((trigger, filter_of(pattern))).encode()).hexdigest()[:10]
-            self.triggers[trigger] = await self._persistent(exits, f"{name}-{digest}", pattern)
+            self.triggers[trigger] = await self._persistent(exits, f"{name}-{_digest(trigger, pattern)}", pattern)
+        present = {_digest(*each) for each in duties.triggers.items()}
+        for digest in {_digest(*each) for each in duties.former_triggers} - present:
+            await self._end_session(f"{name}-{digest}")
         exits.push_async_callback(self._sign_off, offline)
-        await self._main.publish(self.subjects.status, online, qos=1, retain=True)
+        try:
+            await self._main.publish(self.subjects.status, online, qos=1, retain=True)
+        except Declined as error:
+            log.error("%s Until then, `--bus` finds no daemon.", error)
 
     async def _persistent(self, exits: AsyncExitStack, name: str, pattern: str) -> Mailbox:
         mailbox = Mailbox()
@@ -94,6 +104,12 @@ class MqttBus(Bus):
         await session.open(exits)
         await session.subscribe(pattern)
         return mailbox
+
+    async def _end_session(self, name: str) -> None:
+        """Or the broker would go on collecting messages for it. A clean start does that, on a connection of its own."""
+        with suppress(Unavailable):
+            async with AsyncExitStack() as exits:
+                await Session(MqttBus(self.broker), name, self._route).open(exits)
 
     async def _sign_off(self, status: bytes) -> None:
         """A clean goodbye cancels the will."""
@@ -108,3 +124,8 @@ class MqttBus(Bus):
         for mailbox, pattern in self._patterns.items():
             if matches(pattern, delivery.subject):
                 mailbox.put(delivery)
+
+
+def _digest(trigger: tuple[str, str], pattern: str) -> str:
+    """A changed pattern gets a new session, as the old one would go on with the old subscription."""
+    return hashlib.sha256(repr((trigger, filter_of(pattern))).encode()).hexdigest()[:10]

@@ -1,4 +1,7 @@
-"""One MQTT connection. aiomqtt 2 cannot hold back an acknowledgement, so this reaches for its paho client."""
+"""One MQTT connection.
+
+aiomqtt 2 can neither hold back an acknowledgement nor tell of a refused message, so this reaches for its paho client.
+"""
 
 import asyncio
 import hashlib
@@ -12,9 +15,10 @@ from typing import Any, cast
 from urllib.parse import urlsplit
 
 import aiomqtt
-from paho.mqtt.client import MQTTMessage
+from paho.mqtt.client import MQTTMessage, MQTTMessageInfo
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
 
 from swarm.bus.access import tls_context, unreachable
 from swarm.bus.base import ANSWER_SECONDS, Bus, Delivery
@@ -67,7 +71,9 @@ class Session:
         self._paho.manual_ack_set(persistent)
         self._paho.on_message = self._on_message
         self._paho.on_connect = partial(self._on_connect, self._paho.on_connect)
-        self._paho.on_publish = partial(self._on_publish, self._paho.on_publish)
+        self._paho.on_publish = self._on_publish
+        self._verdicts: dict[int, asyncio.Future[ReasonCode]] = {}
+        self._refusal: ReasonCode | None = None  # of the last message. Some brokers hang up after one
 
     async def open(self, exits: AsyncExitStack) -> None:
         exits.push_async_callback(self._close)
@@ -89,11 +95,25 @@ class Session:
 
     async def publish(self, address: str, payload: bytes, qos: int, retain: bool = False) -> None:
         topic, is_response, correlation = address.partition("#")
-        properties = None
+        topic, properties = topic if is_response else topic_of(topic), None
         with self._failing(f"publish to {topic}"):
             if correlation and self._modern:
                 properties = _properties(PacketTypes.PUBLISH, CorrelationData=bytes.fromhex(correlation))
-            await self._client.publish(topic if is_response else topic_of(topic), payload, qos, retain, properties)
+            verdict = await self._verdict(self._paho.publish(topic, payload, qos, retain, properties))
+        if verdict.is_failure:
+            raise self._bus.declined(topic, verdict)
+
+    async def _verdict(self, sent: MQTTMessageInfo) -> ReasonCode:
+        if sent.rc:
+            raise aiomqtt.MqttCodeError(sent.rc)
+        self._verdicts[sent.mid] = asyncio.get_running_loop().create_future()
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                return await self._verdicts[sent.mid]
+        except TimeoutError:
+            raise aiomqtt.MqttError("the broker does not answer") from None
+        finally:
+            del self._verdicts[sent.mid]
 
     def _version_options(self) -> dict[str, Any]:
         if not self._modern:
@@ -120,14 +140,16 @@ class Session:
             self._bus.fit_within(announced)
         then(*arguments)
 
-    def _on_publish(self, then: Callable[..., None], *arguments: Any) -> None:
-        if (code := arguments[-2]).value >= _FAILURE:
-            log.error("%s refused a message: %s. Check its access rules and limits.", self._bus.broker.where, code)
-        then(*arguments)
+    def _on_publish(self, _client: object, _data: object, mid: int, code: ReasonCode, _properties: object) -> None:
+        self._refusal = code if code.is_failure else None
+        if (verdict := self._verdicts.get(mid)) and not verdict.done():
+            verdict.set_result(code)
 
     def _on_lost(self, ended: asyncio.Future[None]) -> None:
         if not ended.cancelled():
             ended.exception()
+        if self._refusal is not None:
+            self._bus.lose(f"the broker refused a message ({self._refusal}) and hung up")
         self._bus.lose("the broker hung up, or another daemon has the same bus.client_id")
 
     async def _close(self) -> None:

@@ -29,6 +29,7 @@ class NatsBus(Bus):
         self._client = Client()
         self._streams = Streams(self._client, broker)
         self._last_error: Exception | None = None
+        self._sending: dict[asyncio.Event, str] = {}  # each is set if the server refuses its address
 
     async def open(self, exits: AsyncExitStack, duties: Duties | None) -> None:
         exits.push_async_callback(self._close)
@@ -45,7 +46,7 @@ class NatsBus(Bus):
                 await self._subscribe(pattern, self.triggers[name], ".".join((self.subjects.prefix, *name)))
 
     async def publish(self, address: str, payload: bytes, id: str | None = None) -> None:
-        with self._failing(f"publish to {address}"):
+        with self._unless_refused(address), self._failing(f"publish to {address}"):
             if address.startswith((self.subjects.task(""), self.subjects.result(""))):
                 headers = {"Nats-Msg-Id": id} if id else None
                 await self._client.jetstream().publish(address, payload, ANSWER_SECONDS, headers=headers)
@@ -131,6 +132,9 @@ class NatsBus(Bus):
         self._last_error = error
         if isinstance(error, errors.UnexpectedEOF):
             self.lose("the broker hung up")
+        elif refused := [each for each, to in self._sending.items() if f'publish to "{to.lower()}"' in str(error)]:
+            for each in refused:
+                each.set()
         elif self._client.is_connected:
             log.warning("%s says: %s", self.broker.where, error)
 
@@ -141,6 +145,21 @@ class NatsBus(Bus):
         with suppress(Exception):  # it may never have opened
             async with asyncio.timeout(2):
                 await self._client.close()
+
+    @contextmanager
+    def _unless_refused(self, address: str) -> Iterator[None]:
+        """The server tells of a refusal on the side, and the message seems sent, or its acknowledgement late."""
+        refused = asyncio.Event()
+        self._sending[refused] = address
+        try:
+            yield
+        except Unavailable:
+            if not refused.is_set():
+                raise
+        finally:
+            del self._sending[refused]
+        if refused.is_set():
+            raise self.declined(address, "Permissions violation")
 
     @contextmanager
     def _failing(self, doing: str) -> Iterator[None]:

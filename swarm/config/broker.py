@@ -55,6 +55,8 @@ class Broker(Section):
     """Publish the events of runs to the broker."""
     max_message_bytes: Annotated[Positive, Field(ge=2048)] | None = None
     """The largest message that swarm sends. By default what the broker announces, or else 1 MB."""
+    send_attempts: Positive = 30
+    """Attempts, up to an hour apart, at a message that the broker refuses or hangs up at. An outage costs one."""
     dead_letters: Positive = 10_000
     """Dead letters that are kept. The oldest make way."""
     replicas: Annotated[Positive, Field(le=5)] = 1

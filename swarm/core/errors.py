@@ -37,6 +37,7 @@ class Unavailable(SwarmError):
     """A request cannot be taken now. Sending it again later may help."""
 
     code = "unavailable"
+    longest_wait = 60.0  # in seconds, between the outbox's attempts
 
 
 class Full(Unavailable):

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -20,6 +21,7 @@ FINAL = ("completed", "exhausted", "failed", "cancelled")
 RESERVED_SESSIONS = ("child:", "chat:", "swarm:")
 
 _ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
+_WRAPPING = re.compile(r"(?:\s|(?:```|//)[^\n]*\n)*+(?=[{\[])")
 Count = Annotated[int, Field(gt=0, le=10**15, strict=True)]
 Amount = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
@@ -131,11 +133,24 @@ def parse_task(payload: bytes) -> Task:
     except UnicodeDecodeError as error:
         raise Refused(f"The task is not valid UTF-8 (byte {error.start}).") from None
     if not text.lstrip().startswith("{"):
+        _refuse_wrapped(text)
         return make_task({"prompt": text})
     try:
         return make_task(orjson.loads(text))
     except orjson.JSONDecodeError as error:
         raise Refused(f"The task starts with '{{' but is not valid JSON: {error}.") from None
+
+
+def _refuse_wrapped(text: str) -> None:
+    """Taken as plain text, such a task would run without its id, its budget and its limit on tools."""
+    if opening := _WRAPPING.match(text):
+        with suppress(orjson.JSONDecodeError):
+            fields = orjson.loads(text[opening.end() :].rstrip().removesuffix("```"))
+            if any(
+                isinstance(each, dict) and "prompt" in each
+                for each in (fields if isinstance(fields, list) else [fields])
+            ):
+                raise Refused("The task is JSON in a list, in a code fence or after a comment. Send one bare object.")
 
 
 def make_task(fields: dict[str, Any]) -> Task:

@@ -90,7 +90,7 @@ async def _send_in_order(
         except Refused as error:
             log.error("Could not deliver to %s %s: %s", letter.lane, letter.address, error)
         except Exception as error:
-            wait = backoff(letter.attempts + 1, longest=60)
+            wait = backoff(letter.attempts + 1, longest=getattr(error, "longest_wait", Unavailable.longest_wait))
             if not isinstance(error, Unavailable):
                 log.warning("Delivery to %s %s failed.", letter.lane, letter.address, exc_info=True)
             await store.insist(outbox.postpone, letter.id, wait)

@@ -17,6 +17,10 @@ async def find(tx: Tx, run: str) -> Row:
     return row
 
 
+async def exists(tx: Tx, run: str) -> bool:
+    return bool(await tx.value("SELECT 1 FROM runs WHERE id = ?", run))
+
+
 async def is_over(tx: Tx, run: str) -> bool:
     return not await tx.value("SELECT 1 FROM runs WHERE id = ? AND finished IS NULL", run)
 

@@ -5,6 +5,8 @@ import pytest
 from tests.support.model import say
 from tests.support.waiting import eventually
 
+DOOR = {"door": {"subject": "home/+/door", "prompt": "{{payload}}"}}
+
 
 def test_the_response_topic_gets_the_result_with_its_correlation_data(site, mosquitto):
     site.configure(bus=mosquitto.url)
@@ -66,7 +68,7 @@ def test_the_brokers_packet_limit_is_heeded(site, model, mosquitto):
 
 
 def test_a_trigger_hears_what_came_while_the_daemon_was_down_but_no_old_state(site, model, mosquitto):
-    site.configure({"triggers": {"door": {"subject": "home/+/door", "prompt": "{{payload}}"}}}, bus=mosquitto.url)
+    site.configure({"triggers": DOOR}, bus=mosquitto.url)
     mosquitto.pub("home/hall/door", "-r", "-m", "old state")
     site.start()
     site.stop()
@@ -75,3 +77,15 @@ def test_a_trigger_hears_what_came_while_the_daemon_was_down_but_no_old_state(si
     mosquitto.pub("home/v1.2/door", "-m", "live")
     eventually(lambda: len(model.requests) >= 2)
     assert sorted(request.last.splitlines()[0] for request in model.requests) == ["live", "missed"]
+
+
+def test_a_removed_trigger_leaves_no_session_that_goes_on_collecting(site, model, mosquitto):
+    for triggers, state in ((DOOR, None), ({}, "while it was removed"), (DOOR, "live")):
+        if site.node:
+            site.stop()
+        site.configure({"triggers": triggers}, bus=mosquitto.url)
+        site.start()
+        eventually(lambda: site.ask("daemon.status")["bus"]["connected"])
+        if state:
+            mosquitto.pub("home/hall/door", "-m", state)
+    assert eventually(lambda: model.requests)[0].last.startswith("live")

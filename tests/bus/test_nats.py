@@ -59,16 +59,19 @@ def test_daemons_share_a_cluster_and_leave_each_others_agents_alone(site, model,
     assert eventually(lambda: other.ask("runs"))[0]["agent"] == "night"
 
 
-def test_a_task_that_keeps_coming_back_is_a_dead_letter(site, nats_server):
+def test_a_task_that_keeps_coming_back_is_a_dead_letter_unless_it_has_a_run(site, nats_server):
     site.configure(bus={"url": nats_server.url, "deliveries": 1})
     site.start()
+    site.run("x", id="stored")
     site.stop()
     peer = nats_server.peer()
-    peer.publish("swarm.task.main", b"no id")
-    (message,) = peer.run(peer.run(peer.jetstream.pull_subscribe_bind("main", "SWARM_TASKS")).fetch(1, 30))
-    peer.run(message.nak())
+    for payload in (b'{"id": "stored", "prompt": "x"}', b"no id"):
+        peer.run(peer.jetstream.publish("swarm.task.main", payload))
+    for message in peer.run(peer.run(peer.jetstream.pull_subscribe_bind("main", "SWARM_TASKS")).fetch(2, 30)):
+        peer.run(message.nak())
     site.start()
-    (letter,) = eventually(lambda: site.ask("bus.dead"))
+    eventually(lambda: peer.stream("SWARM_TASKS").state.messages == 0)
+    (letter,) = site.ask("bus.dead")
     assert "bus.deliveries is 1" in letter["reason"]
     assert site.wait(site.ask("bus.retry", id=letter["id"])["id"])["output"] == "ok"
 
@@ -85,3 +88,15 @@ def test_a_request_approves_or_denies_a_waiting_call(site, model, nats_server):
         assert json.loads(answer.data)["outcome"] == outcome
         site.wait(op)
     assert [path.name for path in site.workspace.iterdir()] == ["approve"]
+
+
+def test_a_task_for_a_wildcard_is_a_dead_letter_and_takes_no_other_with_it(site, nats_server):
+    site.configure(bus={"url": nats_server.url, "sweep_seconds": 0.1})
+    site.start()
+    peer = nats_server.peer()
+    peer.run(peer.jetstream.add_consumer("SWARM_TASKS", durable_name="away", filter_subject="swarm.task.away"))
+    for agent in ("away", "*", "away", ">", "*.x", "away"):
+        peer.publish(f"swarm.task.{agent}", b"x")
+    eventually(lambda: len(site.ask("bus.dead")) == peer.stream("SWARM_TASKS").state.messages == 3)
+    assert sorted(letter["agent"] for letter in site.ask("bus.dead")) == ["*", "*.x", ">"]
+    assert site.ask("runs") == []

@@ -18,6 +18,9 @@ def test_a_task_is_json_or_plain_text_in_any_usual_encoding(text, encoding):
         (b'{"prompt": "a"', "not valid JSON"),
         (b"caf\xe9", "not valid UTF-8"),
         (b" ", "empty"),
+        (b'```json\r\n{"prompt": "a"}\r\n```\r\n', "code fence"),
+        (b'// exported\n{"prompt": "a"}', "after a comment"),
+        (b'[{"prompt": "a"}, {"prompt": "b"}]', "in a list"),
         (b'{"prompt": "a", "sesion": "s"}', "Did you mean 'session'"),
         (b'{"prompt": "a", "parent": "p"}', "unknown field 'parent'"),
         (b'{"prompt": "a", "id": "../x"}', "letters, digits"),
@@ -31,6 +34,11 @@ def test_a_task_is_json_or_plain_text_in_any_usual_encoding(text, encoding):
 def test_a_bad_task_is_refused_with_its_cause(payload, cause):
     with pytest.raises(Refused, match=cause):
         parse_task(payload)
+
+
+@pytest.mark.parametrize("text", ["[urgent] call Ann", "[1, 2]", '```\n{"sku": 1}\n```', 'Explain {"prompt": "a"}'])
+def test_other_text_with_json_in_it_is_a_prompt(text):
+    assert parse_task(text.encode()).prompt == text
 
 
 @given(st.binary() | st.text().map(lambda text: f'{{"prompt": "{text}"}}'.encode()))

@@ -1,6 +1,7 @@
 """What the daemon publishes: the outbox's letters, which must arrive, and events, which need not."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -9,27 +10,40 @@ import orjson
 
 from swarm.agent.events import event_of
 from swarm.agent.harness import Delta, Harness
-from swarm.bus.base import Bus
+from swarm.bus.base import Bus, Declined, Lost
 from swarm.bus.link import Link
 from swarm.bus.sizes import fit_result, fit_text
 from swarm.core.entries import Entry
-from swarm.core.errors import SwarmError
+from swarm.core.errors import Refused, SwarmError
 from swarm.store.leases import Lease
 from swarm.store.outbox import Letter
 
+log = logging.getLogger(__name__)
+
 LANES = ("task", "result", "reply", "subject")
 _BACKLOG = 10_000
+_ATTEMPTS_UNREMARKED = 2
+_HUNG_UP = "That was on sending {:,} bytes to {}. Check the broker's access rules, or set bus.max_message_bytes."
 
 
 async def send(link: Link, letter: Letter) -> None:
-    """Deliver a letter, waiting for the broker for as long as it takes."""
+    """Deliver a letter, waiting for the broker for as long as it takes.
 
-    async def publish(bus: Bus) -> None:
-        subject_of: dict[str, Callable[[str], str]] = {"task": bus.subjects.task, "result": bus.subjects.result}
-        address = subject_of.get(letter.lane, str)(letter.address)
-        await bus.publish(address, _payload(letter, bus.largest), f"{letter.id}-{letter.created}")
-
-    await link.use(publish)
+    Some brokers refuse a message by hanging up. So a letter that was in flight then backs off too: sent again at once,
+    it could end every connection.
+    """
+    bus = await link.connection()
+    subject_of: dict[str, Callable[[str], str]] = {"task": bus.subjects.task, "result": bus.subjects.result}
+    address, payload = subject_of.get(letter.lane, str)(letter.address), _payload(letter, bus.largest)
+    try:
+        await bus.during(bus.publish(address, payload, f"{letter.id}-{letter.created}"))
+    except (Declined, Lost) as error:
+        why = str(error) if isinstance(error, Declined) else f"{error} {_HUNG_UP.format(len(payload), address)}"
+        if letter.attempts + 1 >= (most := bus.broker.send_attempts):
+            raise Refused(f"{why} It is given up: bus.send_attempts is {most}.") from None
+        if letter.attempts == _ATTEMPTS_UNREMARKED:
+            log.warning("%s It waits in the outbox.", why)
+        raise Declined(why) from None
 
 
 def _payload(letter: Letter, largest: int) -> bytes:

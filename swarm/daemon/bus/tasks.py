@@ -17,7 +17,7 @@ from swarm.core.text import encoding_of, valid
 from swarm.daemon.desk import Desk
 from swarm.daemon.intake import admit
 from swarm.daemon.node import Node
-from swarm.store import admission, dead, retained
+from swarm.store import admission, dead, results, retained
 from swarm.store.outbox import Destination
 
 log = logging.getLogger(__name__)
@@ -96,11 +96,12 @@ class Subscriber:
 
     async def _admit_or_bury(self, bus: Bus, delivery: Delivery) -> None:
         agent, id = bus.subjects.agent_of(delivery.subject), delivery.id or new_id()
+        most = bus.broker.deliveries
         try:
             task = parse_task(delivery.payload)
             if task.session == f"child:{task.id}":  # the run is there already: this is a call to claim it
                 self._node.supervisor.wake()
-            elif delivery.attempts > (most := bus.broker.deliveries):
+            elif delivery.attempts > most and not await self._node.store.read(results.exists, task.id or id):
                 raise Refused(f"The task was delivered {delivery.attempts} times: bus.deliveries is {most}.")
             else:
                 await admit_message(Desk.of(self._node), agent, task, id, delivery.reply)

@@ -65,7 +65,7 @@ class _Wiring:
         wanted = Duties(sorted(node.config.agents), _triggers(node.config))
         if self._applied == (broker, wanted):
             return
-        duties = Duties(wanted.agents, wanted.triggers, await self._retired())
+        duties = Duties(wanted.agents, wanted.triggers, await self._retired(), await self._former_triggers())
         await node.sources.stop("bus ")
         await node.services.stop("bus ")
         self._applied = broker, wanted
@@ -103,6 +103,18 @@ class _Wiring:
         ever = {*(await store.read(facts.get, "bus:agents") or ()), *config.agents}
         await store.insist(facts.put, "bus:agents", sorted(ever))
         return sorted(ever - set(config.agents))
+
+    async def _former_triggers(self) -> list[tuple[tuple[str, str], str]]:
+        config, store = self._node.config, self._node.store
+        if config.bus.kind != "mqtt":
+            return []
+        present = set(_triggers(config).items())
+        known = {
+            ((agent, name), pattern) for (agent, name), pattern in await store.read(facts.get, "bus:triggers") or ()
+        }
+        if present - known:
+            await store.insist(facts.put, "bus:triggers", sorted(known | present))
+        return sorted(known - present)
 
 
 def _triggers(config: Config) -> dict[tuple[str, str], str]:
