@@ -37,6 +37,8 @@ async def plan(job: Job, config: Config, home: Home, *, by_hand: bool = False) -
         text = settings.prompt if settings.prompt is not None else await asyncio.to_thread(_read, workspace)
     except (OSError, ValueError) as error:
         return Broken(f"cannot read {workspace / CHECKLIST}: {getattr(error, 'strerror', None) or error}")
+    if text is None:
+        return Skip(f"there is no checklist at {workspace / CHECKLIST}")
     if not (checklist := items_of(mask(text))):
         where = "the heartbeat's `prompt`" if settings.prompt is not None else workspace / CHECKLIST
         return Skip(f"the checklist is empty. Write its items in {where}")
@@ -57,10 +59,10 @@ def items_of(text: str) -> str:
     return "\n".join(lines).strip() if has_items else ""
 
 
-def _read(workspace: Path) -> str:
+def _read(workspace: Path) -> str | None:
     path = (workspace / CHECKLIST).resolve()
     if not path.exists():
-        return ""
+        return None
     # The agent can write here, and so could point the name at what its tools may not read.
     if not (path.is_relative_to(workspace.resolve()) and path.is_file()):
         raise ValueError("it must be a file inside the workspace")

@@ -1,5 +1,6 @@
 """The `schedule` tool: an agent's own reminders and jobs."""
 
+import hashlib
 import time
 from itertools import islice, pairwise
 from typing import Any, Literal
@@ -51,7 +52,9 @@ async def schedule(
     match action:
         case "set":
             times = {"after": after, "at": at, "every": every, "cron": cron}
-            return await _set(run, f"job:{context.key[:12]}", prompt, times, timezone)
+            # A run's id may come again once retention has forgotten it. Its session's number never does.
+            key = hashlib.sha256(f"{run.lease.session_id}-{context.key}".encode()).hexdigest()
+            return await _set(run, f"job:{key[:12]}", prompt, times, timezone)
         case "list":
             own = await run.store.read(_own, agent, user)
             return [_describe(*each) for each in own if each[0].next_at] or "You have no reminders or jobs."

@@ -27,8 +27,8 @@ def test_only_news_is_delivered_and_later_beats_are_reminded_of_it(site, model):
     site.configure({"heartbeat": {"every": "100ms", "deliver": "ops.beats"}})
     site.start()
     heard = overhear(site, "ops.beats")
-    eventually(lambda: ticks(site, BEAT, "skipped"))
-    assert not model.requests
+    skipped = eventually(lambda: ticks(site, BEAT, "skipped"))[0]
+    assert skipped["reason"] == f"there is no checklist at {site.workspace}/HEARTBEAT.md" and not model.requests
     (site.folder / "list").write_text(CHECKLIST)
     (site.folder / "list").rename(site.workspace / "HEARTBEAT.md")
     silent = eventually(lambda: ticks(site, BEAT, "silent")[2:])

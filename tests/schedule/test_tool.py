@@ -9,7 +9,7 @@ from swarm.core.task import Origin, Task
 from swarm.daemon.desk import Desk
 from swarm.daemon.intake import admit
 from swarm.schedule.tool import schedule
-from swarm.store import results
+from swarm.store import results, retention
 from tests.schedule.support import overhear
 from tests.support.model import call, say
 from tests.support.waiting import eventually
@@ -56,7 +56,7 @@ def test_jobs_are_capped_listed_and_cancelled_by_their_own_user(site, model):
 
 def test_a_call_that_runs_again_after_a_crash_sets_no_second_job(site):
     site.start()
-    lease = SimpleNamespace(id="r", root="r", agent="main", origin=Origin("cli"), task=Task(prompt="go"))
+    lease = SimpleNamespace(id="r", root="r", session_id=1, agent="main", origin=Origin("cli"), task=Task(prompt="go"))
     node = site.node
     run = SimpleNamespace(lease=lease, agent=node.config.agents["main"], harness=node.harness, store=node.store)
     arguments = schedule.validate('{"action": "set", "prompt": "tea", "every": "1h"}')
@@ -93,3 +93,16 @@ def test_children_and_scheduled_runs_lack_the_tool_unless_it_is_allowed(site, mo
     site.wait(site.ask("schedule.run", name="timed")["id"])
     has_it = ["schedule" in model.asked(key)[0].tools for key in ("go on", "child work", "timed work")]
     assert has_it == [True, allowed, allowed]
+
+
+def test_a_task_id_that_retention_forgot_sets_a_job_of_its_own(site, model):
+    async def forget():
+        await site.node.store.write(retention.prune, -1, 0)
+
+    model.on("go on", DAILY, say("done"))
+    site.configure(TOOLS)
+    site.start()
+    for _ in range(2):
+        site.run("go on", id="t1")
+        site.inside(forget())
+    assert len(site.ask("schedule.list")) == 2
