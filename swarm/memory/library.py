@@ -13,7 +13,7 @@ from pathlib import Path
 from swarm.config.home import Home
 from swarm.core.errors import NotFound, Refused, SwarmError, suggest
 from swarm.memory import disk
-from swarm.memory.notes import Notes
+from swarm.memory.notes import GARBLED, Notes
 from swarm.memory.skill import Skill, parse
 from swarm.store.words import stems
 
@@ -120,10 +120,12 @@ def _read(path: Path, version: object) -> Shelved | str:
     """A skill or a warning, once for each version of its file."""
     try:
         content = disk.read(path) or b""
-        skill = parse(Notes(content).text, path.parent.name)
+        skill = parse((notes := Notes(content)).text, path.parent.name)
     except SwarmError as error:
         log.warning("%s", warning := f"The skill {path} is left out. {error}")
         return warning
+    if notes.is_garbled:
+        log.warning(GARBLED, path)
     return Shelved(skill, path, content, _stems_of(skill))
 
 

@@ -5,6 +5,7 @@ An entry is a list item with its indented continuation, or any other line that i
 
 import codecs
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Container
 from contextlib import suppress
@@ -22,6 +23,7 @@ _BOMS = {
     codecs.BOM_UTF8: "utf-8",
     b"": "utf-8",
 }
+GARBLED = "%s is not UTF-8, so the model cannot read some of its characters. Save it as UTF-8."
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _MARKER = re.compile(r"[ \t]*(?:[-*+•]|\d{1,9}[.)])[ \t]+")
 
@@ -32,6 +34,9 @@ class Item:
     end: int
     marker: str
     text: str
+
+    def is_quoted_by(self, text: str) -> bool:
+        return _comparable(text) in (_comparable(self.text), _comparable(self.marker + self.text))
 
 
 class Notes:
@@ -57,6 +62,11 @@ class Notes:
         return valid(re.sub(r"\r\n?", "\n", "".join(self.lines)))
 
     @property
+    def is_garbled(self) -> bool:
+        """Whether `text` lacks characters, which were saved in a legacy encoding."""
+        return self._codec == "utf-8" and any(re.search("[\udc80-\udcff]", line) for line in self.lines)
+
+    @property
     def items(self) -> list[Item]:
         items: list[Item] = []
         for number, line in enumerate(self.lines):
@@ -73,23 +83,23 @@ class Notes:
     def add(self, text: str) -> None:
         """Append an entry in the style of the last list, unless it is there."""
         items = self.items
-        if all(item.text != plain(text) for item in items):
+        if not any(item.is_quoted_by(text) for item in items):
             marker = next((item.marker for item in reversed(items) if item.marker[:1].strip()), "- ")
             marker = re.sub(r"\d+", lambda number: str(int(number[0]) + 1), marker)
-            self.splice(len(self.lines), len(self.lines), [marker + plain(text)])
+            self.splice(len(self.lines), len(self.lines), [_marked(marker, text)])
 
     def replace(self, item: Item, text: str) -> None:
-        self.splice(item.start, item.end, [item.marker + plain(text)])
+        self.splice(item.start, item.end, [_marked(item.marker, text)])
 
     def remove(self, item: Item) -> None:
         self.splice(item.start, item.end, [])
 
     def find(self, quoted: str, seen: Container[str] = ()) -> Item:
         """The entry that is quoted whole. A part will do only for one that the caller has `seen` as it is now."""
-        wanted, items = plain(quoted), self.items
-        if whole := [item for item in items if item.text == wanted]:
+        wanted, items = _comparable(quoted), self.items
+        if whole := [item for item in items if item.is_quoted_by(quoted)]:
             return whole[0]
-        holders = [item for item in items if wanted in item.text]
+        holders = [item for item in items if wanted in _comparable(item.marker + item.text)]
         if len(holders) == 1 and holders[0].text in seen:
             return holders[0]
         why = (
@@ -107,6 +117,22 @@ def plain(text: str) -> str:
     """An entry on one line, without its list marker."""
     line = " ".join(valid(text).split())
     return line[marker.end() :] if (marker := _MARKER.match(line)) else line
+
+
+def _unbulleted(text: str) -> str:
+    """A leading number stays: it may be part of the fact, as in "3. März"."""
+    line = " ".join(valid(text).split())
+    return line if line[:1].isdigit() else plain(line)
+
+
+def _marked(marker: str, text: str) -> str:
+    line = _unbulleted(text)
+    return marker + (line.removeprefix(f"{marker.strip()} ") if marker.strip()[:1].isdigit() else line)
+
+
+def _comparable(text: str) -> str:
+    """An accent may be typed as a character of its own, and a model quotes it composed."""
+    return unicodedata.normalize("NFC", _unbulleted(text))
 
 
 def diff(old: bytes | None, new: bytes | None) -> str:

@@ -11,7 +11,7 @@ from swarm.config.memory import Memory
 from swarm.core.errors import SwarmError
 from swarm.core.text import clip
 from swarm.memory import disk
-from swarm.memory.notes import Notes
+from swarm.memory.notes import GARBLED, Notes
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +50,10 @@ def _stays_inside(path: Path) -> bool:
 
 def _shown(path: Path, settings: Memory, known: dict[Path, bytes | None]) -> str:
     try:
-        text = Notes(known[path] if path in known else disk.read(path)).text.strip()
+        notes = Notes(known[path] if path in known else disk.read(path))
     except SwarmError as error:
         log.warning("%s is left out of the prompt. %s", path, error)
         return "(This file could not be read.)"
-    return clip(text, max(settings.shown_chars, settings.max_chars), "memory.shown_chars")
+    if notes.is_garbled:
+        log.warning(GARBLED, path)
+    return clip(notes.text.strip(), max(settings.shown_chars, settings.max_chars), "memory.shown_chars")

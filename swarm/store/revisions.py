@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from swarm.core.errors import NotFound
+from swarm.core.errors import NotFound, Refused
 from swarm.store.base import Tx
 
 Action = Literal["add", "replace", "remove", "edit", "revert", "learn", "approve", "found"]
@@ -40,6 +40,7 @@ class Head(NamedTuple):
 
 _SELECT = f"SELECT {', '.join(Revision._fields)} FROM revisions"
 _LAST = 2**62
+_BATCH = 200
 
 
 async def record(tx: Tx, path: str, change: Change, diff: str, content: bytes | None, *, settled: bool) -> None:
@@ -63,9 +64,11 @@ async def applied(tx: Tx, key: str) -> bool:
 
 async def content(tx: Tx, path: str, before: int = _LAST) -> bytes | None:
     """The file as last recorded, or as it was before a revision."""
-    sql = "SELECT content FROM revisions WHERE path = ? AND settled = 1 AND id < ? ORDER BY id DESC LIMIT 1"
-    found: bytes | None = await tx.value(sql, path, before)
-    return found
+    sql = "SELECT content, pruned FROM revisions WHERE path = ? AND settled = 1 AND id < ? ORDER BY id DESC LIMIT 1"
+    row = await tx.one(sql, path, before)
+    if row and row["pruned"]:
+        raise _too_old(before)
+    return row["content"] if row else None
 
 
 async def head(tx: Tx, path: str) -> Head:
@@ -120,7 +123,24 @@ async def companions(tx: Tx, key: str) -> list[Revision]:
 async def find(tx: Tx, id: int) -> Revision:
     if (row := await tx.one(f"{_SELECT} WHERE id = ? AND settled = 1", id)) is None:
         raise NotFound(f"There is no revision {id}. `swarm memory log` lists them.")
+    if await tx.value("SELECT pruned FROM revisions WHERE id = ?", id):
+        raise _too_old(id)
     return Revision(*row)
+
+
+async def prune(tx: Tx, keep: float, after: int) -> int | None:
+    """Drop the content of the next versions that were replaced more than `keep` ago. Gives where to go on.
+
+    The rows stay: they trace old facts, and their keys keep a change from being applied again.
+    """
+    rows = await tx.all(
+        """UPDATE revisions SET pruned = 1, content = NULL WHERE id IN (
+               SELECT id FROM revisions old WHERE id > ? AND settled = 1 AND pruned = 0 AND ? > (
+                   SELECT at FROM revisions WHERE path = old.path AND settled = 1 AND id > old.id ORDER BY id LIMIT 1)
+               ORDER BY id LIMIT ?) RETURNING id""",
+        *(after, tx.now - keep, _BATCH),
+    )
+    return max((row[0] for row in rows), default=None)
 
 
 async def log(tx: Tx, path: str, limit: int, containing: str = "") -> list[dict[str, object]]:
@@ -134,3 +154,7 @@ async def log(tx: Tx, path: str, limit: int, containing: str = "") -> list[dict[
         limit,
     )
     return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _too_old(id: int) -> Refused:
+    return Refused(f"Change {id} is older than retention.keep, and cannot be undone. The log still has its lines.")

@@ -2,7 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from swarm.config.memory import Memory
 from swarm.core.errors import Conflict
+from swarm.memory import library, prompt
 from swarm.memory.notes import Notes, carry
 
 TYPED = "# Café\n\nprose  \n* one\n  goes on\n    + nested\n* two"
@@ -28,6 +30,35 @@ def test_a_numbered_list_goes_on():
     notes = Notes(b"1. one\n2. two\n")
     notes.add("three\nlines")
     assert notes.text == "1. one\n2. two\n3. three lines\n"
+
+
+def test_a_fact_that_starts_with_a_number_keeps_it():
+    notes = Notes(b"- 4. Mai: Inventur\n")
+    for text in ("3. Mai: Inventur", "- 3. Mai: Inventur", "3. Mai: Inventur"):
+        notes.add(text)
+    notes.replace(notes.find("4. Mai: Inventur"), "5. Mai: Inventur")
+    assert notes.text == "- 5. Mai: Inventur\n- 3. Mai: Inventur\n"
+    notes = Notes(b"1. one\n")
+    for text in ("2. two", "2. two", "two"):
+        notes.add(text)
+    notes.replace(notes.find("1. one"), "1. uno")
+    assert notes.text == "1. uno\n2. two\n"
+
+
+def test_an_accent_matches_however_it_was_typed():
+    notes = Notes("- cafe\u0301\n".encode())
+    notes.add("caf\u00e9")
+    notes.remove(notes.find("caf\u00e9"))
+    assert notes.text == ""
+
+
+@pytest.mark.parametrize("codec", ["cp1252", "utf-8", "utf-16"])
+def test_a_file_in_a_legacy_encoding_is_named_in_the_log(tmp_path, caplog, codec):
+    for name in ("MEMORY.md", "SKILL.md"):
+        (tmp_path / name).write_text("---\nname: a\ndescription: Café\n---\n", codec)
+    assert "Caf" in prompt.snapshot(tmp_path, [tmp_path / "MEMORY.md"], Memory(), {})
+    assert list(library.scan([tmp_path]).skills) == ["a"]
+    assert caplog.text.count("Save it as UTF-8") == (2 if codec == "cp1252" else 0)
 
 
 @given(st.text(), st.text("abc -*\n1."))

@@ -3,6 +3,7 @@ import sys
 import pytest
 
 from swarm.core.entries import Compressed
+from swarm.core.errors import Refused
 from tests.support.model import call, say
 from tests.support.waiting import eventually
 
@@ -125,6 +126,33 @@ def test_a_fact_is_traced_to_its_run_and_reverted_without_the_later_ones(site, m
     assert change["run"] == first["id"] and first["created"] <= change["at"] <= first["finished"]
     site.cli("memory", "revert", change["id"])
     assert site.cli("memory", "show").stdout == "- fresh 1000\n"
+
+
+@pytest.mark.both_stores
+def test_retention_drops_old_versions_but_not_the_log_or_what_a_recent_change_needs(site, model, file):
+    async def age(tx):
+        await tx.run("UPDATE revisions SET at = at - 1e6 WHERE diff NOT LIKE '%four'")
+
+    async def make_old():
+        await site.node.store.write(age)
+
+    async def whole(tx):
+        return await tx.value("SELECT count(content) FROM revisions")
+
+    site.start()
+    for text in ("one", "two", "three", "four"):
+        use(site, action="add", text=text)
+    site.inside(make_old())
+    site.configure(retention={"keep": "1d"})
+    site.ask("daemon.reload")
+    eventually(lambda: site.read(whole) == 2)
+    recent, *old = site.ask("memory.log")
+    assert [change["diff"] for change in old] == ["+- three", "+- two", "+- one"]
+    for change in old:
+        with pytest.raises(Refused, match=r"older than retention\.keep"):
+            site.ask("memory.revert", id=change["id"])
+    site.ask("memory.revert", id=recent["id"])
+    assert file.read_text() == "- one\n- two\n- three\n"
 
 
 @pytest.mark.parametrize("store_setting", ["sqlite"], indirect=True)

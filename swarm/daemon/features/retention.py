@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 
 from swarm.daemon.node import Node
-from swarm.store import retention
+from swarm.store import retention, revisions
 
 _HOUR = 3600
 
@@ -22,7 +22,8 @@ async def start(node: Node) -> None:
 
 async def _prune(node: Node, keep: float) -> None:
     while True:
-        position: int | None = 0
-        while position is not None:
-            position = await node.store.insist(retention.prune, keep, position)
+        for prune in (retention.prune, revisions.prune):
+            position: int | None = 0
+            while position is not None:
+                position = await node.store.insist(prune, keep, position)
         await asyncio.sleep(min(keep, _HOUR))

@@ -8,6 +8,7 @@ CREATE TABLE revisions (
     run     TEXT,                  -- NULL for a person's change
     action  TEXT NOT NULL,
     diff    TEXT NOT NULL,
-    content BLOB                   -- NULL if the file was removed
+    pruned  INTEGER NOT NULL DEFAULT 0,  -- 1 once retention has dropped its content
+    content BLOB                   -- NULL if the file was removed, or if it is pruned
 );
 CREATE INDEX revisions_by_path ON revisions (path, settled, id);
