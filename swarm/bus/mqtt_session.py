@@ -72,6 +72,8 @@ class Session:
         self._paho.on_message = self._on_message
         self._paho.on_connect = partial(self._on_connect, self._paho.on_connect)
         self._paho.on_publish = self._on_publish
+        self._paho.on_socket_register_write = self._on_output
+        self._loop = asyncio.get_running_loop()
         self._verdicts: dict[int, asyncio.Future[ReasonCode]] = {}
         self._refusal: ReasonCode | None = None  # of the last message. Some brokers hang up after one
 
@@ -106,7 +108,7 @@ class Session:
     async def _verdict(self, sent: MQTTMessageInfo) -> ReasonCode:
         if sent.rc:
             raise aiomqtt.MqttCodeError(sent.rc)
-        self._verdicts[sent.mid] = asyncio.get_running_loop().create_future()
+        self._verdicts[sent.mid] = self._loop.create_future()
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 return await self._verdicts[sent.mid]
@@ -144,6 +146,23 @@ class Session:
         self._refusal = code if code.is_failure else None
         if (verdict := self._verdicts.get(mid)) and not verdict.done():
             verdict.set_result(code)
+
+    def _on_output(self, _client: object, _data: object, connection: socket.socket) -> None:
+        self._loop.call_soon_threadsafe(self._watch, connection)
+
+    def _watch(self, connection: socket.socket) -> None:
+        """aiomqtt would watch the descriptor even if it has been closed since, and may be another's."""
+        if connection.fileno() >= 0:
+            try:
+                self._loop.add_writer(connection.fileno(), self._write)
+            except RuntimeError:  # after a reset uvloop stops polling, even if the reader has not got that far
+                self._bus.lose("the broker hung up")
+
+    def _write(self) -> None:
+        try:
+            self._paho.loop_write()
+        except OSError as error:
+            self._bus.lose(str(error))
 
     def _on_lost(self, ended: asyncio.Future[None]) -> None:
         if not ended.cancelled():

@@ -1,7 +1,10 @@
+import asyncio
 import json
 
 import pytest
 
+from swarm.bus import connect
+from swarm.config.broker import Broker
 from tests.support.model import say
 from tests.support.waiting import eventually
 
@@ -89,3 +92,11 @@ def test_a_removed_trigger_leaves_no_session_that_goes_on_collecting(site, model
         if state:
             mosquitto.pub("home/hall/door", "-m", state)
     assert eventually(lambda: model.requests)[0].last.startswith("live")
+
+
+async def test_a_connection_that_ends_with_something_to_write_leaves_nothing_behind(mosquitto, caplog):
+    async with connect(Broker.model_validate(mosquitto.url)) as bus:
+        bus._main._paho.publish("my/inbox", b"x")
+        bus._main._paho._sock_close()
+    await asyncio.sleep(0)
+    assert "Traceback" not in caplog.text
