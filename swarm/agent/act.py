@@ -18,7 +18,8 @@ from swarm.core.errors import SwarmError, ToolError, suggest
 from swarm.core.text import clip, valid
 from swarm.store.steps import Park
 from swarm.tools.context import Context
-from swarm.tools.registry import Arguments, BadArguments, OutcomeUnknown, Pending, Tool, as_text
+from swarm.tools.registry import OutcomeUnknown, Pending, Tool, as_text
+from swarm.tools.signature import Arguments, BadArguments
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,8 @@ from swarm.core.errors import ToolError
 from swarm.core.text import valid
 from swarm.store import approvals
 from swarm.tools.permissions import decide, permission_of, plain, strictest
-from swarm.tools.registry import Arguments, Pending, Tool, tool
+from swarm.tools.registry import Pending, Tool, tool
+from swarm.tools.signature import Arguments
 
 _WAITS_ON = {"call": "approval", "question": "answer"}
 

@@ -12,7 +12,8 @@ from swarm.core.text import Masker
 from swarm.models.registry import Providers
 from swarm.store.base import Store
 from swarm.store.leases import Lease
-from swarm.tools.registry import Arguments, Pending, Tool, Toolbox
+from swarm.tools.registry import Pending, Tool, Toolbox
+from swarm.tools.signature import Arguments
 
 if TYPE_CHECKING:
     from swarm.agent.run import Run

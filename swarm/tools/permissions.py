@@ -15,7 +15,8 @@ from pydantic_core import to_jsonable_python
 from swarm.config.agents import Agent
 from swarm.config.tools import MAIN_ARGUMENT, Permission, Rule, Verdict
 from swarm.tools import commands
-from swarm.tools.registry import Arguments, Tool
+from swarm.tools.registry import Tool
+from swarm.tools.signature import Arguments
 
 _ORDER: tuple[Verdict, ...] = ("allow", "ask", "deny")
 _PLAIN = {verdict: Permission.model_construct(default=verdict, allow=[], ask=[], deny=[]) for verdict in _ORDER}

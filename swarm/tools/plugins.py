@@ -19,7 +19,8 @@ from swarm.config.tools import DEFAULT_TOOLSETS
 from swarm.core.errors import ConfigError, ToolError
 from swarm.core.text import encoding_of
 from swarm.tools.context import Context
-from swarm.tools.registry import Arguments, OutcomeUnknown, Tool
+from swarm.tools.registry import OutcomeUnknown, Tool
+from swarm.tools.signature import Arguments
 
 ENTRY_POINTS = "swarm.tools"
 

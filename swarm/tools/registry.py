@@ -8,24 +8,20 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args, get_type_hints, overload
+from typing import Any, Literal, get_args, overload
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import BaseModel
 
 from swarm.config.base import parse_seconds
 from swarm.core.errors import ConfigError, suggest
 from swarm.tools.cache import Cache
 from swarm.tools.context import Context
+from swarm.tools.signature import Arguments, read_docstring, read_signature
 
 Effect = Literal["read_only", "idempotent", "unsafe"]
-Arguments = dict[str, Any]
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-
-
-class BadArguments(Exception):
-    """The model's arguments do not fit the tool."""
 
 
 class OutcomeUnknown(Exception):
@@ -92,8 +88,8 @@ def tool(
         named = name or function.__name__
         if not _NAME.fullmatch(named):
             raise ConfigError(f"A tool's name is 1 to 64 letters, digits, '_' or '-', and {named!r} is not.")
-        description, described = _read_docstring(function)
-        parameters, validate, context_name = _read_signature(function, described)
+        description, described = read_docstring(function)
+        parameters, validate, context_name = read_signature(function, described)
         is_async = inspect.iscoroutinefunction(function)
 
         async def call(context: Context, arguments: Arguments) -> Any:
@@ -157,73 +153,6 @@ def _in_thread(function: Callable[..., Any], arguments: Arguments) -> Awaitable[
 
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
     return asyncio.wrap_future(future)
-
-
-def _read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
-    text = inspect.getdoc(function)
-    if not text:
-        raise ConfigError(f"The tool {function.__name__} needs a docstring: it is what the model reads.")
-    description, _, rest = text.partition("\nArgs:\n")
-    arguments, *after = re.split(r"^(?=\S)", rest, maxsplit=1, flags=re.MULTILINE)
-    described = re.findall(r"^( +)(\w+)(?: \(.*?\))?:(.*(?:\n\1 +.*)*)", arguments, re.MULTILINE)
-    return "\n".join([description, *after]).strip(), {name: " ".join(about.split()) for _, name, about in described}
-
-
-def _read_signature(
-    function: Callable[..., Any], described: dict[str, str]
-) -> tuple[dict[str, Any], Callable[[str], Arguments], str | None]:
-    hints = get_type_hints(function, include_extras=True)
-    fields: dict[str, Any] = {}
-    context_name = None
-    for name, parameter in inspect.signature(function).parameters.items():
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            raise ConfigError(f"The parameter {name!r} of the tool {function.__name__} must be a plain, named one.")
-        if name not in hints:
-            raise ConfigError(f"The parameter {name!r} of the tool {function.__name__} needs a type annotation.")
-        if inspect.isclass(hints[name]) and issubclass(hints[name], Context):
-            context_name = name
-            continue
-        default = ... if parameter.default is parameter.empty else parameter.default
-        about: dict[str, Any] = {"description": described[name]} if name in described else {}
-        # The prefix keeps a parameter such as `schema` or `copy` from clashing with pydantic's own names.
-        fields[f"p_{name}"] = hints[name], Field(default, alias=name, **about)
-    try:
-        model = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
-        schema = model.model_json_schema()
-    except PydanticUserError as error:
-        problem = error.message.partition(". ")[0]
-        raise ConfigError(f"The tool {function.__name__} takes a type that JSON cannot give: {problem}.") from None
-
-    def validate(text: str) -> Arguments:
-        try:
-            parsed = model.model_validate_json(text if text.strip() else "{}")
-        except ValidationError as error:
-            raise BadArguments(_explain(error, [name[2:] for name in fields])) from None
-        return {name[2:]: value for name, value in vars(parsed).items()}
-
-    return _plain_schema(schema), validate, context_name
-
-
-def _explain(error: ValidationError, known: list[str]) -> str:
-    problems = []
-    for problem in error.errors()[:5]:
-        name = ".".join(map(str, problem["loc"]))[:100]
-        if problem["type"] == "extra_forbidden":
-            problems.append(f"There is no argument {name!r}. {suggest(name, known)}")
-        else:
-            problems.append(f"{name or 'The arguments must be one JSON object'}: {problem['msg']}.")
-    return " ".join(problems)
-
-
-def _plain_schema(schema: Any) -> Any:
-    """Drop what only costs tokens: titles, and the null branch of optional parameters."""
-    if not isinstance(schema, dict):
-        return [_plain_schema(each) for each in schema] if isinstance(schema, list) else schema
-    plain = {key: _plain_schema(value) for key, value in schema.items() if key != "title" or isinstance(value, dict)}
-    if plain.get("default", ...) is None and len(branches := plain.get("anyOf", ())) == 2:
-        del plain["default"], plain["anyOf"]
-        plain = branches[0] | plain
-    return plain
 
 
 def as_text(value: Any) -> str:

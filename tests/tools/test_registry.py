@@ -6,7 +6,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 from swarm import ConfigError, Context, tool
-from swarm.tools.registry import BadArguments, as_text
+from swarm.tools.registry import as_text
+from swarm.tools.signature import BadArguments
 
 
 @tool

@@ -13,7 +13,8 @@ from swarm.config.strategies import NodeStatus
 from swarm.core.conversation import OpenCall
 from swarm.core.entries import Call, Ordered, ToolResult
 from swarm.core.errors import suggest
-from swarm.tools.registry import BadArguments, Tool
+from swarm.tools.registry import Tool
+from swarm.tools.signature import BadArguments
 
 
 class Order(NamedTuple):

@@ -15,7 +15,8 @@ from swarm.core.entries import Note, ToolResult
 from swarm.core.errors import ToolError, suggest
 from swarm.store.steps import Park
 from swarm.tools.context import Context
-from swarm.tools.registry import Arguments, Pending, Tool
+from swarm.tools.registry import Pending, Tool
+from swarm.tools.signature import Arguments
 
 _ABOUT = """Run a whole plan and get all its results at once. Each step calls one of your other tools.
 An argument may hold {{results.ID}}, the output of an earlier step, or {{results.ID.field.0}}, a part of JSON output. \

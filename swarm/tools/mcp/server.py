@@ -15,7 +15,8 @@ from swarm.core.errors import ToolError, Unavailable
 from swarm.core.text import Masker, valid
 from swarm.tools.context import Context
 from swarm.tools.permissions import fits
-from swarm.tools.registry import Arguments, BadArguments, Tool, cached
+from swarm.tools.registry import Tool, cached
+from swarm.tools.signature import Arguments, BadArguments
 
 if TYPE_CHECKING:
     import mcp_types

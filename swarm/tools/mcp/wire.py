@@ -17,7 +17,8 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from swarm.config.tools import McpServer, revealed
 from swarm.core.errors import ToolError, Unavailable
-from swarm.tools.registry import Arguments, OutcomeUnknown, as_text
+from swarm.tools.registry import OutcomeUnknown, as_text
+from swarm.tools.signature import Arguments
 
 _LAST_WORDS_BYTES = 16_384
 

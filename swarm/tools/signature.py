@@ -1,0 +1,85 @@
+"""What a function's docstring and types tell the model, and how its arguments are checked."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any, get_type_hints
+
+from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+
+from swarm.core.errors import ConfigError, suggest
+from swarm.tools.context import Context
+
+Arguments = dict[str, Any]
+
+
+class BadArguments(Exception):
+    """The model's arguments do not fit the tool."""
+
+
+def read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
+    text = inspect.getdoc(function)
+    if not text:
+        raise ConfigError(f"The tool {function.__name__} needs a docstring: it is what the model reads.")
+    description, _, rest = text.partition("\nArgs:\n")
+    arguments, *after = re.split(r"^(?=\S)", rest, maxsplit=1, flags=re.MULTILINE)
+    described = re.findall(r"^( +)(\w+)(?: \(.*?\))?:(.*(?:\n\1 +.*)*)", arguments, re.MULTILINE)
+    return "\n".join([description, *after]).strip(), {name: " ".join(about.split()) for _, name, about in described}
+
+
+def read_signature(
+    function: Callable[..., Any], described: dict[str, str]
+) -> tuple[dict[str, Any], Callable[[str], Arguments], str | None]:
+    """The JSON Schema of the parameters, their validator, and the name of the one that takes the `Context`."""
+    hints = get_type_hints(function, include_extras=True)
+    fields: dict[str, Any] = {}
+    context_name = None
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise ConfigError(f"The parameter {name!r} of the tool {function.__name__} must be a plain, named one.")
+        if name not in hints:
+            raise ConfigError(f"The parameter {name!r} of the tool {function.__name__} needs a type annotation.")
+        if inspect.isclass(hints[name]) and issubclass(hints[name], Context):
+            context_name = name
+            continue
+        default = ... if parameter.default is parameter.empty else parameter.default
+        about: dict[str, Any] = {"description": described[name]} if name in described else {}
+        # The prefix keeps a parameter such as `schema` or `copy` from clashing with pydantic's own names.
+        fields[f"p_{name}"] = hints[name], Field(default, alias=name, **about)
+    try:
+        model = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
+        schema = model.model_json_schema()
+    except PydanticUserError as error:
+        problem = error.message.partition(". ")[0]
+        raise ConfigError(f"The tool {function.__name__} takes a type that JSON cannot give: {problem}.") from None
+
+    def validate(text: str) -> Arguments:
+        try:
+            parsed = model.model_validate_json(text if text.strip() else "{}")
+        except ValidationError as error:
+            raise BadArguments(_explain(error, [name[2:] for name in fields])) from None
+        return {name[2:]: value for name, value in vars(parsed).items()}
+
+    return _plain_schema(schema), validate, context_name
+
+
+def _explain(error: ValidationError, known: list[str]) -> str:
+    problems = []
+    for problem in error.errors()[:5]:
+        name = ".".join(map(str, problem["loc"]))[:100]
+        if problem["type"] == "extra_forbidden":
+            problems.append(f"There is no argument {name!r}. {suggest(name, known)}")
+        else:
+            problems.append(f"{name or 'The arguments must be one JSON object'}: {problem['msg']}.")
+    return " ".join(problems)
+
+
+def _plain_schema(schema: Any) -> Any:
+    """Drop what only costs tokens: titles, and the null branch of optional parameters."""
+    if not isinstance(schema, dict):
+        return [_plain_schema(each) for each in schema] if isinstance(schema, list) else schema
+    plain = {key: _plain_schema(value) for key, value in schema.items() if key != "title" or isinstance(value, dict)}
+    if plain.get("default", ...) is None and len(branches := plain.get("anyOf", ())) == 2:
+        del plain["default"], plain["anyOf"]
+        plain = branches[0] | plain
+    return plain
