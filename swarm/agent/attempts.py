@@ -16,6 +16,7 @@ from swarm.core.text import estimate_tokens
 from swarm.models.base import ModelError, OnText, Request
 from swarm.models.failures import explain
 from swarm.models.route import Route
+from swarm.store import chats
 from swarm.store.steps import Park
 
 log = logging.getLogger(__name__)
@@ -152,6 +153,8 @@ def _outage(run: Run, first: Route, soonest: Route, error: ModelError) -> Stop |
     if not note:
         reason = run.harness.mask(explain(soonest.name, error))
         run.record(Note("outage", {"since": now, "limit": limit, "reason": reason}))
+        notice = f"My model is not answering. I will keep trying for up to {limit / 60:.3g} min."
+        run.also(chats.explain_wait, run.lease.root, "model", notice)
     # The model may be well for other runs, so this one also backs off by how long it has waited.
     pause = max(soonest.pause, min(waited / 4 + 0.5, soonest.model.backoff_seconds)) * random.uniform(1.0, 1.2)
     return Stop(Park("model", min(pause, limit - waited)))

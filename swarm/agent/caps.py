@@ -9,6 +9,7 @@ from swarm.config.root import Config
 from swarm.core.budget import Cap, Crowded, Granted, Measure, Reached, Scope, Wanted, judge
 from swarm.core.entries import Ended, Note, Tokens
 from swarm.core.task import Budget
+from swarm.store import chats
 from swarm.store.steps import Park, Reserve
 
 _MILLION = 1_000_000
@@ -79,6 +80,7 @@ def exhausted(name: str, limit: float) -> Ended:
 def _at_cap(run: Run, cap: Cap, most: Wanted) -> Ended | Park:
     fits_a_new_day = isinstance(judge(most, [(cap, 0, 0)]), Granted)
     if cap.scope == "day" and fits_a_new_day and not run.conversation.progress.iterations:
-        run.record(Note("capped", exhausted(cap.name, cap.limit).reason))
+        run.record(Note("capped", reason := exhausted(cap.name, cap.limit).reason))
+        run.also(chats.explain_wait, run.lease.root, "daily", f"I will go on after midnight UTC: {reason}.")
         return Park("daily", _DAY - time.time() % _DAY, queued=True)
     return exhausted(cap.name, cap.limit)

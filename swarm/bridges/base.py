@@ -1,7 +1,7 @@
 """What an adapter for a chat platform is, and what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -16,7 +16,7 @@ from swarm.core.errors import TooLarge, Unavailable
 class Attachment:
     name: str
     size: int | None  # as the sender claims
-    fetch: Callable[[int], Awaitable[bytes]]  # raises `TooLarge` beyond so many bytes
+    source: str  # what `Platform.fetch` needs to get it, also after a restart
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +89,10 @@ class Platform(ABC):
     @abstractmethod
     async def send(self, chat: str, text: Styled, key: str) -> None:
         """Post one message. `Refused` gives the reply up; any other error has it tried again."""
+
+    async def fetch(self, source: str, most: int) -> bytes:
+        """An attachment's content. It may stop with `TooLarge` beyond `most` bytes."""
+        return await download(source, most)
 
     async def typing(self, chat: str) -> None:
         """Show for some five seconds that an answer is being worked on."""

@@ -7,9 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import orjson
+
 from swarm.agent.harness import Harness
 from swarm.bridges import files, platforms, replies
-from swarm.bridges.base import Incoming, Platform
+from swarm.bridges.base import Attachment, Incoming, Platform
 from swarm.bridges.reception import Reception
 from swarm.config import bridges
 from swarm.config.root import Config
@@ -69,6 +71,18 @@ class Bridge:
         assert self._platform
         await replies.deliver(self._store, self._platform, self._reception.settings, letter, self._harness.mask)
 
+    async def bring_in(self, letter: Letter) -> None:
+        """Fetch the files of a message that was set aside, and act on it."""
+        await self._up.wait()
+        assert self._platform
+        reception, fields = self._reception, orjson.loads(letter.payload)
+        message = Incoming(**fields | {"files": [Attachment(**file) for file in fields["files"]]})
+        place = Place(reception.config, self._harness.home, reception.agent_of(message.chat))
+        tag = reception.id_of(message)[-8:]
+        message = await files.bring_in(message, tag, place, self._platform, reception.settings)
+        await self._store.insist(self._reception.take_up, letter.id, message)
+        self._heard.set()
+
     async def report(self) -> dict[str, Any]:
         return {
             "platform": self._reception.settings.platform,
@@ -85,7 +99,7 @@ class Bridge:
 
     async def receive(self, messages: Sequence[Incoming], cursor: Any = None) -> None:
         async with self._in_order:
-            ready = [await self._prepare(message) for message in messages if message.addressed]
+            ready = [self._clean(message) for message in messages if message.addressed]
             if ready or cursor is not None:
                 await self._store.insist(self._reception.take, ready, cursor)
         if ready:
@@ -97,13 +111,9 @@ class Bridge:
     async def welcomes(self, user: str) -> bool:
         return await self._store.read(self._reception.welcomes, user)
 
-    async def _prepare(self, message: Incoming) -> Incoming:
-        reception = self._reception
-        message = replace(message, text=self._harness.mask(valid(message.text)), name=valid(message.name))
-        if not message.files or not await self._store.read(reception.would_take, message):
-            return message
-        place = Place(reception.config, self._harness.home, reception.agent_of(message.chat))
-        return await files.bring_in(message, reception.id_of(message)[-8:], place, reception.settings)
+    def _clean(self, message: Incoming) -> Incoming:
+        attached = [Attachment(valid(file.name), file.size, valid(file.source)) for file in message.files]
+        return replace(message, text=self._harness.mask(valid(message.text)), name=valid(message.name), files=attached)
 
     async def _show_typing(self, platform: Platform) -> None:
         while await self._up.wait():

@@ -20,6 +20,7 @@ HELP = {
     "answer": "answer a question: answer [ID] text",
     "help": "show this list",
 }
+NOTHING_RUNS = "Nothing is running."
 _COMMAND = re.compile(r"([/!])([a-z]{1,20})(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 _REQUEST_ID = re.compile(r"a[0-9a-f]{12}")
 _OUTCOMES: dict[str, approvals.Outcome] = {"approve": "approved", "deny": "denied", "answer": "answered"}
@@ -62,7 +63,7 @@ async def obey(tx: Tx, seat: Seat, command: Command) -> str | None:
                 await _stop(tx, seat)
                 return "This is a new conversation."
             case "stop":
-                return None if await _stop(tx, seat) else "Nothing is running."
+                return None if await _stop(tx, seat) else NOTHING_RUNS
             case "status":
                 return await _status(tx, seat)
             case "usage":
@@ -100,7 +101,7 @@ async def _status(tx: Tx, seat: Seat) -> str:
         lines += [f"{len(line) - 1} more in line."] if line[1:] else []
     else:
         last = await chats.latest(tx, seat.agent, seat.session)
-        lines += ["Nothing is running.", *(f"The last run, {run['id']}, ended as {run['status']}." for run in last)]
+        lines += [NOTHING_RUNS, *(f"The last run, {run['id']}, ended as {run['status']}." for run in last)]
     lines += [f"Waiting on {each.tool}. {how_to_reply(each, seat.prefix)}" for each in seat.shown]
     return "\n".join(lines)
 

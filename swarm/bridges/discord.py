@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import aiohttp
@@ -15,7 +14,7 @@ from discord.gateway import DiscordWebSocket
 from discord.http import Route
 from yarl import URL
 
-from swarm.bridges.base import Attachment, Incoming, NotSent, Platform, Port, download
+from swarm.bridges.base import Attachment, Incoming, NotSent, Platform, Port
 from swarm.bridges.styled import Style, Styled, utf16_length
 from swarm.config.bridges import Bridge
 from swarm.core.errors import ConfigError, Refused, Unavailable
@@ -132,7 +131,8 @@ class Discord(Platform):
         incoming = self._read(message, chat, group)
         if message.is_system() or not incoming.addressed:
             return
-        if not await self.port.welcomes(incoming.user):
+        # A stranger adds no chat, but moves a known one on, or their message would be fetched again once they are in.
+        if chat not in self._cursor["chats"] and not await self.port.welcomes(incoming.user):
             await self.port.receive([incoming])
             return
         others = [each for each in self._cursor["chats"].items() if each[0] != chat]
@@ -152,7 +152,7 @@ class Discord(Platform):
             group=group,
             mentioned=bool(mentions) or any(user.id == me for user in message.mentions),
             bot=message.author.bot or message.author.id == me or message.webhook_id is not None,
-            files=[Attachment(file.filename, file.size, partial(download, file.url)) for file in message.attachments],
+            files=[Attachment(file.filename, file.size, file.url) for file in message.attachments],
             unreadable="I cannot read a sticker. Send text or a file." if message.stickers else None,
         )
 

@@ -8,7 +8,7 @@ import unicodedata
 from contextlib import suppress
 from dataclasses import replace
 
-from swarm.bridges.base import Attachment, Incoming
+from swarm.bridges.base import Attachment, Incoming, Platform
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused, TooLarge, Unavailable
 from swarm.tools import backends
@@ -19,13 +19,13 @@ log = logging.getLogger(__name__)
 _FOLDER = "attachments"
 
 
-async def bring_in(message: Incoming, tag: str, place: Place, settings: Bridge) -> Incoming:
+async def bring_in(message: Incoming, tag: str, place: Place, platform: Platform, settings: Bridge) -> Incoming:
     """The message with a line for each file, and an answer for those that failed. Doing it again changes nothing."""
     lines, faults = [message.text], [message.unreadable]
     for number, file in enumerate(message.files, 1):
         name = safe_name(file.name)
         try:
-            lines.append(await _save(file, f"{tag}{number}-{name}", place, settings))
+            lines.append(await _save(await _fetch(file, platform, settings), f"{tag}{number}-{name}", place))
         except TooLarge:
             faults.append(f"I did not take {name}: max_file_bytes is {settings.max_file_bytes:,}.")
         except Refused as error:
@@ -45,11 +45,17 @@ def safe_name(name: str) -> str:
     return plain.strip("._-") or "file"
 
 
-async def _save(file: Attachment, name: str, place: Place, settings: Bridge) -> str:
+async def _fetch(file: Attachment, platform: Platform, settings: Bridge) -> bytes:
     if (file.size or 0) > settings.max_file_bytes:
         raise TooLarge
     async with asyncio.timeout(settings.file_timeout):
-        data = await file.fetch(settings.max_file_bytes)
+        data = await platform.fetch(file.source, settings.max_file_bytes)
+    if len(data) > settings.max_file_bytes:
+        raise TooLarge
+    return data
+
+
+async def _save(data: bytes, name: str, place: Place) -> str:
     if place.agent.backend.kind == "ssh":
         await _write_remotely(place, name, data)
     else:

@@ -89,6 +89,12 @@ class Matrix(Platform):
         with suppress(SwarmError):
             await _ask(self._client.room_typing(room, False))
 
+    async def fetch(self, source: str, most: int) -> bytes:
+        if not (found := re.fullmatch(r"mxc://([\w\[][\w.:\[\]-]*)/([\w-]+)", source)):
+            raise Refused("it is encrypted, or not on a Matrix server.")
+        url = f"{self.settings.url}/_matrix/client/v1/media/download/{quote(found[1])}/{quote(found[2])}"
+        return await download(url, most, {"Authorization": f"Bearer {self.token}"})
+
     async def typing(self, chat: str) -> None:
         await self._client.room_typing(chat.partition("/")[0], True, 6000)
 
@@ -152,17 +158,11 @@ class Matrix(Platform):
         message = partial(message, event["event_id"], mentioned=mentioned or bool(called), bot=kind == "m.notice")
         if kind in _FILES:
             title = _field(content, "filename", str) or body
-            file = Attachment(title, None, partial(self._fetch, _field(content, "url", str)))
+            file = Attachment(title, None, _field(content, "url", str))
             return message(text="" if title == body else text.strip(), files=[file])
         if kind in ("m.text", "m.emote", "m.notice"):
             return message(text=text.strip())
         return message(unreadable="I cannot read that kind of message. Send text or a file.")
-
-    async def _fetch(self, address: str, most: int) -> bytes:
-        if not (found := re.fullmatch(r"mxc://([\w\[][\w.:\[\]-]*)/([\w-]+)", address)):
-            raise Refused("it is encrypted, or not on a Matrix server.")
-        url = f"{self.settings.url}/_matrix/client/v1/media/download/{quote(found[1])}/{quote(found[2])}"
-        return await download(url, most, {"Authorization": f"Bearer {self.token}"})
 
 
 def _client(settings: Bridge) -> Any:

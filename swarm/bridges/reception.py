@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import orjson
+
 from swarm.bridges import commands
 from swarm.bridges.base import Incoming
 from swarm.bridges.commands import Command, Seat
@@ -46,15 +48,6 @@ class Reception:
         listed = user in self.settings.allow or user in self.settings.approvers
         return listed or await pairings.is_paired(tx, self.name, user)
 
-    async def would_take(self, tx: Tx, message: Incoming) -> bool:
-        """Whether it is worth fetching a message's files."""
-        rate = self.settings.rate
-        return (
-            await self.welcomes(tx, message.user)
-            and not await chats.is_marked(tx, self.name, message.id)
-            and await chats.uses(tx, self.name, message.user, rate.per) < rate.messages
-        )
-
     async def take(self, tx: Tx, messages: Sequence[Incoming], cursor: Any) -> None:
         for message in messages:
             if await chats.is_marked(tx, self.name, message.id):
@@ -69,6 +62,12 @@ class Reception:
         if cursor is not None:
             await facts.put(tx, f"chat:cursor:{self.name}", cursor)
 
+    async def take_up(self, tx: Tx, letter: int, message: Incoming) -> None:
+        """Act on a message that was set aside, unless it was stopped or its user was shut out meanwhile."""
+        is_wanted = await chats.take_back(tx, letter) and await self.welcomes(tx, message.user)
+        if is_wanted and (reply := await self._act_on(tx, message)):
+            await chats.tell(tx, self.name, message.chat, reply)
+
     async def _from_stranger(self, tx: Tx, message: Incoming) -> str | None:
         if message.group or not self.settings.pairing:
             return None
@@ -81,18 +80,26 @@ class Reception:
 
     async def _from_user(self, tx: Tx, message: Incoming) -> str | None:
         rate, command = self.settings.rate, commands.parse(message.text)
-        excess = await chats.count_use(tx, self.name, message.user, rate.per) - rate.messages
-        if excess > 0:
-            if command == Command("stop"):
-                await commands.obey(tx, await self._seat(tx, message), command)
-            elif excess == 1:
-                return f"That is too fast: rate.messages is {rate.messages} in {rate.per:g} s. Send it again later."
+        is_stop = command == Command("stop") and not message.files
+        if is_stop and await chats.uses(tx, self.name, message.user, rate.per) >= rate.messages:
+            await self._act_on(tx, message)
             return None
+        if (excess := await chats.count_use(tx, self.name, message.user, rate.per) - rate.messages) > 0:
+            warning = f"That is too fast: rate.messages is {rate.messages} in {rate.per:g} s. Send it again later."
+            return warning if excess == 1 else None
+        if message.files or (not command and await chats.has_set_aside(tx, self.name, message.chat)):
+            await chats.set_aside(tx, self.name, message.chat, orjson.dumps(message))
+            return None
+        return await self._act_on(tx, message)
+
+    async def _act_on(self, tx: Tx, message: Incoming) -> str | None:
         seat = await self._seat(tx, message)
-        if command:
+        if command := commands.parse(message.text):
             if command.name == "new":
                 await facts.count(tx, f"chat:sessions:{self.name}:{message.chat}", 1)
-            return await commands.obey(tx, seat, command)
+            dropped = command.name in ("new", "stop") and await chats.drop_set_aside(tx, self.name, message.chat)
+            reply = await commands.obey(tx, seat, command)
+            return "Stopped." if dropped and reply == commands.NOTHING_RUNS else reply
         if not message.text.strip():
             return message.unreadable or f"I found no text in that. {self.prefix}help lists the commands."
         if message.unreadable:

@@ -5,6 +5,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -32,19 +33,17 @@ async def deliver(
     store: Store, platform: Platform, settings: Bridge, letter: Letter, mask: Callable[[str], str]
 ) -> None:
     """Send what is left of a letter. Before each part, the store learns that it may be on its way."""
-    bridge, _, chat = letter.address.partition(":")
     parts = await asyncio.to_thread(_parts, letter, platform, settings.max_parts, mask)
-    if letter.kind == "approval":
-        await store.insist(chats.mark, bridge, shown_mark(orjson.loads(letter.payload)["id"], chat))
     first, doubt = await store.read(facts.get, chats.progress(letter.id)) or (0, None)
     try:
         for number, part in enumerate(parts[first:], first):
+            send = partial(_send, store, platform, letter, number, is_last=number == len(parts) - 1)
             if number > first or doubt is None:
-                await _send(store, platform, letter, number, part, None)
+                await send(part, None)
             elif time.time() - doubt < platform.key_seconds:
-                await _send(store, platform, letter, number, part, doubt)
+                await send(part, doubt)
             elif settings.in_doubt == "repeat":
-                await _send(store, platform, letter, number, AGAIN + part, doubt)
+                await send(AGAIN + part, doubt)
             else:
                 log.warning("A message to %s may not have arrived. It is not repeated (in_doubt).", letter.address)
     except Refused as error:
@@ -58,23 +57,37 @@ async def give_up(tx: Tx, letter: Letter, why: str) -> None:
     if letter.kind != "text":  # alerts are text, and one about an alert could go round for ever
         what = f"The {letter.kind} {orjson.loads(letter.payload)['id']}"
         await outbox.alert(tx, "chat", f"{what} could not be delivered to chat:{letter.address}: {why}")
+    await _set_shown(tx, letter, False)
     await _close(tx, letter)
 
 
 async def _send(
-    store: Store, platform: Platform, letter: Letter, number: int, part: Styled, doubt: float | None
+    store: Store, platform: Platform, letter: Letter, number: int, part: Styled, doubt: float | None, *, is_last: bool
 ) -> None:
     """`doubt` is when an earlier attempt at this part began, if its outcome is unknown."""
     key = hashlib.sha256(f"{letter.id} {letter.created} {number}".encode()).hexdigest()[:24]
     while True:
-        await store.insist(facts.put, chats.progress(letter.id), [number, doubt or time.time()])
+        await store.insist(_note, letter, number, doubt or time.time(), is_last)
         try:
             return await platform.send(letter.address.partition(":")[2], part, key)
         except NotSent as error:
-            await store.insist(facts.put, chats.progress(letter.id), [number, doubt])
+            await store.insist(_note, letter, number, doubt, is_last)
             if error.wait is None:
                 raise
             await asyncio.sleep(max(error.wait, 0.1))
+
+
+async def _note(tx: Tx, letter: Letter, number: int, doubt: float | None, is_last: bool) -> None:
+    await facts.put(tx, chats.progress(letter.id), [number, doubt])
+    await _set_shown(tx, letter, is_last and doubt is not None)
+
+
+async def _set_shown(tx: Tx, letter: Letter, is_shown: bool) -> None:
+    """A request counts as put to a chat only while all of it may have arrived there."""
+    if letter.kind == "approval":
+        bridge, _, chat = letter.address.partition(":")
+        change = chats.mark if is_shown else chats.unmark
+        await change(tx, bridge, shown_mark(orjson.loads(letter.payload)["id"], chat))
 
 
 async def _close(tx: Tx, letter: Letter) -> None:

@@ -95,6 +95,12 @@ class Slack(Platform):
             with suppress(SlackApiError, aiohttp.ClientError, TimeoutError):
                 await self._web.reactions_remove(channel=channel, timestamp=message, name=_AT_WORK)
 
+    async def fetch(self, source: str, most: int) -> bytes:
+        api, place = urlsplit(self._url), urlsplit(source)
+        if place.scheme != api.scheme or not f".{place.netloc}".endswith(f".{api.netloc}"):
+            raise Refused("it is not kept on Slack. Upload the file itself.")  # the token must go nowhere else
+        return await download(source, most, {"Authorization": f"Bearer {self.token}"})
+
     async def typing(self, chat: str) -> None:
         if chat not in self._marked and (message := self._latest.pop(chat, None)):
             self._marked[chat] = message
@@ -102,7 +108,8 @@ class Slack(Platform):
 
     async def _on_envelope(self, socket: AsyncBaseSocketModeClient, request: SocketModeRequest) -> None:
         event = request.payload.get("event", {}) if request.type == "events_api" else {}
-        if event.get("type") in ("message", "app_mention") and event.get("subtype") in _SPOKEN and "user" in event:
+        is_spoken = event.get("type") in ("message", "app_mention") and event.get("subtype") in _SPOKEN
+        if is_spoken and "user" in event and "edited" not in event:  # an edit mentions the app anew
             message = self._read(event)
             if message.addressed:
                 self._remember(message.chat, event["ts"])
@@ -127,18 +134,8 @@ class Slack(Platform):
             group=not private,
             mentioned=bool(mentions),
             bot=bool(event.get("bot_id")) or event["user"] == self._me,
-            files=[
-                Attachment(file.get("name") or "file", file.get("size"), partial(self._fetch, file))
-                for file in event.get("files", ())
-            ],
+            files=[_attachment(file) for file in event.get("files", ())],
         )
-
-    async def _fetch(self, file: Json, most: int) -> bytes:
-        url = file.get("url_private_download") or file.get("url_private") or ""
-        api, place = urlsplit(self._url), urlsplit(url)
-        if place.scheme != api.scheme or not f".{place.netloc}".endswith(f".{api.netloc}"):
-            raise Refused("it is not kept on Slack. Upload the file itself.")  # the token must go nowhere else
-        return await download(url, most, {"Authorization": f"Bearer {self.token}"})
 
 
 @contextmanager
@@ -157,6 +154,11 @@ async def _outlast(socket: SocketModeClient) -> None:
     while misses < 2:
         await asyncio.sleep(_CHECK_SECONDS)
         misses = 0 if await socket.is_connected() else misses + 1
+
+
+def _attachment(file: Json) -> Attachment:
+    url = file.get("url_private_download") or file.get("url_private") or ""
+    return Attachment(file.get("name") or "file", file.get("size"), url)
 
 
 def _rich_text(text: Styled) -> Json:

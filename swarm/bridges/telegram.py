@@ -30,6 +30,7 @@ _FILES = {
     "video_note": "video.mp4",
 }
 _UNREADABLE = ("sticker", "location", "contact", "poll", "dice", "story", "game")
+_MENTION = re.compile(r"(\bhttps?://(?:[a-z0-9-]{1,63}\.)+[a-z]{2,20}/[\w./@%~+=&?#-]*)|(?<![A-Za-z0-9])@(?=\w|$)")
 _BEFORE_SENDING = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _BAD_TOKEN = "Telegram does not accept the token. @BotFather gives a new one."
 
@@ -81,6 +82,9 @@ class Telegram(Platform):
         except errors.TelegramError as error:
             raise _failure(error) from None
 
+    async def fetch(self, source: str, most: int) -> bytes:
+        return await download(str((await self._bot.get_file(source)).file_path), most)
+
     async def typing(self, chat: str) -> None:
         await self._bot.send_chat_action(**_place(chat), action="typing")
 
@@ -110,12 +114,8 @@ class Telegram(Platform):
         for kind, name in _FILES.items():
             if found := getattr(message, kind):
                 file = found[-1] if kind == "photo" else found  # the largest of its sizes
-                fetch = partial(self._fetch, file.file_id)
-                return [Attachment(getattr(file, "file_name", None) or name, file.file_size, fetch)]
+                return [Attachment(getattr(file, "file_name", None) or name, file.file_size, file.file_id)]
         return []
-
-    async def _fetch(self, id: str, most: int) -> bytes:
-        return await download(str((await self._bot.get_file(id)).file_path), most)
 
 
 def _bot(settings: Bridge) -> Bot:
@@ -148,8 +148,8 @@ def _html(text: Styled) -> str:
 
 
 def _disarm(text: str) -> str:
-    """Telegram pings any @name outside code, whatever the markup. An invisible joiner stops that."""
-    return re.sub(r"(?<![A-Za-z0-9/])@(?=\w|$)", "@\u2060", text)
+    """Telegram pings any @name outside code and addresses, whatever the markup. An invisible joiner stops that."""
+    return _MENTION.sub(lambda found: found[1] or "@\u2060", text)
 
 
 def _seconds(error: errors.RetryAfter) -> float:

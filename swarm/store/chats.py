@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from swarm.store import facts, journal, outbox
+from swarm.store import facts, journal, outbox, results
 from swarm.store.base import Row, Tx
 from swarm.store.outbox import Destination
 
 LANE = "chat"
+ASIDE_LANE = "chat_files"  # messages that wait for their files, or behind one that does
 _MARK_SECONDS = 30 * 86_400  # far longer than any platform goes on repeating a message
 _ORPHAN_SECONDS = 7 * 86_400
 
@@ -19,10 +20,38 @@ async def tell(tx: Tx, bridge: str, chat: str, text: str) -> None:
     await outbox.add(tx, destination(bridge, chat), "text", text.encode())
 
 
+async def explain_wait(tx: Tx, root: str, cause: str, text: str) -> None:
+    """Tell a person who waits in a chat why the answer will be late, once for each cause."""
+    run = await results.find(tx, root)
+    id = f"wait:{root}:{run['resumes']}:{cause}"
+    for address in await audience(tx, root) if run["source"].startswith("chat:") else ():
+        bridge, _, chat = address.partition(":")
+        if not await is_marked(tx, bridge, id):
+            await mark(tx, bridge, id)
+            await tell(tx, bridge, chat, text)
+
+
+async def set_aside(tx: Tx, bridge: str, chat: str, message: bytes) -> None:
+    await outbox.add(tx, Destination(ASIDE_LANE, f"{bridge}:{chat}"), "message", message)
+
+
+async def has_set_aside(tx: Tx, bridge: str, chat: str) -> bool:
+    return bool(await tx.value("SELECT 1 FROM outbox WHERE lane = ? AND address = ?", ASIDE_LANE, f"{bridge}:{chat}"))
+
+
+async def drop_set_aside(tx: Tx, bridge: str, chat: str) -> bool:
+    return bool(await tx.run("DELETE FROM outbox WHERE lane = ? AND address = ?", ASIDE_LANE, f"{bridge}:{chat}"))
+
+
+async def take_back(tx: Tx, letter: int) -> bool:
+    """False if that message is no longer set aside."""
+    return bool(await tx.run("DELETE FROM outbox WHERE id = ?", letter))
+
+
 async def drop_orphans(tx: Tx, bridges: Sequence[str]) -> None:
     """Letters wait a week for a bridge that has left the configuration."""
-    sql = "SELECT id, address FROM outbox WHERE lane = ? AND created < ?"
-    for id, address in await tx.all(sql, LANE, tx.now - _ORPHAN_SECONDS):
+    sql = "SELECT id, address FROM outbox WHERE lane IN (?, ?) AND created < ?"
+    for id, address in await tx.all(sql, LANE, ASIDE_LANE, tx.now - _ORPHAN_SECONDS):
         if address.partition(":")[0] not in bridges:
             await outbox.remove(tx, [id])
             await facts.forget(tx, progress(id))
@@ -40,6 +69,10 @@ async def is_marked(tx: Tx, bridge: str, id: str) -> bool:
 async def mark(tx: Tx, bridge: str, id: str) -> None:
     await tx.run("DELETE FROM chat_marks WHERE at < ?", tx.now - _MARK_SECONDS)
     await tx.run("INSERT INTO chat_marks VALUES (?, ?, ?) ON CONFLICT DO NOTHING", bridge, id, tx.now)
+
+
+async def unmark(tx: Tx, bridge: str, id: str) -> None:
+    await tx.run("DELETE FROM chat_marks WHERE bridge = ? AND id = ?", bridge, id)
 
 
 async def uses(tx: Tx, bridge: str, person: str, period: float) -> int:
@@ -95,9 +128,9 @@ async def audience(tx: Tx, run: str) -> list[str]:
 async def awaiting(tx: Tx, bridge: str) -> dict[str, bool]:
     """A bridge's chats that await an answer, and whether it is being worked on."""
     rows = await tx.all(
-        """SELECT l.address, r.status, r.hold FROM runs r JOIN listeners l ON l.run = r.id
+        """SELECT l.address, r.hold FROM runs r JOIN listeners l ON l.run = r.id
            WHERE r.finished IS NULL AND r.source = ? AND l.lane = ? AND coalesce(r.hold, '') <> 'session'""",
         f"chat:{bridge}",
         LANE,
     )
-    return {address.partition(":")[2]: status != "waiting" or hold == "child" for address, status, hold in rows}
+    return {address.partition(":")[2]: hold in (None, "child", "reservations") for address, hold in rows}

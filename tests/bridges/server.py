@@ -27,7 +27,8 @@ class Server:
 
     def __init__(self):
         self.posts, self.typing, self.refused, self.files, self.faults = [], [], [], {}, deque()
-        self.attempts = 0
+        self.attempts = self.downloads = 0
+        self.holds_files = False
         self.numbers = itertools.count(1000)
         self._read = 0
         self.loop = asyncio.new_event_loop()
@@ -81,6 +82,9 @@ class Server:
         return answer
 
     async def _download(self, request):
+        self.downloads += 1
+        while self.holds_files:
+            await asyncio.sleep(0.01)
         return web.Response(body=self.files[request.match_info["file"]])
 
     async def _start(self):

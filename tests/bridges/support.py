@@ -1,4 +1,4 @@
-from swarm.store import overview
+from swarm.store import chats, overview
 from tests.support.waiting import eventually
 
 SHELL = {"tools": ["shell", "delegate", "ask_user"]}
@@ -15,4 +15,9 @@ def prompts(model):
 
 def quiet(site):
     """Wait until no run and no reply is outstanding, so that a test can say what was not sent."""
-    eventually(lambda: not site.read(overview.unfinished) and "chat" not in site.read(overview.unsent))
+
+    async def is_quiet(tx):
+        unsent = await overview.unsent(tx)
+        return not (await overview.unfinished(tx) or chats.LANE in unsent or chats.ASIDE_LANE in unsent)
+
+    eventually(lambda: site.read(is_quiet))

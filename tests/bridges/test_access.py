@@ -78,13 +78,14 @@ def test_bots_strangers_and_group_talk_get_no_answer(site, model, telegram, conn
 def test_a_user_over_the_rate_is_told_once_and_can_still_stop(site, model, gate, telegram, connect):
     model.on("slow", say("late").after(gate))
     connect(telegram, rate={"messages": 1, "per": "1h"})
-    for text in ("slow", "two", "three", "four"):
-        telegram.write(text)
-    assert "rate.messages is 1" in telegram.next().text
+    telegram.write("slow")
     assert telegram.ask("/stop") == "Stopped."
+    for text in ("two", "three", "four"):
+        telegram.upload("a.txt", b"x", caption=text)
+    assert "rate.messages is 1" in telegram.next().text
     assert telegram.ask("hello", user=BOB) == "ok"
     quiet(site)
-    assert len(telegram.posts) == 3
+    assert len(telegram.posts) == 3 and not telegram.downloads
 
 
 @pytest.mark.parametrize(

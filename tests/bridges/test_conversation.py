@@ -5,8 +5,9 @@ import re
 import pytest
 
 from swarm.bridges.files import safe_name
-from tests.bridges.support import SHELL, quiet
-from tests.bridges.telegram_server import ANN, BOB, GROUP
+from swarm.store import chats, overview
+from tests.bridges.support import SHELL, prompts, quiet, report
+from tests.bridges.telegram_server import ANN, BOB, GROUP, error
 from tests.support.model import Raw, call, say
 from tests.support.waiting import eventually
 
@@ -88,6 +89,31 @@ def test_only_an_approver_lets_a_childs_call_run(site, model, telegram, connect)
     assert (site.workspace / "swept").read_text() == "*x*\n"
 
 
+def test_a_request_that_never_reached_the_chat_is_not_approved_by_a_bare_word(site, model, telegram, connect):
+    model.on("tidy", call("shell", command="touch swept"))
+    connect(telegram, SHELL, approvers=[ANN])
+    telegram.faults.append(error(400, "Bad Request: not enough rights to send text messages"))
+    telegram.write("tidy")
+    eventually(lambda: report(site)["undelivered"])
+    assert "Nothing here" in telegram.ask("/approve")
+
+
+def test_a_wait_for_the_daily_cap_is_explained_once_and_shows_no_typing(site, model, telegram, connect):
+    model.on("spend", call("list_files"))
+    connect(telegram, {"daily": {"tokens": 3000}, "tools": ["list_files"]})
+    assert "ran out of budget" in telegram.ask("spend")
+    assert "after midnight UTC: daily.tokens (3000)" in telegram.ask("hello " * 500)
+    site.ask("daemon.reload")  # which has it try again
+    eventually(lambda: site.read(chats.awaiting, "chat") == {"1": False})
+    assert "is queued" in telegram.ask("/status")
+
+
+def test_a_wait_for_the_model_is_explained(site, model, telegram, connect):
+    model.on("hello", Raw("{}", 429, {"Retry-After": "600"}))
+    connect(telegram)
+    assert "keep trying for up to 60 min" in telegram.ask("hello")
+
+
 def test_a_user_denies_their_own_call_and_answers_a_question(site, model, telegram, connect):
     model.on("tidy", call("shell", command="touch swept"), call("ask_user", question="What then?"), say("Right."))
     connect(telegram, SHELL)
@@ -125,6 +151,34 @@ def test_files_land_in_the_workspace_up_to_a_cap(site, model, telegram, connect)
         assert "max_file_bytes is 10" in telegram.next().text
     assert "cannot read a location" in telegram.ask(None, location={"latitude": 1, "longitude": 2})
     assert len(model.requests) == len(list(saved.parent.iterdir())) == 1
+
+
+@pytest.mark.both_stores
+def test_a_slow_file_holds_up_only_its_own_chat_and_outlasts_a_restart(site, model, telegram, connect):
+    telegram.holds_files = True
+    connect(telegram, busy="queue")
+    telegram.upload("a.txt", b"data", caption="take this")
+    telegram.write("and sum it up")
+    assert telegram.ask("hello", user=BOB) == "ok" and "Nothing is running" in telegram.ask("/status")
+    telegram.settle()
+    eventually(lambda: telegram.downloads and site.read(overview.unsent) == {chats.ASIDE_LANE: 2})
+    site.stop()
+    telegram.holds_files = False
+    site.start()
+    quiet(site)
+    assert prompts(model) == ["hello", "take this", "and sum it up"] and len(telegram.posts) == 4
+    assert [path.read_bytes() for path in site.workspace.glob("attachments/*")] == [b"data"]
+
+
+def test_a_message_that_waits_for_its_file_can_be_stopped(site, model, telegram, connect):
+    telegram.holds_files = True
+    connect(telegram)
+    telegram.upload("a.txt", b"data", caption="delete all that this lists")
+    eventually(lambda: telegram.downloads)
+    assert telegram.ask("/stop") == "Stopped."
+    telegram.holds_files = False
+    telegram.upload("b.txt", b"data", caption="read this")
+    assert telegram.next().text == "ok" and prompts(model) == ["read this"]
 
 
 def test_a_file_does_not_follow_a_link_out_of_the_workspace(site, telegram, connect):

@@ -1,7 +1,7 @@
 import time
 
 from swarm.store import facts
-from tests.bridges.discord_server import BOT, CHANNEL, PRIVATE, answer
+from tests.bridges.discord_server import ANN, BOT, CHANNEL, PRIVATE, answer
 from tests.bridges.support import prompts, quiet, report
 from tests.support.model import say
 from tests.support.waiting import eventually
@@ -56,6 +56,20 @@ def test_a_session_is_resumed_and_what_came_during_a_restart_is_fetched(site, mo
     assert discord.next().text == "ok"
     assert prompts(model) == ["one", "two", "three"] and discord.logins == 2
     assert [path.read_bytes() for path in site.workspace.glob("attachments/*")] == [b"data"]
+
+
+def test_what_a_stranger_said_is_not_fetched_again_once_they_are_in(site, model, discord, connect):
+    connect(discord)
+    discord.ask(f"<@{BOT}> one", channel=CHANNEL)
+    discord.write(f"<@{BOT}> wipe it all", channel=CHANNEL, user="12")
+    discord.ask("two")
+    quiet(site)
+    site.stop()
+    discord.message("three")
+    connect(discord, allow=[ANN, "12"])
+    discord.next()
+    quiet(site)
+    assert prompts(model) == ["user11 says: one", "two", "three"]
 
 
 def test_a_fatal_close_is_final_until_a_reload(site, discord, connect, caplog):

@@ -60,6 +60,11 @@ def test_each_part_is_valid_markup_that_shows_its_text_and_pings_nobody(text, li
         assert "".join(each["text"] for section in sections for each in section["elements"]) == part.text
 
 
+def test_on_telegram_only_an_address_keeps_its_at_sign_whole():
+    shown = telegram._html(Styled.of("@ann/@bob https://example.com/@eve a@example.com"))
+    assert shown == "@\u2060ann/@\u2060bob https://example.com/@eve a@example.com"
+
+
 @given(texts)
 def test_no_word_is_lost_in_conversion(text):
     if "|" not in text and "```" not in text and "](" not in text:  # surplus cells and titles are not content

@@ -11,6 +11,7 @@ def test_a_mention_that_comes_three_times_is_stored_at_its_ack_and_answered_once
     slack.write("just talk", channel="C1")
     slack.write("<@UBOT> hello", channel="C1", bot_id="B1")
     slack.write("hello", user="UBOT")
+    slack.write("<@UBOT> hello", channel="C1", type="app_mention", edited={"ts": "1"})
     event = slack.write("<@UBOT> is a &lt; b?", channel="C1")
     assert len(site.ask("runs")) == 1
     slack.deliver(event | {"type": "app_mention"})

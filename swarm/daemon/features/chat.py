@@ -66,11 +66,12 @@ class _Wiring:
 
     async def _hold(self, bridge: "Bridge") -> None:
         """A bridge's letters are sent by the worker that has its connection."""
-        relay = self._node.relay(chats.LANE, bridge.send, under=f"{bridge.name}:")
+        lanes = {chats.LANE: bridge.send, chats.ASIDE_LANE: bridge.bring_in}
+        relays = [self._node.relay(lane, sender, under=f"{bridge.name}:") for lane, sender in lanes.items()]
         try:
             await bridge.hold()
         finally:
-            await self._node.services.stop_named([relay])
+            await self._node.services.stop_named(relays)
 
     async def _report(self) -> object:
         node, reports = self._node, {}
