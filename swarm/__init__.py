@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from swarm.core.version import VERSION
+
 if TYPE_CHECKING:
     from swarm.bridges.base import Attachment, Incoming, NotSent, Platform
     from swarm.bridges.styled import Styled
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
     from swarm.tools.context import Context
     from swarm.tools.registry import tool
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "Attachment",
     "Budget",

@@ -9,9 +9,9 @@ from typing import Literal
 from aiohttp import web
 from pydantic import TypeAdapter
 
-from swarm import __version__
 from swarm.core.approval import Request
 from swarm.core.task import Result, Task
+from swarm.core.version import VERSION
 from swarm.web.access import Access
 from swarm.web.exchange import Exchange, Json
 
@@ -49,7 +49,7 @@ def describe(routes: Iterable[Route]) -> Json:
     schemas = TypeAdapter(Task | Result | Request).json_schema(ref_template=_REFERENCE)["$defs"]
     return {
         "openapi": "3.1.0",
-        "info": {"title": "swarm", "version": __version__},
+        "info": {"title": "swarm", "version": VERSION},
         "paths": {route.path: {route.method.lower(): _operation(route)} for route in routes if route.summary},
         "security": [{"token": []}],
         "components": {

@@ -7,9 +7,9 @@ import aiohttp
 import orjson
 from yarl import URL
 
-from swarm import __version__
 from swarm.config.web import Outgoing
 from swarm.core.errors import Refused, Unavailable
+from swarm.core.version import VERSION
 from swarm.models.http import proxy_for
 from swarm.store.outbox import Letter
 from swarm.web.signing import SIGNATURE, sign
@@ -47,7 +47,7 @@ async def _post(hook: Outgoing, letter: Letter) -> int:
     url = URL(hook.url.get_secret_value())
     headers = {
         "Content-Type": "application/json",
-        "User-Agent": f"swarm/{__version__}",
+        "User-Agent": f"swarm/{VERSION}",
         "Idempotency-Key": f"{letter.id}-{letter.created:.6f}",  # another store counts from 1 again
         "X-Swarm-Event": letter.kind,
         SIGNATURE: sign(hook.secret.get_secret_value(), body),

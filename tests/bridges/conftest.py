@@ -5,6 +5,11 @@ from tests.bridges.slack_server import SlackServer
 from tests.bridges.telegram_server import TelegramServer
 
 
+@pytest.fixture(autouse=True)
+def _quick_retries(monkeypatch):
+    monkeypatch.setattr("swarm.daemon.relay.backoff", lambda *_, **__: 0.02)
+
+
 def _serving(kind, site):
     with kind() as server:
         yield server

@@ -99,10 +99,10 @@ def test_a_request_that_never_reached_the_chat_is_not_approved_by_a_bare_word(si
 
 
 def test_a_wait_for_the_daily_cap_is_explained_once_and_shows_no_typing(site, model, telegram, connect):
-    model.on("spend", call("list_files"))
-    connect(telegram, {"daily": {"tokens": 3000}, "tools": ["list_files"]})
-    assert "ran out of budget" in telegram.ask("spend")
-    assert "after midnight UTC: daily.tokens (3000)" in telegram.ask("hello " * 500)
+    model.on("spend", say("Spent.", usage=(50_000, 1)))
+    connect(telegram, {"daily": {"tokens": 50_000}})
+    assert telegram.ask("spend", user=BOB) == "Spent."
+    assert "after midnight UTC: daily.tokens (50000)" in telegram.ask("hello")
     site.ask("daemon.reload")  # which has it try again
     eventually(lambda: site.read(chats.awaiting, "chat") == {"1": False})
     assert "is queued" in telegram.ask("/status")

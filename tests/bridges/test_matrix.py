@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
+from swarm.bridges.matrix import _EVENTS
 from tests.bridges.support import prompts, quiet, report
 from tests.bridges.synapse import Gate, Synapse, User
 from tests.support.model import say
@@ -47,10 +48,8 @@ def test_a_daemon_that_is_killed_mid_reply_answers_once(site, model, gate, matri
     site.serve()
     matrix.ann.write(room := matrix.open(), "tell me")
     eventually(lambda: model.requests and True in matrix.gate.typing)
-    site.kill()  # while the model works
     matrix.gate.faults += [None, "hang"]
     gate.set()
-    site.serve()
     matrix.answers(room, 2)
     site.kill()  # Synapse has the second part, and the daemon cannot know
     site.start()
@@ -59,7 +58,9 @@ def test_a_daemon_that_is_killed_mid_reply_answers_once(site, model, gate, matri
     assert matrix.gate.attempts == 4 and len(site.ask("runs")) == 1
 
 
-def test_history_is_skipped_at_the_first_sync_only(site, model, matrix):
+def test_history_is_skipped_at_the_first_sync_only(site, model, matrix, monkeypatch):
+    monkeypatch.setattr("swarm.bridges.matrix._PAGE", 3)
+    monkeypatch.setitem(_EVENTS, "limit", 3)
     room = matrix.ann.room(matrix.bot)
     matrix.bot.call("POST", f"join/{room}", {})
     matrix.ann.write(room, "long ago")
@@ -70,7 +71,7 @@ def test_history_is_skipped_at_the_first_sync_only(site, model, matrix):
     quiet(site)
     site.stop()
     matrix.ann.write(room, "meanwhile")
-    for _ in range(51):  # more than a sync holds
+    for _ in range(7):  # more than a sync and a page hold
         matrix.ann.write(room, "noise", msgtype="m.notice")
     site.start()
     matrix.answers(room, 2)

@@ -3,6 +3,11 @@ import pytest
 from tests.web.support import Api, Receiver
 
 
+@pytest.fixture(autouse=True)
+def _quick_retries(monkeypatch):
+    monkeypatch.setattr("swarm.daemon.relay.backoff", lambda *_, **__: 0.02)
+
+
 @pytest.fixture
 def api(site):
     return Api(site)
