@@ -2,19 +2,19 @@
 
 import asyncio
 import logging
-import time
 from contextlib import suppress
 from dataclasses import replace
 
-from swarm.agent import caps, context, strategies
+from swarm.agent import caps, checkpoints, context, strategies
 from swarm.agent.act import abandon
+from swarm.agent.checkpoints import Loaded
 from swarm.agent.harness import Harness
 from swarm.agent.report import report
 from swarm.agent.run import Outcome, Run, Stop
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Ended
 from swarm.core.errors import SwarmError
-from swarm.store import journal, steps
+from swarm.store import steps
 from swarm.store.leases import Lease
 from swarm.store.steps import Stale, Step
 from swarm.tools import spool
@@ -54,12 +54,14 @@ class Runner:
 
     async def _execute(self) -> Outcome:
         lease = self._lease
-        lines = [] if lease.new_session else await self._harness.store.read(journal.lines, lease.session_id)
-        run = Run(self._harness, lease, Conversation(line.entry for line in lines))
-        idle_seconds = time.time() - lines[-1].at if lines else 0.0
-        del lines
+        loaded = (
+            Loaded(Conversation())
+            if lease.new_session
+            else await self._harness.store.read(checkpoints.load, lease.session_id)
+        )
+        run = Run(self._harness, lease, loaded.conversation)
         while True:
-            outcome = await self._work(run, idle_seconds)
+            outcome = await self._work(run, loaded)
             if isinstance(outcome, Ended):
                 outcome = await self._wind_up(run, outcome)
             try:
@@ -72,7 +74,7 @@ class Runner:
             await spool.discard(run.home, lease.id)
         return outcome
 
-    async def _work(self, run: Run, idle_seconds: float) -> Outcome:
+    async def _work(self, run: Run, loaded: Loaded) -> Outcome:
         limit = run.budget.seconds
         if limit and run.seconds >= limit and run.conversation.progress.answer is None:
             self.interrupt(caps.exhausted("budget.seconds", limit))
@@ -81,7 +83,7 @@ class Runner:
         try:
             async with asyncio.timeout(limit and limit - run.seconds) as self._timeout:
                 run.deadline = self._timeout
-                await self._prepare(run, idle_seconds)
+                await self._prepare(run, loaded)
                 return await strategies.work(run)
         except Stop as stop:
             return stop.outcome
@@ -98,7 +100,7 @@ class Runner:
         finally:
             self._timeout = run.deadline = None
 
-    async def _prepare(self, run: Run, idle_seconds: float) -> None:
+    async def _prepare(self, run: Run, loaded: Loaded) -> None:
         for outfit in self._harness.outfitters:
             await outfit(run)
         if (only := run.lease.task.tools) is not None:
@@ -108,7 +110,8 @@ class Runner:
         run.tools |= {tool.name: tool for tool in strategies.STRATEGIES[strategy].tools}
         if not _has_begun(run):
             await abandon(run, "its run ended first")
-            await context.begin(run, idle_seconds)
+            await context.begin(run, loaded.idle_seconds)
+            checkpoints.save_if_due(run, loaded)
             strategies.follow(run, strategy)
 
     async def _wind_up(self, run: Run, ending: Ended) -> Ended:

@@ -4,7 +4,9 @@ import re
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, assert_never
+from typing import Any, Literal, Self, assert_never
+
+import orjson
 
 from swarm.core.entries import (
     Aside,
@@ -24,6 +26,8 @@ from swarm.core.entries import (
     Target,
     ToolResult,
     Waiting,
+    decode,
+    encode,
 )
 
 Spoken = Message | Reply | ToolResult
@@ -87,6 +91,25 @@ class Conversation:
         self._call_ids: set[str] = set()
         for entry in entries:
             self.apply(entry)
+
+    def saved(self) -> bytes:
+        """Just after a `Begun`: all that a new run inherits from before it."""
+        entries = [encode(entry) for entry in (self.setup, self.target, *self.messages[:-1]) if entry]
+        texts = [(kind, body.decode()) for kind, body in entries]
+        return orjson.dumps([texts, self.notes, self.measured, list(self._call_ids)])
+
+    @classmethod
+    def restored(cls, saved: bytes) -> Self:
+        """Ready for that `Begun` to be applied again."""
+        self = cls()
+        texts, self.notes, (size, tokens), call_ids = orjson.loads(saved)
+        self.measured, self._call_ids = (size, tokens), set(call_ids)
+        for entry in (decode(kind, text.encode()) for kind, text in texts):
+            if isinstance(entry, Spoken):
+                self.messages.append(entry)
+            else:
+                self.apply(entry)
+        return self
 
     @property
     def open_calls(self) -> list[OpenCall]:

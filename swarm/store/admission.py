@@ -35,8 +35,9 @@ async def admit(
 
 
 async def queued(tx: Tx) -> int:
-    """How many top-level tasks have yet to start."""
-    return await facts.counted(tx, "queued")
+    """How many top-level tasks have yet to start, or wait for a new day's allowance."""
+    held = "SELECT count(*) FROM runs WHERE hold = 'daily'"
+    return int(await tx.value(f"SELECT value + ({held}) FROM counters WHERE name = 'queued'"))
 
 
 async def listen(tx: Tx, run: str, deliver: Sequence[Destination]) -> None:

@@ -40,6 +40,18 @@ async def lines(tx: Tx, session: int, after: int = 0) -> list[Line]:
     return [Line(id, run, at, decode(kind, body)) for id, run, at, kind, body in rows]
 
 
+async def checkpoint(tx: Tx, session: int, saved: bytes) -> None:
+    """Keep what stands for all entries before the session's latest `Begun`."""
+    sql = "SELECT id FROM journal WHERE session = ? AND kind = 'Begun' ORDER BY id DESC LIMIT 1"
+    begun = await tx.value(sql, session)
+    await tx.run("UPDATE sessions SET checkpoint = ?, checkpointed = ? WHERE id = ?", saved, begun - 1, session)
+
+
+async def since_checkpoint(tx: Tx, session: int) -> tuple[bytes | None, list[Line]]:
+    ((saved, covered),) = await tx.all("SELECT checkpoint, checkpointed FROM sessions WHERE id = ?", session)
+    return saved, await lines(tx, session, covered)
+
+
 async def lines_of_run(tx: Tx, run: str, after: int = 0) -> list[Line]:
     """The whole journal of a run's session, other runs' lines included."""
     session = await tx.value(

@@ -1,6 +1,6 @@
 import pytest
 
-from swarm.store import outbox, results
+from swarm.store import admission, outbox, results
 from tests.support.model import Turn, call, say
 from tests.support.waiting import eventually
 
@@ -66,6 +66,7 @@ def test_tasks_over_a_daily_cap_stay_queued_and_alert_once(site, model):
     site.ask("resume", id=first["id"])
     eventually(lambda: all(site.read(results.find, id)["hold"] == "daily" for id in later))
     assert [site.show(id)["status"] for id in later] == ["queued"] * 2
+    assert site.read(admission.queued) >= 2  # so `limits.queued_tasks` bounds them
     assert not [request for request in model.requests[asked:] if "hello" in request.last]
     site.stop()
     site.configure()

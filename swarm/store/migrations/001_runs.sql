@@ -80,9 +80,11 @@ CREATE TABLE tasks (
 );
 
 CREATE TABLE sessions (
-    id    INTEGER PRIMARY KEY AUTOINCREMENT,
-    agent TEXT NOT NULL,
-    name  TEXT NOT NULL,
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    agent        TEXT NOT NULL,
+    name         TEXT NOT NULL,
+    checkpointed INTEGER NOT NULL DEFAULT 0,  -- the last journal id that the checkpoint stands for
+    checkpoint   BLOB,                        -- derived: a migration may reset both
     UNIQUE (agent, name)
 );
 
