@@ -11,17 +11,24 @@ def is_postgres(setting: str) -> bool:
     return setting.strip().lower().startswith(("postgresql://", "postgres://"))
 
 
+def setting_fault(setting: str) -> str | None:
+    """Why the `store` key names nothing that can be opened, if so."""
+    if is_postgres(setting):
+        return None if find_spec("asyncpg") else "PostgreSQL needs an extra: pip install 'swarm-daemon[postgres]'"
+    if setting.strip().lower() != "sqlite":
+        return "must be `sqlite`, or a URL such as postgresql://user:password@host/database"
+    return None
+
+
 async def open_store(setting: str, home: Home, lease_seconds: float = 15) -> Store:
     """Open the store that the `store` key names, and bring its schema up to date."""
+    if fault := setting_fault(setting):
+        raise ConfigError(f"store: {fault}")
     home.create()
-    if setting.strip().lower() == "sqlite":
+    if not is_postgres(setting):
         from swarm.store.sqlite import SqliteStore
 
         return await SqliteStore.open(home)
-    if not is_postgres(setting):
-        raise ConfigError("store: must be `sqlite`, or a URL such as postgresql://user:password@host/database.")
-    if not find_spec("asyncpg"):
-        raise ConfigError("store: PostgreSQL needs an extra. Run `pip install 'swarm-daemon[postgres]'`.")
     from swarm.store.postgres import PostgresStore
 
     return await PostgresStore.open(setting.strip(), home, lease_seconds)

@@ -1,5 +1,8 @@
 import re
 
+import pytest
+
+from swarm import ConfigError
 from swarm.cli.init import TEMPLATE
 from swarm.config.load import load_config
 from swarm.daemon import features
@@ -32,3 +35,11 @@ def test_check_reports_a_mistake_with_its_place(site):
     site.config.write_text("agents:\n  main:\n    tools:\n      - read_fiel\n")
     message = site.cli("check", code=2).stderr
     assert f"{site.config}:4: agents.main.tools.0" in message and "'read_file'" in message
+
+
+@pytest.mark.parametrize(("store", "cause"), [("sqlit", "must be `sqlite`"), ("postgresql://db/swarm", "an extra")])
+def test_a_store_that_cannot_be_opened_is_a_mistake_in_the_file(tmp_path, monkeypatch, store, cause):
+    monkeypatch.setattr("swarm.store.find_spec", lambda _: None)
+    (file := tmp_path / "agents.yaml").write_text(f"store: {store}")
+    with pytest.raises(ConfigError, match=f":1: store: .*{cause}"):
+        features.toolbox(load_config(file))

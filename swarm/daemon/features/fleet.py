@@ -1,12 +1,20 @@
-"""What a run leaves behind when it moves to another host."""
+"""A shared store, and what a run leaves behind when it moves to another host."""
 
 import asyncio
 from functools import partial
 
+from swarm.config.root import Config
 from swarm.daemon.node import Node
+from swarm.store import setting_fault
 from swarm.tools import spool
+from swarm.tools.registry import Toolbox
 
 _TIDY_SECONDS = 60
+
+
+def check(config: Config, toolbox: Toolbox) -> None:
+    if fault := setting_fault(config.store.get_secret_value()):
+        raise config.document.error(("store",), fault)
 
 
 async def start(node: Node) -> None:
