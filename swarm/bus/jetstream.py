@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 from base64 import b64decode
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +18,8 @@ from nats.js import JetStreamContext
 from swarm.bus.base import ANSWER_SECONDS, Delivery, Duties, Queue
 from swarm.config.broker import Broker
 from swarm.core.errors import Unavailable
+
+log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 _NANOSECONDS = 10**9
@@ -40,7 +43,8 @@ class Streams:
             if consumer and not consumer["num_waiting"]:
                 await self.ask(f"CONSUMER.DELETE.{self.tasks}.{agent}")
         bind = self._client.jetstream().pull_subscribe_bind
-        return [*[_Consumer(await bind(agent, self.tasks)) for agent in duties.agents], _Strays(self, duties.agents)]
+        consumers = {agent: _Consumer(self, agent, await bind(agent, self.tasks)) for agent in duties.agents}
+        return [*consumers.values(), _Strays(self, consumers)]
 
     async def reconcile(self, agents: Sequence[str]) -> None:
         keep = self.broker.keep_results
@@ -54,6 +58,11 @@ class Streams:
         )
         for agent in agents:
             await self._consumer(agent)
+
+    async def remake(self, agent: str) -> None:
+        """The tasks belong to the stream, and outlive their consumer."""
+        await self.ask(f"CONSUMER.DELETE.{self.tasks}.{agent}")
+        await self._consumer(agent)
 
     async def consumers(self) -> list[str]:
         names: list[str] = []
@@ -99,22 +108,37 @@ class Streams:
         present = found["config"] if found else {}
         if present | wanted == present:
             return
-        create = partial(self.ask, f"CONSUMER.DURABLE.CREATE.{self.tasks}.{agent}", stream_name=self.tasks)
         try:
-            await create(config=present | wanted)
+            await self.ask(
+                f"CONSUMER.DURABLE.CREATE.{self.tasks}.{agent}", stream_name=self.tasks, config=present | wanted
+            )
         except Unavailable:
             if not found:
                 raise
-            # Some settings cannot be changed. The tasks belong to the stream, and outlive their consumer.
-            await self.ask(f"CONSUMER.DELETE.{self.tasks}.{agent}")
-            await create(config=wanted)
+            await self.remake(agent)  # some settings cannot be changed
 
 
 class _Consumer:
     """One agent's tasks."""
 
-    def __init__(self, subscription: JetStreamContext.PullSubscription) -> None:
-        self._subscription = subscription
+    def __init__(self, streams: Streams, agent: str, subscription: JetStreamContext.PullSubscription) -> None:
+        self._streams, self._agent, self._subscription = streams, agent, subscription
+        self._oldest = 0  # the sequence of the agent's oldest task in the stream, when last looked at
+        self._in_vain = 0.0  # seconds of pulling that brought nothing, while that task was there
+
+    async def mend_if_stalled(self) -> None:
+        """After a failover, a consumer can lose sight of tasks that the stream has. A new one starts from the first."""
+        streams = self._streams
+        first = await streams.ask(
+            f"STREAM.MSG.GET.{streams.tasks}", next_by_subj=streams.subjects.task(self._agent), seq=1
+        )
+        oldest = first["message"]["seq"] if first else 0
+        if not oldest or oldest != self._oldest:
+            self._oldest, self._in_vain = oldest, 0.0
+        elif self._in_vain > _PULL_SECONDS + 2 * streams.broker.ack_seconds:
+            log.warning("NATS holds tasks for %s that it does not deliver. Making its consumer anew.", self._agent)
+            self._in_vain = 0.0
+            await streams.remake(self._agent)
 
     async def take(self, most: int) -> list[Delivery]:
         messages: list[Msg] = []
@@ -126,13 +150,14 @@ class _Consumer:
                     messages += await self._subscription.fetch(more, 0.5)
         except errors.Error as error:
             raise Unavailable(f"Cannot pull tasks: {error}.") from None
+        self._in_vain += 0 if messages else _PULL_SECONDS
         return [_delivery(message) for message in messages]
 
 
 class _Strays:
-    """Tasks for agents that have no consumer. The same round puts back what someone deleted."""
+    """Tasks for agents that have no consumer. The same round mends a consumer that is deleted or stalled."""
 
-    def __init__(self, streams: Streams, served: Sequence[str]) -> None:
+    def __init__(self, streams: Streams, served: dict[str, _Consumer]) -> None:
         self._streams = streams
         self._served = served
         self._suspects: set[str] = set()
@@ -152,11 +177,14 @@ class _Strays:
         streams = self._streams
         tasks = await streams.ask(f"STREAM.INFO.{streams.tasks}", subjects_filter=">")
         waiting = set(tasks["state"].get("subjects", ())) if tasks else set()
+        for agent, consumer in self._served.items():
+            if streams.subjects.task(agent) in waiting:
+                await consumer.mend_if_stalled()
         if waiting:
             waiting -= set(map(streams.subjects.task, await streams.consumers()))
         ours = waiting & set(map(streams.subjects.task, self._served))
         if ours or not tasks or not await streams.ask(f"STREAM.INFO.{streams.results}"):
-            await streams.reconcile(self._served)
+            await streams.reconcile(list(self._served))
         return waiting - ours
 
     async def _read(self, subject: str, most: int) -> list[Delivery]:

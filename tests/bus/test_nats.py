@@ -1,5 +1,6 @@
 import json
 
+from swarm.bus import jetstream
 from tests.support.brokers import nats_cluster
 from tests.support.model import call, say
 from tests.support.site import Site
@@ -88,6 +89,21 @@ def test_a_request_approves_or_denies_a_waiting_call(site, model, nats_server):
         assert json.loads(answer.data)["outcome"] == outcome
         site.wait(op)
     assert [path.name for path in site.workspace.iterdir()] == ["approve"]
+
+
+def test_a_task_that_the_consumer_no_longer_delivers_still_runs(site, nats_server, monkeypatch):
+    monkeypatch.setattr(jetstream, "_PULL_SECONDS", 0.3)
+    site.configure(bus={"url": nats_server.url, "sweep_seconds": 0.1, "ack_seconds": 0.5})
+    site.start()
+    site.stop()
+    peer = nats_server.peer()
+    peer.publish("swarm.task.main", {"id": "overlooked", "prompt": "x"})
+    (message,) = peer.run(peer.run(peer.jetstream.pull_subscribe_bind("main", "SWARM_TASKS")).fetch(1))
+    peer.run(message.nak(delay=3600))
+    peer.run(peer.client.flush())
+    site.start()
+    assert eventually(lambda: site.ask("runs"))[0]["id"] == "overlooked"
+    eventually(lambda: peer.stream("SWARM_TASKS").state.messages == 0)
 
 
 def test_a_task_for_a_wildcard_is_a_dead_letter_and_takes_no_other_with_it(site, nats_server):
