@@ -75,13 +75,27 @@ def test_soak_of_random_kills(site, trials):
         trial.start(forget_started=broken)
         if chance.random() < 0.9:  # the rest die while starting and recovering
             eventually(lambda: trial.submit(f"k{kill}"))  # noqa: B023
-        time.sleep(chance.uniform(0, 0.15))
+            _let_it_commit(site, chance.randrange(1000))
+        time.sleep(chance.uniform(0, 0.01))
         trial.kill()
     trial.start()
     faults = trial.settle()
-    unknown = sum(b"Outcome unknown" in request.last.encode() for request in site.model.requests)
-    print(f"\n{KILLS} kills, {len(trial.accepted)} trees, {unknown} requests after an unknown outcome: {faults}")
+    unknown = site.read(_unknown_outcomes)
+    print(f"\n{KILLS} kills, {len(trial.accepted)} trees, {unknown} unknown outcomes: {faults}")
     assert faults == CLEAN
+    assert unknown or KILLS < 100, "no kill fell inside a tool"
+
+
+def _let_it_commit(site, more_bytes):
+    """Measured by the log of commits, so that kills fall all over the work on a slow machine too."""
+    log, deadline = site.folder / "commits.log", time.monotonic() + 1
+    size = log.stat().st_size
+    while log.stat().st_size < size + more_bytes and time.monotonic() < deadline:
+        time.sleep(0.001)
+
+
+async def _unknown_outcomes(tx):
+    return sum(b"Outcome unknown" in body for (body,) in await tx.all("SELECT body FROM journal"))
 
 
 @pytest.mark.both_stores
