@@ -125,3 +125,12 @@ def test_a_fleet_holds_each_bridge_once_and_fails_over(tmp_path, model, gate, da
     finally:
         first.close()
         second.close()
+
+
+def test_an_agents_message_reaches_a_named_chat_as_plain_text(site, model, telegram, connect):
+    model.on("tell them", call("send_message", to="team", text="<b>é</b> is *out*"), say("Told."))
+    connect(telegram, {"tools": ["send_message"], "messages": {"deliver": {"team": "chat:chat:-100/7"}}})
+    assert site.run("tell them")["output"] == "Told."
+    telegram.next()
+    quiet(site)
+    assert [(post.chat, post.text) for post in telegram.posts] == [("-100/7", "<b>é</b> is *out*")]

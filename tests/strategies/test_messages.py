@@ -146,6 +146,8 @@ def test_a_message_can_need_approval(site, model):
     [
         ({"messages": {"agents": ["pear"]}}, "Did you mean 'peer'"),
         ({"messages": {"agents": ["peer"], "deliver": {"peer": "a.b"}}}, "Rename it"),
+        ({"messages": {"deliver": {"team": "webhook:ops"}}}, "deliver.team: webhooks.outgoing has no 'ops'"),
+        ({"messages": {"deliver": {"team": "chat:nowhere:1"}}}, "deliver.team: there is no bridge named 'nowhere'"),
         ({"verify": {"judge": "defalt"}}, "Did you mean 'default'"),
         ({"verify": {"schema": {"type": 3}}}, "not a valid JSON Schema"),
         ({"strategy": "graph"}, "needs a `graph`"),

@@ -5,7 +5,7 @@ import pytest
 
 from swarm.store import outbox, overview
 from swarm.web.signing import sign
-from tests.support.model import say
+from tests.support.model import call, say
 from tests.support.waiting import eventually
 from tests.web.support import SECRET, TOKEN, signature
 
@@ -98,3 +98,13 @@ def test_a_hopeless_delivery_is_dropped_and_holds_up_no_other(api, site, receive
     eventually(lambda: len(receiver.got) == 2 and all_sent(site))
     assert [each.json for each in receiver.got] == [{"text": "first"}, {"text": "second"}]
     assert f"it answered {status}" in caplog.text
+
+
+def test_an_agents_message_reaches_a_named_webhook(api, site, model, receiver):
+    model.on("tell them", call("send_message", to="team", text='é is "out"'), say("Told."))
+    main = {"tools": ["send_message"], "messages": {"deliver": {"team": "webhook:ops"}}}
+    api.start(main=main, webhooks=hooks(receiver))
+    assert site.run("tell them")["output"] == "Told."
+    eventually(lambda: receiver.got and all_sent(site))
+    (got,) = receiver.got
+    assert (got.json, got.headers["X-Hub-Signature-256"]) == ({"text": 'é is "out"'}, signature(got.body))

@@ -4,13 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from swarm.config.document import Key
 from swarm.config.root import Config
 from swarm.core.errors import ConfigError, suggest
 from swarm.daemon.node import Node
-from swarm.schedule.jobs import declared
 from swarm.store import chats, fleet
-from swarm.store.outbox import destinations
 from swarm.tools.registry import Toolbox
 
 if TYPE_CHECKING:
@@ -18,10 +15,6 @@ if TYPE_CHECKING:
 
 
 def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
-    for key, targets in _targets(config):
-        for lane, address in destinations(targets):
-            if lane == chats.LANE and (name := address.partition(":")[0]) not in config.bridges:
-                raise config.document.error(key, f"there is no bridge named {name!r}. {suggest(name, config.bridges)}")
     for name, bridge in config.bridges.items():
         _check_platform(config, name)
         _check_agents(config, name)
@@ -83,13 +76,6 @@ class _Wiring:
 
 def _duty(bridge: str) -> str:
     return f"bridge {bridge}"
-
-
-def _targets(config: Config) -> Iterator[tuple[Key, list[str]]]:
-    yield ("alerts",), config.alerts
-    for job in declared(config).values():
-        key: Key = ("schedules", job.name) if job.name in config.schedules else ("agents", job.agent, "heartbeat")
-        yield (*key, "deliver"), job.settings.deliver
 
 
 def _check_platform(config: Config, name: str) -> None:

@@ -7,18 +7,16 @@ from functools import partial
 from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
-from swarm.config.document import Key
 from swarm.config.root import Config
-from swarm.config.targets import Target
 from swarm.config.web import Http
-from swarm.core.errors import ConfigError, Refused, suggest
+from swarm.core.errors import ConfigError, Refused
 from swarm.daemon import logs
 from swarm.daemon.desk import Desk
 from swarm.daemon.features.alerts import check_targets
 from swarm.daemon.intake import choose_agent
 from swarm.daemon.node import Node
 from swarm.daemon.ops import perform
-from swarm.store.outbox import Letter, destinations
+from swarm.store.outbox import Letter
 from swarm.tools.registry import Toolbox
 
 if TYPE_CHECKING:
@@ -30,11 +28,6 @@ _SHORTEST_GOOD_SECRET = 16
 
 
 def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
-    outgoing = config.webhooks.outgoing
-    for key, targets in _targets(config):
-        for lane, name in destinations(targets):
-            if lane == "webhook" and name not in outgoing:
-                raise config.document.error(key, f"webhooks.outgoing has no {name!r}. {suggest(name, outgoing)}")
     for name, hook in config.webhooks.incoming.items():
         check_targets(config, ("webhooks", "incoming", name, "deliver"), hook.deliver)
         try:
@@ -105,17 +98,6 @@ async def _send(node: Node, letter: Letter) -> None:
     from swarm.web.outgoing import send
 
     await send(node.config.webhooks.outgoing.get(letter.address), letter)
-
-
-def _targets(config: Config) -> Iterator[tuple[Key, list[Target]]]:
-    yield ("alerts",), config.alerts
-    for name, schedule in config.schedules.items():
-        yield ("schedules", name, "deliver"), schedule.deliver
-    for name, agent in config.agents.items():
-        if agent.heartbeat:
-            yield ("agents", name, "heartbeat", "deliver"), agent.heartbeat.deliver
-    for name, hook in config.webhooks.incoming.items():
-        yield ("webhooks", "incoming", name, "deliver"), hook.deliver
 
 
 def _is_loopback(host: str) -> bool:
