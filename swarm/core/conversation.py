@@ -66,6 +66,7 @@ class Progress:
     compressions: int = 0  # since the latest reply
     dropped_calls: list[str] = field(default_factory=list)  # the names of its calls that a summary has replaced
     ordered: list[OpenCall] = field(default_factory=list)  # the calls of its plans or graph, resumptions included
+    earlier_notes: dict[str, Any] = field(default_factory=dict)  # its own, from before it was resumed
     detached: set[str] = field(default_factory=set)  # background children that have yet to answer
     critiques: int = 0
 
@@ -89,6 +90,7 @@ class Conversation:
         self.measured = 0, 0  # the bytes of the latest request, and the tokens that were counted in it
         self._held: list[Message] = []
         self._call_ids: set[str] = set()
+        self._stopped: dict[str, Progress] = {}  # by run: plans and graphs that may be resumed after later runs
         for entry in entries:
             self.apply(entry)
 
@@ -198,8 +200,12 @@ class Conversation:
         self.generation += 1
 
     def _begin(self, begun: Begun) -> None:
-        resumed = self.progress.begun is not None and self.progress.begun.run == begun.run
-        self.progress = Progress(begun=begun, ordered=self.progress.ordered if resumed else [])
+        last = self.progress
+        resumed = last.begun is not None and last.begun.run == begun.run
+        if last.begun and last.ordered and not (last.ended and last.ended.status == "completed"):
+            self._stopped[last.begun.run] = last
+        own = self._stopped.pop(begun.run, None) or Progress()
+        self.progress = Progress(begun=begun, ordered=own.ordered, earlier_notes=own.earlier_notes | own.notes)
         request = Message(f"{begun.prompt}\n\n{begun.notes}" if begun.notes else begun.prompt, "task")
         self.live = [request, *(self.live[1:] if resumed else ())]
         self._say(request)

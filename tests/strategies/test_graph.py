@@ -134,6 +134,17 @@ def test_a_resume_runs_only_the_node_that_failed(site):
     assert site.wait(result["id"])["status"] == "completed" and lines(site) == ["a", "join"]
 
 
+def test_a_resume_repeats_no_node_though_the_session_has_gone_on(site):
+    configure(site, {"a": sh("echo {{task}} | tee -a ran", next="b"), "b": sh("cat made && echo {{results.a}}")})
+    site.start()
+    first, second = (site.run(prompt, session="s")["id"] for prompt in ("one", "two"))
+    (site.workspace / "made").touch()
+    for id, prompt in (first, "one"), (second, "two"):
+        site.ask("resume", id=id)
+        assert site.wait(id)["output"] == prompt
+    assert lines(site) == ["one", "two"]
+
+
 def test_each_task_in_a_session_starts_the_graph_anew(site):
     configure(site, {"a": note("a", next="b", visits=1), "b": note("b")})
     site.start()

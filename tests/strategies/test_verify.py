@@ -128,6 +128,15 @@ def test_a_judge_decides_and_its_tokens_count(site, model):
     assert [span["children"][0]["purpose"] for span in traced(site, result["id"], "check")] == ["judge"] * 2
 
 
+def test_a_verdict_that_only_begins_with_the_word_is_no_pass(site, model):
+    judged(site)
+    verdicts = iter(["Passed tests are not shown. FAIL.", "PASS? No.", "PASS. Failures are handled."])
+    model.on(JUDGED, lambda _: say(next(verdicts)))
+    site.start()
+    result = site.run("go")
+    assert (result["status"], len(model.asked(JUDGED))) == ("completed", 3)
+
+
 def test_a_judge_that_cannot_be_asked_passes_nothing(site, model):
     judged(site)
     model.on(JUDGED, Raw("no", 401))

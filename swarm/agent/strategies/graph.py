@@ -48,13 +48,13 @@ async def work(run: Run) -> Outcome:
 def _position(run: Run) -> tuple[Graph, Position]:
     if (graph := run.agent.graph) is None:
         raise _failed("the agent's graph was removed while this run was in it")
-    noted = run.conversation.notes.get("graph")
-    if not noted or noted["run"] != run.lease.id:
+    progress = run.conversation.progress
+    if not (noted := progress.notes.get("graph") or progress.earlier_notes.get("graph")):
         return graph, Position(run.lease.id, list(graph.first))
     position = Position(**orjson.loads(orjson.dumps(noted)))  # a copy, as the note must stay as it is
     if gone := [name for name in (*position.due, *position.running) if name not in graph.nodes]:
         raise _failed(f"the node {gone[0]} was removed while this run was at it")
-    if "graph" not in run.conversation.progress.notes:
+    if "graph" not in progress.notes:
         _resume(run, graph, position)
     return graph, position
 
