@@ -40,7 +40,7 @@ async def bring_in(message: Incoming, tag: str, place: Place, platform: Platform
 
 def safe_name(name: str) -> str:
     """One short part of a path, which is not hidden and means nothing to a shell."""
-    last = re.split(r"[/\\]", unicodedata.normalize("NFC", name))[-1]
+    last = re.split(r"[/\\]", unicodedata.normalize("NFC", name[-1000:]))[-1]
     plain = re.sub(r"[^\w.-]+", "_", last).encode()[-120:].decode(errors="ignore")
     return plain.strip("._-") or "file"
 

@@ -9,10 +9,10 @@ from typing import Any
 import yaml
 
 from swarm.core.errors import ConfigError
+from swarm.core.shallow import MAX_DEPTH, SafeLoader
 from swarm.core.text import encoding_of, valid
 
 MAX_BYTES = 1024 * 1024
-MAX_DEPTH = 40
 MAX_VALUES = 100_000  # aliases can make a small file stand for a huge one
 MAX_CHARACTERS = 16 * MAX_BYTES
 
@@ -95,7 +95,7 @@ def _parse(path: Path, text: str) -> yaml.Node | None:
         if _ODDLY_SPACED_KEY.match(line):
             raise ConfigError(f"{path}:{number}: a non-breaking or other special space beside a key. Use plain spaces")
     try:
-        loader = yaml.SafeLoader(text)
+        loader = SafeLoader(text)
         return loader.get_single_node()
     except yaml.reader.ReaderError as error:
         number = text.count("\n", 0, error.position) + 1

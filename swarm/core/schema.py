@@ -14,13 +14,14 @@ from typing import Any
 Schema = dict[str, Any]
 
 MAX_SCHEMA_BYTES = 64 * 1024
+MAX_SCHEMA_VALUES = 2000  # checking a schema takes up to quadratic time in these
 _MOST_MISFITS = 5
 _FENCE = re.compile(r"```\w*[ \t]*\r?\n(.*)```", re.DOTALL)
 
 
 def flaw_in(schema: Schema) -> str | None:
     """Why this cannot serve as a schema, as the rest of a sentence."""
-    from jsonschema import SchemaError
+    from jsonschema import FormatChecker, SchemaError
     from referencing import Registry
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
@@ -28,9 +29,14 @@ def flaw_in(schema: Schema) -> str | None:
     try:
         if (size := len(json.dumps(schema, allow_nan=False))) > MAX_SCHEMA_BYTES:
             return f"has {size:,} bytes; the limit is {MAX_SCHEMA_BYTES:,}"
-        _dialect(schema).check_schema(schema)
-        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
-        for reference in _references(schema):
+        if (count := len(values := list(_values(schema)))) > MAX_SCHEMA_VALUES:
+            return f"has {count:,} values; the limit is {MAX_SCHEMA_VALUES:,}"
+        formats = FormatChecker(())
+        formats.checks("regex", re.error)(_may_compile)
+        _dialect(schema).check_schema(schema, format_checker=formats)
+        root = DRAFT202012.create_resource(schema)
+        resolver = Registry().with_resource(base := root.id() or "", root).crawl().resolver(base)
+        for reference in _references(values):
             if not reference.startswith("#"):
                 return f"refers to {reference[:200]!r}, and nothing is fetched. Put that part under $defs"
             resolver.lookup(reference)
@@ -58,6 +64,7 @@ def may_be_slow(schema: Schema) -> bool:
 
 def misfit(schema: Schema, text: str) -> str:
     """How a text fails a schema. Empty if it fits."""
+    from jsonschema.exceptions import UnknownType
     from referencing import Registry
 
     try:
@@ -68,6 +75,12 @@ def misfit(schema: Schema, text: str) -> str:
         return f"it is not JSON ({error})"
     except RecursionError:
         return "it or the schema is nested too deeply"
+    except re.error as error:
+        return f"a pattern in the schema is not valid ({error})"
+    except OverflowError:
+        return "a number in it is too large"
+    except (TypeError, AttributeError, UnknownType):
+        return "a $ref in the schema leads to something that is no schema"
 
 
 def _dialect(schema: Schema) -> Any:
@@ -76,13 +89,23 @@ def _dialect(schema: Schema) -> Any:
     return validators.validator_for(schema, Draft202012Validator)
 
 
-def _references(part: object) -> Iterator[str]:
-    if isinstance(part, dict):
-        yield from (part[key] for key in ("$ref", "$dynamicRef") if isinstance(part.get(key), str))
-        part = list(part.values())
-    if isinstance(part, list):
-        for each in part:
-            yield from _references(each)
+def _may_compile(pattern: object) -> bool:
+    """Wide ranges of characters are slow to compile, so a pattern that may have them is left to `misfit`."""
+    if isinstance(pattern, str) and pattern.isascii() and not re.search(r"\\[uUN]", pattern):
+        re.compile(pattern)
+    return True
+
+
+def _values(part: object) -> Iterator[object]:
+    yield part
+    if isinstance(part, dict | list):
+        for each in part.values() if isinstance(part, dict) else part:
+            yield from _values(each)
+
+
+def _references(values: list[object]) -> list[str]:
+    found = (part.get(key) for part in values if isinstance(part, dict) for key in ("$ref", "$dynamicRef"))
+    return [each for each in found if isinstance(each, str)]
 
 
 def _no_constant(name: str) -> None:

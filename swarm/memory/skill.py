@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from swarm.core.errors import Refused
+from swarm.core.shallow import BaseLoader
 from swarm.core.text import excerpt
 
 MAX_NAME_CHARS = 64
@@ -70,7 +71,7 @@ def _tame(text: str) -> str:
 def _keys(front_matter: str) -> dict[str, str]:
     loaded = None
     with suppress(yaml.YAMLError, RecursionError, ValueError, OverflowError):
-        loaded = yaml.load(front_matter, yaml.BaseLoader)
+        loaded = yaml.load(front_matter, BaseLoader)
     if not isinstance(loaded, dict):
         # Other runtimes take `description: Use when: ...`, which YAML forbids.
         loaded = dict(re.findall(r"(?m)^([\w-]+):[^\S\n]*([^\s\[{\"'|>].*)", front_matter))

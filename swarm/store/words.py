@@ -15,6 +15,8 @@ _SINGLE = f"([{_UNSPACED}])"
 _EMOJI = "[\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]"
 # What writers may leave out: soft hyphens, the dot of a folded İ, Hebrew and Arabic vowel points, variation selectors.
 _OPTIONAL = "[\u00ad\u0307\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u0652\ufe00-\ufe0f]"
+# Normalising sorts a run of combining marks in quadratic time, so it goes by pieces that end after a letter's marks.
+_PIECE = r"(?s).{1,200}[\W\u1160-\u11ff\uff9e\uff9f]{0,50}"
 
 
 def spaced(text: str) -> str:
@@ -22,7 +24,8 @@ def spaced(text: str) -> str:
     if text.isascii():
         text = text.lower()
     else:
-        text = re.sub(_OPTIONAL, "", unicodedata.normalize("NFKC", text).casefold())
+        text = re.sub(_PIECE, lambda piece: unicodedata.normalize("NFKC", piece[0]), text)
+        text = re.sub(_OPTIONAL, "", text.casefold())
         text = re.sub(_EMOJI, lambda found: f" u{ord(found[0]):x} ", " ".join(re.split(_SINGLE, text)))
     return text.replace("c++", "c plusplus").replace("c#", "c sharp")
 

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from functools import lru_cache
 from itertools import dropwhile
 
 # The only syntax that is understood: words, quotes in which nothing expands, and the operators that join commands.
@@ -42,6 +43,11 @@ def bare(words: Words) -> Words:
 
 
 def words_of(pattern: str) -> Words:
+    return list(_split_rule(pattern))
+
+
+@lru_cache(maxsize=1024)  # each rule is held against each command in a line
+def _split_rule(pattern: str) -> Words:
     try:
         return shlex.split(pattern)
     except ValueError:

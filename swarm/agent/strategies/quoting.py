@@ -55,7 +55,7 @@ def fill(command: str, values: Sequence[str]) -> str:
 def _holes(command: str) -> list[_Hole]:
     holes: list[_Hole] = []
     commands: list[list[str]] = [[]]
-    at = 0
+    at, past_options = 0, False
     while at < len(command):
         if not (token := _TOKEN.match(command, at)):
             raise Unsafe(
@@ -65,14 +65,16 @@ def _holes(command: str) -> list[_Hole]:
         at, words = token.end(), commands[-1]
         if token["end"]:
             commands.append([])
+            past_options = False
         elif token["file"]:
             holes += [_Hole(quote, False) for quote in _quotes(token["file"])]
         elif token["word"]:
             word = re.sub(r"""['"\\]""", "", token["word"])
-            takes_options = "--" not in words and words[:1] != ["echo"] and not (words[1:] and words[0] == "printf")
+            takes_options = not past_options and words[:1] != ["echo"] and not (words[1:] and words[0] == "printf")
             opens = takes_options and word.lstrip("-").startswith(HOLE)
             holes += [_Hole(quote, opens) for quote in _quotes(token["word"])]
             words.append(word)
+            past_options |= word == "--"
     for words in commands:
         _check_command(list(dropwhile(_LEADS_UP.fullmatch, words)))
     return holes
@@ -89,15 +91,15 @@ def _check_command(words: list[str]) -> None:
     if re.search(r"[\0$*?]|\[.", words[0]):
         raise Unsafe("a result may only be an argument, of a program whose name is written out")
     names = [word.rpartition("/")[2] for word in words]
+    last_unknown = max((at for at, word in enumerate(words) if re.search(r"\0|^\$[^\W\d_]", word)), default=0)
     for index, name in enumerate(names):
-        rest = words[index + 1 :]
-        open_ended = any(HOLE in word or (word.startswith("$") and word[1:2].isalpha()) for word in rest)
+        rest, open_ended = words[index + 1 : index + 2], index < last_unknown
         if _INTERPRETERS.fullmatch(name) and (rest or not index):
             runs_data = not _names_script(rest) and (open_ended or not _has_own_code(name, rest))
         elif index:
             runs_data = name in _EXECUTING_OPTIONS and open_ended
         elif name in ("printf", "test", "["):
-            runs_data = "-v" in rest and open_ended  # bash evaluates a subscript in that name
+            runs_data = "-v" in words and open_ended  # bash evaluates a subscript in that name
         else:
             runs_data = bool(_RUNNERS.fullmatch(name) or (_FILTERS.fullmatch(name) and open_ended))
         if runs_data:
@@ -105,7 +107,7 @@ def _check_command(words: list[str]) -> None:
 
 
 def _names_script(arguments: list[str]) -> bool:
-    return bool(arguments and re.fullmatch(r"(?!-|.*\b(?:dev|proc)/)[\w/.-]*[./][\w.-]+", arguments[0]))
+    return bool(arguments and re.fullmatch(r"(?!-|.*\b(?:dev|proc)/)(?=.*[./].)[\w/.-]++(?<!/)", arguments[0]))
 
 
 def _has_own_code(interpreter: str, arguments: list[str]) -> bool:

@@ -14,7 +14,7 @@ from swarm.config.tools import DEFAULT_TOOLSETS
 from swarm.daemon.node import Node
 from swarm.tools.registry import Tool, Toolbox
 
-_LOOKS_LIKE_A_REFERENCE = re.compile(r"\{\{\s*([\w-]+)[^{}]*\}\}")
+_LOOKS_LIKE_A_REFERENCE = re.compile(r"\{\{\s*([\w-]++)[^{}]*\}\}")
 
 
 def tools(config: Config) -> Iterable[Tool]:

@@ -12,6 +12,7 @@ _LINES = {"div", "br", "tr", "dt", "dd", "header", "footer", "main", "aside", "f
 
 def readable(html: str, base: str = "") -> str:
     reader = _Reader(base)
+    html = re.sub(r"&#[0-9]{100,};?", "\ufffd", html)  # the parser would raise at a number of thousands of digits
     # Never closed: that takes quadratic time on unfinished tags. The final tag flushes the text before it.
     reader.feed(html.replace("<![", "<!-[") + "<p>")  # the parser would raise at an unknown `<![section`
     lines = (line.rstrip() for line in "".join(reader.parts).split("\n"))
