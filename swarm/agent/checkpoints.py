@@ -1,6 +1,6 @@
 """Checkpoints, so that claiming a run of a months-old session does not fold its whole journal.
 
-One holds the conversation as it stood before a run's `Begun`. It is only ever a shortcut: the journal gives the same.
+One holds the conversation as it stood before a run's `Begun`. For a new run, the whole journal gives the same.
 """
 
 import time
@@ -9,7 +9,8 @@ from typing import NamedTuple
 from swarm.agent.run import Run
 from swarm.core.conversation import Conversation
 from swarm.store import journal
-from swarm.store.base import Tx
+from swarm.store.base import Store, Tx
+from swarm.store.leases import Lease
 
 ENTRIES_BETWEEN = 500
 
@@ -20,8 +21,15 @@ class Loaded(NamedTuple):
     idle_seconds: float = 0.0
 
 
-async def load(tx: Tx, session: int) -> Loaded:
-    saved, lines = await journal.since_checkpoint(tx, session)
+async def load(store: Store, lease: Lease) -> Loaded:
+    """A resumed run needs what its earlier attempts did, which no checkpoint holds."""
+    if lease.new_session:
+        return Loaded(Conversation())
+    return await store.read(fold, lease.session_id, whole=lease.resumes > 0)
+
+
+async def fold(tx: Tx, session: int, whole: bool = False) -> Loaded:
+    saved, lines = (None, await journal.lines(tx, session)) if whole else await journal.since_checkpoint(tx, session)
     conversation = Conversation.restored(saved) if saved else Conversation()
     for line in lines:
         conversation.apply(line.entry)
@@ -29,6 +37,6 @@ async def load(tx: Tx, session: int) -> Loaded:
 
 
 def save_if_due(run: Run, loaded: Loaded) -> None:
-    """Called just after `Begun`. A resumption draws on its earlier attempt's state, so it makes none."""
+    """Called just after `Begun`."""
     if loaded.entries > ENTRIES_BETWEEN and not run.lease.resumes:
         run.also(journal.checkpoint, run.lease.session_id, run.conversation.saved())

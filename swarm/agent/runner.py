@@ -11,7 +11,6 @@ from swarm.agent.checkpoints import Loaded
 from swarm.agent.harness import Harness
 from swarm.agent.report import report
 from swarm.agent.run import Outcome, Run, Stop
-from swarm.core.conversation import Conversation
 from swarm.core.entries import Ended
 from swarm.core.errors import SwarmError
 from swarm.store import steps
@@ -54,11 +53,7 @@ class Runner:
 
     async def _execute(self) -> Outcome:
         lease = self._lease
-        loaded = (
-            Loaded(Conversation())
-            if lease.new_session
-            else await self._harness.store.read(checkpoints.load, lease.session_id)
-        )
+        loaded = await checkpoints.load(self._harness.store, lease)
         run = Run(self._harness, lease, loaded.conversation)
         while True:
             outcome = await self._work(run, loaded)

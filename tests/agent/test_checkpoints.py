@@ -23,7 +23,7 @@ def test_a_checkpoint_gives_the_conversation_that_the_whole_journal_gives(site, 
         if result["status"] == "exhausted" and number % 8 == 1:
             site.wait(site.ask("resume", id=result["id"])["id"])
         whole = site.entries(result["id"])
-        loaded = site.read(checkpoints.load, site.read(journal.session_id, "main", "old"))
+        loaded = site.read(checkpoints.fold, site.read(journal.session_id, "main", "old"))
         assert state(loaded.conversation) == state(Conversation(whole))
     assert any(getattr(entry, "summary", None) for entry in whole) and loaded.entries < len(whole) / 3
     assert site.ask("observe.replay", id=result["id"], iteration=2)["exact"]

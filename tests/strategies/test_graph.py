@@ -134,7 +134,9 @@ def test_a_resume_runs_only_the_node_that_failed(site):
     assert site.wait(result["id"])["status"] == "completed" and lines(site) == ["a", "join"]
 
 
-def test_a_resume_repeats_no_node_though_the_session_has_gone_on(site):
+@pytest.mark.parametrize("between_checkpoints", [500, 0])
+def test_a_resume_repeats_no_node_though_the_session_has_gone_on(site, monkeypatch, between_checkpoints):
+    monkeypatch.setattr("swarm.agent.checkpoints.ENTRIES_BETWEEN", between_checkpoints)
     configure(site, {"a": sh("echo {{task}} | tee -a ran", next="b"), "b": sh("cat made && echo {{results.a}}")})
     site.start()
     first, second = (site.run(prompt, session="s")["id"] for prompt in ("one", "two"))
