@@ -5,10 +5,12 @@ import fcntl
 import logging
 import resource
 import signal
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import TextIO
 
 from swarm.config.home import Home
 from swarm.config.load import load_config
@@ -24,6 +26,7 @@ from swarm.store import overview
 log = logging.getLogger(__name__)
 
 _STATUS_SECONDS = 10
+_LOCK_SECONDS = 2.0
 
 
 async def serve(
@@ -69,12 +72,22 @@ async def _show_status(node: Node) -> None:
 
 @contextmanager
 def only_daemon(home: Home) -> Iterator[None]:
+    """A daemon that was killed while it started a subprocess holds the lock for a moment longer, through that fork."""
+    deadline = time.monotonic() + _LOCK_SECONDS
     with home.daemon_lock.open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ConfigError(f"A daemon is already running on {home.path}. Stop it, or use another --home.") from None
+        while not _take(lock):
+            if time.monotonic() > deadline:
+                raise ConfigError(f"A daemon is already running on {home.path}. Stop it, or use another --home.")
+            time.sleep(0.02)
         yield
+
+
+def _take(lock: TextIO) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _allow_many_files() -> None:

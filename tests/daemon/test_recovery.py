@@ -103,3 +103,12 @@ def test_runs_are_handed_back_at_the_deadline_and_clean_stops_never_count(site, 
     gate.set()
     site.start()
     assert site.wait(id)["status"] == "completed"
+
+
+def test_a_restart_waits_for_the_fork_that_a_killed_daemon_left_holding_its_lock(site, monkeypatch):
+    site.home.create()
+    with site.home.daemon_lock.open("a") as inherited:
+        fcntl.flock(inherited, fcntl.LOCK_EX)
+        monkeypatch.setattr("swarm.daemon.serve.time.sleep", lambda _: inherited.close())
+        with only_daemon(site.home):
+            assert inherited.closed
