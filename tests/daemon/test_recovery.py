@@ -1,3 +1,6 @@
+import fcntl
+
+from swarm.daemon.serve import only_daemon
 from tests.support.model import call, say
 from tests.support.processes import alive, pid_in
 from tests.support.waiting import eventually
