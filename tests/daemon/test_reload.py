@@ -1,8 +1,8 @@
 import pytest
 
+from swarm.agent import checkpoints
 from swarm.core.errors import ConfigError
 from swarm.daemon.reload import reload
-from swarm.store import journal
 from tests.support.model import call, say
 from tests.support.waiting import eventually
 
@@ -71,12 +71,12 @@ def test_a_run_that_was_claimed_just_before_its_agent_was_removed_goes_on(site, 
     site.start()
     site.run("first", "extra", session="s")
     site.configure()
-    lines, read = journal.lines, site.node.store.read
+    read = site.node.store.read
 
-    async def reload_then_read(operation, *arguments):
-        if operation is lines:
+    async def reload_then_read(operation, *arguments, **options):
+        if operation is checkpoints.fold:
             await reload(site.node)
-        return await read(operation, *arguments)
+        return await read(operation, *arguments, **options)
 
     monkeypatch.setattr(site.node.store, "read", reload_then_read)
     assert site.run("second", "extra", session="s")["status"] == "completed"
