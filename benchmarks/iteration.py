@@ -25,9 +25,11 @@ WORKLOADS = {"long": Workload(90, 1, 0), "wide": Workload(10, 1000, 200)}
 def measure(contender: rig.Contender, work: Workload) -> tuple[float, float]:
     """Milliseconds of CPU per model request, after a warm-up, and peak megabytes."""
     contender.batch(steps=3, runs=2)
+    contender.catch_up()
     before, requests = contender.cpu_seconds(), 0
     while (spent := contender.cpu_seconds() - before) < _LEAST_CPU_SECONDS:
         contender.batch(*work)
+        contender.catch_up()
         requests += (work.steps + 1) * work.at_once
     return spent * 1000 / requests, contender.megabytes("VmHWM")
 

@@ -90,6 +90,9 @@ class Contender:
         if (answers := self.answers(ids)) != [f"done {steps}"] * len(ids):
             sys.exit(f"Wrong answers: {set(answers)}")
 
+    def catch_up(self) -> None:
+        """Do now whatever work the runs have left for later."""
+
     def cpu_seconds(self) -> float:
         """User and system time of all its threads and processes, those that have ended included."""
         # This is the clock that clock_getcpuclockid(3) names. /proc counts only in steps of 10 ms.
@@ -118,6 +121,9 @@ class Daemon(Contender):
 
     def answers(self, ids: list[str]) -> list[str]:
         return [result.output for result in self.each(self.client.wait, ids)]
+
+    def catch_up(self) -> None:
+        self.call("memory.search", query="nothing")  # a search first brings the archive's index up to date
 
     def each(self, ask: Callable, ids: list[str]) -> list:
         async def all_at_once() -> list:

@@ -21,7 +21,7 @@ def tools(config: Config) -> Iterable[Tool]:
 
 
 async def start(node: Node) -> None:
-    node.harness.sections.append(_snapshot)
+    node.harness.sections.append(partial(_shared_snapshot, {}))
     if node.store.shared:
         shared = Mirror(node.store, node.home, max(agent.memory.lock_seconds for agent in node.config.agents.values()))
         await shared.refresh(await shared.survey(disk.FOLDERS if node.serving else [disk.LIVE]))
@@ -29,6 +29,19 @@ async def start(node: Node) -> None:
             node.services.start("mirror", partial(mirror.keep, shared))
     if node.serving:
         node.services.start("archive", partial(_keep_index, node.store))
+
+
+async def _shared_snapshot(planned: dict[tuple[str, str | None], asyncio.Task[str]], run: Run) -> str:
+    """Runs that begin together share one reading. None joins a reading that has started, so none misses a write."""
+    key = run.lease.agent, run.lease.origin.user
+
+    async def read() -> str:
+        del planned[key]
+        return await _snapshot(run)
+
+    if key not in planned:
+        planned[key] = asyncio.create_task(read())
+    return await asyncio.shield(planned[key])
 
 
 async def _snapshot(run: Run) -> str:
