@@ -70,7 +70,7 @@ async def main(url: str, folder: str) -> None:
                 messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
 
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout()
+        connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout(3600)
     ) as session:
         await obey(run)
 
