@@ -176,7 +176,7 @@ def _migrated(home: Home) -> sqlite3.Connection:
             pending = schema.pending("sqlite", version, str(home.database))
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = FULL")
-            connection.execute("PRAGMA journal_size_limit = 16777216")
+            connection.execute("PRAGMA journal_size_limit = 5242880")  # after a burst the WAL shrinks back
             if pending:
                 scripts = "\n".join(path.read_text() for path in pending.values())
                 connection.executescript(f"BEGIN IMMEDIATE;\n{scripts}\nPRAGMA user_version = {max(pending)}; COMMIT")
