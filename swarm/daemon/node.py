@@ -123,3 +123,4 @@ async def open_node(config: Config, home: Home, *, serving: bool, only: Sequence
             await node.sources.stop()
             await supervisor.drain(node.config.limits.drain_seconds if serving else 0)
             await node.services.stop()
+            await supervisor.leave()

@@ -113,9 +113,14 @@ class Supervisor:
         with suppress(TimeoutError):
             async with asyncio.timeout(_HAND_BACK_SECONDS):
                 await self._all_gone()
-                await self._store.insist(leases.retire, self.worker)
         for _, task in self.live.values():
             task.cancel()
+
+    async def leave(self) -> None:
+        """Last of all, as other workers may then take over this one's duties and the letters that it was sending."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_HAND_BACK_SECONDS):
+                await self._store.insist(leases.retire, self.worker)
 
     async def _all_gone(self) -> None:
         while self.live:

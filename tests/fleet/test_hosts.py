@@ -188,6 +188,7 @@ def test_a_cut_off_worker_gives_up_its_duty_first_and_stops_its_runs_on_return(h
             try:
                 await asyncio.Event().wait()
             finally:
+                await asyncio.sleep(0.2)  # closing a connection takes a moment
                 log.append(f"{name} down")
 
         return service
@@ -196,11 +197,11 @@ def test_a_cut_off_worker_gives_up_its_duty_first_and_stops_its_runs_on_return(h
     wire, log = Wire(postgres, database), []
     a, b = hosts(store=wire.url, limits=SHORT), hosts(limits=SHORT)
     a.start()
-    on_loop(a, a.node.only_one, "bridge", bridge("a"))
+    on_loop(a, a.node.only_one, "bridge", bridge("a"), a.node.services)
     id = a.submit("work")
     eventually(lambda: model.in_flight and log)
     b.start()
-    on_loop(b, b.node.only_one, "bridge", bridge("b"))
+    on_loop(b, b.node.only_one, "bridge", bridge("b"), b.node.services)
     wire.flowing.clear()
     assert b.wait(id)["output"] == "in time"
     eventually(lambda: "b up" in log)

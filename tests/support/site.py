@@ -94,8 +94,6 @@ class Site:
                 node.harness.outfitters.insert(0, outfit)
                 started.set_result((node, asyncio.get_running_loop(), stop))
                 await stop.wait()
-                node.harness.draining = True
-                await node.sources.stop()  # in the daemon's own order, but with no time for steps in flight
                 await node.supervisor.drain(0)
 
         def main():
