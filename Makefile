@@ -9,7 +9,7 @@ export TASK_TEXT := $(value TASK)
 unexport TASK
 MAKEOVERRIDES :=
 
-.PHONY: run test lint docs
+.PHONY: run test test-live lint docs
 
 # `swarm check` names the `local` extra only if the model in use needs it and it is missing.
 run: $(VENV)/.has-swarm
@@ -18,6 +18,10 @@ run: $(VENV)/.has-swarm
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -q -n 3
+
+# Asks the models that CONFIG names, or else those of your API keys.
+test-live: $(VENV)/.has-test
+	SWARM_LIVE=1 SWARM_LIVE_CONFIG='$(CONFIG)' $(BIN)/python -m pytest -v -s tests/live
 
 lint: $(VENV)/.has-lint $(VENV)/.has-test
 	$(BIN)/ruff check .

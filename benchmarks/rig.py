@@ -12,6 +12,7 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import Popen
 
 import psutil
 import uvloop
@@ -25,10 +26,10 @@ _CALLERS = 2000  # connections to the daemon's socket at once
 
 
 @contextmanager
-def process(*command: object, env: dict | None = None, **options: object) -> Iterator[subprocess.Popen]:
+def process(*command: object, env: dict | None = None, cwd: Path = ROOT, **options: object) -> Iterator[Popen]:
     """A process that inherits no keys and no tracing settings, and is killed at the end."""
     env = {"PATH": os.environ["PATH"], "PYTHONPATH": f"{ROOT}:{CONTENDERS}"} | (env or {})
-    with subprocess.Popen([str(word) for word in command], cwd=ROOT, text=True, env=env, **options) as started:
+    with Popen([str(word) for word in command], cwd=cwd, text=True, env=env, **options) as started:
         try:
             yield started
         finally:
@@ -72,7 +73,7 @@ def new_ids(count: int) -> list[str]:
 class Contender:
     """A process that does batches of runs."""
 
-    def __init__(self, started: subprocess.Popen) -> None:
+    def __init__(self, started: Popen) -> None:
         self.process = started
 
     def start(self, prompt: str, ids: list[str], again: bool = False) -> None:
@@ -111,7 +112,7 @@ class Contender:
 class Daemon(Contender):
     """`swarm serve`, with tasks submitted and awaited over its socket."""
 
-    def __init__(self, started: subprocess.Popen, client: Client) -> None:
+    def __init__(self, started: Popen, client: Client) -> None:
         super().__init__(started)
         self.client = client
 
@@ -171,11 +172,12 @@ def configuration(url: str, **agent: object) -> dict:
 
 
 @contextmanager
-def daemon(url: str, folder: Path | None = None, env: dict | None = None, config: dict | None = None):
+def daemon(url: str, folder: Path | None = None, env: dict | None = None, config: dict | None = None, source=ROOT):
+    """`source` is the checkout whose code it runs."""
     with scratch(folder) as folder, (folder / "log").open("w") as log:
         (file := folder / "agents.yaml").write_text(json.dumps(config or configuration(url)))
         command = sys.executable, "-m", "swarm", "serve", "--config", file, "--home", folder / "home"
-        with process(*command, env=env, stderr=log) as started:
+        with process(*command, env=env, cwd=source, stderr=log) as started:
             serving = Daemon(started, Client(folder / "home", file))
             until(lambda: started.poll() is not None or serving.is_up())
             if started.poll() is not None:

@@ -7,8 +7,8 @@ from swarm.agent.run import Run
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Aside, Message, Setup
 from swarm.core.text import estimate_tokens
-from swarm.models.base import Encoder
-from swarm.models.registry import encoder_for
+from swarm.models.adapters import encoder_for
+from swarm.models.base import Encoder, Provider
 from swarm.models.route import Route
 
 
@@ -24,22 +24,25 @@ async def aside(
     system, text = run.harness.mask(system), run.harness.mask(text)
 
     async def attempt(route: Route) -> Aside:
-        encoder, estimate = question(route, system, text)
+        conversation, provider = Conversation([Setup(system, [], ""), Message(text)]), route.provider
+        encoder, estimate = worded(provider, conversation)
         max_output = None
         while max_output is None:  # mail is for the conversation, and changes nothing here
             wanted = attempts.output_limit(run, route, estimate)
             max_output = await caps.reserve(run, route.model, estimate, wanted, purpose)
         request = encoder.request(None, max_output, tools=False)
-        reply = await attempts.send(run, route, request, estimate, max_output, purpose, lambda _: None)
+        question = attempts.Question(provider, conversation, request, purpose, max_output)
+        reply = await attempts.send(run, route, question)
         run.record(answer := Aside(purpose, route.name, reply.text, reply.tokens, reply.cut, reply.seconds))
         return answer
 
     return await attempts.persist(run, model or attempts.model_of(run), attempt, patient=patient)
 
 
-def question(route: Route, system: str, text: str) -> tuple[Encoder, int]:
-    """A conversation of one message, worded for a model, and the tokens that it is likely to take."""
-    target = route.provider.target
+def worded(provider: Provider, conversation: Conversation) -> tuple[Encoder, int]:
+    """A conversation that will not go on, worded for a model, and the tokens that it is likely to take."""
+    target = provider.target
+    assert conversation.setup is not None
     # Nothing will repeat this prefix, and writing to a cache costs more than not using it.
-    encoder = encoder_for(replace(target, options=target.options | {"cache": "none"}), Setup(system, [], ""))
-    return encoder, estimate_tokens(encoder.catch_up(Conversation([Message(text)])))
+    encoder = encoder_for(replace(target, options=target.options | {"cache": "none"}), conversation.setup)
+    return encoder, estimate_tokens(encoder.catch_up(conversation))

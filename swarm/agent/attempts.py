@@ -5,17 +5,16 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from swarm.agent import caps
 from swarm.agent.run import Run, Stop
 from swarm.core.budget import SMALLEST_REPLY
-from swarm.core.entries import Ended, Note, Reply, Tokens
+from swarm.core.conversation import Conversation
+from swarm.core.entries import Ended, FailedRequest, Note, Reply, Tokens
 from swarm.core.errors import ConfigError
-from swarm.core.text import estimate_tokens
-from swarm.models.base import ModelError, OnText, Request
-from swarm.models.failures import explain
-from swarm.models.route import Route
+from swarm.models.base import ModelError, OnText, Provider, Request, ignore
+from swarm.models.route import MOST_ADAPTATIONS, Route
 from swarm.store import chats
 from swarm.store.steps import Park
 
@@ -26,12 +25,23 @@ Errors = dict[str, list[ModelError]]  # of one call, by model
 SHORT_PAUSE = 5.0  # seconds; a run parks for a longer one, so as to hold no slot
 
 
+class Question(NamedTuple):
+    """A request that has its reservation, and what it was made from."""
+
+    provider: Provider
+    conversation: Conversation
+    request: Request
+    purpose: str
+    max_output: int
+    notice: str | None = None
+
+
 class Unanswered(Exception):
     """No model of the chain gave a reply."""
 
-    def __init__(self, name: str, error: ModelError, more: str = "") -> None:
-        super().__init__(f"{explain(name, error)} {more}".rstrip())
-        self.kind = error.kind
+    def __init__(self, route: Route, error: ModelError, more: str = "") -> None:
+        super().__init__(f"{route.explain(error)} {more}".rstrip())
+        self.route, self.kind = route, error.kind
 
     def ending(self, run: Run) -> Ended:
         return Ended("failed", run.harness.mask(str(self)), cause=self.kind)
@@ -41,19 +51,22 @@ def model_of(run: Run) -> str:
     return run.lease.origin.model or run.config.model_of(run.agent)
 
 
+def route_of(run: Run, name: str) -> Route:
+    if name not in run.config.models:
+        raise ConfigError(f"This task is for the model {name!r}, which is no longer under `models`.")
+    return run.harness.providers.route(name, run.config.models[name])
+
+
 async def persist(run: Run, name: str, attempt: Callable[[Route], Awaitable[T]], *, patient: bool = True) -> T:
     """Make attempts on a model and its fallbacks until one returns. Raises `Unanswered`, or `Stop` to park.
 
     A call that is not `patient` has a way to do without a reply: it tries each model twice at most, and never parks.
     """
     errors: Errors = {}
-    try:
-        model = run.config.models[name]
-    except KeyError:
-        raise ConfigError(f"This task is for the model {name!r}, which is no longer under `models`.") from None
-    first = run.harness.providers.route(name, model)
+    first, adaptations = route_of(run, name), 0
     while True:
         route = await _choose(run, name, errors, patient) if errors or first.error else first
+        await route.learn_window()
         try:
             if route.slots is None:
                 return await attempt(route)
@@ -67,11 +80,13 @@ async def persist(run: Run, name: str, attempt: Callable[[Route], Awaitable[T]],
                 route.slots.release()
         except ModelError as error:
             log.warning("%s", run.harness.mask(f"model {route.name}: {error}"), extra={"run": run.lease.id})
-            if error.kind == "output_limit" and run.output_limits[route.name] >= SMALLEST_REPLY:
+            if error.adapted and (adaptations := adaptations + 1) <= MOST_ADAPTATIONS:
+                continue
+            if error.kind == "output_limit" and run.output_limits.get(route.name, 0) >= SMALLEST_REPLY:
                 continue  # with the limit that `send` has lowered
             if error.kind in ("input_too_long", "output_limit", "refusal"):
                 run.output_limits.clear()
-                raise Unanswered(route.name, error) from None
+                raise Unanswered(route, error) from None
             errors.setdefault(route.name, []).append(error.with_traceback(None))
 
 
@@ -81,33 +96,35 @@ def output_limit(run: Run, route: Route, estimate: int) -> int:
     return min(run.output_limits.get(route.name) or model.output_limit, max(model.window - estimate, SMALLEST_REPLY))
 
 
-async def send(
-    run: Run, route: Route, request: Request, estimate: int, max_output: int, purpose: str, on_text: OnText
-) -> Reply:
+async def send(run: Run, route: Route, question: Question, on_text: OnText = ignore) -> Reply:
     """Make one attempt under an open reservation, and settle that whichever way it goes."""
     began = time.monotonic()
     try:
-        reply = await route.provider.complete(request.body, on_text)
+        reply = await route.ask(question.provider, question.request, question.conversation, on_text)
     except ModelError as error:
-        route.failed(error, began)
-        caps.settle(run, route.model, error.used or Tokens(), "failure")
-        if error.kind == "output_limit":
-            run.output_limits[route.name] = max_output // 2
+        caps.settle(run, route.model, used := error.used or Tokens(), "failure")
+        _record_failure(run, route, question, error, used, time.monotonic() - began)
+        if error.kind == "output_limit" and not error.adapted:
+            run.output_limits[route.name] = question.max_output // 2
         raise
-    if route.error:
-        route.succeeded(began)
     if run.conversation.progress.notes.get("outage"):
         run.record(Note("outage", None))
-    reply.seconds = time.monotonic() - began
-    count_if_unreported(reply, estimate)
-    caps.settle(run, route.model, reply.tokens, purpose)
+    caps.settle(run, route.model, reply.tokens, question.purpose)
     return reply
 
 
-def count_if_unreported(reply: Reply, estimate: int) -> None:
-    if not reply.tokens.input:
-        written = len(reply.text) + sum(len(call.arguments) for call in reply.calls)
-        reply.tokens = Tokens(estimate, 0, reply.tokens.output or estimate_tokens(written))
+def _record_failure(run: Run, route: Route, asked: Question, error: ModelError, used: Tokens, seconds: float) -> None:
+    """Each rejection is a step. The retries of an outage are not: its first failure stands for them."""
+    if error.passes and (route.name, error.kind) in run.conversation.progress.failed_requests:
+        return
+    is_ours = asked.conversation is run.conversation
+    replies = (each for each in asked.conversation.messages if isinstance(each, Reply))
+    drops_reasoning = error.diagnosis == "stale_reasoning" and any(reply.extras for reply in replies)
+    error.adapted |= drops_reasoning
+    failure = FailedRequest(route.name, error.kind, run.harness.mask(str(error)), asked.purpose, asked.notice)
+    failure.max_output, failure.digest = asked.max_output, asked.request.digest if is_ours else ""
+    failure.seconds, failure.tokens, failure.drops_reasoning = seconds, used, drops_reasoning
+    run.record(failure)
 
 
 def best_of(routes: list[Route]) -> Route | None:
@@ -138,7 +155,7 @@ async def _choose(run: Run, name: str, errors: Errors, patient: bool) -> Route:
     if patient and (down := [(route, error) for route, error in last if error.passes]):
         raise _outage(run, chain[0], *min(down, key=lambda each: each[0].pause))
     others = "".join(f"Its fallback {route.name} failed too: {error} " for route, error in last[1:])
-    raise Unanswered(last[0][0].name, last[0][1], others)
+    raise Unanswered(*last[0], others)
 
 
 def _outage(run: Run, first: Route, soonest: Route, error: ModelError) -> Stop | Unanswered:
@@ -149,9 +166,9 @@ def _outage(run: Run, first: Route, soonest: Route, error: ModelError) -> Stop |
     now, note = time.time(), run.conversation.progress.notes.get("outage")
     waited = now - note["since"] if note else 0.0
     if waited >= limit:
-        return Unanswered(soonest.name, error, f"Gave up: models.{first.name}.outage_seconds is {limit:g}.")
+        return Unanswered(soonest, error, f"Gave up: models.{first.name}.outage_seconds is {limit:g}.")
     if not note:
-        reason = run.harness.mask(explain(soonest.name, error))
+        reason = run.harness.mask(soonest.explain(error))
         run.record(Note("outage", {"since": now, "limit": limit, "reason": reason}))
         notice = f"My model is not answering. I will keep trying for up to {limit / 60:.3g} min."
         run.also(chats.explain_wait, run.lease.root, "model", notice)

@@ -59,7 +59,8 @@ async def at_threshold(run: Run, fill: Fill) -> None:
         # It is not sent to find out, because some servers would silently drop its start.
         reason = (
             f"the request takes about {left} tokens, context_window is {model.window}, and compression frees nothing. "
-            "Shorten the task, the instructions or the list of tools, or use a model with a larger window."
+            "Shorten the task, the instructions or the list of tools, or give the model a larger window "
+            "(for Ollama, OLLAMA_CONTEXT_LENGTH)."
         )
         raise Stop(Ended("failed", reason, cause="input_too_long"))
     # What cannot be compressed may itself be near the threshold. Then the next pass waits for half of what is free.
@@ -115,7 +116,7 @@ async def _compress(run: Run, fill: Fill, allowed: int, least_gain: int) -> int:
 async def _summarise(run: Run, cut: shrink.Cut, limit: int, longest_input: int) -> tuple[str, str | None]:
     """A summary, or a digest and the reason for it."""
     name = run.agent.compression.model or attempts.model_of(run)
-    model, system = run.config.models[name], _SUMMARISER.format(words=limit // 8)
+    model, system = attempts.route_of(run, name).model, _SUMMARISER.format(words=limit // 8)
     room = min(longest_input, (model.window - model.output_limit) * _DENSEST - len(system))
     request = "".join(f"The live request: {excerpt(each.text, room // 10)}\n\n" for each in run.conversation.live[:1])
     text = request + shrink.transcript(cut.middle, room - len(request.encode()))

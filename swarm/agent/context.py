@@ -1,6 +1,7 @@
 """What the model is told besides the conversation: the system prompt, and what travels with a task."""
 
 import hashlib
+from collections.abc import Iterator
 from datetime import datetime
 
 import orjson
@@ -8,7 +9,15 @@ import orjson
 from swarm.agent.run import Run
 from swarm.core.entries import Begun, Setup
 
-_ROLE = "You are an agent that works unattended. Use your tools to find facts and to act. When you are done, answer."
+_ROLE = "You are a capable assistant, and you work without supervision."
+_CONTEXT = "A <context> block before a request is background. Do not repeat it."
+_STEPS = """For each request:
+1. If you can answer it from general knowledge or from this prompt, just answer. Arithmetic, writing and translation \
+need no tool.
+2. Otherwise call a tool at once, without announcing it. Your tools really work. Leave out optional arguments.
+3. The message after a call is its result. If it is an error, correct the call. If the request has another step, \
+such as saving something, call the tool for that step next. Nothing is saved or changed until a tool has done it.
+4. When all is done, reply to the request itself, briefly and in plain words."""
 
 
 async def begin(run: Run, idle_seconds: float) -> None:
@@ -16,25 +25,31 @@ async def begin(run: Run, idle_seconds: float) -> None:
     setup = run.conversation.setup
     if setup is None or setup.basis != _basis(run) or idle_seconds > run.config.limits.session_idle_seconds:
         await rebuild_setup(run)
-    lease = run.lease
-    notes = [f"Date: {datetime.now().astimezone():%A %Y-%m-%d %H:%M %Z}."]
-    if lease.origin.source == "message":
-        notes.append(f"The agent {lease.origin.details['from_agent']} sent this. Your answer goes back to it.")
-    elif lease.parent:
-        notes.append(f"You are a child agent with {run.budget.iterations} iterations. Your answer goes to your parent.")
-    if lease.resumes:
-        notes.append(f"This task stopped early and is now resumed with {run.budget.iterations} iterations. Go on.")
-    before = run.conversation.progress
-    if before.begun and before.answer is None and before.ended and before.ended.status == "cancelled":
-        notes.append("The request before this one was cancelled. Do not go on with it, unless this one asks you to.")
+    lease, mask = run.lease, run.harness.mask
+    facts = [*_situation(run), *[fact for find in run.harness.facts if (fact := await find(run))]]
+    context = "\n".join(["<context>", *facts, "</context>"])
     briefed = [text for briefing in run.harness.briefings if (text := await briefing(run))]
-    text = run.harness.mask("\n\n".join([f"[swarm] {' '.join(notes)}", *briefed]))
-    run.record(Begun(lease.id, run.harness.mask(lease.task.prompt), text, lease.resumes))
+    run.record(Begun(lease.id, mask(lease.task.prompt), mask("\n\n".join(briefed)), lease.resumes, mask(context)))
+
+
+def _situation(run: Run) -> Iterator[str]:
+    lease, before = run.lease, run.conversation.progress
+    yield f"It is {datetime.now().astimezone():%A %Y-%m-%d, %H:%M %Z}."
+    if lease.origin.source == "message":
+        yield f"The agent {lease.origin.details['from_agent']} sent this. Your answer goes back to it."
+    elif lease.parent:
+        yield f"You are a child agent with {run.budget.iterations} iterations. Do this yourself: do not hand it on."
+    if lease.resumes:
+        yield f"This task stopped early and is now resumed with {run.budget.iterations} iterations. Go on."
+    if before.begun and before.answer is None and before.ended and before.ended.status == "cancelled":
+        yield "The request before this one was cancelled. Do not go on with it, unless this one asks you to."
 
 
 async def rebuild_setup(run: Run) -> None:
     """Build the system prompt and tool list anew. If they come out the same, the provider's cache still holds."""
-    parts = [run.agent.instructions.strip(), _ROLE, *[await section(run) for section in run.harness.sections]]
+    guidance = "\n".join(filter(None, dict.fromkeys(tool.guidance for tool in run.tools.values())))
+    parts = [run.agent.instructions.strip(), f"{_ROLE} {_CONTEXT}", _STEPS if run.tools else "", guidance]
+    parts += [await section(run) for section in run.harness.sections]
     system = run.harness.mask("\n\n".join(filter(None, parts)))
     setup = Setup(system, [tool.spec for tool in run.tools.values()], _basis(run))
     if setup != run.conversation.setup:
@@ -42,5 +57,5 @@ async def rebuild_setup(run: Run) -> None:
 
 
 def _basis(run: Run) -> str:
-    source = (run.agent.instructions, run.lease.origin.user, [tool.spec for tool in run.tools.values()])
+    source = (_STEPS, run.agent.instructions, run.lease.origin.user, [tool.spec for tool in run.tools.values()])
     return hashlib.sha256(orjson.dumps(source)).hexdigest()[:16]

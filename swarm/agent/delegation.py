@@ -23,16 +23,19 @@ async def _delegate(
     background: bool = False,
     output_schema: SkipJsonSchema[dict[str, Any] | None] = None,  # for plans and graphs; the plain loop is not told
 ) -> Pending | str:
-    """Give a task to a child agent, which sees nothing but `task`. Several calls in one turn run in parallel.
+    """Start a child agent (a sub-agent). Only when the user asks for one, or to split up a large job.
 
     Args:
-        background: Go on at once, and get the result later as a message.
+        task: The whole job, in plain words. The child sees nothing else. Several calls in one turn run in parallel.
+        iterations: Rarely needed: a lower limit on its turns.
+        background: Rarely needed: do not wait, and get the answer later as a message.
     """
     run, children = context.run, context.run.agent.children
     agent = agent or run.lease.agent
     in_graph = [node.agent for node in run.agent.graph.nodes.values() if node.agent] if run.agent.graph else []
     if agent not in (allowed := [run.lease.agent, *children.agents, *([] if run.is_subtask else in_graph)]):
-        raise ToolError(f"children.agents does not allow delegating to {agent!r}. {suggest(agent, allowed)}")
+        mend = suggest(agent, allowed) if len(allowed) > 1 else "Call again without `agent`."
+        raise ToolError(f"children.agents does not allow delegating to {agent!r}. {mend}")
     fields = {"prompt": task, "output_schema": output_schema}
     most = min(iterations or children.iterations, children.iterations)
     id = spawn(context, agent, fields, "child", iterations=most, background=background)
@@ -85,6 +88,8 @@ async def outfit(run: Run) -> None:
         run.tools["delegate"] = replace(
             delegate, description=f"{delegate.description}\n`agent` may be:{roll(run, others)}"
         )
+    elif "delegate" in run.tools and not run.agent.graph:
+        run.tools["delegate"] = delegate.hiding("agent")
 
 
 def roll(run: Run, agents: list[str]) -> str:

@@ -11,6 +11,7 @@ from swarm.core.entries import (
     Compressed,
     Ended,
     Entry,
+    FailedRequest,
     Message,
     Note,
     Ordered,
@@ -35,7 +36,9 @@ def event_of(lease: Lease, entry: Entry | Delta) -> dict[str, Any] | None:
         case Reply():
             calls = [_call(call) for call in entry.calls]
             fields = {"type": "reply", "purpose": entry.purpose, "text": _short(entry.text), "calls": calls}
-            fields |= {"tokens": asdict(entry.tokens), "seconds": entry.seconds}
+            fields |= {"tokens": asdict(entry.tokens), "seconds": entry.seconds, "flaw": entry.flaw}
+        case FailedRequest():
+            fields = {"type": "failed_request", "model": entry.model, "cause": entry.cause, "reason": entry.reason}
         case Ordered():
             calls = [_call(call) | {"step": step} for call, step in zip(entry.calls, entry.steps, strict=True)]
             fields = {"type": "steps", "calls": calls}

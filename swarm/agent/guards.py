@@ -7,6 +7,7 @@ import orjson
 from swarm.agent.run import Run
 from swarm.core.conversation import OpenCall
 from swarm.core.entries import Ended
+from swarm.core.text import excerpt
 
 LONGEST_CYCLE = 3
 
@@ -14,7 +15,7 @@ LONGEST_CYCLE = 3
 def stuck(run: Run) -> Ended | None:
     progress, guards = run.conversation.progress, run.agent.guards
     if progress.bad_turns >= guards.bad_turns:
-        what = f"{progress.bad_turns} turns in a row had an unknown tool, bad arguments, or an empty or cut reply"
+        what = f"{progress.bad_turns} turns in a row had a call that could not be run, or an empty or cut reply"
         return _failed("guards.bad_turns", what)
     if progress.failures >= guards.failures:
         return _failed("guards.failures", f"every tool call failed in {progress.failures} turns in a row")
@@ -27,13 +28,16 @@ def notice(run: Run) -> str | None:
     """What to put at the very tail of the next request."""
     progress, guards = run.conversation.progress, run.agent.guards
     notices = []
-    if progress.lapse == "cut":
+    if progress.flaw:
+        notices.append(progress.flaw)
+    elif progress.lapse == "cut":
         notices.append(
             "Your last reply ran into the output limit, and no call in it was run. "
             "Continue an answer exactly where it stopped; make a call again in smaller parts."
         )
-    elif progress.lapse == "empty":
-        notices.append("Your last reply was empty. Call a tool, or give your answer.")
+    elif progress.lapse == "empty":  # some servers swallow a call of a tool that does not exist
+        or_call = f", or call one of these tools: {excerpt(', '.join(run.tools), 300)}" if run.tools else ""
+        notices.append(f"Your last reply was empty. Go on with the request above: answer in plain words{or_call}.")
     if (times := _repeats(run)) >= guards.warn_repeats:
         notices.append(
             f"You have made the same calls {times} times with the same results. "

@@ -53,8 +53,10 @@ class Harness:
     """Called at each claim, to add to, tailor or withhold the run's tools."""
     sections: list[Callable[["Run"], Awaitable[str]]] = field(default_factory=list)
     """Each gives a part of the system prompt, when that is built. Nothing volatile belongs here."""
+    facts: list[Callable[["Run"], Awaitable[str]]] = field(default_factory=list)
+    """Each gives a line of background, which goes before the task."""
     briefings: list[Callable[["Run"], Awaitable[str]]] = field(default_factory=list)
-    """Each gives text that travels with the task."""
+    """Each gives instructions, which follow the task."""
     gates: list[Gate] = field(default_factory=list)
     """Asked before each valid call starts, and again once it is released. Each may refuse it or have it wait."""
     timers: list[Callable[["Run"], Awaitable[float | None]]] = field(default_factory=list)

@@ -87,7 +87,8 @@ async def _learn(harness: Harness, result: Result, change: Change) -> None:
     if mode := wanted(agent.skills, origin):
         model = origin.model or config.model_of(agent)
         lines = await store.read(journal.lines_of_run, result.id)
-        transcript = _transcript(lines, result.id, min(_TRANSCRIPT_CHARS, config.models[model].window))
+        window = harness.providers.route(model, config.models[model]).model.window
+        transcript = _transcript(lines, result.id, min(_TRANSCRIPT_CHARS, window))
         await _Lesson(harness, result, change, model, task.prompt, transcript, held=mode == "review").draft()
 
 

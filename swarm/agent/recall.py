@@ -17,7 +17,7 @@ _FOOTER = 150  # characters
 
 @tool(effect="read_only")
 async def recall(context: RunContext, id: str | None = None, offset: Annotated[int, Field(ge=0)] = 0) -> str:
-    """Read the whole output of an earlier call by its id, a page at a time. With no id, list the earlier calls."""
+    """Get more of a long tool output, a page at a time, by the id of its call. With no id, list the ids."""
     run = context.run
     if not id:
         calls = await run.store.read(outputs.calls, run.lease.session_id)
@@ -36,5 +36,5 @@ async def recall(context: RunContext, id: str | None = None, offset: Annotated[i
 
 def _page_size(run: Run) -> int:
     """Bytes that neither the limit on results nor the next compression will cut again."""
-    window = run.config.models[attempts.model_of(run)].window
+    window = attempts.route_of(run, attempts.model_of(run)).model.window
     return max(min(run.config.limits.tool_output_chars - _FOOTER, int(window * run.agent.compression.threshold)), 20)

@@ -26,7 +26,7 @@ def report(conversation: Conversation) -> str:
         for each in turn[:5]:
             result = excerpt(each.result.text, 200) if each.result else ""
             lines.append(f"- {excerpt(each.call.name)} {excerpt(each.call.arguments)} → {result}")
-    if said := next((reply.text for reply in replies if reply.text.strip()), None):
+    if said := next((reply.text for reply in replies if reply.text.strip() and not reply.flaw), None):
         lines.append(f"Last said: {excerpt(said, 1000)}")
     return "\n".join(lines)
 

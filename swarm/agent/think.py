@@ -3,13 +3,13 @@
 from functools import partial
 
 from swarm.agent import attempts, caps, compression
-from swarm.agent.attempts import Unanswered
+from swarm.agent.attempts import Question, Unanswered
 from swarm.agent.compression import Fill
 from swarm.agent.harness import Delta
 from swarm.agent.run import Run, Stop
 from swarm.core.entries import Target
+from swarm.models.adapters import encoder_for
 from swarm.models.base import Encoder
-from swarm.models.registry import encoder_for
 from swarm.models.route import Route
 
 
@@ -24,9 +24,8 @@ async def think(run: Run, *, notice: str | None = None, purpose: str = "turn") -
         # An output limit that is refused however small means that the input leaves it no room.
         if failure.kind not in ("input_too_long", "output_limit"):
             raise Stop(failure.ending(run)) from None
-        assert run.encoder is not None and run.conversation.target is not None
-        model = run.config.models[run.conversation.target.name]
-        refused = compression.measure(run, model, run.encoder[1].catch_up(run.conversation))
+        assert run.encoder is not None
+        refused = compression.measure(run, failure.route.model, run.encoder[1].catch_up(run.conversation))
         await compression.after_overflow(run, refused, failure)
     else:
         if full:
@@ -35,7 +34,7 @@ async def think(run: Run, *, notice: str | None = None, purpose: str = "turn") -
 
 async def _attempt(run: Run, notice: str | None, purpose: str, route: Route) -> Fill | None:
     """Gives how full the window is, if it is too full to ask."""
-    encoder = _encoder(run, route.provider.target)
+    encoder = _encoder(run, (provider := route.provider).target)
     fill = compression.measure(run, route.model, encoder.catch_up(run.conversation))
     if compression.is_due(run, fill):
         return fill
@@ -43,7 +42,8 @@ async def _attempt(run: Run, notice: str | None, purpose: str, route: Route) -> 
     if (max_output := await caps.reserve(run, route.model, fill.tokens, wanted, purpose)) is None:
         return None
     request = encoder.request(notice, max_output, tools=purpose == "turn")
-    reply = await attempts.send(run, route, request, fill.tokens, max_output, purpose, partial(_stream, run))
+    question = Question(provider, run.conversation, request, purpose, max_output, notice)
+    reply = await attempts.send(run, route, question, partial(_stream, run))
     reply.purpose, reply.notice, reply.max_output = purpose, notice, max_output
     reply.digest, reply.size = request.digest, fill.size
     if purpose != "turn":

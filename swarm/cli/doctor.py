@@ -17,7 +17,7 @@ Json = dict[str, Any]
 def doctor(as_json: AsJson = False) -> None:
     """Check the configuration, permissions, models, broker, store and bridges, and say how to mend each.
 
-    Each model gets one request of a few tokens. Exits 2 if the configuration is wrong, 1 if another check fails.
+    Each model makes one small tool call. Exits 2 if the configuration is wrong, 1 if another check fails.
     """
     findings = asyncio.run(_examine())
     if as_json:

@@ -18,7 +18,7 @@ TEMPLATE = """\
 #     base_url: http://127.0.0.1:11434/v1
 #     model: qwen3:8b
 #     api_key: ${MODEL_KEY}               # leave it out if the server needs none
-#     context_window: 32000
+#     context_window: 32000               # a local server is asked for its own
 
 agents:
   main:

@@ -19,7 +19,10 @@ def _lines(event: dict[str, Any], *, is_child: bool) -> list[str]:
         case "reply":
             said = [f"  {excerpt(event['text'], 200)}"] if event["calls"] and event["text"].strip() else []
             calls = [f"  → {call['name']} {excerpt(call['arguments'], 200)}" for call in event["calls"]]
-            return [f"  · {_tokens(event['tokens'])}", *said, *calls]
+            flaw = [f"  ✗ {excerpt(event['flaw'], 200)}"] if event.get("flaw") else []
+            return [f"  · {_tokens(event['tokens'])}", *said, *calls, *flaw]
+        case "failed_request":
+            return [f"  ✗ model {event['model']}: {excerpt(event['reason'], 200)}"]
         case "steps":
             return [f"  → {call['step']}: {call['name']} {excerpt(call['arguments'], 200)}" for call in event["calls"]]
         case "aside":

@@ -45,8 +45,9 @@ def replay(
 
 
 def _request(body: Json) -> Iterator[str]:
-    """A body in either wire format. It is read from the bytes, so it shows nothing that they do not hold."""
-    messages, system, tools = body.pop("messages"), body.pop("system", None), body.pop("tools", [])
+    """A body in any wire format. It is read from the bytes, so it shows nothing that they do not hold."""
+    messages, items = body.pop("messages", []), body.pop("input", [])
+    system, tools = body.pop("system", None), body.pop("tools", [])
     yield _section("settings", *(f"{name}: {_compact(value)}" for name, value in body.items()))
     if tools:
         yield _section("tools", *(_tool(each.get("function", each)) for each in tools))
@@ -57,6 +58,20 @@ def _request(body: Json) -> Iterator[str]:
         said = _content(message.pop("content", None))
         calls = [_call(each["id"], **each["function"]) for each in message.pop("tool_calls", [])]
         yield _section(title, *(f"[{name}] {_compact(value)}" for name, value in message.items()), *said, *calls)
+    yield from map(_item, items)
+
+
+def _item(item: Json) -> str:
+    """An item of the Responses API."""
+    match item["type"]:
+        case "message":
+            return _section(item["role"], *_content(item["content"]))
+        case "function_call":
+            return _section("assistant", _call(item["call_id"], item["name"], item["arguments"]))
+        case "function_call_output":
+            return _section(f"tool {item['call_id']}", item["output"])
+        case other:
+            return _section(other, _compact(item))
 
 
 def _content(content: str | list[Json] | None) -> Iterator[str]:
@@ -65,7 +80,7 @@ def _content(content: str | list[Json] | None) -> Iterator[str]:
         return
     for block in content or []:
         match block["type"]:
-            case "text":
+            case "text" | "output_text":
                 yield block["text"]
             case "tool_use":
                 yield _call(block["id"], block["name"], _compact(block["input"]))
@@ -82,10 +97,13 @@ def _tool(spec: Json) -> str:
 
 
 def _reply(reply: Json) -> str:
+    if failure := reply.get("failure"):
+        return _section(f"failure of {reply['model']} ({failure['cause']})", failure["reason"])
     tokens, cost = reply["tokens"], "" if reply["cost"] is None else f", cost {reply['cost']:.4f}"
     facts = f"{tokens['input']:,} tokens in, {tokens['output']:,} out{cost}, {reply['seconds']:.1f} s"
     title = f"reply of {reply['model']} ({facts}{', cut off' if reply['cut'] else ''})"
-    return _section(title, *filter(None, [reply["text"]]), *(_call(**each) for each in reply["calls"]))
+    notes = [f"[{name}] {reply[name]}" for name in ("reasoning", "flaw") if reply.get(name)]
+    return _section(title, *notes, *filter(None, [reply["text"]]), *(_call(**each) for each in reply["calls"]))
 
 
 def _call(id: str, name: str, arguments: str) -> str:

@@ -108,7 +108,7 @@ def _describe(placed: Placed, full: bool) -> str:
         if unseen := _tokens(span) - sum(_tokens(step) for step in span["children"] if step["kind"] != "run"):
             lines.append(f"  {unseen:,} of its tokens went to calls that failed, were cut short or came after its end")
     if kind != "iteration":
-        for label, text in (("in", span["input"]), ("out", span["output"])):
+        for label, text in (("in", span["input"]), ("why", span.get("reasoning")), ("out", span["output"])):
             if text:
                 shown = text.replace("\n", "\n  |    ") if full else excerpt(text, _WIDTH)
                 lines += f"  {label + ':':<5}{shown}".split("\n")
@@ -123,7 +123,10 @@ def _title(span: Span) -> str:
             return f"run {span['run']} ({name}) {span['status']}{reason}"
         case "model":
             purpose = "" if span.get("purpose", "turn") == "turn" else f" ({span['purpose']})"
-            return f"model {name}{purpose}{' ✗ cut off' if span.get('cut') else ''}"
+            fault = span.get("fault") or (span.get("cut") and "cut off")
+            return f"model {name}{purpose}" + (f" ✗ {fault}" if fault else "")
+        case "iteration" if span.get("fault"):
+            return f"{name} ✗ failed"
         case "tool":
             step = f"step {span['step']}: " if "step" in span else ""
             return f"{step}tool {name} {span['call']}" + (f" ✗ {span['fault']}" if span["fault"] else "")

@@ -9,6 +9,7 @@ import orjson
 from pydantic import (
     BeforeValidator,
     Field,
+    PrivateAttr,
     SecretStr,
     ValidationError,
     ValidationInfo,
@@ -21,10 +22,14 @@ from swarm.config.document import variable
 from swarm.core.errors import ConfigError
 
 FIRST_LOOK_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-_DEFAULT_MODELS = {"openai": "gpt-5-mini", "anthropic": "claude-sonnet-5-6", "local": FIRST_LOOK_MODEL}
+_DEFAULT_MODELS = {"openai": "gpt-6-luna", "anthropic": "claude-sonnet-5-6", "local": FIRST_LOOK_MODEL}
 _DEFAULT_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com", "local": ""}
 _DEFAULT_WINDOWS = {"openai": 128_000, "anthropic": 200_000, "local": 8192}
 _OWN_FIELDS = ("model", "messages", "system", "tools", "tool_choice", "stream", "max_tokens", "max_completion_tokens")
+_OWN_FIELDS_OF_RESPONSES = ("input", "instructions", "max_output_tokens", "previous_response_id", "conversation")
+_ONLY_IN_CHAT = {"n", "seed", "stop", "logit_bias", "logprobs", "frequency_penalty", "presence_penalty", "prediction"}
+_OPENAI_HOST = re.compile(r".+\.(openai\.com|(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn))")
+_CHAT_PATH = re.compile(r".*/(chat/completions|deployments/[^/]+|models)")  # the last two are Azure's older addresses
 _CREDENTIAL_FIELD = re.compile(rb'"((?:\w*_)?(?:api_?key|token|secret|password|authorization))":', re.IGNORECASE)
 _SPECIAL_TOKENS = (b"bos_token", b"eos_token", b"pad_token")
 
@@ -43,6 +48,8 @@ class Price(Section):
 class Model(Section):
     provider: Annotated[Literal["openai", "anthropic", "local"], Folded] = "openai"
     """`openai` is any compatible server, `anthropic` the Messages API. `local` runs a hub model on this machine."""
+    api: Annotated[Literal["chat", "responses"] | None, Folded] = None
+    """For `openai`, Chat Completions or Responses. By default `responses` at OpenAI and Azure, else `chat`."""
     model: str = ""
     """The provider's name for the model. For `local`, a name on the hub, or a folder such as `./model`."""
     base_url: str = ""
@@ -54,13 +61,13 @@ class Model(Section):
     body: dict[str, Any] = Field(default_factory=dict)
     """Further fields of each request, such as `temperature`; `null` leaves one out. They are journaled."""
     context_window: Positive | None = None
-    """Tokens read and written in one call. By default 128,000; 200,000 for `anthropic`, 8,192 for `local`."""
+    """Tokens in one call. By default as a local server says, else 128,000 (`anthropic` 200,000, `local` 8,192)."""
     max_output_tokens: Positive | None = None
     """The output limit of one call. By default a quarter of the window, and at most 8,192."""
     output_field: Annotated[Literal["max_tokens", "max_completion_tokens"] | None, Folded] = None
-    """For `openai`, the field that carries the output limit. The second is the default at OpenAI and Azure only."""
+    """For `api: chat`, the field that carries the output limit. The second is the default at OpenAI and Azure only."""
     strict_roles: bool = False
-    """For `openai`, put an assistant message between a tool result and user text, as some chat templates demand."""
+    """For `api: chat`, put an assistant message between a tool result and user text, as some chat templates demand."""
     cache: Annotated[Literal["5m", "1h", "none"], Folded] = "5m"
     """For `anthropic`, how long the provider keeps a prefix. `none` sends no cache markers."""
     price: Price | None = None
@@ -78,7 +85,9 @@ class Model(Section):
     timeout: Seconds = 300
     """The longest wait for the first byte of a reply."""
     stall_timeout: Seconds | None = None
-    """The longest silence within a reply. By default as `timeout`."""
+    """The longest time in which a reply that has begun makes no progress. By default as `timeout`."""
+
+    _variables: str | None = PrivateAttr(None)  # the prefix of the environment variables that it was made from
 
     @field_validator("model")
     @classmethod
@@ -147,6 +156,36 @@ class Model(Section):
             raise Mistake(("base_url",), "holds a user name, which cannot be sent together with a key. Remove one")
         return self
 
+    @model_validator(mode="after")
+    def _fits_its_api(self) -> Self:
+        if self.api and self.provider != "openai":
+            raise Mistake(("api",), f"is for `provider: openai`, and this model's is {self.provider}. Remove it")
+        for name in _OWN_FIELDS_OF_RESPONSES if self.uses_responses else ():
+            if name in self.body:
+                raise Mistake(("body", name), "swarm sets this field itself, or does without it.")
+        return self
+
+    @property
+    def is_at_openai(self) -> bool:
+        """Whether its server is one of OpenAI's or Azure's own."""
+        return _OPENAI_HOST.fullmatch(urlsplit(self.base_url).hostname or "") is not None
+
+    @property
+    def uses_responses(self) -> bool:
+        """Settings that only Chat Completions can honour choose that, even at OpenAI."""
+        if self.api or self.provider != "openai":
+            return self.api == "responses"
+        path = urlsplit(self.base_url).path.rstrip("/")
+        if path.endswith("/responses"):
+            return True
+        return self.is_at_openai and not (_CHAT_PATH.fullmatch(path) or _ONLY_IN_CHAT & self.body.keys())
+
+    def setting(self, name: str, key: str) -> str:
+        """Where the user sets one of this model's keys, if the model's name is `name`."""
+        if self._variables and key in ("model", "api_key", "base_url"):
+            return f"{self._variables}_{key.upper()}"
+        return f"models.{name}.{key}"
+
     @property
     def window(self) -> int:
         return self.context_window or _DEFAULT_WINDOWS[self.provider]
@@ -181,9 +220,11 @@ def model_from_environment() -> tuple[Model, str] | None:
         if key := variable(f"{prefix}_API_KEY"):
             fields = {"api_key": key, "base_url": variable(f"{prefix}_BASE_URL"), "model": variable(f"{prefix}_MODEL")}
             try:
-                return Model.model_validate(fields | {"provider": prefix}), f"{prefix}_API_KEY is set"
+                model = Model.model_validate(fields | {"provider": prefix})
             except ValidationError as error:  # its own text would quote the key
                 problem = error.errors()[0]
                 name = f"{prefix}_{problem['loc'][0] if problem['loc'] else 'base_url'}".upper()
                 raise ConfigError(f"{name}: {problem['msg'].removeprefix('Value error, ')}") from None
+            model._variables = prefix
+            return model, f"{prefix}_API_KEY is set"
     return None

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, assert_never
 
@@ -16,6 +16,7 @@ from swarm.core.entries import (
     Detached,
     Ended,
     Entry,
+    FailedRequest,
     Message,
     Note,
     Ordered,
@@ -55,10 +56,12 @@ class Progress:
     ended: Ended | None = None
     iterations: int = 0
     tool_calls: int = 0
-    bad_turns: int = 0  # in a row: an invalid call, or a reply that was empty or cut off
+    bad_turns: int = 0  # in a row: an invalid call, or a reply that was empty, cut off or flawed
     failures: int = 0  # turns in a row in which every call failed
     recent: deque[list[OpenCall]] = field(default_factory=lambda: deque(maxlen=24))
     lapse: Literal["cut", "empty"] | None = None  # what was wrong with the latest reply
+    flaw: str | None = None  # of the latest reply
+    failed_requests: set[tuple[str, str]] = field(default_factory=set)  # since the latest reply: model and cause
     partial: str = ""  # the start of an answer that ran into the output limit
     answer: str | None = None
     report: str | None = None  # the closing report, once it is made
@@ -136,12 +139,17 @@ class Conversation:
                 self._compress(entry)
             case Aside():
                 pass
+            case FailedRequest():
+                self.progress.failed_requests.add((entry.model, entry.cause))
+                if entry.drops_reasoning:
+                    self._rewrite(_without_extras(self.messages, lambda _: True))
             case Setup():
                 self.setup = entry
-                self.generation += 1
+                self._rewrite(self._unbound(self.messages))
             case Target():
-                self.target = entry
-                self.generation += 1
+                earlier, self.target = self.target, entry
+                is_upgrade = earlier is not None and earlier.revision != entry.revision
+                self._rewrite(self._unbound(self.messages) if is_upgrade else self.messages)
             case Note():
                 self.notes[entry.topic] = self.progress.notes[entry.topic] = entry.data
             case Ended():
@@ -178,7 +186,7 @@ class Conversation:
         stubs = compression.stubs
         messages = [
             replace(each, text=stubs[each.call]) if isinstance(each, ToolResult) and each.call in stubs else each
-            for each in self.messages
+            for each in self._unbound(self.messages)
         ]
         if compression.summary is None:
             return messages
@@ -195,9 +203,20 @@ class Conversation:
                 ours = ours or (bool(self.live) and each is self.live[0])
                 if ours and isinstance(each, Reply):
                     self.progress.dropped_calls += [call.name for call in each.calls]
-        self.messages = self.after(compression)
+        self._rewrite(self.after(compression))
         self.progress.compressions += 1
+
+    def _rewrite(self, messages: list[Spoken]) -> None:
+        self.messages = messages
         self.generation += 1
+
+    def _unbound(self, messages: list[Spoken]) -> list[Spoken]:
+        """Without the thinking that a change to the system prompt, the tools or a message would make invalid."""
+        return _without_extras(messages, lambda reply: reply.is_bound) if self._revision else messages
+
+    @property
+    def _revision(self) -> int:
+        return self.target.revision if self.target else 0
 
     def _begin(self, begun: Begun) -> None:
         last = self.progress
@@ -206,7 +225,7 @@ class Conversation:
             self._stopped[last.begun.run] = last
         own = self._stopped.pop(begun.run, None) or Progress()
         self.progress = Progress(begun=begun, ordered=own.ordered, earlier_notes=own.earlier_notes | own.notes)
-        request = Message(f"{begun.prompt}\n\n{begun.notes}" if begun.notes else begun.prompt, "task")
+        request = Message(begun.text, "task")
         self.live = [request, *(self.live[1:] if resumed else ())]
         self._say(request)
 
@@ -220,22 +239,25 @@ class Conversation:
         progress = self.progress
         progress.compressions, self.measured = 0, (reply.size, reply.tokens.input)
         said = bool(reply.text.strip())
-        if said or reply.calls:
-            # A notice passes, unless the roles would not alternate without it.
-            if reply.notice and self.messages and isinstance(self.messages[-1], Reply):
-                self.messages.append(Message(reply.notice))
+        is_kept = said or bool(reply.calls)
+        # Before revision 1 a notice stayed only where the roles would not have alternated without it.
+        if reply.notice and (self._revision or (is_kept and self.messages and isinstance(self.messages[-1], Reply))):
+            self.messages.append(Message(reply.notice))
+        if is_kept:
             self.messages.append(reply)
+        progress.failed_requests.clear()
         self._call_ids.update(call.id for call in reply.calls)
         self.turn = {call.id: OpenCall(call) for call in reply.calls}
         if reply.purpose == "closing":
-            progress.report = reply.text
+            progress.report = "" if reply.flaw else reply.text
         if reply.purpose != "turn":
             progress.critiques += reply.purpose == "critique"
             return
         progress.iterations += 1
-        progress.lapse = None
-        if reply.calls:
+        progress.lapse, progress.flaw = None, reply.flaw
+        if reply.calls or reply.flaw:
             progress.partial = ""
+            progress.bad_turns += not reply.calls
         elif reply.cut or not said:
             progress.bad_turns += 1
             progress.partial += reply.text
@@ -284,3 +306,10 @@ class Conversation:
         self.messages += results
         self.messages += self._held
         self.turn, self._held = {}, []
+
+
+def _without_extras(messages: list[Spoken], applies: Callable[[Reply], bool]) -> list[Spoken]:
+    return [
+        replace(each, extras=None) if isinstance(each, Reply) and each.extras and applies(each) else each
+        for each in messages
+    ]

@@ -44,6 +44,7 @@ class Target:
     provider: str
     model: str
     options: dict[str, Any] = field(default_factory=dict)
+    revision: int = 0  # from 1 on, notices stay in the history, and thinking does not outlive a rewrite
 
 
 @dataclass(slots=True)
@@ -52,8 +53,14 @@ class Begun:
 
     run: str
     prompt: str
-    notes: str = ""  # what travels with the task: the date, matching skills
+    notes: str = ""  # follows the prompt: a schema for the answer, matching skills
     resumes: int = 0
+    context: str = ""  # precedes the prompt: the time, the workspace's files
+
+    @property
+    def text(self) -> str:
+        before, after = f"{self.context}\n\n" if self.context else "", f"\n\n{self.notes}" if self.notes else ""
+        return before + self.prompt + after
 
 
 @dataclass(slots=True)
@@ -79,6 +86,29 @@ class Reply:
     digest: str = ""  # SHA-256 of the request body
     seconds: float = 0.0
     size: int = 0  # of the request body, in bytes: what `tokens.input` was counted on
+    reasoning: str = ""  # what the model wrote between reasoning tags. It is not sent back
+    flaw: str | None = None  # why this is neither a call nor an answer, in words for the model
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether its extras are valid only while all that precedes them is unchanged, as Anthropic's thinking is."""
+        return self.extras is not None and "blocks" in self.extras
+
+
+@dataclass(slots=True)
+class FailedRequest:
+    """A request that got no reply, and what is needed to rebuild it."""
+
+    model: str  # its name under `models`
+    cause: str  # the kind of failure
+    reason: str
+    purpose: str = "turn"
+    notice: str | None = None
+    max_output: int = 0
+    digest: str = ""  # empty for a side call with a prompt of its own, which cannot be rebuilt
+    seconds: float = 0.0
+    tokens: Tokens = field(default_factory=Tokens)
+    drops_reasoning: bool = False  # the provider refused earlier reasoning, so none of it is sent again
 
 
 @dataclass(slots=True)
@@ -172,7 +202,7 @@ class Ended:
 
 
 Entry = (
-    Setup | Target | Begun | Message | Reply | Aside | Compressed
+    Setup | Target | Begun | Message | Reply | FailedRequest | Aside | Compressed
     | Ordered | Detached | Started | Waiting | Released | ToolResult | Note | Ended
 )  # fmt: skip
 _KINDS: dict[str, type[Entry]] = {kind.__name__: kind for kind in get_args(Entry)}

@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
@@ -15,25 +16,22 @@ from swarm import bus
 from swarm.config.bridges import Bridge
 from swarm.config.home import Home
 from swarm.config.load import load_config
-from swarm.config.models import Model
 from swarm.config.root import Config
-from swarm.core.conversation import Conversation
-from swarm.core.entries import Message, Setup
 from swarm.core.errors import ConfigError, SwarmError
+from swarm.core.text import excerpt
 from swarm.daemon import features, logs
-from swarm.models.base import Failure, ModelError
-from swarm.models.registry import Providers, encoder_for, with_default_model
+from swarm.models.adapting import described
+from swarm.models.base import ModelError
+from swarm.models.failures import advice_for
+from swarm.models.registry import Providers, chain_of, with_default_model
+from swarm.models.route import Route
+from swarm.models.trial import Trial, try_out
+from swarm.models.window import is_local
 from swarm.store import open_store, overview
 
 PATIENCE_SECONDS = 60.0
 _LOW_DISK_BYTES = 500 * 10**6
-_REPLY_TOKENS = 16
-_MODEL_MENDS: dict[Failure, str] = {
-    "key": "Check its `api_key`, and that the key may use this model.",
-    "billing": "Add credit to the account, or raise its spending limit.",
-    "rate_limit": "Try again later, or ask the provider for a higher rate limit.",
-    "transient": "Check its `base_url`, and that the server is running and can be reached from here.",
-}
+_SMALL_WINDOW = 8000  # below this, the default prompt and tools leave a run little room
 
 
 @dataclass(slots=True)
@@ -112,29 +110,61 @@ async def _models(config: Config) -> list[Finding]:
     except ConfigError as error:
         return [Finding("model", "failed", "`swarm serve` would not start", str(error))]
     logs.hide(config.secrets())
-    return await asyncio.gather(*(_model(f"model {name}", name, model) for name, model in config.models.items()))
+    found = await asyncio.gather(*(_model(config, name) for name in config.models))
+    return [finding for findings in found for finding in findings]
 
 
-async def _model(check: str, name: str, model: Model) -> Finding:
+async def _model(config: Config, name: str) -> list[Finding]:
+    check, model = f"model {name}", config.models[name]
     if model.provider == "local":
         if find_spec("mistralrs") is None:
-            return Finding(check, "failed", "the local engine is not installed", "pip install 'swarm-daemon[local]'")
-        return Finding(check, "ok", f"the local engine is installed; {model.model} was not loaded")
+            return [Finding(check, "failed", "the local engine is not installed", "pip install 'swarm-daemon[local]'")]
+        return [Finding(check, "ok", f"the local engine is installed; {model.model} was not loaded")]
     providers = Providers()
+    route = providers.route(name, model)
+    patience = PATIENCE_SECONDS * (5 if is_local(model) else 2)  # a local server may have to load the model first
     try:
-        provider = providers.get(name, model)
-        encoder = encoder_for(provider.target, Setup("This is a test of the connection.", [], ""))
-        encoder.catch_up(Conversation([Message("Say OK.")]))
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            await provider.complete(encoder.request(None, _REPLY_TOKENS, tools=False).body, lambda _: None)
-    except ModelError as error:
-        mend = _MODEL_MENDS.get(error.kind, "Check its `model` and `base_url`: most servers' addresses end in /v1.")
-        return Finding(check, "failed", str(error), mend)
+        async with asyncio.timeout(patience):
+            trial = await try_out(route)
     except TimeoutError:
-        return Finding(check, "failed", f"no answer within {PATIENCE_SECONDS:g} s", _MODEL_MENDS["transient"])
+        late = ModelError("transient", f"no answer within {patience:g} s")
+        return [Finding(check, "failed", str(late), f"{advice_for(name, model, late)}.")]
+    except ModelError as error:
+        return [Finding(check, "failed", str(error), f"{advice_for(name, model, error)}.")]
     finally:
         await providers.close()
-    return Finding(check, "ok", f"{model.model} answers")
+    return [_verdict(check, config, route, trial), *_settings(check, route)]
+
+
+def _verdict(check: str, config: Config, route: Route, trial: Trial) -> Finding:
+    model, setting = route.model, partial(route.configured.setting, route.name)
+    if trial.used_result:
+        window = f", with a window of {route.stated_window:,} tokens" if route.stated_window else ""
+        return Finding(check, "ok", f"{model.model} called a tool and answered from its result{window}")
+    what = "did not answer from a tool's result" if trial.called else "answers, but did not call a tool"
+    mend = (
+        f"Set {setting('model')} to a model that is good at tool calls. A local one needs a template that knows them."
+    )
+    if trial.last.cut:
+        mend = f"Its reply ran into the output limit. Raise {setting('max_output_tokens')}."
+    with_tools = [config.model_of(agent) for agent in config.agents.values() if agent.tools != [] or agent.mcp]
+    is_needed = any(route.name in chain_of(name, config.models) for name in with_tools)
+    detail = f"{model.model} {what}. It said: {excerpt(trial.last.text, 200)!r}"
+    return Finding(check, "failed" if is_needed and not trial.called else "warning", detail, mend)
+
+
+def _settings(check: str, route: Route) -> Iterator[Finding]:
+    """What works only because swarm adapted, or will work badly."""
+    changes, stated, configured = dict(route.changes), route.stated_window, route.configured.context_window
+    if stated:
+        del changes["context_window"]
+    if stated and stated < (configured or _SMALL_WINDOW):
+        than = f"less than its context_window of {configured:,}" if configured else "which leaves a run little room"
+        mend = "Start the server with a larger one: OLLAMA_CONTEXT_LENGTH for Ollama, -c for llama.cpp."
+        yield Finding(check, "warning", f"its server's window is {stated:,} tokens, {than}", mend)
+    if changes:
+        mend = f"To save that request after each start, give the model {described(changes)} under `models`."
+        yield Finding(check, "warning", "its server refused a request, and swarm adapted", mend)
 
 
 async def _broker(config: Config) -> Finding:

@@ -9,8 +9,8 @@ from swarm.config.models import Model
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Call, Reply, Setup, Target, Tokens, ToolResult
 from swarm.core.text import valid
-from swarm.models.base import ModelError, OnText, Request
-from swarm.models.http import Endpoint
+from swarm.models.base import REVISION, ModelError, OnText, Request
+from swarm.models.http import Endpoint, url_of
 from swarm.models.stream import Reader, count
 from swarm.models.wording import GO_ON, arguments_of, extras_for, name_of, origin_of
 
@@ -32,15 +32,19 @@ _DELTA_FIELDS = {
 
 class Anthropic:
     def __init__(self, name: str, model: Model) -> None:
-        self.target = Target(name, "anthropic", model.model, {"cache": model.cache, "body": model.body})
+        self.target = Target(name, "anthropic", model.model, {"cache": model.cache, "body": model.body}, REVISION)
         self._origin = origin_of(self.target)
         headers = {"anthropic-version": "2023-06-01"}
         if model.api_key:
             headers["x-api-key"] = model.api_key.get_secret_value()
-        self._endpoint = Endpoint(model, "/messages" if model.base_url.endswith("/v1") else "/v1/messages", headers)
+        path = "/messages" if model.base_url.endswith("/v1") else "/v1/messages"
+        self._endpoint = Endpoint(model, url_of(model, path), headers)
 
     async def complete(self, body: bytes, on_text: OnText) -> Reply:
         return await self._endpoint.post(body, MessagesReader(self._origin, on_text))
+
+    async def window(self) -> int | None:
+        return await self._endpoint.window()
 
     async def close(self) -> None:
         await self._endpoint.close()
@@ -166,6 +170,8 @@ class MessagesReader(Reader):
                 self._blocks[event.get("index")][1].setdefault(field, []).append(piece)
                 if field == "text":
                     self._say(piece)
+                else:
+                    self._advance(piece)
             case "content_block_start":
                 self._start(event.get("index"), event["content_block"])
             case "message_start":
@@ -183,6 +189,7 @@ class MessagesReader(Reader):
 
     def _start(self, index: Any, block: dict[str, Any]) -> None:
         self._blocks[index] = block, {}
+        self.progress += 1
         if block["type"] == "text" and block.get("text"):
             self._say(str(block["text"]))
 

@@ -7,7 +7,20 @@ from swarm.core.conversation import Conversation
 from swarm.core.entries import Reply, Target, Tokens
 
 Failure = Literal["transient", "rate_limit", "billing", "key", "input_too_long", "output_limit", "refusal", "request"]
+# What an error says is wrong, where that is more exact than its kind.
+Diagnosis = Literal[
+    "no_such_model",
+    "no_such_path",
+    "no_tools",
+    "needs_responses",
+    "needs_chat",
+    "field_refused",
+    "roles",
+    "stale_reasoning",
+    "bad_generation",
+]
 OnText = Callable[[str], None]
+REVISION = 1  # of the wording of requests. See `Target`
 
 
 class ModelError(Exception):
@@ -19,6 +32,10 @@ class ModelError(Exception):
         self.kind = kind
         self.retry_after = retry_after
         self.used: Tokens | None = None  # what the provider had counted when the call failed
+        self.diagnosis: Diagnosis | None = None
+        self.field: str | None = None  # of the request, for `field_refused`
+        self.window: int | None = None  # the most tokens that the server takes in one call, if the error shows that
+        self.adapted = False  # the model's settings have changed since, so the next request will differ
 
     @property
     def passes(self) -> bool:
@@ -46,4 +63,11 @@ class Provider(Protocol):
     async def complete(self, body: bytes, on_text: OnText) -> Reply:
         """Make one attempt. Gives a whole reply, or raises `ModelError`."""
 
+    async def window(self) -> int | None:
+        """The model's real window, if its server is near by and will say."""
+
     async def close(self) -> None: ...
+
+
+def ignore(text: str) -> None:
+    """For a reply that nobody follows while it streams."""

@@ -3,15 +3,18 @@
 Whatever has one reading is accepted. The rest is kept as it came, fails validation, and so is reported to the model.
 """
 
+import ast
 import json
 from dataclasses import dataclass, field
 from typing import Any
 
-import orjson
-
 from swarm.core.entries import Call
+from swarm.core.schema import unfenced
 from swarm.core.text import valid
 from swarm.models.wording import is_object
+
+_LONGEST_LITERAL = 100_000
+_JSON_WORDS = {"true": True, "false": False, "null": None}
 
 
 @dataclass(slots=True)
@@ -35,7 +38,8 @@ class Drafts:
         self.all: list[Draft] = []
         self._by_index: dict[str, Draft] = {}
 
-    def add(self, delta: dict[str, Any], *, complete: bool = False) -> None:
+    def add(self, delta: dict[str, Any], *, complete: bool = False) -> str:
+        """Gives what is new in the delta."""
         function = delta.get("function") or delta
         id, name, arguments = str(delta.get("id") or ""), str(function.get("name") or ""), function.get("arguments")
         if not isinstance(arguments, str):
@@ -44,7 +48,7 @@ class Drafts:
         extra = delta.get("extra_content")
         draft = None if complete else self._owner(index, id, name)
         if draft is None and not (id or name or arguments):
-            return
+            return ""
         if draft is None:
             self.all.append(draft := Draft(id))
         elif (name or draft.named_again) and draft.name and draft.whole:
@@ -56,9 +60,10 @@ class Drafts:
         if index is not None:
             self._by_index[index] = draft
         draft.id, draft.extra = draft.id or id, extra or draft.extra
-        draft.name = name if name.startswith(draft.name) else draft.name + name
+        named, draft.name = draft.name, name if name.startswith(draft.name) else draft.name + name
         if arguments:
             draft.pieces.append(arguments)
+        return draft.name[len(named) :] + arguments
 
     def _owner(self, index: str | None, id: str, name: str) -> Draft | None:
         """The call that a delta continues, or `None` if it starts one."""
@@ -87,8 +92,26 @@ def _arguments(pieces: list[str]) -> str:
         return last  # each piece, or the last, repeated all that came before
     if pieces[0] == "{}" and is_object(joined[2:]):
         return joined[2:]  # a placeholder came first
+    return repaired(joined) or joined
+
+
+def repaired(text: str) -> str | None:
+    """The JSON object that a text means, if it is only fenced, encoded twice, or written as Python would take it."""
+    text = unfenced(text)
     try:
-        inner = orjson.loads(joined)
-    except orjson.JSONDecodeError:
-        return joined
-    return inner if isinstance(inner, str) and is_object(inner) else joined  # encoded twice
+        try:
+            value = json.loads(text, strict=False)
+        except ValueError:
+            if len(text) > _LONGEST_LITERAL or "\\" in text:  # Python reads some escapes otherwise
+                return None
+            value = ast.literal_eval(_JsonWords().visit(ast.parse(text, mode="eval")))
+        if isinstance(value, str):
+            return value if is_object(value) else None
+        return json.dumps(value, ensure_ascii=False, allow_nan=False) if isinstance(value, dict) else None
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+class _JsonWords(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return ast.Constant(_JSON_WORDS[node.id]) if node.id in _JSON_WORDS else node

@@ -1,7 +1,9 @@
 """One attempt at a model over HTTP, within its time limits."""
 
 import asyncio
+import re
 from contextlib import suppress
+from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -16,17 +18,20 @@ from swarm.core.text import Masker, valid
 from swarm.models.base import ModelError
 from swarm.models.failures import failure_of
 from swarm.models.stream import Reader
+from swarm.models.window import ask_window
 
+_API_PATH = re.compile(r"/(chat/completions|responses|v1/messages)\Z")
 _ERROR_BYTES = 65_536
+_LISTING_BYTES = 1_000_000
 _BYTES_PER_TOKEN = 4096  # far more than any server's framing of one token
 _LINGER_SECONDS = 1.0  # for the end of the body after the end marker, which lets the connection be used again
 _SLACK = 0.05  # of the stall limit: the timer moves when it is this stale, not for every piece
 
 
 class Endpoint:
-    def __init__(self, model: Model, path: str, headers: dict[str, str]) -> None:
+    def __init__(self, model: Model, url: URL, headers: dict[str, str]) -> None:
         base = URL(model.base_url)
-        self._url = base.with_path(base.path.rstrip("/").removesuffix(path) + path).with_query(base.query)
+        self._url = url
         self._model = model
         self._proxy = proxy_for(self._url)
         extra = {name: value.get_secret_value() for name, value in model.headers.items()}
@@ -57,18 +62,35 @@ class Endpoint:
                     await self._read(response, reader, deadline)
             except (aiohttp.ClientError, OSError) as error:
                 if reader.finish is None and not reader.done:
-                    raise self._breakdown(error, timed_out=deadline.expired(), begun=reader.events > 0) from None
+                    raise self._breakdown(error, timed_out=deadline.expired(), begun=reader.progress > 0) from None
             return reader.end()
         except ModelError as error:
             error.args, error.used = (self._mask(valid(str(error))),), reader.tokens
             raise
 
+    async def window(self) -> int | None:
+        return await ask_window(self._model, self._fetch)
+
     async def close(self) -> None:
         await self._session.close()
 
+    async def _fetch(self, path: str, body: dict[str, Any] | None, seconds: float) -> Any:
+        """The JSON at another path of the same server, or `None`."""
+        method, url = "GET" if body is None else "POST", self._url.with_path(path)
+        with suppress(aiohttp.ClientError, OSError, ValueError):
+            async with (
+                asyncio.timeout(seconds),
+                self._session.request(
+                    method, url, json=body, headers=self._headers, proxy=self._proxy, allow_redirects=False
+                ) as response,
+            ):
+                if response.status == 200:
+                    return orjson.loads(await _start_of(response, _LISTING_BYTES))
+        return None
+
     async def _read(self, response: aiohttp.ClientResponse, reader: Reader, deadline: asyncio.Timeout) -> None:
         content, clock = response.content, asyncio.get_running_loop().time
-        stall, events, moved = self._model.stall_timeout or self._model.timeout, 0, -float("inf")
+        stall, progress, moved = self._model.stall_timeout or self._model.timeout, 0, -float("inf")
         room = (self._model.output_limit + 1024) * _BYTES_PER_TOKEN
         while data := await content.readany():
             reader.feed(data)
@@ -76,20 +98,17 @@ class Endpoint:
                 break
             if (room := room - len(data)) < 0:
                 raise ModelError("request", "the reply is far longer than max_output_tokens allows")
-            if reader.events > events and (now := clock()) > moved + stall * _SLACK:
+            if reader.progress > progress and (now := clock()) > moved + stall * _SLACK:
                 deadline.reschedule(now + stall * (1 + _SLACK))
                 moved = now
             if reader.done:
                 deadline.reschedule(min(deadline.when() or 0, clock() + _LINGER_SECONDS))
-            events = reader.events
-        if not reader.events and "html" in response.headers.get("Content-Type", ""):
+            progress = reader.progress
+        if not reader.progress and "html" in response.headers.get("Content-Type", ""):
             raise ModelError("request", "the server answered with a web page")
 
     async def _refusal(self, response: aiohttp.ClientResponse) -> ModelError:
-        data = b""
-        with suppress(aiohttp.ClientError):
-            while len(data) < _ERROR_BYTES and (more := await response.content.readany()):
-                data += more
+        data = await _start_of(response, _ERROR_BYTES)
         document = self._mask(data.decode(errors="replace"))  # before any cut can halve a secret
         with suppress(orjson.JSONDecodeError):
             document = orjson.loads(document)
@@ -109,6 +128,24 @@ class Endpoint:
             return ModelError("transient" if error.status >= 500 else "request", f"the proxy answered {error.status}")
         lasting = isinstance(error, aiohttp.ClientConnectorCertificateError | aiohttp.InvalidURL)
         return ModelError("request" if lasting else "transient", str(error) or type(error).__name__)
+
+
+async def _start_of(response: aiohttp.ClientResponse, size: int) -> bytes:
+    data = b""
+    with suppress(aiohttp.ClientError):
+        while len(data) < size and (more := await response.content.readany()):
+            data += more
+    return data
+
+
+def bearer(model: Model) -> dict[str, str]:
+    return {"Authorization": f"Bearer {model.api_key.get_secret_value()}"} if model.api_key else {}
+
+
+def url_of(model: Model, path: str) -> URL:
+    """The address of an API on a model's server. `base_url` may already end in that API's path, or another's."""
+    base = URL(model.base_url)
+    return base.with_path(_API_PATH.sub("", base.path.rstrip("/")) + path).with_query(base.query)
 
 
 def proxy_for(url: URL) -> URL | None:

@@ -10,13 +10,14 @@ from swarm.config.models import Model
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Message, Reply, Setup, Target, Tokens, ToolResult
 from swarm.core.text import excerpt
-from swarm.models.base import ModelError, OnText, Request
+from swarm.models.base import REVISION, ModelError, OnText, Request
 from swarm.models.calls import Drafts
 from swarm.models.failures import failure_of
-from swarm.models.http import Endpoint
+from swarm.models.http import Endpoint, bearer, url_of
 from swarm.models.stream import Reader, count
 from swarm.models.wording import GO_ON, arguments_of, extras_for, name_of, origin_of
 
+_KNOW_THE_NEW_FIELD = (".openai.com", ".openai.azure.com")  # Azure's other hosts also serve models that do not
 _BRIDGE = b',{"role":"assistant","content":"Noted."}'
 # What these hosts demand on a turn with calls, for the turns that another model made.
 _STAND_INS: dict[str, dict[str, Any]] = {
@@ -30,20 +31,22 @@ _STAND_INS: dict[str, dict[str, Any]] = {
 class OpenAI:
     def __init__(self, name: str, model: Model) -> None:
         host = urlsplit(model.base_url).hostname or ""
-        own = host.endswith((".openai.com", ".openai.azure.com"))
         options = {
-            "limit_key": model.output_field or (own and "max_completion_tokens"),
+            "limit_key": model.output_field or (host.endswith(_KNOW_THE_NEW_FIELD) and "max_completion_tokens"),
             "body": model.body,
             "strict_roles": model.strict_roles,
             "stand_in": _STAND_INS.get(host),
         }
-        self.target = Target(name, "openai", model.model, {key: value for key, value in options.items() if value})
+        options = {key: value for key, value in options.items() if value}
+        self.target = Target(name, "openai", model.model, options, REVISION)
         self._origin = origin_of(self.target)
-        headers = {"Authorization": f"Bearer {model.api_key.get_secret_value()}"} if model.api_key else {}
-        self._endpoint = Endpoint(model, "/chat/completions", headers)
+        self._endpoint = Endpoint(model, url_of(model, "/chat/completions"), bearer(model))
 
     async def complete(self, body: bytes, on_text: OnText) -> Reply:
         return await self._endpoint.post(body, ChatReader(self._origin, on_text))
+
+    async def window(self) -> int | None:
+        return await self._endpoint.window()
 
     async def close(self) -> None:
         await self._endpoint.close()
@@ -158,17 +161,22 @@ class ChatReader(Reader):
                 self._say("".join(part.get("text") or "" for part in value) if parts else str(value))
             elif key in ("tool_calls", "function_call"):
                 for part in value if isinstance(value, list) else [value]:
-                    self._drafts.add(part or {}, complete=complete)
+                    self._advance(self._drafts.add(part or {}, complete=complete))
             elif key in ("reasoning_content", "reasoning") and isinstance(value, str):
                 self._reasoning.setdefault(key, []).append(value)
+                self._advance(value)
             elif key == "reasoning_details":
+                self.progress += 1
                 _merge_details(self._reasoning.setdefault(key, []), value)
             elif key == "refusal":
                 self._refusal += str(value)
+                self._advance(str(value))
 
     def _reply(self, text: str) -> Reply:
         if self._refusal or self.finish == "content_filter":
             raise ModelError("refusal", f"refused: {excerpt(self._refusal, 400) or 'stopped by a content filter'}")
+        if "malformed_function_call" in (self.finish or ""):  # Gemini
+            raise failure_of(200, "malformed_function_call")
         if self.finish in ("error", "abort", "insufficient_system_resource"):
             raise ModelError("transient", f"the reply ended with {self.finish!r}")
         cut = self.finish in ("length", "max_tokens", "model_length")

@@ -5,11 +5,8 @@ from collections.abc import Mapping
 
 from swarm.config.models import Model, model_from_environment
 from swarm.config.root import Config
-from swarm.core.entries import Setup, Target
 from swarm.core.errors import ConfigError
-from swarm.models.anthropic import Anthropic, MessagesEncoder
-from swarm.models.base import Encoder, Provider
-from swarm.models.openai import ChatEncoder, OpenAI
+from swarm.models.adapters import provider_for
 from swarm.models.route import Route
 
 log = logging.getLogger(__name__)
@@ -33,10 +30,6 @@ def with_default_model(config: Config, *, allow_local: bool) -> Config:
     return config.model_copy(update={"models": {"default": model}})
 
 
-def encoder_for(target: Target, setup: Setup) -> Encoder:
-    return MessagesEncoder(target, setup) if target.provider == "anthropic" else ChatEncoder(target, setup)
-
-
 def chain_of(name: str, models: Mapping[str, Model]) -> list[str]:
     """A model and its fallbacks, then theirs, each once."""
     names = [name]
@@ -52,15 +45,12 @@ class Providers:
         self.outage_seconds = 3600.0  # for a model that sets none
         self._routes: list[Route] = []
 
-    def get(self, name: str, model: Model) -> Provider:
-        return self.route(name, model).provider
-
     def route(self, name: str, model: Model) -> Route:
         for route in self._routes:
-            if route.name == name and (route.model is model or route.model == model):
-                route.model = model  # after a reload, the next look-up is by identity again
+            if route.name == name and (route.configured is model or route.configured == model):
+                route.configured = model  # after a reload, the next look-up is by identity again
                 return route
-        self._routes.append(Route(name, model, _make(name, model)))
+        self._routes.append(Route(name, model, provider_for(name, model)))
         return self._routes[-1]
 
     def chain(self, name: str, models: Mapping[str, Model]) -> list[Route]:
@@ -68,12 +58,4 @@ class Providers:
 
     async def close(self) -> None:
         for route in self._routes:
-            await route.provider.close()
-
-
-def _make(name: str, model: Model) -> Provider:
-    if model.provider == "local":
-        from swarm.models.local import LocalModel
-
-        return LocalModel(name, model)
-    return Anthropic(name, model) if model.provider == "anthropic" else OpenAI(name, model)
+            await route.close()

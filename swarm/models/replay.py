@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from swarm.core.conversation import Conversation
-from swarm.core.entries import Entry, Reply
-from swarm.models.registry import encoder_for
+from swarm.core.entries import Entry, FailedRequest, Reply
+from swarm.models.adapters import encoder_for
 
 
 class Asked(NamedTuple):
@@ -14,21 +14,24 @@ class Asked(NamedTuple):
     iteration: int | None  # from 1, across the run's resumptions; `None` for a call that is no turn
     body: bytes
     exact: bool  # it has the digest that was taken when it was sent
-    reply: Reply
+    reply: Reply | FailedRequest
 
 
 def requests(entries: Iterable[Entry]) -> Iterator[Asked]:
-    """The request behind each reply in a session's journal, which must be given from its start."""
+    """The request behind each reply and each failure in a session's journal, which must be given from its start."""
     conversation, generation = Conversation(), None
     turns: Counter[str] = Counter()
     for entry in entries:
         begun = conversation.progress.begun
-        if isinstance(entry, Reply) and begun and conversation.target and conversation.setup:
+        if isinstance(entry, FailedRequest) and not entry.digest:
+            pass  # a side call with a prompt of its own
+        elif isinstance(entry, Reply | FailedRequest) and begun and conversation.target and conversation.setup:
             if generation != conversation.generation:
                 generation, encoder = conversation.generation, encoder_for(conversation.target, conversation.setup)
             encoder.catch_up(conversation)
             is_turn = entry.purpose == "turn"
-            turns[begun.run] += is_turn
+            iteration = turns[begun.run] + 1 if is_turn else None
+            turns[begun.run] += is_turn and isinstance(entry, Reply)
             body, digest = encoder.request(entry.notice, entry.max_output, tools=is_turn)
-            yield Asked(begun.run, turns[begun.run] if is_turn else None, body, digest == entry.digest, entry)
+            yield Asked(begun.run, iteration, body, digest == entry.digest, entry)
         conversation.apply(entry)

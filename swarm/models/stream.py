@@ -20,7 +20,7 @@ class Reader(ABC):
         self.tokens = Tokens()
         self.finish: str | None = None  # why the model stopped
         self.done = False  # the end marker has come
-        self.events = 0  # that were more than a sign of life
+        self.progress = 0  # rises with the first event, and with each that adds to the reply
         self._origin = origin
         self._on_text = on_text
         self._text: list[str] = []
@@ -37,7 +37,7 @@ class Reader(ABC):
                 self._streamed = not data.startswith((b"{", b"["))
         if not self._streamed:
             self._rest = data
-            self.events += bool(data)
+            self.progress += bool(data)
             return
         lines = data.split(b"\n")
         self._rest = lines.pop()
@@ -54,7 +54,7 @@ class Reader(ABC):
         if self._rest and not self.done:
             self._data(self._rest.removeprefix(b"data:"))
         if self.finish is None and not self.done:
-            raise ModelError("transient", "the reply broke off" if self.events else "the reply was empty")
+            raise ModelError("transient", "the reply broke off" if self.progress else "the reply was empty")
         reply = self._reply(valid("".join(self._text)))
         if self._lenient and reply.extras:
             reply.extras = _made_valid(reply.extras)
@@ -67,8 +67,14 @@ class Reader(ABC):
     def _reply(self, text: str) -> Reply: ...
 
     def _say(self, text: str) -> None:
+        self._advance(text)
         self._text.append(text)
         self._on_text(valid(text) if self._lenient else text)
+
+    def _advance(self, piece: str) -> None:
+        """Empty events and endless white space are no progress."""
+        if piece and not piece.isspace():
+            self.progress += 1
 
     def _data(self, data: bytes) -> None:
         if self.done:
@@ -79,10 +85,10 @@ class Reader(ABC):
         data, self._unparsed = self._unparsed + data, b""
         if (event := self._parse(data)) is None:
             self._unparsed = data
-        elif not isinstance(event, dict) or event.get("error") or event.get("object") == "error":
+        elif not isinstance(event, dict) or event.get("error") or "error" in (event.get("object"), event.get("type")):
             raise failure_of(200, event)
         elif event.get("type") != "ping":
-            self.events += 1
+            self.progress = self.progress or 1
             try:
                 self._event(event)
             except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""What both wire formats do to the outgoing copy of a conversation, so that any receiver takes it."""
+"""What all wire formats do to the outgoing copy of a conversation, so that any receiver takes it."""
 
 import re
 from typing import Any
@@ -12,7 +12,7 @@ _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def origin_of(target: Target) -> str:
-    return f"{target.provider}/{target.model}"
+    return f"{target.options.get('api', target.provider)}/{target.model}"
 
 
 def extras_for(origin: str, reply: Reply) -> dict[str, Any]:

@@ -95,7 +95,8 @@ class Wording:
         details, used, known = span.details, span.tokens, self._models.get(span.name)
         assert used is not None
         model = details.get("model") or (known.model if known else span.name)
-        finish = "length" if details["cut"] else "tool_call" if details.get("calls") else "stop"
+        fault = details.get("fault")
+        finish = "error" if fault else "length" if details["cut"] else "tool_call" if details.get("calls") else "stop"
         return f"chat {model}", {
             "gen_ai.operation.name": "chat",
             "gen_ai.provider.name": details.get("provider") or (known.provider if known else "unknown"),
@@ -108,6 +109,7 @@ class Wording:
             "gen_ai.usage.cache_write.input_tokens": used.cache_written or None,
             "swarm.cost": used.cost,
             "swarm.purpose": details["purpose"],
+            "error.type": fault,
             **self._messages(span),
         }
 

@@ -1,16 +1,14 @@
 """One request of a run: finding it, and putting it to another model."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from swarm.agent import attempts, caps
+from swarm.agent import caps
 from swarm.core.conversation import Conversation
-from swarm.core.entries import Entry, Note, Reply, Target
+from swarm.core.entries import Entry, FailedRequest, Note, Reply, Target
 from swarm.core.errors import NotFound
-from swarm.core.text import estimate_tokens
-from swarm.models.registry import encoder_for
+from swarm.models.adapters import encoder_for
 from swarm.models.replay import Asked, requests
 from swarm.models.route import Route
 
@@ -30,7 +28,7 @@ def find(entries: Sequence[Entry], run: str, iteration: int | None, *, purpose: 
         made = asked.iteration or made
         if asked.reply.purpose == purpose and iteration in (None, made):
             found = asked
-            if iteration:
+            if iteration and isinstance(asked.reply, Reply):  # a failure may be followed by the attempt that passed
                 break
     if found is None:
         is_graph = any(isinstance(entry, Note) and entry.topic == "graph" for entry in entries)
@@ -44,24 +42,34 @@ def find(entries: Sequence[Entry], run: str, iteration: int | None, *, purpose: 
 async def ask_again(moment: Moment, route: Route) -> Reply:
     """Word the same conversation for a model, and make one attempt. Raises `ModelError`."""
     conversation, original = moment.conversation, moment.asked.reply
-    assert conversation.setup is not None
-    encoder = encoder_for(route.provider.target, conversation.setup)
-    estimate = estimate_tokens(encoder.catch_up(conversation))
-    max_output = original.max_output if route.name == moment.target.name else route.model.output_limit
-    request = encoder.request(original.notice, max_output, tools=original.purpose == "turn")
-    began = time.monotonic()
-    reply = await route.provider.complete(request.body, lambda _: None)
-    reply.seconds = time.monotonic() - began
-    attempts.count_if_unreported(reply, estimate)
+    await route.learn_window()
+
+    async def attempt() -> Reply:
+        provider = route.provider
+        conversation.apply(provider.target)
+        assert conversation.setup is not None
+        encoder = encoder_for(provider.target, conversation.setup)
+        encoder.catch_up(conversation)
+        max_output = original.max_output if route.name == moment.target.name else route.model.output_limit
+        request = encoder.request(original.notice, max_output, tools=original.purpose == "turn")
+        return await route.ask(provider, request, conversation)
+
+    reply = await route.adapting(attempt)
     caps.price(route.model, reply.tokens)
     return reply
 
 
-def reply_json(model: str, reply: Reply) -> dict[str, Any]:
+def reply_json(model: str, reply: Reply | FailedRequest) -> dict[str, Any]:
+    if isinstance(reply, FailedRequest):
+        nothing = Reply("", tokens=reply.tokens, seconds=reply.seconds)
+        return reply_json(model, nothing) | {"failure": {"cause": reply.cause, "reason": reply.reason}}
     used = reply.tokens
     return {
         "model": model,
         "text": reply.text,
+        "reasoning": reply.reasoning,
+        "flaw": reply.flaw,
+        "failure": None,
         "calls": [asdict(call) for call in reply.calls],
         "cut": reply.cut,
         "tokens": {"input": used.input, "cached": used.cached, "output": used.output},
@@ -78,5 +86,5 @@ def _missing(run: str, purpose: str, iteration: int | None, made: int, is_graph:
     if is_graph and not made:
         return f"Run {run} follows a graph and asks no model itself. Replay a child; `swarm trace {run}` names them."
     if not made:
-        return f"Run {run} has no iteration that a model has answered. `swarm show {run}` says how it stands."
-    return f"Run {run} has no iteration {iteration}. A model has answered iterations 1 to {made}."
+        return f"Run {run} has no iteration that a model was asked for. `swarm show {run}` says how it stands."
+    return f"Run {run} has no iteration {iteration}. A model was asked for iterations 1 to {made}."

@@ -17,6 +17,7 @@ from swarm.core.entries import (
     Compressed,
     Detached,
     Ended,
+    FailedRequest,
     Message,
     Note,
     Ordered,
@@ -110,6 +111,8 @@ class Fold:
                     self._news.append(entry.text)
                 case Reply():
                     self._reply(entry, line.id, at)
+                case FailedRequest():
+                    self._failure(entry, line.id, at)
                 case Ordered():
                     self._order(entry, at)
                 case Detached():
@@ -148,6 +151,7 @@ class Fold:
             spans.append(model := self._model(reply, line, at, self._target.name if self._target else None))
             model.input, self._news = "\n\n".join([*self._news, *filter(None, [reply.notice])]), []
             model.details |= {"calls": [call.id for call in reply.calls], "max_output": reply.max_output}
+            model.details |= {"reasoning": reply.reasoning or None, "fault": "bad call" if reply.flaw else None}
         spans += [self._call(call, at) for call in reply.calls]
         if reply.purpose != "turn":
             self.steps += spans
@@ -155,6 +159,19 @@ class Fold:
         self._iterations += 1
         self.steps.append(iteration := self._iteration(self._iterations, spans[0].start if spans else at, spans))
         iteration.end, iteration.output, iteration.tokens = at, reply.text, reply.tokens
+
+    def _failure(self, failure: FailedRequest, line: int, at: float) -> None:
+        nothing = Aside(failure.purpose, failure.model, failure.reason, failure.tokens, seconds=failure.seconds)
+        model = self._model(nothing, line, at, failure.model)
+        model.details["fault"] = failure.cause
+        if failure.digest:
+            model.input = "\n\n".join([*self._news, *filter(None, [failure.notice])])
+        if failure.purpose != "turn":
+            self.steps.append(model)
+            return
+        self.steps.append(iteration := self._iteration(self._iterations + 1, model.start, [model]))
+        iteration.id, iteration.tokens = span_id(self._run, f"failure/{line}"), failure.tokens
+        iteration.details["fault"] = failure.cause  # the next attempt has the same number
 
     def _call(self, call: Call, at: float) -> Span:
         tool = self._open[call.id] = Span(call_span_id(self._run, call.id), "tool", call.name, at, input=call.arguments)

@@ -22,13 +22,19 @@ def _message(entry: Entry, model: str | None) -> dict[str, Any] | None:
         case Setup():
             return {"role": "system", "content": entry.system, "tools": entry.tools}
         case Begun():
-            return {"role": "user", "kind": "task", "content": entry.prompt, "notes": entry.notes}
+            return {
+                "role": "user",
+                "kind": "task",
+                "content": entry.prompt,
+                "notes": entry.notes,
+                "context": entry.context,
+            }
         case Message():
             return {"role": "user", "kind": entry.kind, "content": entry.text}
         case Compressed(summary=str(summary)):
             return {"role": "user", "kind": "summary", "content": summary}
         case Reply():
-            said = {"role": "assistant", "kind": entry.purpose, "content": entry.text}
+            said = {"role": "assistant", "kind": entry.purpose, "content": entry.text, "reasoning": entry.reasoning}
             return said | {"calls": [asdict(call) for call in entry.calls], "model": model if entry.digest else None}
         case Ordered():
             calls = [asdict(call) | {"step": step} for call, step in zip(entry.calls, entry.steps, strict=True)]

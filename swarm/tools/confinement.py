@@ -48,7 +48,8 @@ class Confinement:
     def resolve(self, path: str) -> str:
         real = os.path.realpath(os.path.join(self.root, path))
         if not within(real, self.root):
-            raise Refusal(f"{path} is outside the workspace. Use a path relative to it, such as notes.txt.")
+            mend = f"Call again with the path {meant}" if (meant := self.meant_by(path)) else "Its own path is `.`"
+            raise Refusal(f"{path} is outside the workspace, where paths are relative. {mend}.")
         if self.is_guarded(real) or self._is_hard_link_to_guarded(real):
             raise Refusal(f"{path} is part of swarm's own state or configuration, which the file tools may not touch.")
         return real
@@ -68,6 +69,15 @@ class Confinement:
             yield descriptor
         finally:
             os.close(descriptor)
+
+    def meant_by(self, path: str) -> str | None:
+        """Models put a made-up folder before a name. This finds the path in the workspace that they will have meant."""
+        parts = [part for part in path.split("/") if part not in ("", ".", "..", "~")][-8:]
+        for ending in ("/".join(parts[start:]) for start in range(len(parts))):
+            real = os.path.realpath(os.path.join(self.root, ending))
+            if within(real, self.root) and os.path.lexists(real):
+                return ending
+        return None
 
     def _is_workspace(self, real: str) -> bool:
         """Whether a path in the state folder belongs to a workspace that was put there."""

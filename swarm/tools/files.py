@@ -1,47 +1,84 @@
 """The file tools, as the model sees them. `workspace` does the work, on the agent's back end."""
 
+import json
+import re
+from dataclasses import replace
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from swarm.core.entries import Note
-from swarm.core.errors import ToolError
+from swarm.core.errors import SwarmError, ToolError
 from swarm.tools import backends
-from swarm.tools.context import Context
+from swarm.tools.context import Caller, Context
 from swarm.tools.registry import tool
 
+
+def _from_the_workspace(path: str) -> str:
+    """Models write /notes.txt for a file at the top of the workspace. Any other absolute path means what it says."""
+    return path[1:] if re.fullmatch(r"/[^/]+\.\w+", path) else path
+
+
 Line = Annotated[int, Field(ge=1)]
+Path = Annotated[str, AfterValidator(_from_the_workspace)]  # before permissions see it
 _SEEN = "file:"  # a note's topic is this and a path; its data are a run and the version that the run last saw
+_GUIDANCE = (
+    "You have full access to the user's files, notes and lists, in your workspace. Paths are relative to it. "
+    "Never guess what a file holds: read it first."
+)
+OVERVIEW = "The workspace holds:"
+_NAMES_SHOWN = 20
+_LONGEST_NAME = 80
 
 
 @tool(effect="read_only", toolset="files")
-async def read_file(context: Context, path: str, start_line: Line = 1, end_line: Line | None = None) -> str:
-    """Read a text file in the workspace, or a range of its lines."""
+async def read_file(context: Context, path: Path, start_line: Line = 1, end_line: Line | None = None) -> str:
+    """Read a text file, or a range of its lines."""
     return await _perform(context, "read", path, start_line, end_line)
 
 
 @tool(toolset="files")
-async def write_file(context: Context, path: str, content: str) -> str:
-    """Create or replace a file in the workspace."""
+async def write_file(context: Context, path: Path, content: str) -> str:
+    """Save `content` as a new file, or in place of all that a file holds."""
     return await _perform(context, "write", path, content, seen=_seen(context))
 
 
 @tool(toolset="files")
-async def edit_file(context: Context, path: str, old: str, new: str) -> str:
-    """Replace the one place where `old` occurs in a file with `new`."""
+async def edit_file(context: Context, path: Path, old: str, new: str) -> str:
+    """Change a file: the exact text `old` becomes `new`. With an empty `old`, `new` is added at the end."""
     return await _perform(context, "edit", path, old, new, seen=_seen(context))
 
 
 @tool(effect="read_only", toolset="files")
-async def list_files(context: Context, path: str = ".") -> str:
-    """List a folder in the workspace."""
+async def list_files(context: Context, path: Path = ".") -> str:
+    """List the files in a folder."""
     return await _perform(context, "list", path)
 
 
 @tool(effect="read_only", toolset="files")
-async def search_files(context: Context, text: str, path: str = ".", glob: str = "*") -> str:
-    """Find the lines that contain `text`, in any letter case, in the workspace's files."""
-    return await _perform(context, "search", path, text, glob)
+async def search_files(context: Context, text: str, path: Path = ".", glob: str = "*") -> str:
+    """Find which files and lines contain `text`, in any letter case."""
+    return await _perform(context, "search", path, text, glob or "*")
+
+
+async def overview(run: Caller) -> str:
+    """What the workspace holds, so that the model need not guess at names. Empty if that cannot be told."""
+    try:
+        answer = await backends.of(run).on_files("overview", (".", _NAMES_SHOWN + 1), {})
+    except (SwarmError, OSError):
+        return ""
+    if answer["failed"]:
+        return ""
+    names = json.loads(answer["text"])
+    shown = ", ".join(map(_quoted, names[:_NAMES_SHOWN])) or "nothing yet"
+    return f"{OVERVIEW} {shown}{', and more' if len(names) > _NAMES_SHOWN else ''}"
+
+
+def _quoted(name: str) -> str:
+    """Whoever can name a file must not be able to write a line of the prompt."""
+    if re.fullmatch(r"[\w./-]+", name := name[:_LONGEST_NAME]):
+        return name
+    return json.dumps(name, ensure_ascii=False).replace("<", "\\u003c")
 
 
 def _seen(context: Context) -> dict[str, str]:
@@ -63,4 +100,4 @@ async def _perform(context: Context, operation: str, *arguments: Any, seen: dict
     return answer["text"]
 
 
-TOOLS = (read_file, write_file, edit_file, list_files, search_files)
+TOOLS = [replace(each, guidance=_GUIDANCE) for each in (read_file, write_file, edit_file, list_files, search_files)]

@@ -1,6 +1,7 @@
 """The tools for the three layers of memory."""
 
 import asyncio
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -20,18 +21,19 @@ _HITS = 8
 _DONE = {"add": "Added to", "replace": "Replaced in", "remove": "Removed from"}
 
 
-@tool(effect="idempotent")
-async def memory(
+async def _memory(
     context: Context,
     action: Literal["add", "replace", "remove"],
     text: str,
     old: str | None = None,
     file: prompt.Which = "memory",
 ) -> str:
-    """Keep one lasting fact for later sessions, in MEMORY.md or, about this user, in USER.md.
+    """Remember a fact that the user tells you, for later conversations. Or replace or remove a remembered fact.
 
     Args:
-        old: For replace: the whole entry as it stands.
+        text: The fact, as one sentence.
+        old: For replace: the saved fact that is out of date.
+        file: `user` is for this user alone.
     """
     run, settings = context.run, context.run.agent.memory
     text = Masker(run.config.secrets())(text)
@@ -64,6 +66,13 @@ async def memory(
     return f"{_DONE[action] if changed else 'That is already in'} {target.path.name}."
 
 
+memory = replace(
+    tool(name="memory", effect="idempotent")(_memory),
+    guidance="When you are asked to remember something, or a remembered fact has changed, call `memory`. "
+    "What you remember already stands below, if there is anything.",
+)
+
+
 @tool(effect="read_only")
 async def session_search(
     context: Context,
@@ -73,12 +82,18 @@ async def session_search(
     until: str | None = None,
     around: Annotated[int, Field(ge=0, le=10)] = 1,
 ) -> str:
-    """Search past conversations by keywords. Dates are YYYY-MM-DD; `around` is messages shown beside each hit."""
+    """Search what was said in earlier conversations, when the user refers to one.
+
+    Args:
+        since: YYYY-MM-DD
+        until: YYYY-MM-DD
+        around: Messages shown beside each hit.
+    """
     run = context.run
     scope = run.agent.memory.scope_of(context.agent)
     agents = [name for name, other in run.config.agents.items() if other.memory.scope_of(name) == scope]
     if agent and agent not in agents:
-        raise ToolError(f"memory.scope lets you search only these agents: {', '.join(agents)}.")
+        raise ToolError(f"Call again without `agent`. memory.scope lets you search only these: {', '.join(agents)}.")
     dates = search.moment("since", since), search.moment("until", until)
     within = Within([agent] if agent else agents, run.lease.origin.user or "", *dates, asker=context.run_id)
     hits = await search.search(run.store, query, within, _HITS, around)
@@ -87,7 +102,7 @@ async def session_search(
 
 @tool(effect="read_only")
 async def skills(context: Context, name: str, file: str | None = None) -> str:
-    """Load a skill's instructions, or one of its files."""
+    """Load a skill that you were told about: its instructions, or one of its files."""
     run = context.run
     if run.store.shared:
         await Mirror(run.store, run.home, run.agent.memory.lock_seconds).refresh()

@@ -49,10 +49,23 @@ class Tool:
     polls: bool = False  # the same call with the same result is no sign of a loop
     recover: Callable[[Context], Awaitable[Any]] | None = None  # learns what became of a call that was cut short
     cache: float | None = None  # seconds for which a result is reused; see `cached`
+    guidance: str = ""  # a line for the system prompt, on when to use it
+    hidden: tuple[str, ...] = ()  # see `hiding`
 
     @property
     def spec(self) -> dict[str, Any]:
-        return {"name": self.name, "description": self.description, "parameters": self.parameters}
+        return {"name": self.name, "description": self.description, "parameters": self._shown}
+
+    @property
+    def _shown(self) -> dict[str, Any]:
+        if not self.hidden:
+            return self.parameters
+        shown = {name: each for name, each in self.parameters["properties"].items() if name not in self.hidden}
+        return self.parameters | {"properties": shown}
+
+    def hiding(self, *parameters: str) -> "Tool":
+        """A model fills in what it sees, so a parameter that has no use for this agent is not shown. It still works."""
+        return replace(self, hidden=parameters)
 
 
 @overload

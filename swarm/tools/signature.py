@@ -5,10 +5,13 @@ import re
 from collections.abc import Callable
 from typing import Any, get_type_hints
 
+import orjson
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
 from swarm.core.errors import ConfigError, suggest
+from swarm.tools.arguments import loosened
 from swarm.tools.context import Context
+from swarm.tools.schemas import acceptable
 
 Arguments = dict[str, Any]
 
@@ -55,12 +58,25 @@ def read_signature(
 
     def validate(text: str) -> Arguments:
         try:
-            parsed = model.model_validate_json(text if text.strip() else "{}")
+            try:
+                parsed = model.model_validate_json(text if text.strip() else "{}")
+            except ValidationError:
+                parsed = model.model_validate_json(orjson.dumps(loosened(parse_arguments(text), schema)))
         except ValidationError as error:
             raise BadArguments(_explain(error, [name[2:] for name in fields])) from None
         return {name[2:]: value for name, value in vars(parsed).items()}
 
-    return _plain_schema(schema), validate, context_name
+    return acceptable(_plain_schema(schema)), validate, context_name
+
+
+def parse_arguments(text: str) -> Arguments:
+    try:
+        arguments = orjson.loads(text if text.strip() else "{}")
+    except orjson.JSONDecodeError as error:
+        raise BadArguments(f"The arguments must be one JSON object: {error}.") from None
+    if not isinstance(arguments, dict):
+        raise BadArguments("The arguments must be one JSON object.")
+    return arguments
 
 
 def _explain(error: ValidationError, known: list[str]) -> str:
@@ -70,7 +86,7 @@ def _explain(error: ValidationError, known: list[str]) -> str:
         if problem["type"] == "extra_forbidden":
             problems.append(f"There is no argument {name!r}. {suggest(name, known)}")
         else:
-            problems.append(f"{name or 'The arguments must be one JSON object'}: {problem['msg']}.")
+            problems.append(f"{name}: {problem['msg']}.")
     return " ".join(problems)
 
 

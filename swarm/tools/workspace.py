@@ -4,22 +4,26 @@
 # ruff: noqa: PTH116, PTH118, PTH119, PTH120, PTH123
 from __future__ import annotations
 
+import builtins
 import codecs
 import fcntl
 import hashlib
 import io
+import json
 import os
 import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
+from itertools import islice
 from typing import Any, TypedDict
 
 from swarm.tools.confinement import Confinement, Refusal
 
 _ABSENT = ""
 _HIT_WIDTH = 300
+_OVERVIEW_ENTRIES = 500
 # An edit must write back the very byte order that it read, which the codecs that take a mark do not.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -53,11 +57,13 @@ def perform(request: Request) -> Answer:
     path = request["arguments"][0]
     saw: dict[str, str] = {}
     try:
-        text = getattr(_Workspace(request, saw), request["operation"])(*request["arguments"])
+        space = _Workspace(request, saw)
+        try:
+            text = getattr(space, request["operation"])(*request["arguments"])
+        except FileNotFoundError:
+            raise Refusal(f"There is no {path} in the workspace. {space.instead_of(path)}") from None
     except Refusal as refusal:
         text = str(refusal)
-    except FileNotFoundError:
-        text = f"There is no {path} in the workspace. list_files shows what is there."
     except (OSError, ValueError) as error:
         text = f"{path}: {getattr(error, 'strerror', None) or error}."
     else:
@@ -100,19 +106,41 @@ class _Workspace:
             text, mark, codec = self._decode(path, self._load_unchanged(path, real), "surrogateescape")
             if not (old + new).isascii() and not _is_valid(text):
                 raise Refusal(f"{path} is not valid UTF-8, so `old` and `new` must be ASCII, or it would be damaged.")
+            if not old and text and not (text.endswith("\n") or new.startswith(("\r", "\n"))):
+                new = f"\n{new}"  # an addition starts on a line of its own
             if "\r\n" in text and "\r" not in old + new and ("\n" not in old or old not in text or old[0] == "\n"):
                 old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
-            if (count := text.count(old) if old else 0) != 1:
-                raise Refusal(
-                    f"`old` occurs {count} times in {path}; it must occur once. Read the file and quote more."
-                )
-            self._replace(folder, real, mark + text.replace(old, new).encode(codec, "surrogateescape"))
-        return f"Edited {path}."
+            if old and (count := text.count(old)) != 1:
+                mend = "a longer `old`" if count else "text from it as `old`, or an empty `old` to add to its end"
+                raise Refusal(f"`old` occurs {count} times in {path}, so nothing changed. Call again with {mend}.")
+            edited = text.replace(old, new) if old else text + new
+            self._replace(folder, real, mark + edited.encode(codec, "surrogateescape"))
+        return f"Edited {path}." if old else f"Added {len(new)} characters to the end of {path}."
 
     def list(self, path: str) -> str:
         with self._bounds.folder(self._bounds.resolve(path)) as folder, os.scandir(folder) as entries:
             names = sorted(entry.name + "/" * _is_folder(entry) for entry in entries)
         return "\n".join(names) or "(The folder is empty.)"
+
+    def overview(self, path: str, most: int) -> str:
+        """As JSON, the first names in a folder, and what its folders hold while all of that fits."""
+        names = self._first_names(path)
+        for folder in [name for name in names if name.endswith("/") and len(names) < most]:
+            with suppress(Refusal, OSError):
+                inner = [folder + name for name in self._first_names(os.path.join(path, folder))]
+                if inner and len(names) + len(inner) <= most:
+                    names[names.index(folder) : names.index(folder) + 1] = inner
+        return json.dumps([os.fsencode(name).decode(errors="replace") for name in names[:most]])
+
+    def instead_of(self, path: str) -> str:
+        meant = self._bounds.meant_by(path)
+        return f"Call again with the path {meant}." if meant and meant != path else "list_files shows what is there."
+
+    def _first_names(self, path: str) -> builtins.list[str]:
+        """A huge folder costs no more than a large one."""
+        with self._bounds.folder(self._bounds.resolve(path)) as folder, os.scandir(folder) as entries:
+            visible = (entry for entry in entries if not entry.name.startswith("."))
+            return sorted(entry.name + "/" * _is_folder(entry) for entry in islice(visible, _OVERVIEW_ENTRIES))
 
     def search(self, path: str, text: str, glob: str) -> str:
         hits, most = [], self._request["max_hits"]

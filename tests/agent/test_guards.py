@@ -40,14 +40,14 @@ def test_failures_in_a_row_have_a_cap(site, model):
     assert (result["status"], result["cause"], result["iterations"]) == ("failed", "guards.failures", 10)
 
 
-@pytest.mark.parametrize(("enabled", "notices"), [(True, [0] * 18 + [1, 1, 0]), (False, [0] * 21)])
-def test_the_budget_notice_stands_at_the_tail_only_and_can_be_turned_off(site, model, enabled, notices):
+@pytest.mark.parametrize(("enabled", "notices"), [(True, [0] * 18 + [1, 2, 2]), (False, [0] * 21)])
+def test_the_budget_notice_stays_in_the_history_and_can_be_turned_off(site, model, enabled, notices):
     site.configure({"budget": {"iterations": 20}, "guards": {"budget_notice": enabled}})
     model.on("go", cycling(100))
     site.start()
     site.run("go")
     assert [request.raw.count(b"Turns left") for request in model.requests] == notices
-    assert [request.last.count("Turns left") for request in model.requests] == notices
+    assert ["Turns left" in request.last for request in model.requests[17:]] == [False, enabled, enabled, False]
 
 
 def test_many_calls_that_fail_together_count_once_so_that_the_model_sees_their_errors(site, model):

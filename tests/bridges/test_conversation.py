@@ -145,7 +145,7 @@ def test_files_land_in_the_workspace_up_to_a_cap(site, model, telegram, connect)
     assert telegram.next().text == "ok"
     (saved,) = (site.workspace / "attachments").iterdir()
     assert saved.name.endswith("-my_key.txt") and saved.read_bytes() == b"\xff\x00data"
-    assert model.requests[0].last.startswith("read this") and f"attachments/{saved.name}" in model.requests[0].last
+    assert model.requests[0].task.startswith("read this") and f"attachments/{saved.name}" in model.requests[0].last
     for claimed in (11, 1):
         telegram.upload("big.bin", b"x" * 11, claimed)
         assert "max_file_bytes is 10" in telegram.next().text

@@ -158,7 +158,7 @@ def test_triggers_insert_data_debounce_and_keep_to_their_rate(start, site, model
     for host in ("{{subject}} ${HOME}", "b", "c", "d"):
         peer.publish("alerts.disk.full", {"host": host})
     eventually(lambda: len(model.requests) == 4)
-    prompts = sorted(request.last.splitlines()[0] for request in model.requests)
+    prompts = sorted(request.task.splitlines()[0] for request in model.requests)
     assert prompts == ["Door ajar", "Door shut", "Host b", "Host {{subject}} ${HOME}"]
     assert sorted(run["source"] for run in site.ask("runs")) == ["trigger:alerts"] * 2 + ["trigger:doors"] * 2
     assert site.ask("daemon.status")["bus"]["dropped_by_triggers"] == 2

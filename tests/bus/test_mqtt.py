@@ -79,7 +79,7 @@ def test_a_trigger_hears_what_came_while_the_daemon_was_down_but_no_old_state(si
     site.start()
     mosquitto.pub("home/v1.2/door", "-m", "live")
     eventually(lambda: len(model.requests) >= 2)
-    assert sorted(request.last.splitlines()[0] for request in model.requests) == ["live", "missed"]
+    assert sorted(request.task.splitlines()[0] for request in model.requests) == ["live", "missed"]
 
 
 def test_a_removed_trigger_leaves_no_session_that_goes_on_collecting(site, model, mosquitto):
@@ -91,7 +91,7 @@ def test_a_removed_trigger_leaves_no_session_that_goes_on_collecting(site, model
         eventually(lambda: site.ask("daemon.status")["bus"]["connected"])
         if state:
             mosquitto.pub("home/hall/door", "-m", state)
-    assert eventually(lambda: model.requests)[0].last.startswith("live")
+    assert eventually(lambda: model.requests)[0].task.startswith("live")
 
 
 async def test_a_connection_that_ends_with_something_to_write_leaves_nothing_behind(mosquitto, caplog):

@@ -1,10 +1,18 @@
 import socket
+from contextlib import closing
 
 import pytest
 
 from swarm.daemon import doctor
 from swarm.store import open_store
-from tests.support.model import Raw, say
+from tests.support.model import Raw, call, say
+from tests.support.strict import StrictModel
+from tests.support.vendors import openai_refusal
+
+
+@pytest.fixture(autouse=True)
+def capable(model):
+    model.on("get_code", call("get_code", door="front"), lambda request: say(request.results[0]))
 
 
 async def troubles(site):
@@ -19,12 +27,12 @@ def closed_port():
         yield held.getsockname()[1]
 
 
-def test_a_sound_installation_passes_for_one_tiny_request(site, model):
+def test_a_sound_installation_passes_for_one_small_tool_call(site, model):
     verdicts = {each["check"]: each["verdict"] for each in site.json("doctor")}
     assert verdicts.pop("daemon") == "warning"
     assert verdicts == dict.fromkeys(["configuration", "permissions", "model default", "broker", "store"], "ok")
-    (request,) = model.requests
-    assert len(request.raw) < 500 and request.body["max_tokens"] == 16
+    assert [len(request.results) for request in model.requests] == [0, 1]
+    assert all(len(request.raw) < 1000 and request.body["max_tokens"] == 8192 for request in model.requests)
     assert not site.home.path.exists()
 
 
@@ -32,9 +40,29 @@ def test_a_wrong_configuration_exits_2_and_any_other_failure_1(site, model):
     site.configure(models={"default": {"api_key": "${MODEL_KEY}"}})
     assert "MODEL_KEY is not set" in site.cli("doctor", code=2).stdout
     site.env["MODEL_KEY"] = "sk-revoked"
-    model.on("Say OK", Raw("sk-revoked is no key", status=401))
+    model.on("get_code", Raw("sk-revoked is no key", status=401))
     text = site.cli("doctor", code=1).stdout
-    assert "To mend: Check its `api_key`" in text and "sk-revoked" not in text
+    assert "To mend: Check models.default.api_key" in text and "sk-revoked" not in text
+
+
+async def test_a_model_that_calls_no_tool_fails_only_where_an_agent_needs_it(site, model):
+    model.on("get_code", say("I have no tools."))
+    site.configure(models={"judge": {"base_url": model.url}})
+    found = await troubles(site)
+    assert (found["model default"].verdict, found["model judge"].verdict) == ("failed", "warning")
+    assert "I have no tools" in found["model default"].detail and "models.default.model" in found["model default"].mend
+
+
+async def test_what_swarm_had_to_change_and_a_small_window_are_reported(site):
+    with closing(StrictModel()) as server:
+        server.on("get_code", call("get_code", door="front"), lambda request: say(request.results[0]))
+        server.refusal, server.pages = openai_refusal, {"/props": {"default_generation_settings": {"n_ctx": 4096}}}
+        site.configure(models={"default": {"base_url": server.url, "model": "gpt-6-astra", "context_window": 32000}})
+        works, window, adapted = (
+            each for each in await doctor.examine(site.config, site.home) if "model" in each.check
+        )
+    assert works.verdict == "ok" and "4,096 tokens, less than its context_window" in window.detail
+    assert '`api: "responses"`' in adapted.mend and not server.refused
 
 
 async def test_servers_that_are_down_are_named(site, closed_port):
@@ -47,7 +75,7 @@ async def test_servers_that_are_down_are_named(site, closed_port):
 
 async def test_a_silent_model_does_not_hang_the_doctor(site, model, gate, monkeypatch):
     monkeypatch.setattr(doctor, "PATIENCE_SECONDS", 0.1)
-    model.on("Say OK", say("late").after(gate))
+    model.on("get_code", say("late").after(gate))
     assert "no answer within" in (await troubles(site))["model default"].detail
 
 

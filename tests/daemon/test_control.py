@@ -170,7 +170,7 @@ def test_a_sessions_runs_go_one_at_a_time_in_arrival_order(site, model):
     model.on("job", say("ok", delay=0.01))
     site.start()
     site.wait([site.submit(f"job {n}", session="s") for n in range(10)][-1])
-    assert [request.last.split()[1] for request in model.requests] == list("0123456789")
+    assert [request.task.split()[1] for request in model.requests] == list("0123456789")
     assert model.most_in_flight == 1
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from swarm.config import home
 from swarm.config.home import Home
+from tests.support.model import call, say
 
 AS_ANOTHER_USER = """
 import asyncio, os, sys
@@ -39,7 +40,8 @@ def shared(site):
 def test_a_guest_needs_neither_the_secrets_nor_the_file_and_stores_nothing_of_its_own(site, shared):
     assert stat.S_IMODE(shared.stat().st_mode) == 0o660
     assert site.cli("run", "hello").stdout == "ok\n"
-    assert "scripted answers" in site.cli("doctor").stdout
+    site.model.on("get_code", call("get_code", door="front"), lambda request: say(request.results[0]))
+    assert "scripted called a tool" in site.cli("doctor").stdout
     site.stop()
     assert "systemctl start swarm" in site.cli("submit", "hello", code=1).stderr
     assert not (site.folder / "state").exists()

@@ -88,7 +88,7 @@ def test_a_session_runs_one_at_a_time_in_order_across_hosts(hosts, model):
     ids = [sites[number % 2].submit(f"turn {number}", session="s") for number in range(8)]
     sites[0].wait(ids[-1])
     assert model.most_in_flight == 1
-    assert [request.last.split()[1] for request in model.requests] == list("01234567")
+    assert [request.task.split()[1] for request in model.requests] == list("01234567")
 
 
 def test_a_daily_cap_holds_across_hosts(hosts, model):

@@ -18,12 +18,19 @@ def setup(site, strict):
     def configure(agent=None, others=None, **changes):
         models = {"default": changes, **(others or {})}
         base = {"base_url": strict.url, "backoff_seconds": 0.02}
-        site.configure(agent, models={name: base | {"model": name} | each for name, each in models.items()})
+        site.configure(agent, models={name: base | {"model": name} | _keys(each) for name, each in models.items()})
 
     configure()
     return configure
 
 
-@pytest.fixture(params=["openai", "anthropic"])
+def _keys(settings):
+    """`provider` may be any value of the fixture `api`."""
+    return (
+        settings | {"provider": "openai", "api": "responses"} if settings.get("provider") == "responses" else settings
+    )
+
+
+@pytest.fixture(params=["openai", "anthropic", "responses"])
 def api(request):
     return request.param

@@ -69,7 +69,7 @@ def test_300_iterations_in_a_16k_window_end_with_the_task_intact(site, strict, s
 
 def test_requests_are_rebuilt_across_providers_compressions_and_notices(site, strict, setup):
     strict.thinks = True
-    for provider in ("anthropic", "openai", "anthropic"):
+    for provider in ("anthropic", "responses", "openai", "responses", "anthropic"):
         agent = AGENT | {"budget": {"iterations": 12}, "instructions": provider}
         setup(agent, provider=provider, context_window=6000, body={"top_p": 0.9}, strict_roles=True)
         strict.on("Survey", reading(99, at_once=3, size=500, first=[say("cut", finish="max_tokens"), say("")]))
@@ -78,7 +78,7 @@ def test_requests_are_rebuilt_across_providers_compressions_and_notices(site, st
         assert result["status"] == "exhausted"
         site.stop()
     assert strict.asked("summary")
-    assert [each.iteration for each in assert_replays(site, strict, result["id"])] == [*range(1, 13), None] * 3
+    assert [each.iteration for each in assert_replays(site, strict, result["id"])] == [*range(1, 13), None] * 5
     entries = site.entries(result["id"])
     next(each for each in entries if hasattr(each, "system")).system += "!"
     assert not next(replay.requests(entries)).exact

@@ -44,7 +44,7 @@ def test_what_cannot_pass_fails_at_once_with_advice_and_without_the_key(site, st
         result = site.run("go", session="s")
         assert (result["status"], result["cause"]) == ("failed", cause)
         assert advice in result["reason"] and "sk-the" not in result["reason"] + caplog.text
-    assert len(strict.requests) == 6
+    assert len(strict.requests) == (6 if api == "anthropic" else 7), "only `strict_roles` is worth a try"
     assert site.run("mended", session="t")["status"] == "completed"
 
 

@@ -22,7 +22,7 @@ def test_reasoning_goes_back_to_its_model_also_after_a_restart(site, strict, set
         site.start()
         assert site.run("go", session="s")["output"] == "done"
         site.stop()
-    assert strict.requests[-1].raw.count(b"default thinks") == 3
+    assert strict.requests[-1].raw.count(b'"encrypted_content"' if api == "responses" else b"default thinks") == 3
 
 
 def test_a_key_in_the_environment_chooses_anthropic_and_cached_tokens_are_shown(site, strict):

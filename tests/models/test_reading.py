@@ -12,10 +12,11 @@ from swarm.models.anthropic import MessagesReader
 from swarm.models.base import ModelError
 from swarm.models.failures import failure_of, retry_after
 from swarm.models.openai import ChatReader
+from swarm.models.responses import ResponsesReader
 from tests.support.strict import chunk, sse
 
 WIRE = Path(__file__).parent / "wire"
-READERS = {"openai": ChatReader, "anthropic": MessagesReader}
+READERS = {"openai": ChatReader, "anthropic": MessagesReader, "responses": ResponsesReader}
 A, B = '{"x": 1}', '{"x": 2}'
 
 
@@ -30,6 +31,7 @@ def part(index=None, id=None, name=None, arguments=None):
     return {"index": index, "id": id, "function": {"name": name, "arguments": arguments}}
 
 
+@pytest.mark.parametrize("api", ["openai", "anthropic"])
 @pytest.mark.parametrize("piece", [None, 1, 7])
 @pytest.mark.parametrize("saved", [bytes, lambda body: b"\xef\xbb\xbf: hello\r\n" + body.replace(b"\n", b"\r\n")])
 def test_the_captured_replies_of_llama_cpp_parse(api, piece, saved):
@@ -71,6 +73,7 @@ def test_bent_calls_are_read_if_they_have_one_reading(parts, arguments, ending):
     assert [(call.name, call.arguments) for call in reply.calls] == [("f", each) for each in arguments]
 
 
+@pytest.mark.parametrize("api", ["openai", "anthropic"])
 def test_a_reply_that_is_not_streamed_is_read(api):
     message = {"content": [{"type": "text", "text": "hi"}], "tool_calls": [part(0, "x", "f", A)]}
     blocks = [{"type": "text", "text": "hi"}, {"type": "tool_use", "id": "x", "name": "f", "input": {"x": 1}}]
@@ -112,6 +115,7 @@ def test_a_fragment_is_never_a_reply(api, events, kind):
 
 
 WORDS = "choices delta tool_calls function name arguments id index content usage type text message content_block"
+ITEMS = ("message", "function_call", "reasoning")
 JSON = st.recursive(
     st.sampled_from([None, 0, 1.5, True, "", "x", "\ud800", "message", "content_block_start", "text", "tool_use"]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(WORDS.split()), inner, max_size=4),
@@ -119,7 +123,15 @@ JSON = st.recursive(
 )
 
 
-@given(st.sampled_from(list(READERS)), st.lists(JSON | JSON.map(lambda each: chunk(tool_calls=each)), max_size=3))
+def completed(kind, fields):
+    item = {"type": kind} | (fields if isinstance(fields, dict) else {"content": fields})
+    return {"type": "response.completed", "response": {"output": [item]}}
+
+
+EVENTS = JSON | JSON.map(lambda each: chunk(tool_calls=each)) | st.builds(completed, st.sampled_from(ITEMS), JSON)
+
+
+@given(st.sampled_from(list(READERS)), st.lists(EVENTS, max_size=3))
 def test_any_events_give_a_reply_that_can_be_journaled_or_a_classified_failure(api, events):
     try:
         reply = read(sse(*map(json.dumps, events), "[DONE]"), api)
@@ -135,6 +147,11 @@ def test_any_events_give_a_reply_that_can_be_journaled_or_a_classified_failure(a
         (429, {"type": "insufficient_quota", "code": "credit_balance_exhausted"}, "billing"),
         (429, {"code": "organization_usage_limit_exceeded"}, "billing"),
         (400, {"message": "You have reached your specified API usage limits."}, "billing"),
+        (429, {"message": "No.", "details": {"error_code": "enforced_spend_limit_reached"}}, "billing"),
+        (429, {"message": "No.", "details": {"error_code": "contract_spend_limit_reached"}}, "billing"),
+        (400, {"message": "Provider error", "metadata": {"raw": '{"error": "prompt is too long"}'}}, "input_too_long"),
+        (429, {"message": "Provider error", "metadata": {"raw": {"error": {"type": "insufficient_quota"}}}}, "billing"),
+        (413, "Request too large for model `m` on tokens per minute (TPM): Limit 8000, Requested 8200", "output_limit"),
         (402, "pay", "billing"),
         (401, "who", "key"),
         (400, {"message": "API key not valid. Please pass a valid API key."}, "key"),
@@ -156,6 +173,25 @@ def test_any_events_give_a_reply_that_can_be_journaled_or_a_classified_failure(a
 )
 def test_failures_are_classified(status, error, kind):
     assert {failure_of(status, each).kind for each in ({"error": error}, error, [{"error": error}])} == {kind}
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "diagnosis"),
+    [
+        (404, {"type": "not_found_error", "message": "model 'nope' not found"}, "no_such_model"),
+        (404, {"code": "DeploymentNotFound", "message": "No such deployment."}, "no_such_model"),
+        (400, {"message": "Model Not Exist"}, "no_such_model"),
+        (400, {"message": "a/b is not a valid model ID"}, "no_such_model"),
+        (404, {"message": "models/g-1.5 is not found for API version v1beta"}, "no_such_model"),
+        (404, "404 page not found", "no_such_path"),
+        (400, {"message": "registry.ollama.ai/library/m:latest does not support tools"}, "no_tools"),
+        (500, {"message": "error parsing tool call: raw='{'"}, "bad_generation"),
+        (400, {"message": "This model is only supported in v1/responses and not here."}, "needs_responses"),
+        (503, {"message": "The model m is not found on this node. Try again."}, None),
+    ],
+)
+def test_what_exactly_is_wrong_is_told_apart(status, error, diagnosis):
+    assert failure_of(status, {"error": error}).diagnosis == diagnosis
 
 
 def test_retry_after_is_read_in_each_form():

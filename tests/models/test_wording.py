@@ -1,7 +1,7 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import Iterator
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -14,8 +14,11 @@ from swarm.agent.act import abandon
 from swarm.config.limits import Limits
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Begun, Call, Compressed, Message, Reply, Setup, Started, Target, ToolResult, Waiting
-from swarm.models.registry import encoder_for
-from tests.support.strict import anthropic_fault, openai_fault, signature
+from swarm.models.adapters import encoder_for
+from swarm.models.base import REVISION
+from tests.support.responses import responses_fault, sealed, unfolded
+from tests.support.strict import anthropic_fault, openai_fault
+from tests.support.thinking import bound_signature, signature
 
 SETUP = Setup("Be brief.", [{"name": "f", "description": "Do.", "parameters": {"type": "object"}}], "")
 THINKING = {"type": "thinking", "thinking": "", "signature": signature("m", "")}
@@ -24,11 +27,20 @@ EXTRAS = [
     {"origin": "anthropic/m", "blocks": [THINKING, {"type": "text", "text": "so"}, THINKING, {"type": "tool_use"}]},
     {"origin": "anthropic/other", "blocks": [THINKING | {"signature": "foreign"}]},
     {"origin": "openai/other", "message": {"reasoning_content": "other thinks"}},
+    {
+        "origin": "responses/m",
+        "items": [
+            {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": sealed("m", "rs_1")},
+            {"type": "message", "id": "msg_1", "role": "assistant", "content": [{"text": "so"}]},
+            {"type": "function_call", "id": "fc_1"},
+        ],
+    },
 ]
 RECEIVERS = [
     (Target("a", "openai", "m"), openai_fault),
     (Target("a", "openai", "m", {"strict_roles": True}), lambda body: openai_fault(body, strict_roles=True)),
     (Target("a", "anthropic", "m"), anthropic_fault),
+    (Target("a", "openai", "m", {"api": "responses"}), responses_fault),
 ]
 TEXT = st.sampled_from(["", " \n", "hello", 'é"\\😀', "long " * 100])
 CALL = st.builds(
@@ -58,9 +70,9 @@ def close_open_calls(conversation, record):
         asyncio.run(abandon(run, "its run ended first"))
 
 
-def journal_of(moves):
+def journal_of(moves, opening=(), answered=lambda conversation, reply: reply):
     """The moves that swarm could have made in this order, as entries."""
-    entries, conversation = [], Conversation()
+    entries, conversation = list(opening), Conversation(opening)
 
     def record(entry):
         entries.append(entry)
@@ -83,8 +95,25 @@ def journal_of(moves):
             record(Compressed(cut.stubs, "summary" if reply.cut else None, len(reply.calls), text))
         else:
             conversation.make_ids_unique(reply.calls)
-            record(reply)
+            record(answered(conversation, reply))
     return entries
+
+
+@given(MOVES)
+def test_no_request_fails_the_prefix_check(moves):
+    def thought_out(conversation, reply):
+        encoder = encoder_for(conversation.target, conversation.setup)
+        encoder.catch_up(conversation)
+        body = json.loads(encoder.request(reply.notice, 500, tools=True).body)
+        assert anthropic_fault(body) is None
+        blocks = [THINKING | {"signature": bound_signature(body, "")}, {"type": "text", "text": reply.text}]
+        return replace(reply, extras={"origin": "anthropic/m", "blocks": blocks})
+
+    entries = journal_of(moves, [SETUP, Target("a", "anthropic", "m", revision=REVISION)], thought_out)
+    close_open_calls(conversation := Conversation(entries), conversation.apply)
+    thought_out(conversation, Reply(""))
+    conversation.apply(replace(SETUP, system="Be kind."))
+    thought_out(conversation, Reply(""))
 
 
 @given(MOVES, st.sampled_from([None, "[swarm] Hurry."]))
@@ -116,12 +145,7 @@ def body_for(api, max_output=4000, tools=True, **options):
     return json.loads(encoder.request("notice", max_output, tools=tools).body)
 
 
-def unfolded(value):
-    if isinstance(value, dict):
-        return {key: unfolded(item) for key, item in value.items()}
-    return [unfolded(item) for item in value] if isinstance(value, list | Iterator) else value
-
-
+@pytest.mark.parametrize("api", ["openai", "anthropic"])
 def test_the_vendors_types_accept_our_requests_and_know_every_field(api):
     if api == "openai":
         from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming as Params

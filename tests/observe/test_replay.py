@@ -131,3 +131,32 @@ def test_another_model_gets_the_same_conversation_and_no_tool_runs(site, model, 
     strict.on("go", Raw("no", 401))
     with pytest.raises(SwarmError, match="401"):
         site.ask("observe.replay", id=id, model="other")
+
+
+def test_a_rejected_request_is_a_failed_iteration_that_can_be_replayed(site, model):
+    model.on("parent", call("delegate", task="child"), say("done"))
+    model.on("child", *(call("list_files", path="./" * n + ".") for n in range(10)), Raw("no good", status=400))
+    site.start()
+    (child,) = site.run("parent")["children"]
+    last = site.ask("observe.trace", id=child)["children"][-1]
+    assert (last["name"], last["fault"]) == ("iteration 11", "request")
+    assert [(step["kind"], step["output"]) for step in last["children"]] == [("model", "status 400: no good")]
+    assert "iteration 11 ✗ failed" in site.cli("trace", child).stdout
+    assert site.cli("replay", child, "--iteration", 11, "--json").stdout.encode() == model.asked("child")[-1].raw
+    assert "failure of default (request)\n  status 400: no good" in site.cli("replay", child).stdout
+    model.on("child", say("better"))
+    assert site.ask("observe.replay", id=child, model="default")["other"]["text"] == "better"
+
+
+def test_a_resumed_run_makes_its_failed_iteration_anew(site, model):
+    model.on("go", Raw("no good", status=400))
+    site.start()
+    id = site.run("go")["id"]
+    model.on("go", say("done"))
+    site.ask("resume", id=id)
+    site.wait(id)
+    failed, _, passed = site.ask("observe.trace", id=id)["children"]
+    assert (failed["fault"], passed.get("fault"), passed["iteration"]) == ("request", None, 1) and failed[
+        "id"
+    ] != passed["id"]
+    assert site.ask("observe.replay", id=id, iteration=1)["reply"]["text"] == "done"

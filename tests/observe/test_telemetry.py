@@ -165,7 +165,7 @@ def test_a_resumed_run_adds_to_its_trace_and_repeats_no_span(site, model, receiv
     site.ask("resume", id=id)
     failed, completed = receiver.runs(2)
     assert (failed.raw.status.code, completed.raw.status.code) == (Status.STATUS_CODE_ERROR, Status.STATUS_CODE_UNSET)
-    assert failed.trace == completed.trace and len({span.id for span in receiver.spans}) == len(receiver.spans) == 7
+    assert failed.trace == completed.trace and len({span.id for span in receiver.spans}) == len(receiver.spans) == 9
     assert not any(b"private" in request.body for request in receiver.requests)
 
 

@@ -157,7 +157,8 @@ def test_an_outage_is_a_wait_with_its_reason(site, model):
     assert wait["name"] == "model" and "503" in wait["input"]
     model.on("go", say("done"))
     site.wait(id)
-    wait, iteration = trace(site, id)["children"]
+    failed, wait, iteration = trace(site, id)["children"]
+    assert (failed["fault"], failed["iteration"], iteration["iteration"]) == ("transient", 1, 1)
     assert wait["end"] == iteration["start"]
 
 

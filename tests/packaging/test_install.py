@@ -94,7 +94,7 @@ def test_make_run_passes_any_task_on_as_typed(model, make_run):
     task = """--it's "$5" $(error no) $$HOME `id` \\n; #1 = 100% (é\nsecond line"""
     done = make_run(f"TASK={task}", OPENAI_API_KEY="sk-test", OPENAI_BASE_URL=model.url)
     assert done.returncode == 0, done.stderr
-    assert model.requests[0].last.startswith(task)
+    assert model.requests[0].task == task
 
 
 @pytest.mark.skipif(not os.environ.get("SWARM_TEST_REAL_MODEL"), reason="set SWARM_TEST_REAL_MODEL=1: 3.4 GB download")

@@ -36,7 +36,7 @@ def test_agents_and_tools_pass_results_on_as_data(site, model):
     site.start()
     result = site.run("count the stock")
     assert (result["status"], result["output"], result["iterations"]) == ("completed", "saved", 0)
-    assert lines(site) == [HOSTILE] and model.requests[0].last.startswith("errand: count the stock")
+    assert lines(site) == [HOSTILE] and model.requests[0].task.startswith("errand: count the stock")
     ask, save = site.ask("observe.trace", id=result["id"])["children"]
     assert (ask["step"], save["step"], [each["run"] for each in ask["children"]]) == ("ask", "save", result["children"])
     assert "step save: tool shell" in site.cli("trace", result["id"]).stdout

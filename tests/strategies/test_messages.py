@@ -59,7 +59,7 @@ def test_a_background_child_is_remembered_through_a_compression(site, model, gat
     turns = iter([BACKGROUND, *(call("list_files", path=f"{n}") + say("so " * 900) for n in range(7))])
 
     def turn(request):
-        if request.last.startswith("errand"):
+        if request.task.startswith("errand"):
             return say("the finding").after(gate)
         return next(turns, say("early")) if request.tools else say("A summary.")
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+_OWN_WORDS = re.compile(r"(?m)^\[swarm\].*|^<context>\n(?s:.*?)\n</context>\n\n")
+
 
 @dataclass
 class Turn:
@@ -63,8 +65,13 @@ class Request:
         return self.messages[-1]["content"]
 
     @property
+    def task(self):
+        """The last message, without what swarm put before it."""
+        return re.sub(r"\A<context>\n(?s:.*?)\n</context>\n\n", "", self.last)
+
+    @property
     def tools(self):
-        return [tool["function"]["name"] for tool in self.body.get("tools", [])]
+        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
 
     @property
     def results(self):
@@ -110,7 +117,11 @@ class ScriptedModel:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        self.url = asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
+        self.tasks = []  # further work on its loop, which ends with it
+        self.url = self.inside(self._start())
+
+    def inside(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     def on(self, key, *turns):
         self.scripts[key] = turns
@@ -119,18 +130,24 @@ class ScriptedModel:
         return [request for request in self.requests if request.script == key]
 
     def close(self):
-        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self.inside(self._stop())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
 
+    async def _stop(self):
+        for task in self.tasks:
+            task.cancel()
+        await asyncio.gather(*self.tasks, return_exceptions=True)
+        await self.runner.cleanup()
+
     async def _start(self):
         app = web.Application(client_max_size=1 << 28)
         app.router.add_post("/v1/chat/completions", self._handle)
-        self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
-        return f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        self.runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+        await self.runner.setup()
+        await web.TCPSite(self.runner, "127.0.0.1", 0, backlog=2048).start()
+        return f"http://127.0.0.1:{self.runner.addresses[0][1]}/v1"
 
     async def _handle(self, http):
         raw = await http.read()
@@ -156,7 +173,7 @@ class ScriptedModel:
     def _choose(self, request):
         for message in reversed(request.messages):
             request.turn += message["role"] == "assistant"
-            text = re.sub(r"(?m)^\[swarm\].*", "", message["content"]) if message["role"] == "user" else ""
+            text = _OWN_WORDS.sub("", message["content"]) if message["role"] == "user" else ""
             if keys := [key for key in self.scripts if key in text]:
                 request.script = max(keys, key=lambda key: (text.rfind(key) + len(key), len(key)))
                 turns = self.scripts[request.script]

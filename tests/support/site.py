@@ -60,10 +60,10 @@ class Site:
         self._processes.append(subprocess.Popen(command, cwd=self.folder, env=self.env, text=True, **options))
         return self._processes[-1]
 
-    def cli(self, *words, code=0, input=""):
+    def cli(self, *words, code=0, input="", timeout=120):
         """Run the real command, and check its exit code."""
         process = self.spawn(*words, stdin=subprocess.PIPE)
-        out, err = process.communicate(input, timeout=120)
+        out, err = process.communicate(input, timeout=timeout)
         assert process.returncode == code, f"exit {process.returncode}\n{out}\n{err}"
         assert "Traceback" not in err, err
         return subprocess.CompletedProcess(words, code, out, err)

@@ -1,4 +1,4 @@
-"""A scripted model that speaks both APIs, refuses what the real ones refuse, and caches prefixes as they do."""
+"""A scripted model that speaks all three APIs, refuses what the real ones refuse, and caches prefixes as they do."""
 
 import asyncio
 import hashlib
@@ -6,12 +6,16 @@ import json
 import re
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import itemgetter
 
 from aiohttp import web
 
+from tests.support import responses
 from tests.support.model import Raw, Request, ScriptedModel, history_fault, say
+from tests.support.thinking import bound_signature, prefix_fault, signature
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+APIS = {"messages": "anthropic", "responses": "responses"}  # by the end of the path
 LOOKBACK = 20  # blocks that Anthropic searches behind a marker
 
 
@@ -25,6 +29,7 @@ class Drip:
 @dataclass
 class Seen(Request):
     api: str = "openai"
+    path: str = ""
     chat: list = None  # the messages in OpenAI's form, whichever API they came by
     tokens: int = 0
     cached: int = 0
@@ -43,8 +48,12 @@ def error(status, message="no", headers=None, **fields):
     return Raw(json.dumps({"error": {"message": message, **fields}}), status, headers or {})
 
 
-def signature(model, thought):
-    return hashlib.sha256(f"{model}/{thought}".encode()).hexdigest()[:16]
+def schema_fault(tools):
+    for tool in tools:
+        schema = tool.get("input_schema") or tool.get("function", tool)["parameters"]
+        if schema.get("type") != "object" or schema.keys() & {"anyOf", "oneOf", "allOf"}:
+            return "input_schema does not support oneOf, allOf, or anyOf at the top level"
+    return None
 
 
 def openai_fault(body, *, strict_roles=False):
@@ -89,14 +98,14 @@ def anthropic_fault(body):
             return "a message is empty or ends on thinking"
         if any(before != "tool_result" == after for before, after in pairwise(kinds)):
             return "text ahead of a result"
-    return history_fault(_as_chat(body))
+    return history_fault(_as_chat(body)) or prefix_fault(body)
 
 
 def _block_fault(block, model):
     match block.get("type"):
         case "text" if not block["text"].strip():
             return "an empty text block"
-        case "thinking" if "cache_control" in block or block["signature"] != signature(model, block["thinking"]):
+        case "thinking" if "cache_control" in block or block["signature"][:16] != signature(model, block["thinking"]):
             return "a thinking block was altered"
         case "tool_use" if not (
             NAME.fullmatch(block["id"]) and NAME.fullmatch(block["name"]) and isinstance(block["input"], dict)
@@ -132,7 +141,9 @@ class PrefixCache:
 
     def count(self, api, body):
         """Tokens in all, read from the cache, and written to it."""
-        blocks = _blocks(body) if api == "anthropic" else [*body.get("tools", []), *body["messages"]]
+        blocks = (
+            _blocks(body) if api == "anthropic" else [*body.get("tools", []), *body.get("input", body.get("messages"))]
+        )
         digest, size, prefixes = hashlib.sha256(body["model"].encode()), 0, []
         for block in blocks:
             encoded = json.dumps({key: value for key, value in block.items() if key != "cache_control"}).encode()
@@ -154,29 +165,40 @@ class StrictModel(ScriptedModel):
 
     def __init__(self):
         self.window = None
-        self.thinks = False  # it reasons before each reply, and demands that back on turns with calls
+        self.thinks = False  # it reasons before each reply, and with "always" demands it back, where it can go back
         self.summary = say("Work so far: some pages were read.")
         self.overflows = 0
+        self.refusal = lambda api, body: None  # a status and an error, for a request that this host would not take
+        self.rejected = []  # those requests
+        self.pages = {}  # JSON by path, for GET
         self._cache = PrefixCache()
         super().__init__()
 
     async def _start(self):
         app = web.Application(client_max_size=1 << 28)
-        app.router.add_post("/v1/chat/completions", self._handle)
-        app.router.add_post("/v1/messages", self._handle)
-        self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        return f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        app.router.add_post("/{path:.*/(chat/completions|messages|responses)}", self._handle)
+        app.router.add_route("*", "/{path:.*}", self._page)
+        self.runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+        await self.runner.setup()
+        await web.TCPSite(self.runner, "127.0.0.1", 0).start()
+        return f"http://127.0.0.1:{self.runner.addresses[0][1]}/v1"
+
+    async def _page(self, http):
+        if (page := self.pages.get(http.path)) is None:
+            raise web.HTTPNotFound
+        return web.json_response(page() if callable(page) else page)
 
     async def _handle(self, http):
         raw = await http.read()
-        body, api = json.loads(raw), "anthropic" if http.path.endswith("/messages") else "openai"
-        request = Seen(raw, dict(http.headers), body, api=api)
+        body, api = json.loads(raw), APIS.get(http.path.rpartition("/")[2], "openai")
+        request = Seen(raw, dict(http.headers), body, api=api, path=http.path_qs)
+        if refusal := self.refusal(api, body):
+            self.rejected.append(request)
+            return web.json_response({"error": refusal[1]}, status=refusal[0])
         if fault := self._fault(request):
             self.refused.append((fault, body))
             return web.json_response({"error": {"type": "invalid_request_error", "message": fault}}, status=400)
-        request.chat = _as_chat(body) if api == "anthropic" else body["messages"]
+        request.chat = {"anthropic": _as_chat, "responses": responses.as_chat}.get(api, itemgetter("messages"))(body)
         request.tokens, request.cached, request.written = self._cache.count(api, body)
         if self.window and request.tokens > self.window:
             self.overflows += 1
@@ -191,16 +213,17 @@ class StrictModel(ScriptedModel):
 
     def _fault(self, request):
         body = request.body
-        if request.api == "openai":
-            thoughts = ["reasoning_content" in message for message in body["messages"] if "tool_calls" in message]
+        if fault := schema_fault(body.get("tools", [])):
+            return fault
+        if request.api == "anthropic":
+            return anthropic_fault(body) if "anthropic-version" in request.headers else "no anthropic-version"
+        if request.api == "responses":
+            thoughts = ["id" in item for item in body["input"] if item["type"] == "function_call"]
         else:
-            kinds = [[block["type"] for block in message["content"]] for message in body["messages"]]
-            thoughts = [each[0] == "thinking" for each in kinds if "tool_use" in each]
-            if "anthropic-version" not in request.headers:
-                return "no anthropic-version"
+            thoughts = ["reasoning_content" in message for message in body["messages"] if "tool_calls" in message]
         if self.thinks == "always" and not all(thoughts):
             return "reasoning was not returned"
-        return openai_fault(body) if request.api == "openai" else anthropic_fault(body)
+        return openai_fault(body) if request.api == "openai" else responses.responses_fault(body)
 
     async def _answer(self, http, request, turn):
         if isinstance(turn, Raw):
@@ -222,7 +245,7 @@ class StrictModel(ScriptedModel):
         calls = [(name, each if isinstance(each, str) else json.dumps(each)) for name, each in calls]
         text = turn.text or ("Closing report." if turn.calls and not calls else "")
         thought = f"{request.body['model']} thinks" if self.thinks else None
-        stream = _messages_stream if request.api == "anthropic" else _chat_stream
+        stream = {"anthropic": _messages_stream, "responses": responses.stream}.get(request.api, _chat_stream)
         return web.Response(body=sse(*stream(request, turn, thought, text, calls)), content_type="text/event-stream")
 
 
@@ -255,7 +278,7 @@ def _messages_stream(request, turn, thought, text, calls):
     yield {"type": "message_start", "message": {"usage": usage}}
     blocks = []
     if thought:
-        signed = {"type": "signature_delta", "signature": signature(request.body["model"], thought)}
+        signed = {"type": "signature_delta", "signature": bound_signature(request.body, thought)}
         blocks.append(({"type": "thinking", "thinking": ""}, {"type": "thinking_delta", "thinking": thought}, signed))
     blocks.append(({"type": "text", "text": ""}, {"type": "text_delta", "text": text}))
     for index, (name, arguments) in enumerate(calls):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from swarm.tools import workspace
 from swarm.tools.confinement import Confinement
-from tests.support.model import call
+from tests.support.model import call, say
 from tests.support.tools import results, script
 from tests.support.waiting import eventually
 
@@ -113,10 +113,35 @@ def test_an_edit_changes_no_other_byte_of_a_file_that_is_not_utf8(files):
 
 def test_an_ambiguous_edit_or_a_read_only_file_is_left_alone(files):
     files("write", "a", "x x")
-    assert "occurs 2 times" in files("edit", "a", "x", "y") and "occurs 0 times" in files("edit", "a", "", "y")
+    assert "occurs 2 times" in files("edit", "a", "x", "y") and "occurs 0 times" in files("edit", "a", "z", "y")
     (files.root / "a").chmod(0o444)
     assert "read-only" in files("write", "a", "y")
     assert files.read("a") == "x x" and files("list", ".") == "a"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [(b"", b"c"), (b"a\n", b"a\nc"), (b"a", b"a\nc"), (b"a\r\nb", b"a\r\nb\r\nc")]
+)
+def test_an_empty_old_adds_a_line_at_the_end(files, before, after):
+    (files.root / "a").write_bytes(before)
+    assert "Added" in files("edit", "a", "", "c") and (files.root / "a").read_bytes() == after
+    assert "There is no b" in files("edit", "b", "", "c")
+
+
+def test_a_made_up_folder_is_answered_with_the_path_that_was_meant(files):
+    files("write", "notes/a.txt", "x")
+    assert files.read("/home/user/notes/a.txt").endswith("Call again with the path notes/a.txt.")
+    assert files.read("workspace/notes/a.txt").endswith("Call again with the path notes/a.txt.")
+
+
+def test_a_name_after_a_slash_is_at_the_top_of_the_workspace_and_permissions_see_it_so(site, model):
+    site.configure({"permissions": {"read_file": {"default": "allow", "deny": "secret.txt"}}})
+    for name in ("stock.csv", "secret.txt"):
+        (site.workspace / name).write_text("12")
+    model.on("go", call("read_file", path="/stock.csv") + call("read_file", path="/secret.txt"), say("done"))
+    site.start()
+    site.run("go")
+    assert model.requests[-1].results[0] == "12" and "deny this call" in model.requests[-1].results[1]
 
 
 def test_no_path_or_link_leads_out_of_the_workspace(files, tmp_path):

@@ -103,3 +103,12 @@ def test_the_published_time_server_works_in_a_lone_run(site, model):
     model.on("go", call("time__convert_time", **zones), say("done"))
     site.cli("run", "go")
     assert "T21:00:00+09:00" in model.requests[-1].results[0]
+
+
+def test_a_schema_with_choices_at_its_root_is_made_acceptable_and_loose_arguments_are_taken(site, model):
+    loose = OWN | {"args": [str(Path(__file__).with_name("loose_server.py"))]}
+    site.configure({"tools": [], "mcp": "loose"}, mcp={"loose": loose})
+    site.start()
+    assert use(site, "loose__find", ids='[1, "2"]') == '{"ids": [1, 2]}'
+    schema = model.requests[-1].body["tools"][0]["function"]["parameters"]
+    assert "anyOf" not in schema and list(schema["properties"]) == ["ids", "name"]

@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from swarm.agent.run import Run
 from swarm.config.home import Home
 from swarm.config.root import Config
 from swarm.daemon.node import Node
 from swarm.tools import backends, files, shell, web
 from swarm.tools.backends import connections, docker
 from swarm.tools.backends.base import Place
+from swarm.tools.permissions import permission_of
 from swarm.tools.registry import Tool, Toolbox
 
 _SWEEP_SECONDS = 10
@@ -37,8 +39,22 @@ async def start(node: Node) -> None:
 
     node.exits.push_async_callback(connections.close)
     node.exits.push_async_callback(docker.remove_unused, node.home, node.store)
+    node.harness.facts.append(_workspace)
     node.reloaders.append(follow_config)
     await follow_config()
+
+
+async def _workspace(run: Run) -> str:
+    """Only what `list_files` would show without asking, and only what the conversation does not say already."""
+    if (listing := run.tools.get("list_files")) is None or run.agent.backend.kind == "ssh":  # a host may be slow
+        return ""
+    permission = permission_of(run.agent, listing)
+    if permission.default != "allow" or permission.has_rules:
+        return ""
+    line = await files.overview(run)
+    tasks = (each.text for each in reversed(run.conversation.messages) if getattr(each, "kind", None) == "task")
+    latest = next((text for text in tasks if files.OVERVIEW in text), "")
+    return "" if f"\n{line}\n" in latest else line
 
 
 async def _sweep_containers(node: Node) -> None:

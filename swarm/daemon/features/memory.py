@@ -21,6 +21,7 @@ def tools(config: Config) -> Iterable[Tool]:
 
 
 async def start(node: Node) -> None:
+    node.harness.outfitters.append(_outfit)
     node.harness.sections.append(partial(_shared_snapshot, {}))
     if node.store.shared:
         shared = Mirror(node.store, node.home, max(agent.memory.lock_seconds for agent in node.config.agents.values()))
@@ -29,6 +30,11 @@ async def start(node: Node) -> None:
             node.services.start("mirror", partial(mirror.keep, shared))
     if node.serving:
         node.services.start("archive", partial(_keep_index, node.store))
+
+
+async def _outfit(run: Run) -> None:
+    if session_search.name in run.tools and len(run.config.agents) == 1:
+        run.tools[session_search.name] = session_search.hiding("agent")
 
 
 async def _shared_snapshot(planned: dict[tuple[str, str | None], asyncio.Task[str]], run: Run) -> str:

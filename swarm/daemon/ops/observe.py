@@ -100,7 +100,6 @@ async def metrics(desk: Desk) -> str:
 
 async def _ask_again(desk: Desk, agent: str, moment: "Moment", name: str) -> Json:
     from swarm.models.base import ModelError
-    from swarm.models.failures import explain
     from swarm.models.registry import Providers, with_default_model
     from swarm.observe.replay import ask_again, reply_json
 
@@ -113,9 +112,10 @@ async def _ask_again(desk: Desk, agent: str, moment: "Moment", name: str) -> Jso
         providers = desk.node.harness.providers if desk.node else Providers()
         if not desk.node:
             exits.push_async_callback(providers.close)
+        route = providers.route(name, config.models[name])
         try:
-            reply = await ask_again(moment, providers.route(name, config.models[name]))
+            reply = await ask_again(moment, route)
         except ModelError as error:
-            raise SwarmError(Masker(config.secrets())(explain(name, error))) from None
+            raise SwarmError(Masker(config.secrets())(route.explain(error))) from None
     await desk.store.write(ledger.book, agent, "replay", reply.tokens, 0)
     return reply_json(name, reply)

@@ -15,7 +15,7 @@ import orjson
 from swarm.config.models import Model
 from swarm.core.entries import Reply, Target, Tokens
 from swarm.core.text import estimate_tokens, excerpt, valid
-from swarm.models.base import ModelError, OnText
+from swarm.models.base import REVISION, ModelError, OnText
 from swarm.models.local.prompt import Prompt, may_be_calls, read_calls, word
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class LocalModel:
     """The worker starts with the first request, and again with the next one after it has died."""
 
     def __init__(self, name: str, model: Model) -> None:
-        self.target = Target(name, "local", model.model)
+        self.target = Target(name, "local", model.model, revision=REVISION)
         self._model = model
         self._turn = asyncio.Lock()
         self._worker: _Worker | None = None
@@ -54,6 +54,9 @@ class LocalModel:
                 if self._worker and self._worker.busy:
                     await self.close()
                 raise
+
+    async def window(self) -> None:
+        return None
 
     async def close(self) -> None:
         worker, self._worker = self._worker, None

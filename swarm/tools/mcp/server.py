@@ -8,15 +8,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import orjson
-
 from swarm.config.root import Config
 from swarm.core.errors import ToolError, Unavailable
 from swarm.core.text import Masker, valid
+from swarm.tools.arguments import loosened
 from swarm.tools.context import Context
 from swarm.tools.permissions import fits
 from swarm.tools.registry import Tool, cached
-from swarm.tools.signature import Arguments, BadArguments
+from swarm.tools.schemas import acceptable
+from swarm.tools.signature import Arguments, BadArguments, parse_arguments
 
 if TYPE_CHECKING:
     import mcp_types
@@ -74,7 +74,7 @@ class Server:
             return await self._connection.call(listed.name, arguments)
 
         reads = bool(self.settings.trust_read_only and listed.annotations and listed.annotations.read_only_hint)
-        schema = {"properties": {}, **listed.input_schema, "type": "object"}
+        schema = acceptable(listed.input_schema)
         about = self._mask(valid(listed.description or listed.title or listed.name))
         name, validate = tool_name(self.name, listed.name), partial(_validate, schema)
         tool = Tool(name, about, schema, validate, call, "read_only" if reads else "unsafe", self.name, reads)
@@ -91,12 +91,7 @@ def tool_name(server: str, tool: str) -> str:
 
 def _validate(schema: dict[str, Any], text: str) -> Arguments:
     """The server checks the rest: a pattern in its schema could stall the daemon."""
-    try:
-        arguments = orjson.loads(text if text.strip() else "{}")
-    except orjson.JSONDecodeError:
-        arguments = None
-    if not isinstance(arguments, dict):
-        raise BadArguments("The arguments must be one JSON object.")
+    arguments = loosened(parse_arguments(text), schema)
     if missing := [name for name in schema.get("required") or () if name not in arguments]:
         raise BadArguments(f"These are required: {', '.join(missing)}.")
     return arguments

@@ -1,0 +1,51 @@
+"""Open models write reasoning and tool calls into their text, and not every server takes them out again.
+
+What has one reading is taken. The rest is a flaw that the model is told about. None of it is the answer.
+"""
+
+from swarm.core.conversation import Conversation
+from swarm.core.entries import Reply
+from swarm.models.markup import calls, reasoning
+
+_USE_THE_TOOLS = "Make it again as a real tool call, with a tool's name and its arguments as valid JSON."
+_AS_AN_EXAMPLE = "If you only meant to show it, put it in a ```text block."
+UNREADABLE = f"Your last reply held a tool call that could not be read, so nothing was run. {_USE_THE_TOOLS}"
+UNSURE = f"Your last reply held a tool call as text, so nothing was run. {_USE_THE_TOOLS} {_AS_AN_EXAMPLE}"
+
+
+def untangle(reply: Reply, conversation: Conversation) -> bool:
+    """Move reasoning and calls out of a reply's text. Gives whether the server had left out the opening tag."""
+    original = reply.text
+    split = reasoning.split(original, lambda tag: _is_asked_for(tag, conversation), _quoting(conversation))
+    reply.text, reply.reasoning = split.text, split.reasoning
+    if conversation.setup and conversation.setup.tools:
+        _take_calls(reply, conversation, {tool["name"] for tool in conversation.setup.tools})
+    if reply.text != original and reply.extras and "message" not in reply.extras:
+        reply.extras = None  # it is a layout of the reply, which holds the text as it came
+    return split.was_opened_by_template
+
+
+def _take_calls(reply: Reply, conversation: Conversation, tools: set[str]) -> None:
+    if (written := calls.find(reply.text, tools)) is None:
+        return
+    before = reply.text[: written.start].rstrip()
+    if reply.calls:  # the server has read them, and left an echo
+        reply.text = before if written.is_sure else reply.text
+    elif reply.cut:
+        reply.text, reply.flaw = before, "Your last call ran into the output limit, and was not run. Make it smaller."
+    elif not written.calls:
+        reply.flaw = UNREADABLE
+    elif written.is_sure and not _quoting(conversation)(reply.text[written.start : written.end]):
+        reply.text, reply.calls = before, written.calls  # what follows them is an invented result
+    elif not (written.may_be_text and conversation.progress.flaw == UNSURE):  # told once, it has insisted
+        reply.flaw = UNSURE
+
+
+def _is_asked_for(tag: str, conversation: Conversation) -> bool:
+    system = conversation.setup.system if conversation.setup else ""
+    return tag in system or any(tag in message.text for message in conversation.live)
+
+
+def _quoting(conversation: Conversation) -> reasoning.Test:
+    """Whether a text is copied from a user or a tool. Showing a file must not run a call that it holds."""
+    return lambda text: any(text in each.text for each in conversation.messages if not isinstance(each, Reply))

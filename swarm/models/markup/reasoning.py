@@ -1,0 +1,62 @@
+"""Reasoning between tags, as the chat templates of open models write it."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+Test = Callable[[str], bool]
+CODE = r"```(?s:.*?)(?:```|\Z)|`[^`\n]*`"  # what stands in code is an example
+
+TAGS = {
+    "<think>": "</think>",
+    "<seed:think>": "</seed:think>",
+    "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
+    "<|channel>thought": "<channel|>",
+    "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
+    "<thinking>": "</thinking>",
+    "<thought>": "</thought>",
+    "<reasoning>": "</reasoning>",
+}
+_PLAIN_WORDS = ("<thinking>", "<thought>", "<reasoning>")  # a prompt may ask for these as the form of its answer
+_OPENER = "|".join(map(re.escape, TAGS))
+_ANY_TAG = re.compile(rf"{_OPENER}|</think>")
+_NEXT = re.compile(rf"{CODE}|(?P<opener>{_OPENER})|(?P<closer></think>)")
+_SPACE = re.compile(r"\s*")
+
+
+class Split(NamedTuple):
+    text: str
+    reasoning: str = ""
+    was_opened_by_template: bool = False  # only the closing tag came
+
+
+def split(text: str, is_asked_for: Test, is_quoted: Test) -> Split:
+    """A tag counts at the start of a line, outside code, unless the prompt asks for it or the reply quotes it."""
+    if not _ANY_TAG.search(text):
+        return Split(text)
+    said, thoughts, taken, position, unopened, mentioned = "", [], 0, 0, False, False
+    while found := _NEXT.search(text, position):
+        start, position = found.span()
+        if tag := found["opener"]:
+            leads = not said and not text[taken:start].strip()
+            if leads or start == taken or text[start - 1] == "\n":
+                end = close if (close := text.find(TAGS[tag], position)) >= 0 else len(text)
+                is_sure = leads and tag not in _PLAIN_WORDS
+                if is_sure or not (is_asked_for(tag) or is_quoted(text[start:end])):
+                    said += "" if leads else text[taken:start]
+                    thoughts.append(text[position:end])
+                    taken = position = _skip_space(text, min(end + len(TAGS[tag]), len(text)))
+                    continue
+            mentioned = True
+        elif found["closer"] and not (thoughts or mentioned):
+            mentioned = is_asked_for("think>") or (start > 20 and is_quoted(text[start - 20 : position]))
+            if unopened := not mentioned:
+                thoughts.append(text[:start])
+                taken = position = _skip_space(text, position)
+    return Split(said + text[taken:], "\n\n".join(filter(None, map(str.strip, thoughts))), unopened)
+
+
+def _skip_space(text: str, position: int) -> int:
+    found = _SPACE.match(text, position)
+    return found.end() if found else position

@@ -1,0 +1,60 @@
+"""What of a reply may be shown while it streams."""
+
+import re
+
+from swarm.models.base import OnText
+from swarm.models.markup.calls import MARKERS
+from swarm.models.markup.reasoning import TAGS
+
+_SUSPECTS = (*TAGS, "</think>", *MARKERS, '{"name"', '{\n  "name"', "```json\n{")
+_SUSPECT = re.compile("|".join(map(re.escape, _SUSPECTS)))
+_BEGINNINGS = frozenset(each[:length] for each in _SUSPECTS for length in range(1, len(each)))
+_FIRST_CHARACTER = re.compile(f"[{re.escape(''.join({each[0] for each in _SUSPECTS}))}]")
+_LONGEST = max(map(len, _SUSPECTS))
+
+
+class Sieve:
+    """Skips leading reasoning, and stops at anything else that may be markup. `finish` shows what it held back."""
+
+    def __init__(self, on_text: OnText, *, in_reasoning: bool = False) -> None:
+        self._on_text = on_text
+        self._closer = "</think>" if in_reasoning else None
+        self._shown: list[str] = []
+        self._held = ""
+        self._stopped = False
+
+    def feed(self, piece: str) -> None:
+        if self._stopped:
+            return
+        text, self._held = self._held + piece, ""
+        while not self._shown:
+            if self._closer:
+                _, closed, after = text.partition(self._closer)
+                if not closed:
+                    self._held = text[-_LONGEST:]
+                    return
+                text, self._closer = after, None
+            text = text.lstrip()
+            if not (tag := next((tag for tag in TAGS if text.startswith(tag)), None)):
+                break
+            text, self._closer = text[len(tag) :], TAGS[tag]
+        if _FIRST_CHARACTER.search(text):
+            text = self._hold_back(text)
+        if text:
+            self._shown.append(text)
+            self._on_text(text)
+
+    def finish(self, text: str) -> None:
+        """`text` is the reply's, without any markup."""
+        text, shown = text.lstrip(), "".join(self._shown)
+        if len(text) > len(shown) and text.startswith(shown):
+            self._on_text(text[len(shown) :])
+
+    def _hold_back(self, text: str) -> str:
+        if found := _SUSPECT.search(text):
+            self._stopped = True
+            return text[: found.start()]
+        starts = range(max(0, len(text) - _LONGEST), len(text))
+        safe = next((start for start in starts if text[start:] in _BEGINNINGS), len(text))
+        self._held = text[safe:]
+        return text[:safe]

@@ -1,0 +1,157 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from swarm.core.conversation import Conversation
+from swarm.core.entries import Begun, Reply, Setup, encode
+from swarm.models.markup import UNREADABLE, UNSURE, untangle
+from swarm.models.markup.sieve import Sieve
+
+SETUP = Setup("Be brief.", [{"name": "read_file"}, {"name": "list_files"}], "")
+CALL = '{"name": "read_file", "arguments": {"path": "a"}}'
+
+
+def untangled(text, task="Go.", **fields):
+    untangle(reply := Reply(text, **fields), Conversation([SETUP, Begun("r", task)]))
+    return reply
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<think>\nAdding up.\n</think>\n\nIt is 12.",
+        "\n<think>Adding up.</think>It is 12.",
+        "Adding up.\n</think>\n\nIt is 12.",
+        "<think></think>\n<thinking>Adding up.</thinking>\nIt is 12.",
+        "[THINK]Adding up.[/THINK]It is 12.",
+        "<|channel>thought\nAdding up.<channel|>It is 12.",
+        "<|channel|>analysis<|message|>Adding up.<|end|><|start|>assistant<|channel|>final<|message|>It is 12.",
+    ],
+)
+def test_reasoning_is_kept_apart(text):
+    reply = untangled(text)
+    assert reply.text == "It is 12." and reply.reasoning.startswith("Adding up.")
+
+
+def test_reasoning_that_never_ends_is_no_answer_and_a_call_in_it_is_not_made():
+    reply = untangled(f"<think>Perhaps ``` <tool_call>{CALL}</tool_call>")
+    assert (reply.text, reply.calls) == ("", [])
+    assert untangled("First this.\n<think>\nNow?\n</think>\nThen that.").text == "First this.\nThen that."
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"<tool_call>{CALL}</tool_call>",
+        f"<tool_call>\n{CALL}\n",
+        f"<tool_call>[{CALL}]</tool_call>\n<tool_response>invented</tool_response>\n<tool_call>{CALL}</tool_call>",
+        f"<think>So.</think>{CALL}",
+        f"{CALL}\nThe file says: invented.",
+        f"```json\n{CALL}\n```",
+        f"```xml\n<tool_call>{CALL}</tool_call>\n```",
+        f"<tools>\n{CALL}\n</tools>",
+        f"[TOOL_CALLS][{CALL}]",
+        '[TOOL_CALLS]read_file[ARGS]{"path": "a"}',
+        '<|python_tag|>{"name": "read_file", "parameters": {"path": "a"}}',
+        '<function=read_file>{"path": "a"}</function>',
+        "<tool_call>\n<function=read_file>\n<parameter=path>\na\n</parameter>\n</function>\n</tool_call>",
+        '<function_calls><invoke name="read_file"><parameter name="path">a</parameter></invoke></function_calls>',
+        "<tool_call>read_file\n<arg_key>path</arg_key>\n<arg_value>a</arg_value>\n</tool_call>",
+        "<tool_call>{'name': 'read_file', 'arguments': {'path': 'a',}}</tool_call>",
+        json.dumps({"type": "function", "function": {"name": "read_file", "arguments": '{"path": "a"}'}}),
+        '[read_file(path="a")]',
+        'read_file {"path": "a"}',
+    ],
+)
+def test_a_call_with_one_reading_is_the_call(text):
+    reply = untangled(text)
+    assert [(call.name, json.loads(call.arguments)) for call in reply.calls] == [("read_file", {"path": "a"})]
+    assert (reply.text, reply.flaw) == ("", None)
+
+
+def test_words_before_calls_stay():
+    for text in (f"Both.<tool_call>{CALL}</tool_call>\n<tool_call>{CALL}</tool_call>", f"Both.\n{CALL}\n{CALL}"):
+        assert (untangled(text).text, len(untangled(text).calls)) == ("Both.", 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "flaw"),
+    [
+        ("<tool_call>", UNREADABLE),
+        ("read_file path=a", UNREADABLE),
+        ("read_file{path:a}", UNREADABLE),
+        ('read_file("a")', UNREADABLE),
+        ('<tool_call>{"name": "read_file", "arguments": {"path": </tool_call>', UNREADABLE),
+        (f'<tool_call>{CALL}</tool_call><tool_call>{{"name": </tool_call>', UNREADABLE),
+        ("<tool_call>read the file</tool_call>", UNREADABLE),
+        ('{"name": "read_file", "arguments": {"path": "a"', UNREADABLE),
+        ("<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>read_file", UNREADABLE),
+        (f"I will do this:\n```json\n{CALL}\n```", UNSURE),
+        (f"With {CALL} I see that it is 12.", UNSURE),
+        ('{"name": "calculator", "arguments": {"sum": "5+7"}}', UNSURE),
+    ],
+)
+def test_the_rest_is_a_flaw(text, flaw):
+    assert (untangled(text).flaw, untangled(text).calls) == (flaw, [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Models wrap reasoning in <think> and </think> tags.",
+        "It ends at `</think>`, and a call begins with `<tool_call>`.",
+        "The <tool_call> tag holds JSON.",
+        f"Like this:\n```xml\n<tool_call>{CALL}</tool_call>\n```\nThat is all.",
+        f"```text\n{CALL}\n```",
+        "```\n<think>\nan example\n</think>\n```",
+        '{"name": "Ada", "age": 36}',
+        '```json\n{"name": "kiosk", "type": "module"}\n```\nand `<tool_call>`',
+        "read_file (the tool) is enough.",
+        'print(end="a")',
+    ],
+)
+def test_an_answer_about_such_things_stays_whole(text):
+    assert untangled(text) == Reply(text)
+
+
+def test_tags_that_the_task_asks_for_stay():
+    text = "<reasoning>Five and seven.</reasoning>\n<answer>12</answer>"
+    assert untangled(text, "Put your steps in <reasoning> tags.").text == text
+
+
+def test_a_call_that_is_quoted_from_the_task_or_cut_off_does_not_run():
+    quoted = untangled(text := f"<tool_call>{CALL}</tool_call>", f"Repeat this: {text}")
+    cut = untangled(f"Now. <tool_call>{CALL}", cut=True)
+    assert (quoted.calls, quoted.flaw, cut.calls, cut.text) == ([], UNSURE, [], "Now.") and cut.flaw
+
+
+PIECES = ["<think>", "</think>", "<tool_call>", "</tool_call>", CALL, "{", "[", "```", "`", "\n", " ", "so", "<", '"']
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), st.booleans())
+def test_any_text_gives_a_reply_that_can_be_journaled(text, cut):
+    reply = untangled(text, cut=cut)
+    assert encode(reply) and all(isinstance(json.loads(call.arguments), dict) for call in reply.calls)
+    assert not reply.text.lstrip().startswith("<think>")
+    assert reply.flaw or not reply.text.lstrip().startswith(f"<tool_call>{CALL}")
+
+
+@given(st.integers(1, 12))
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("<think>\nAdding <b> up.\n</think>\n\nIt is < 12.", "It is < 12."),
+        (f"Looking.<tool_call>{CALL}</tool_call>invented", "Looking."),
+        (CALL, ""),
+        ("A call begins with `<tool_call>`, <thin", "A call begins with `<tool_call>`, <thin"),
+    ],
+)
+def test_only_the_answer_is_streamed(text, shown, size):
+    pieces = []
+    sieve = Sieve(pieces.append)
+    for start in range(0, len(text), size):
+        sieve.feed(text[start : start + size])
+    sieve.finish(untangled(text).text)
+    assert "".join(pieces) == shown
