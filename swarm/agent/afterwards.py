@@ -21,7 +21,7 @@ async def consult(harness: Harness, run: str, model_name: str, system: str, prom
     if route is None:
         raise ModelError("transient", f"the model {model_name} is backing off")
     await asyncio.sleep(attempts.wait_for(route))
-    await route.learn_window()
+    await route.settings.learn_window()
     async with route.slots or nullcontext():
         return await route.adapting(lambda: _consult(harness, run, route, system, prompt))
 

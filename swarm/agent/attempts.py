@@ -66,7 +66,7 @@ async def persist(run: Run, name: str, attempt: Callable[[Route], Awaitable[T]],
     first, adaptations = route_of(run, name), 0
     while True:
         route = await _choose(run, name, errors, patient) if errors or first.error else first
-        await route.learn_window()
+        await route.settings.learn_window()
         try:
             if route.slots is None:
                 return await attempt(route)
@@ -153,12 +153,13 @@ async def _choose(run: Run, name: str, errors: Errors, patient: bool) -> Route:
         await asyncio.sleep(seconds + random.uniform(0.001, seconds / 4))  # so that the runs do not return as one
     last = [(route, error) for route in chain if (error := errors.get(route.name, [route.error])[-1])]
     if patient and (down := [(route, error) for route, error in last if error.passes]):
-        raise _outage(run, chain[0], *min(down, key=lambda each: each[0].pause))
+        lost = "".join(f"{route.explain(error)} " for route, error in last if not error.passes)
+        raise _outage(run, chain[0], *min(down, key=lambda each: each[0].pause), lost)
     others = "".join(f"Its fallback {route.name} failed too: {error} " for route, error in last[1:])
     raise Unanswered(*last[0], others)
 
 
-def _outage(run: Run, first: Route, soonest: Route, error: ModelError) -> Stop | Unanswered:
+def _outage(run: Run, first: Route, soonest: Route, error: ModelError, others: str) -> Stop | Unanswered:
     """Park until a model may be back. When the outage began is journaled, so that no restart sets the clock back."""
     limit = first.model.outage_seconds
     if limit is None:
@@ -166,7 +167,7 @@ def _outage(run: Run, first: Route, soonest: Route, error: ModelError) -> Stop |
     now, note = time.time(), run.conversation.progress.notes.get("outage")
     waited = now - note["since"] if note else 0.0
     if waited >= limit:
-        return Unanswered(soonest, error, f"Gave up: models.{first.name}.outage_seconds is {limit:g}.")
+        return Unanswered(soonest, error, f"{others}Gave up: models.{first.name}.outage_seconds is {limit:g}.")
     if not note:
         reason = run.harness.mask(soonest.explain(error))
         run.record(Note("outage", {"since": now, "limit": limit, "reason": reason}))

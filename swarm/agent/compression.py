@@ -118,7 +118,9 @@ async def _summarise(run: Run, cut: shrink.Cut, limit: int, longest_input: int) 
     name = run.agent.compression.model or attempts.model_of(run)
     model, system = attempts.route_of(run, name).model, _SUMMARISER.format(words=limit // 8)
     room = min(longest_input, (model.window - model.output_limit) * _DENSEST - len(system))
-    request = "".join(f"The live request: {excerpt(each.text, room // 10)}\n\n" for each in run.conversation.live[:1])
+    request = "".join(
+        f"The live request: {excerpt(each.own_text, room // 10)}\n\n" for each in run.conversation.live[:1]
+    )
     text = request + shrink.transcript(cut.middle, room - len(request.encode()))
     try:
         answer = await aside(run, "summary", system, text, model=name, patient=False)

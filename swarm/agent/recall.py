@@ -17,7 +17,7 @@ _FOOTER = 150  # characters
 
 @tool(effect="read_only")
 async def recall(context: RunContext, id: str | None = None, offset: Annotated[int, Field(ge=0)] = 0) -> str:
-    """Get more of a long tool output, a page at a time, by the id of its call. With no id, list the ids."""
+    """Page through a very long tool output by its call id. With no id, list the ids."""
     run = context.run
     if not id:
         calls = await run.store.read(outputs.calls, run.lease.session_id)

@@ -152,7 +152,7 @@ def _lines(message: Spoken) -> list[str]:
         case Message(kind="summary" | "carried"):
             return []
         case Message():
-            return [f"User ({message.kind}): {message.text}"]
+            return [f"User ({message.kind}): {message.own_text}"]
         case ToolResult():
             return [f"{'Error' if message.fault else 'Result'} of {message.call}: {message.text}"]
         case Reply():

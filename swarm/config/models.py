@@ -68,6 +68,8 @@ class Model(Section):
     """For `api: chat`, the field that carries the output limit. The second is the default at OpenAI and Azure only."""
     strict_roles: bool = False
     """For `api: chat`, put an assistant message between a tool result and user text, as some chat templates demand."""
+    short_ids: bool = False
+    """For `api: chat`, send each call's id as nine letters and digits, as Mistral's models demand."""
     cache: Annotated[Literal["5m", "1h", "none"], Folded] = "5m"
     """For `anthropic`, how long the provider keeps a prefix. `none` sends no cache markers."""
     price: Price | None = None

@@ -7,6 +7,7 @@ import orjson
 
 Ending = Literal["completed", "exhausted", "failed", "cancelled"]
 Fault = Literal["invalid", "error", "unknown", "denied", "skipped"]
+CONTEXT = "<context>", "</context>"  # the lines around `Begun.context`
 
 
 @dataclass(slots=True)
@@ -69,6 +70,12 @@ class Message:
 
     text: str
     kind: str = "notice"  # "steer", "notice", "closing", ...
+
+    @property
+    def own_text(self) -> str:
+        """Without the context that precedes a task."""
+        has_context = self.kind == "task" and self.text.startswith(CONTEXT[0])
+        return self.text.partition(f"\n{CONTEXT[1]}\n\n")[2] or self.text if has_context else self.text
 
 
 @dataclass(slots=True)

@@ -25,7 +25,7 @@ from swarm.models.base import ModelError
 from swarm.models.failures import advice_for
 from swarm.models.registry import Providers, chain_of, with_default_model
 from swarm.models.route import Route
-from swarm.models.trial import Trial, try_out
+from swarm.models.trial import Trial
 from swarm.models.window import is_local
 from swarm.store import open_store, overview
 
@@ -121,11 +121,11 @@ async def _model(config: Config, name: str) -> list[Finding]:
             return [Finding(check, "failed", "the local engine is not installed", "pip install 'swarm-daemon[local]'")]
         return [Finding(check, "ok", f"the local engine is installed; {model.model} was not loaded")]
     providers = Providers()
-    route = providers.route(name, model)
+    trial = Trial(route := providers.route(name, model))
     patience = PATIENCE_SECONDS * (5 if is_local(model) else 2)  # a local server may have to load the model first
     try:
         async with asyncio.timeout(patience):
-            trial = await try_out(route)
+            await trial.run()
     except TimeoutError:
         late = ModelError("transient", f"no answer within {patience:g} s")
         return [Finding(check, "failed", str(late), f"{advice_for(name, model, late)}.")]
@@ -133,13 +133,13 @@ async def _model(config: Config, name: str) -> list[Finding]:
         return [Finding(check, "failed", str(error), f"{advice_for(name, model, error)}.")]
     finally:
         await providers.close()
-    return [_verdict(check, config, route, trial), *_settings(check, route)]
+    return [_verdict(check, config, route, trial), *_settings(check, route, trial)]
 
 
 def _verdict(check: str, config: Config, route: Route, trial: Trial) -> Finding:
-    model, setting = route.model, partial(route.configured.setting, route.name)
+    model, setting = route.model, partial(route.settings.configured.setting, route.name)
     if trial.used_result:
-        window = f", with a window of {route.stated_window:,} tokens" if route.stated_window else ""
+        window = f", with a window of {route.settings.stated_window:,} tokens" if route.settings.stated_window else ""
         return Finding(check, "ok", f"{model.model} called a tool and answered from its result{window}")
     what = "did not answer from a tool's result" if trial.called else "answers, but did not call a tool"
     mend = (
@@ -153,9 +153,15 @@ def _verdict(check: str, config: Config, route: Route, trial: Trial) -> Finding:
     return Finding(check, "failed" if is_needed and not trial.called else "warning", detail, mend)
 
 
-def _settings(check: str, route: Route) -> Iterator[Finding]:
+def _settings(check: str, route: Route, trial: Trial) -> Iterator[Finding]:
     """What works only because swarm adapted, or will work badly."""
-    changes, stated, configured = dict(route.changes), route.stated_window, route.configured.context_window
+    changes, stated, configured = (
+        dict(route.settings.changes),
+        route.settings.stated_window,
+        route.settings.configured.context_window,
+    )
+    if trial.lowered_output:
+        changes["max_output_tokens"] = trial.lowered_output
     if stated:
         del changes["context_window"]
     if stated and stated < (configured or _SMALL_WINDOW):

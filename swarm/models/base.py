@@ -16,6 +16,7 @@ Diagnosis = Literal[
     "needs_chat",
     "field_refused",
     "roles",
+    "call_ids",
     "stale_reasoning",
     "bad_generation",
 ]

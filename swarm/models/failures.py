@@ -57,6 +57,7 @@ _DIAGNOSES: dict[Diagnosis, re.Pattern[str]] = {
     ),
     "needs_chat": re.compile(r"not supported (with|by|in|for) the responses api|responses api is (not|enabled only)"),
     "roles": re.compile(r"roles must alternate|unexpected role 'user' after role 'tool'"),
+    "call_ids": re.compile(r"tool call id.{0,100}length (of )?9"),
     "no_tools": re.compile(
         r"does not support (tools|tool use|function calling)|enable-auto-tool-choice|tools param requires"
         r"|no endpoints found that support tool"
@@ -99,6 +100,7 @@ _ADVICE: dict[Failure | Diagnosis, str] = {
     "needs_chat": "Set {api} to `chat`",
     "field_refused": "Check `{field}` in {body}",
     "roles": "Set {strict_roles} to true",
+    "call_ids": "Set {short_ids} to true",
     "stale_reasoning": "The provider refuses this conversation's reasoning. Start a new session",
     "bad_generation": "Try again, or set {model} to a model that is better at tool calls",
 }
@@ -110,6 +112,8 @@ def advice_for(name: str, model: Model, error: ModelError) -> str:
         return error.advice
     if error.field in OUTPUT_FIELDS:
         return f"Change or remove {model.setting(name, 'output_field')}"
+    if error.diagnosis == "no_such_path" and model.api == "responses":
+        return f"Check {model.setting(name, 'base_url')}, or set {model.setting(name, 'api')} to `chat`"
     settings = {key: model.setting(name, key) for key in Model.model_fields}
     return _ADVICE[error.diagnosis or error.kind].format(field=error.field, **settings)
 

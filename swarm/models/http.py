@@ -105,7 +105,9 @@ class Endpoint:
                 deadline.reschedule(min(deadline.when() or 0, clock() + _LINGER_SECONDS))
             progress = reader.progress
         if not reader.progress and "html" in response.headers.get("Content-Type", ""):
-            raise ModelError("request", "the server answered with a web page")
+            error = ModelError("request", "the server answered with a web page")
+            error.diagnosis = "no_such_path"
+            raise error
 
     async def _refusal(self, response: aiohttp.ClientResponse) -> ModelError:
         data = await _start_of(response, _ERROR_BYTES)

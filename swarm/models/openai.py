@@ -35,6 +35,7 @@ class OpenAI:
             "limit_key": model.output_field or (host.endswith(_KNOW_THE_NEW_FIELD) and "max_completion_tokens"),
             "body": model.body,
             "strict_roles": model.strict_roles,
+            "short_ids": model.short_ids,
             "stand_in": _STAND_INS.get(host),
         }
         options = {key: value for key, value in options.items() if value}
@@ -80,7 +81,8 @@ class ChatEncoder:
                 self._user_size += len(message.text.encode())
                 continue
             if isinstance(message, ToolResult):
-                encoded = b"," + orjson.dumps({"role": "tool", "tool_call_id": message.call, "content": message.text})
+                result = {"role": "tool", "tool_call_id": self._id(message.call), "content": message.text}
+                encoded = b"," + orjson.dumps(result)
             else:
                 encoded = b"%b,%b" % (self._user_turn(self._user), orjson.dumps(self._assistant(message)))
                 self._user, self._user_size = [], 0
@@ -105,12 +107,17 @@ class ChatEncoder:
         bridge = _BRIDGE if self._after_result and self._options.get("strict_roles") else b""
         return b"%b,%b" % (bridge, orjson.dumps({"role": "user", "content": "\n\n".join(texts) or GO_ON}))
 
+    def _id(self, call: str) -> str:
+        if self._options.get("short_ids") and not (len(call) == 9 and call.isalnum()):
+            return hashlib.sha256(call.encode()).hexdigest()[:9]
+        return call
+
     def _assistant(self, reply: Reply) -> dict[str, Any]:
         wire: dict[str, Any] = {"role": "assistant", "content": reply.text or None}
         if reply.calls:
             wire["tool_calls"] = calls = [
                 {
-                    "id": each.id,
+                    "id": self._id(each.id),
                     "type": "function",
                     "function": {"name": name_of(each), "arguments": arguments_of(each)},
                 }

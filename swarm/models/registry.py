@@ -47,8 +47,8 @@ class Providers:
 
     def route(self, name: str, model: Model) -> Route:
         for route in self._routes:
-            if route.name == name and (route.configured is model or route.configured == model):
-                route.configured = model  # after a reload, the next look-up is by identity again
+            if route.name == name and (route.settings.configured is model or route.settings.configured == model):
+                route.settings.configured = model  # after a reload, the next look-up is by identity again
                 return route
         self._routes.append(Route(name, model, provider_for(name, model)))
         return self._routes[-1]
@@ -58,4 +58,4 @@ class Providers:
 
     async def close(self) -> None:
         for route in self._routes:
-            await route.close()
+            await route.settings.close()

@@ -184,6 +184,8 @@ class ResponsesReader(Reader):
         final = [item for item in messages if item.get("phase") == "final_answer"] or messages
         text = valid("\n\n".join(filter(None, (item["text"] for item in final)))) or text
         reply = Reply(text, [Call(*item["call"]) for item in calls], self.tokens, cut)
+        if text and not (calls or cut) and messages and all(item.get("phase") == "commentary" for item in messages):
+            reply.flaw = "That was commentary. Go on: call a tool, or give your final answer."
         if not cut and (layout := _layout(self._items)) and (messages or not text):
             reply.extras = {"origin": self._origin, "items": layout}
         return reply

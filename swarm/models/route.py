@@ -1,7 +1,6 @@
-"""What all the runs on one model share: its back-off, its breaker, and what swarm has learnt of its server."""
+"""What all the runs on one model share: the one way to ask it, its back-off, its breaker and its slots."""
 
 import asyncio
-import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -13,55 +12,36 @@ from swarm.core.conversation import Conversation
 from swarm.core.entries import Reply, Tokens
 from swarm.core.text import estimate_tokens, excerpt
 from swarm.models import markup
-from swarm.models.adapters import provider_for
-from swarm.models.adapting import Changes, adapted, described, remedies
+from swarm.models.adapting import Settings
 from swarm.models.base import ModelError, OnText, Provider, Request, ignore
 from swarm.models.failures import explain
 from swarm.models.markup.sieve import Sieve
 from swarm.models.window import is_local, silent_cut
 
-log = logging.getLogger(__name__)
-
 T = TypeVar("T")
 MOST_ADAPTATIONS = 8  # in one call
 _PROBE_SECONDS = 2.0  # while the breaker is open, one request in this time finds out whether the model is back
-_WINDOW_SECONDS = 300.0  # after which a local server is asked for its window again
 
 
 class Route:
     def __init__(self, name: str, model: Model, provider: Provider) -> None:
         self.name = name
-        self.configured = model
-        self.changes: Changes = {}  # that the server has asked for
-        self.model = model  # with those changes
-        self.provider = provider
-        self.stated_window: int | None = None
+        self.settings = Settings(name, model, provider)
         self.slots = asyncio.Semaphore(model.concurrent) if model.concurrent else None
         self.error: ModelError | None = None  # the latest failure, until a call succeeds
         self._rounds = 0  # of failures in a row; calls that were in flight together count once
         self._failed_at = self._not_before = 0.0
         self._asked_until = 0.0  # by `Retry-After`, which no shorter back-off overrides
-        self._tried: list[Changes] = []
-        self._providers = {"": provider}  # by changes. Calls may still be in flight on an earlier one
         self._local = is_local(model)
-        self._window_due = 0.0
-        self._window_lock = asyncio.Lock()
         self._opens_reasoning = False  # its chat template writes the opening tag, so replies begin in reasoning
 
-    async def learn_window(self) -> None:
-        """Call this before wording a request."""
-        if time.monotonic() < self._window_due:
-            return
-        async with self._window_lock:
-            if time.monotonic() < self._window_due:
-                return
-            stated = await self.provider.window()
-            self._window_due = time.monotonic() + _WINDOW_SECONDS
-        if stated and stated != self.stated_window:
-            self.stated_window = stated
-            self._change({"context_window": min(stated, self.configured.context_window or stated)})
-            if stated < (self.configured.context_window or 0):
-                log.warning("model %s: its server's window is only %d tokens, so that applies.", self.name, stated)
+    @property
+    def model(self) -> Model:
+        return self.settings.model
+
+    @property
+    def provider(self) -> Provider:
+        return self.settings.provider
 
     async def ask(
         self, provider: Provider, request: Request, conversation: Conversation, on_text: OnText = ignore
@@ -70,13 +50,14 @@ class Route:
         began, sieve = time.monotonic(), Sieve(on_text, in_reasoning=self._opens_reasoning)
         try:
             reply = await provider.complete(request.body, sieve.feed)
-            if cut := silent_cut(conversation, len(request.body), reply.tokens.input, self.stated_window, self._local):
+            stated = self.settings.stated_window
+            if cut := silent_cut(conversation, len(request.body), reply.tokens.input, stated, self._local):
                 cut.used = reply.tokens
                 raise cut
         except ModelError as error:
             if error.diagnosis != "bad_generation":
                 self.failed(error, began)
-                error.adapted = not error.passes and (provider is not self.provider or self._adapt(error))
+                error.adapted = not error.passes and (provider is not self.provider or self.settings.adapt(error))
                 raise
             reply = Reply("", tokens=error.used or Tokens(), flaw=f"{markup.UNREADABLE} ({excerpt(str(error), 300)})")
         if self.error:
@@ -86,6 +67,8 @@ class Route:
             reply.tokens = Tokens(
                 estimate_tokens(len(request.body)), 0, reply.tokens.output or estimate_tokens(written)
             )
+        if self._opens_reasoning and reply.cut and "</think>" not in reply.text:
+            reply.text = f"<think>{reply.text}"
         self._opens_reasoning |= markup.untangle(reply, conversation)
         sieve.finish("" if reply.flaw else reply.text)
         reply.seconds = time.monotonic() - began
@@ -102,11 +85,7 @@ class Route:
         return await attempt()
 
     def explain(self, error: ModelError) -> str:
-        return explain(self.name, self.configured, error)
-
-    async def close(self) -> None:
-        for provider in self._providers.values():
-            await provider.close()
+        return explain(self.name, self.settings.configured, error)
 
     @property
     def pause(self) -> float:
@@ -135,27 +114,7 @@ class Route:
         self.error = ModelError(error.kind, str(error))  # without the traceback, which holds the request
         if began >= self._failed_at:
             self._rounds, self._failed_at = self._rounds + 1, now
-            self._window_due = 0.0  # the server may come back with another
+            self.settings.doubt_window()  # the server may come back with another
             self._not_before = now + (backoff(self._rounds, longest=longest) if error.passes else longest)
         if error.retry_after:
             self._asked_until = max(self._asked_until, now + error.retry_after * random.uniform(1.0, 1.1))
-
-    def _adapt(self, error: ModelError) -> bool:
-        """Make the first change that the error asks for and that has not been tried."""
-        for changes in remedies(self.configured, self.model, error):
-            if (whole := self.changes | changes) != self.changes and whole not in self._tried:
-                self._tried.append(whole)
-                self._change(changes)
-                log.warning("model %s: going on with %s, as its server asks.", self.name, described(changes))
-                return True
-        self._tried.clear()  # a later run starts afresh
-        return False
-
-    def _change(self, changes: Changes) -> None:
-        self.changes = self.changes | changes
-        self.model = adapted(self.configured, self.changes)
-        if changes.keys() - {"context_window"}:
-            key = described({name: value for name, value in self.changes.items() if name != "context_window"})
-            if key not in self._providers:
-                self._providers[key] = provider_for(self.name, self.model)
-            self.provider = self._providers[key]

@@ -42,7 +42,7 @@ def find(entries: Sequence[Entry], run: str, iteration: int | None, *, purpose: 
 async def ask_again(moment: Moment, route: Route) -> Reply:
     """Word the same conversation for a model, and make one attempt. Raises `ModelError`."""
     conversation, original = moment.conversation, moment.asked.reply
-    await route.learn_window()
+    await route.settings.learn_window()
 
     async def attempt() -> Reply:
         provider = route.provider

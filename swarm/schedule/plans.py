@@ -17,8 +17,10 @@ from swarm.tools import backends, spool
 
 CHECKLIST = "HEARTBEAT.md"
 _LARGEST_FILE = 1024 * 1024
-_OPENING = "This is your heartbeat, a routine check. Go through this checklist with your tools:"
-_CLOSING = "If you find a problem or news, report it briefly. Only if all is well, reply with just HEARTBEAT_OK."
+_OPENING = (
+    "This is your heartbeat, a routine check. Go through the checklist below with your tools. Your reply is a short "
+    "report of any problem or news. When there is none, your reply is the single word HEARTBEAT_OK."
+)
 _COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
 _NO_ITEM = re.compile(r"#+(\s.*)?|```\w*|(\d+[.)]|[-*+_=\s]*)\s*(\[[ xX]?\])?")
 
@@ -40,7 +42,7 @@ async def plan(job: Job, config: Config, home: Home, *, by_hand: bool = False) -
     if not (checklist := items_of(mask(text))):
         where = "the heartbeat's `prompt`" if settings.prompt is not None else workspace / CHECKLIST
         return Skip(f"the checklist is empty. Write its items in {where}")
-    prompt = prompt_for(clip(checklist, settings.max_chars, "heartbeat.max_chars"))
+    prompt = f"{_OPENING}\n\n{clip(checklist, settings.max_chars, 'heartbeat.max_chars')}"
     if by_hand or not settings.check:
         return Work(prompt)
     try:
@@ -48,10 +50,6 @@ async def plan(job: Job, config: Config, home: Home, *, by_hand: bool = False) -
     except (OSError, SwarmError) as error:
         return Broken(f"its check could not start: {error}")
     return _after_check(prompt, done, settings, mask)
-
-
-def prompt_for(checklist: str) -> str:
-    return f"{_OPENING}\n\n{checklist}\n\n{_CLOSING}"
 
 
 def items_of(text: str) -> str:

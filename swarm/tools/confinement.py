@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -19,6 +20,12 @@ class Refusal(Exception):
 
 def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def as_relative(path: str) -> str:
+    """Models write /workspace/a/b.txt, or /b.txt, for a path in the workspace. Any other path stays as it is."""
+    found = re.fullmatch(r"/workspace(?:/+(.*))?|/([^/]+\.\w+)", path, re.DOTALL)
+    return found[1] or found[2] or "." if found else path
 
 
 class Confinement:
@@ -48,8 +55,14 @@ class Confinement:
     def resolve(self, path: str) -> str:
         real = os.path.realpath(os.path.join(self.root, path))
         if not within(real, self.root):
-            mend = f"Call again with the path {meant}" if (meant := self.meant_by(path)) else "Its own path is `.`"
-            raise Refusal(f"{path} is outside the workspace, where paths are relative. {mend}.")
+            real = os.path.realpath(os.path.join(self.root, as_relative(path)))
+        if not within(real, self.root):
+            mend = (
+                f"Call again with the path {meant}"
+                if (meant := self.meant_by(path))
+                else "Call again with a relative path"
+            )
+            raise Refusal(f"{path} is outside the workspace. {mend}.")
         if self.is_guarded(real) or self._is_hard_link_to_guarded(real):
             raise Refusal(f"{path} is part of swarm's own state or configuration, which the file tools may not touch.")
         return real

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from swarm.core.entries import Note
 from swarm.core.errors import SwarmError, ToolError
@@ -13,50 +13,43 @@ from swarm.tools import backends
 from swarm.tools.context import Caller, Context
 from swarm.tools.registry import tool
 
-
-def _from_the_workspace(path: str) -> str:
-    """Models write /notes.txt for a file at the top of the workspace. Any other absolute path means what it says."""
-    return path[1:] if re.fullmatch(r"/[^/]+\.\w+", path) else path
-
-
 Line = Annotated[int, Field(ge=1)]
-Path = Annotated[str, AfterValidator(_from_the_workspace)]  # before permissions see it
 _SEEN = "file:"  # a note's topic is this and a path; its data are a run and the version that the run last saw
 _GUIDANCE = (
-    "You have full access to the user's files, notes and lists, in your workspace. Paths are relative to it. "
+    "Files: the user's files are in your workspace, and you may read and change them. Paths are relative to it. "
     "Never guess what a file holds: read it first."
 )
-OVERVIEW = "The workspace holds:"
+OVERVIEW = "Files here:"
 _NAMES_SHOWN = 20
 _LONGEST_NAME = 80
 
 
 @tool(effect="read_only", toolset="files")
-async def read_file(context: Context, path: Path, start_line: Line = 1, end_line: Line | None = None) -> str:
+async def read_file(context: Context, path: str, start_line: Line = 1, end_line: Line | None = None) -> str:
     """Read a text file, or a range of its lines."""
     return await _perform(context, "read", path, start_line, end_line)
 
 
 @tool(toolset="files")
-async def write_file(context: Context, path: Path, content: str) -> str:
-    """Save `content` as a new file, or in place of all that a file holds."""
+async def write_file(context: Context, path: str, content: str) -> str:
+    """Create a new file. An existing file loses all that it held: to add to one, use edit_file."""
     return await _perform(context, "write", path, content, seen=_seen(context))
 
 
 @tool(toolset="files")
-async def edit_file(context: Context, path: Path, old: str, new: str) -> str:
+async def edit_file(context: Context, path: str, old: str, new: str) -> str:
     """Change a file: the exact text `old` becomes `new`. With an empty `old`, `new` is added at the end."""
     return await _perform(context, "edit", path, old, new, seen=_seen(context))
 
 
 @tool(effect="read_only", toolset="files")
-async def list_files(context: Context, path: Path = ".") -> str:
+async def list_files(context: Context, path: str = ".") -> str:
     """List the files in a folder."""
     return await _perform(context, "list", path)
 
 
 @tool(effect="read_only", toolset="files")
-async def search_files(context: Context, text: str, path: Path = ".", glob: str = "*") -> str:
+async def search_files(context: Context, text: str, path: str = ".", glob: str = "*") -> str:
     """Find which files and lines contain `text`, in any letter case."""
     return await _perform(context, "search", path, text, glob or "*")
 
@@ -70,7 +63,7 @@ async def overview(run: Caller) -> str:
     if answer["failed"]:
         return ""
     names = json.loads(answer["text"])
-    shown = ", ".join(map(_quoted, names[:_NAMES_SHOWN])) or "nothing yet"
+    shown = ", ".join(map(_quoted, names[:_NAMES_SHOWN])) or "none yet"
     return f"{OVERVIEW} {shown}{', and more' if len(names) > _NAMES_SHOWN else ''}"
 
 

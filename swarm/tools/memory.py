@@ -28,7 +28,7 @@ async def _memory(
     old: str | None = None,
     file: prompt.Which = "memory",
 ) -> str:
-    """Remember a fact that the user tells you, for later conversations. Or replace or remove a remembered fact.
+    """Remember a fact for later conversations, or correct or forget one.
 
     Args:
         text: The fact, as one sentence.
@@ -68,8 +68,7 @@ async def _memory(
 
 memory = replace(
     tool(name="memory", effect="idempotent")(_memory),
-    guidance="When you are asked to remember something, or a remembered fact has changed, call `memory`. "
-    "What you remember already stands below, if there is anything.",
+    guidance="Memory: when you are asked to remember something, or a remembered fact has changed, call `memory`.",
 )
 
 

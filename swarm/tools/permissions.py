@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 from swarm.config.agents import Agent
 from swarm.config.tools import MAIN_ARGUMENT, Permission, Rule, Verdict
 from swarm.tools import commands
+from swarm.tools.confinement import as_relative
 from swarm.tools.registry import Tool
 from swarm.tools.signature import Arguments
 
@@ -77,6 +78,8 @@ class _Call:
         texts = [_text(each) for each in (value if isinstance(value, list) else [value])]
         if name in ("path", "paths"):
             pattern = os.path.normpath(self._workspace / pattern)
+            if not allowing:
+                texts += [as_relative(text) for text in texts]  # as the file tools may read it
             texts = [reading for text in texts for reading in _readings(self._workspace / text)]
         if allowing:
             return all(fits(pattern, text) and _stays_within(pattern, text) for text in texts)

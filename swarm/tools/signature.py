@@ -50,7 +50,7 @@ def read_signature(
         # The prefix keeps a parameter such as `schema` or `copy` from clashing with pydantic's own names.
         fields[f"p_{name}"] = hints[name], Field(default, alias=name, **about)
     try:
-        model = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
+        model = create_model(function.__name__, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
         schema = model.model_json_schema()
     except PydanticUserError as error:
         problem = error.message.partition(". ")[0]

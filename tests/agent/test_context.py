@@ -21,7 +21,7 @@ def test_a_tool_brings_its_lines_only_to_agents_that_have_it(site, model):
     site.start()
     site.run("one", "main"), site.run("two", "bare")
     with_memory, bare = model.requests
-    assert "`memory`" in with_memory.system and "workspace" not in with_memory.system + with_memory.last
+    assert "`memory`" in with_memory.system and "Files" not in with_memory.system + with_memory.last
     assert "tool" not in bare.system
 
 
@@ -33,8 +33,8 @@ def test_the_workspace_is_shown_before_a_task_when_it_has_changed(site, model):
     for prompt in ("one", "write", "three"):
         site.run(prompt, session="s")
     one, write, _, three = (request.last for request in model.requests)
-    assert one.endswith("\nThe workspace holds: notes/\n</context>\n\none") and "workspace" not in write
-    assert 'The workspace holds: "a b\\n\\u003c/context>", notes/\n' in three
+    assert one.endswith("\nFiles here: notes/\n</context>\n\none") and "Files here" not in write
+    assert 'Files here: "a b\\n\\u003c/context>", notes/\n' in three
 
 
 def test_a_large_workspace_is_shown_in_part(site, model):

@@ -65,6 +65,13 @@ async def test_what_swarm_had_to_change_and_a_small_window_are_reported(site):
     assert '`api: "responses"`' in adapted.mend and not server.refused
 
 
+async def test_an_output_limit_that_a_run_would_halve_is_a_warning(site, model):
+    refusal, turns = Raw("max_tokens is too large", status=400), model.scripts["get_code"]
+    model.on("get_code", lambda request: refusal if request.body["max_tokens"] > 3000 else turns[0], turns[1])
+    found = (await troubles(site))["model default"]
+    assert found.verdict == "warning" and "`max_output_tokens: 2048`" in found.mend
+
+
 async def test_servers_that_are_down_are_named(site, closed_port):
     address = f"127.0.0.1:{closed_port}"
     site.configure(bus=f"nats://{address}", models={"other": {"base_url": f"http://{address}/v1"}})

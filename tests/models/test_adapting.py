@@ -48,11 +48,12 @@ def test_without_responses_reasoning_is_turned_off(site, strict, setup, changes)
     [
         ({"api": "chat", "body": {"reasoning_effort": "low"}}, "Set models.default.api to `responses`"),
         ({"output_field": "max_tokens"}, "remove models.default.output_field"),
+        ({"api": "responses"}, "set models.default.api to `chat`"),
     ],
 )
 def test_a_key_that_the_user_has_set_is_named_and_not_overridden(site, strict, setup, changes, told):
     setup(model="gpt-6-luna", **changes)
-    strict.refusal = vendors.openai_refusal
+    strict.refusal = lambda api, body: (404, "Not Found") if api == "responses" else vendors.openai_refusal(api, body)
     site.start()
     assert told in site.run("go")["reason"] and not strict.requests
 
@@ -90,6 +91,18 @@ def test_mistral_gets_strict_roles(site, strict, setup):
     strict.on("go", call("list_files"), say("done"))
     site.start()
     assert site.run("go")["output"] == "done" and len(strict.rejected) == 1
+
+
+def test_mistral_gets_ids_of_nine_letters_and_digits(site, strict, setup):
+    def refusal(api, body):
+        ids = [each["tool_call_id"] for each in body["messages"] if each["role"] == "tool"]
+        if wrong := [id for id in ids if len(id) != 9 or not id.isalnum()]:
+            return 400, {"message": f"Tool call id was {wrong[0]} but must be a-z, A-Z, 0-9, with a length of 9."}
+        return None
+
+    strict.refusal = refusal
+    run_twice(site, strict)
+    assert len(strict.rejected) == 1
 
 
 def test_groq_gets_a_lower_output_limit_before_anything_is_compressed(site, strict, setup):

@@ -116,6 +116,14 @@ def test_when_the_fallback_fails_too_both_are_named(site, strict, setup):
     assert result["cause"] == "billing" and "spare failed too: status 401" in result["reason"]
 
 
+def test_an_outage_names_a_fallback_that_refuses(site, strict, setup):
+    setup(retries=0, fallback="spare", others={"spare": {}})
+    strict.on("go", lambda request: error(503 if request.body["model"] == "default" else 400))
+    site.start()
+    result = site.run("go")
+    assert result["cause"] == "transient" and "model spare: status 400" in result["reason"]
+
+
 def test_an_outage_parks_the_run_and_its_clock_survives_a_restart(site, strict, setup):
     setup(retries=1)
     strict.on("go", error(503))

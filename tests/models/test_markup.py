@@ -62,6 +62,8 @@ def test_reasoning_that_never_ends_is_no_answer_and_a_call_in_it_is_not_made():
         "<tool_call>{'name': 'read_file', 'arguments': {'path': 'a',}}</tool_call>",
         json.dumps({"type": "function", "function": {"name": "read_file", "arguments": '{"path": "a"}'}}),
         '[read_file(path="a")]',
+        '```tool_code\nprint(default_api.read_file(path="a"))\n```',
+        'Action: read_file\nAction Input: {"path": "a"}\nObservation: invented',
         'read_file {"path": "a"}',
     ],
 )
@@ -80,7 +82,8 @@ def test_words_before_calls_stay():
     ("text", "flaw"),
     [
         ("<tool_call>", UNREADABLE),
-        ("read_file path=a", UNREADABLE),
+        ("read_file path=a", UNSURE),
+        ('{"name": "read_file", "path": "a"}', UNSURE),
         ("read_file{path:a}", UNREADABLE),
         ('read_file("a")', UNREADABLE),
         ('<tool_call>{"name": "read_file", "arguments": {"path": </tool_call>', UNREADABLE),
@@ -89,6 +92,8 @@ def test_words_before_calls_stay():
         ('{"name": "read_file", "arguments": {"path": "a"', UNREADABLE),
         ("<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>read_file", UNREADABLE),
         (f"I will do this:\n```json\n{CALL}\n```", UNSURE),
+        (f"I will not run <tool_call>{CALL}</tool_call> without your OK.", UNSURE),
+        (f"It looks like this:\n<tool_call>{CALL}</tool_call>\nShall I go ahead?", UNSURE),
         (f"With {CALL} I see that it is 12.", UNSURE),
         ('{"name": "calculator", "arguments": {"sum": "5+7"}}', UNSURE),
     ],
@@ -103,6 +108,10 @@ def test_the_rest_is_a_flaw(text, flaw):
         "Models wrap reasoning in <think> and </think> tags.",
         "It ends at `</think>`, and a call begins with `<tool_call>`.",
         "The <tool_call> tag holds JSON.",
+        "The mail ended with a stray </think> tag, so I removed it.",
+        "Refund approved.\n<reasoning>Late.</reasoning>\nAmount: 5",
+        "Action: refund the order.",
+        "<tools>\n<tool>hammer</tool>\n</tools>",
         f"Like this:\n```xml\n<tool_call>{CALL}</tool_call>\n```\nThat is all.",
         f"```text\n{CALL}\n```",
         "```\n<think>\nan example\n</think>\n```",
@@ -116,13 +125,20 @@ def test_an_answer_about_such_things_stays_whole(text):
     assert untangled(text) == Reply(text)
 
 
+def test_a_closing_tag_in_a_calls_argument_or_beside_real_reasoning_is_text():
+    (call,) = untangled('<tool_call>{"name": "read_file", "arguments": {"path": "the </think> tag"}}').calls
+    assert "the </think> tag" in call.arguments
+    assert untangled(text := "It ends so:\n</think>\nSee?", extras={"message": {}}).text == text
+
+
 def test_tags_that_the_task_asks_for_stay():
     text = "<reasoning>Five and seven.</reasoning>\n<answer>12</answer>"
     assert untangled(text, "Put your steps in <reasoning> tags.").text == text
 
 
 def test_a_call_that_is_quoted_from_the_task_or_cut_off_does_not_run():
-    quoted = untangled(text := f"<tool_call>{CALL}</tool_call>", f"Repeat this: {text}")
+    reordered = '<tool_call>{"arguments":{"path":"a"},"name":"read_file"}</tool_call>'
+    quoted = untangled(f"It says:\n<tool_call>{CALL}</tool_call>", f"Repeat this: {reordered}")
     cut = untangled(f"Now. <tool_call>{CALL}", cut=True)
     assert (quoted.calls, quoted.flaw, cut.calls, cut.text) == ([], UNSURE, [], "Now.") and cut.flaw
 
@@ -143,7 +159,7 @@ def test_any_text_gives_a_reply_that_can_be_journaled(text, cut):
     ("text", "shown"),
     [
         ("<think>\nAdding <b> up.\n</think>\n\nIt is < 12.", "It is < 12."),
-        (f"Looking.<tool_call>{CALL}</tool_call>invented", "Looking."),
+        (f"Looking.<tool_call>{CALL}</tool_call><tool_response>invented", "Looking."),
         (CALL, ""),
         ("A call begins with `<tool_call>`, <thin", "A call begins with `<tool_call>`, <thin"),
     ],

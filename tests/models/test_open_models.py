@@ -18,6 +18,14 @@ def test_reasoning_is_journaled_apart_and_never_delivered(site, strict, setup):
     assert site.ask("observe.replay", id=result["id"])["reply"]["reasoning"] == "Adding up."
 
 
+def test_a_server_that_leaves_out_the_opening_tag_is_remembered(site, strict, setup):
+    strict.on("first", say("Adding up.\n</think>\n\nIt is 12."))
+    turns = iter([say("Thinking at len", finish="length"), say("So.\n</think>\nIt is 13.")])
+    strict.on("second", lambda request: next(turns))
+    site.start()
+    assert [site.run(prompt)["output"] for prompt in ("first", "second")] == ["It is 12.", "It is 13."]
+
+
 def test_a_call_written_as_text_runs_and_its_invented_result_is_dropped(site, strict, setup, api):
     setup(provider=api)
     (site.workspace / "a.txt").write_text("the real text")

@@ -59,6 +59,8 @@ def test_commentary_is_not_part_of_the_final_answer():
     commentary = events(say("Adding up.") + call("f"))[-1]["response"]["output"][1]
     ended["response"]["output"].insert(1, commentary)
     assert read(sse(ended), "responses").text == "It is 12."
+    ended["response"]["output"].pop()
+    assert "commentary" in read(sse(ended), "responses").flaw
 
 
 def test_a_call_that_was_cut_is_dropped():

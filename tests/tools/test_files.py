@@ -134,11 +134,12 @@ def test_a_made_up_folder_is_answered_with_the_path_that_was_meant(files):
     assert files.read("workspace/notes/a.txt").endswith("Call again with the path notes/a.txt.")
 
 
-def test_a_name_after_a_slash_is_at_the_top_of_the_workspace_and_permissions_see_it_so(site, model):
+@pytest.mark.parametrize("top", ["/", "/workspace/"])
+def test_the_usual_names_for_the_top_of_the_workspace_work_and_permissions_know_them(site, model, top):
     site.configure({"permissions": {"read_file": {"default": "allow", "deny": "secret.txt"}}})
     for name in ("stock.csv", "secret.txt"):
         (site.workspace / name).write_text("12")
-    model.on("go", call("read_file", path="/stock.csv") + call("read_file", path="/secret.txt"), say("done"))
+    model.on("go", call("read_file", path=f"{top}stock.csv") + call("read_file", path=f"{top}secret.txt"), say("done"))
     site.start()
     site.run("go")
     assert model.requests[-1].results[0] == "12" and "deny this call" in model.requests[-1].results[1]
@@ -151,6 +152,7 @@ def test_no_path_or_link_leads_out_of_the_workspace(files, tmp_path):
         (files.root / name).symlink_to(target)
     for path in ("../work2/file", str(outside / "file"), "file", "folder/file", "folder/new", "dangling", "no/../.."):
         assert all("outside the workspace" in told for told in files.all_ways(path))
+    assert "outside" in files.read("/workspace/../work2/file") and "outside" in files.read("/workspace/file")
     assert "outside" in files("list", "folder") and files("search", ".", "keep", "*") == "Nothing matches."
     assert [(each.name, each.read_text()) for each in outside.iterdir()] == [("file", "keep")]
 

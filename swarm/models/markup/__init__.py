@@ -3,8 +3,11 @@
 What has one reading is taken. The rest is a flaw that the model is told about. None of it is the answer.
 """
 
+from collections.abc import Iterator
+from functools import partial
+
 from swarm.core.conversation import Conversation
-from swarm.core.entries import Reply
+from swarm.core.entries import Call, Reply
 from swarm.models.markup import calls, reasoning
 
 _USE_THE_TOOLS = "Make it again as a real tool call, with a tool's name and its arguments as valid JSON."
@@ -16,7 +19,8 @@ UNSURE = f"Your last reply held a tool call as text, so nothing was run. {_USE_T
 def untangle(reply: Reply, conversation: Conversation) -> bool:
     """Move reasoning and calls out of a reply's text. Gives whether the server had left out the opening tag."""
     original = reply.text
-    split = reasoning.split(original, lambda tag: _is_asked_for(tag, conversation), _quoting(conversation))
+    asked_for, quoted = partial(_is_asked_for, conversation), partial(_is_quoted, conversation)
+    split = reasoning.split(original, asked_for, quoted, only_leading=reply.extras is not None)  # then it came apart
     reply.text, reply.reasoning = split.text, split.reasoning
     if conversation.setup and conversation.setup.tools:
         _take_calls(reply, conversation, {tool["name"] for tool in conversation.setup.tools})
@@ -33,19 +37,27 @@ def _take_calls(reply: Reply, conversation: Conversation, tools: set[str]) -> No
         reply.text = before if written.is_sure else reply.text
     elif reply.cut:
         reply.text, reply.flaw = before, "Your last call ran into the output limit, and was not run. Make it smaller."
-    elif not written.calls:
-        reply.flaw = UNREADABLE
-    elif written.is_sure and not _quoting(conversation)(reply.text[written.start : written.end]):
-        reply.text, reply.calls = before, written.calls  # what follows them is an invented result
-    elif not (written.may_be_text and conversation.progress.flaw == UNSURE):  # told once, it has insisted
+    elif written.calls and written.is_sure and not _is_copied(conversation, written.calls):
+        reply.text, reply.calls, reply.flaw = before, written.calls, None  # what follows them is an invented result
+    elif not written.may_be_text:
+        reply.flaw = UNSURE if written.calls else UNREADABLE
+    elif conversation.progress.flaw != UNSURE:  # else it has been told once, and insists
         reply.flaw = UNSURE
 
 
-def _is_asked_for(tag: str, conversation: Conversation) -> bool:
+def _is_asked_for(conversation: Conversation, tag: str) -> bool:
     system = conversation.setup.system if conversation.setup else ""
     return tag in system or any(tag in message.text for message in conversation.live)
 
 
-def _quoting(conversation: Conversation) -> reasoning.Test:
-    """Whether a text is copied from a user or a tool. Showing a file must not run a call that it holds."""
-    return lambda text: any(text in each.text for each in conversation.messages if not isinstance(each, Reply))
+def _is_quoted(conversation: Conversation, text: str) -> bool:
+    return any(text in heard for heard in _heard(conversation))
+
+
+def _is_copied(conversation: Conversation, made: list[Call]) -> bool:
+    """Showing a file must not run a call that it holds, however the model spaces it."""
+    return any(calls.holds(heard, call) for heard in _heard(conversation) for call in made if call.name in heard)
+
+
+def _heard(conversation: Conversation) -> Iterator[str]:
+    return (each.text for each in conversation.messages if not isinstance(each, Reply))

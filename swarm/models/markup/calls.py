@@ -4,6 +4,7 @@ import ast
 import json
 import re
 from collections.abc import Container
+from itertools import islice
 from typing import Any, NamedTuple
 
 from swarm.core.entries import Call
@@ -14,7 +15,6 @@ from swarm.models.markup.reasoning import CODE
 MARKERS = (
     "<tool_call>",
     "<tool_calls>",
-    "<tools>",
     "<function_call>",
     "<function_calls>",
     "<function=",
@@ -28,22 +28,29 @@ MARKERS = (
     "<seed:tool_call>",
     "<｜tool▁call",
     "<｜DSML｜",
+    "```tool_code",
 )
 _NAMES = ("name", "tool", "tool_name", "function")
 _ARGUMENTS = ("arguments", "parameters", "args", "input", "tool_input")
 _MOST_CANDIDATES = 20  # objects in one reply that are examined
+_MOST_QUOTES = 200  # in one message
 _LONGEST_PYTHON = 100_000
 
-_MARKER = "|".join(map(re.escape, MARKERS))
+_MARKER = "|".join([*map(re.escape, MARKERS), r"<tools>(?=\s*\{)"])
 _OBJECT = rf"""(?:\[\s*)?\{{\s*["'](?:{"|".join((*_NAMES, *_ARGUMENTS))}|type|id|tool_calls)["']\s*:"""
-_FENCE = r"```(?:json|xml|python|tool_call|tool_code|tool)?[ \t]*\r?\n\s*"
-_HINT = re.compile(rf"{_MARKER}|{_OBJECT}|\A\W{{0,20}}(?:\w+\s+)?[\w-]+(?:\s?[({{]| \w+=)")
-_NEXT = re.compile(rf"(?P<fence>{_FENCE})(?={_MARKER}|{_OBJECT})|{CODE}|(?P<marker>{_MARKER})|(?P<object>{_OBJECT})")
+_FENCE = r"```(?:json|xml|python|tool_call|tool)?[ \t]*\r?\n\s*"
+_ACTION = r"(?m:^)Action: *(?=[\w-]+\s+Action Input:)"  # the ReAct form
+_HINT = re.compile(rf"{_MARKER}|{_ACTION}|{_OBJECT}|\A\W{{0,20}}(?:\w+\s+)?[\w-]+(?:\s?[({{]| \w+=)")
+_NEXT = re.compile(
+    rf"(?P<fence>{_FENCE})(?={_MARKER}|{_OBJECT})|(?P<marker>{_MARKER}|{_ACTION})|{CODE}|(?P<object>{_OBJECT})"
+)
 _BETWEEN = re.compile(
     r"(?:[\s,;]|</?(?:\w+:)?(?:tool|function)_calls?>|</?tools>|\[(?:TOOL_CALLS|TOOL_REQUEST|END_TOOL_REQUEST)\]"
-    r"|<\|(?:python_tag|tool_call(?:_start|_end)?)\|>|</function>)*"
+    r"|<\|(?:python_tag|tool_call(?:_start|_end)?)\|>|</function>|```tool_code|Action:)*"
 )
 _ENDING = re.compile(rf"{_BETWEEN.pattern}+[`\s]*")
+_RESULT = re.compile(rf"{_BETWEEN.pattern}+<\|?(?:tool|function)_(?:response|result|output)")
+_START = re.compile(rf"{_MARKER}|{_OBJECT}")
 _XML = re.compile(
     r'(?:<function=([\w.-]+)>|<invoke name="([\w.-]+)">)(?!\s*\{)(.*?)</(?:function|invoke)>'
     r"|([\w.-]+)\s*(<arg_key>.*?)(?=</tool_call>)",
@@ -54,7 +61,7 @@ _PARAMETER = re.compile(
     r"\n?(.*?)\n?</(?:parameter|arg_value)>\s*",
     re.DOTALL,
 )
-_NAME_FIRST = re.compile(r"(?:<function=([\w.-]+)>|([\w.-]+)(?:\[ARGS\])?)\s*(?=\{)")
+_NAME_FIRST = re.compile(r"(?:<function=([\w.-]+)>|([\w.-]+)(?:\[ARGS\]|\s+Action Input:)?)\s*(?=\{)")
 _PYTHON = re.compile(r"\[?\s*[\w.]+\(.*\)\s*\]?", re.DOTALL)
 _ATTEMPT = re.compile(r"([\w-]+)(?:\s?\{| \w+=|\(\w+=|\([\"'])")  # a tool's name, and what can only be arguments
 _WHOLE_FENCE = re.compile(rf"\s*{_FENCE}")
@@ -81,7 +88,7 @@ def find(text: str, tools: Container[str]) -> Written | None:
         if calls and _ENDING.fullmatch(text, end):
             return Written(0, len(text), calls)
     if (first := _ATTEMPT.match(text, opening)) and first[1] in tools:
-        return Written(0, len(text), [])
+        return Written(0, len(text), [], may_be_text=first[0].endswith("=") and "(" not in first[0])
     position = 0
     for _ in range(_MOST_CANDIDATES):
         while (found := _NEXT.search(text, position)) and not found.lastgroup:
@@ -95,19 +102,30 @@ def find(text: str, tools: Container[str]) -> Written | None:
     return None
 
 
+def holds(text: str, call: Call) -> bool:
+    """Whether a text spells out this call, in code or not."""
+    wanted = call.name, json.loads(call.arguments)
+    starts = islice(_START.finditer(text), _MOST_QUOTES)
+    return any(
+        (each.name, json.loads(each.arguments)) == wanted for at in starts for each in _read(text, at.start())[0]
+    )
+
+
 def _examine(text: str, found: re.Match[str], tools: Container[str]) -> Written | None:
     start, body = found.start(), found.end() if found["fence"] else found.start()
     is_marked = text.startswith(MARKERS, body)
-    if found["marker"] and (word := _MENTION.match(text, found.end())) and word[1] not in tools:
+    if found["marker"] and is_marked and (word := _MENTION.match(text, found.end())) and word[1] not in tools:
         return None  # a sentence about the tag
     calls, end = _read(text, body)
-    if found["marker"]:
-        return Written(start, end, calls)
     leads, ends = not text[:start].strip(), _ENDING.fullmatch(text, end) is not None
+    if found["marker"]:  # with prose on both sides it may be spoken of
+        return Written(start, end, calls, is_sure=leads or ends or _RESULT.match(text, end) is not None)
     if not calls:
         named = _NAMED.search(text, body, body + 200)
-        is_broken = is_marked or (named and named[1] in tools and _json_at(text, body) is None)
-        return Written(start, end, []) if is_broken and (leads or not found["fence"]) else None
+        if not (is_marked or (named and named[1] in tools)) or (found["fence"] and not leads):
+            return None
+        is_valid = not is_marked and _json_at(text, body) is not None  # a tool's name among other fields
+        return Written(start, end, [], may_be_text=is_valid) if leads or not is_valid else None
     if is_marked and not (leads and ends):
         return None  # markup in a fence, among prose
     is_known = all(call.name in tools for call in calls)
@@ -128,7 +146,10 @@ def _read(text: str, position: int) -> tuple[list[Call], int]:
             is_broken = between[0].rstrip().endswith(MARKERS) or text.startswith(MARKERS, between.end())
             return [] if is_broken else calls, position
         more, position = read
-        calls += [Call("", valid(name.removeprefix("functions.")), valid(arguments)) for name, arguments in more]
+        calls += [
+            Call("", valid(name.removeprefix("functions.").removeprefix("default_api.")), valid(arguments))
+            for name, arguments in more
+        ]
 
 
 Read = tuple[list[tuple[str, str]], int] | None  # names and arguments, and where they end
@@ -189,6 +210,8 @@ def _python(text: str, position: int) -> Read:
     try:
         tree, calls = ast.parse(found[0].strip(), mode="eval").body, []
         for node in tree.elts if isinstance(tree, ast.List) else [tree]:
+            if isinstance(node, ast.Call) and ast.unparse(node.func) == "print" and len(node.args) == 1:
+                node = node.args[0]  # as Gemma writes them
             if not isinstance(node, ast.Call) or node.args or not all(each.arg for each in node.keywords):
                 return None
             arguments = {each.arg: ast.literal_eval(each.value) for each in node.keywords}

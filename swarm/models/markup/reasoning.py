@@ -21,7 +21,8 @@ TAGS = {
 _PLAIN_WORDS = ("<thinking>", "<thought>", "<reasoning>")  # a prompt may ask for these as the form of its answer
 _OPENER = "|".join(map(re.escape, TAGS))
 _ANY_TAG = re.compile(rf"{_OPENER}|</think>")
-_NEXT = re.compile(rf"{CODE}|(?P<opener>{_OPENER})|(?P<closer></think>)")
+_LONE_CLOSER = r"</think>(?=[\r\n]|\Z)|(?<! )</think>(?=[\w<*#{\[])"  # not as a word in a sentence
+_NEXT = re.compile(rf"{CODE}|(?P<opener>{_OPENER})|(?P<closer>{_LONE_CLOSER})")
 _SPACE = re.compile(r"\s*")
 
 
@@ -31,7 +32,7 @@ class Split(NamedTuple):
     was_opened_by_template: bool = False  # only the closing tag came
 
 
-def split(text: str, is_asked_for: Test, is_quoted: Test) -> Split:
+def split(text: str, is_asked_for: Test, is_quoted: Test, *, only_leading: bool) -> Split:
     """A tag counts at the start of a line, outside code, unless the prompt asks for it or the reply quotes it."""
     if not _ANY_TAG.search(text):
         return Split(text)
@@ -40,7 +41,8 @@ def split(text: str, is_asked_for: Test, is_quoted: Test) -> Split:
         start, position = found.span()
         if tag := found["opener"]:
             leads = not said and not text[taken:start].strip()
-            if leads or start == taken or text[start - 1] == "\n":
+            starts_a_line = start == taken or text[start - 1] == "\n"
+            if leads or (starts_a_line and not only_leading and tag not in _PLAIN_WORDS):
                 end = close if (close := text.find(TAGS[tag], position)) >= 0 else len(text)
                 is_sure = leads and tag not in _PLAIN_WORDS
                 if is_sure or not (is_asked_for(tag) or is_quoted(text[start:end])):
@@ -49,7 +51,7 @@ def split(text: str, is_asked_for: Test, is_quoted: Test) -> Split:
                     taken = position = _skip_space(text, min(end + len(TAGS[tag]), len(text)))
                     continue
             mentioned = True
-        elif found["closer"] and not (thoughts or mentioned):
+        elif found["closer"] and not (thoughts or mentioned or only_leading):
             mentioned = is_asked_for("think>") or (start > 20 and is_quoted(text[start - 20 : position]))
             if unopened := not mentioned:
                 thoughts.append(text[:start])

@@ -6,7 +6,7 @@ from swarm.models.base import OnText
 from swarm.models.markup.calls import MARKERS
 from swarm.models.markup.reasoning import TAGS
 
-_SUSPECTS = (*TAGS, "</think>", *MARKERS, '{"name"', '{\n  "name"', "```json\n{")
+_SUSPECTS = (*TAGS, "</think>", *MARKERS, "<tools>", '{"name"', '{\n  "name"', "```json\n{")
 _SUSPECT = re.compile("|".join(map(re.escape, _SUSPECTS)))
 _BEGINNINGS = frozenset(each[:length] for each in _SUSPECTS for length in range(1, len(each)))
 _FIRST_CHARACTER = re.compile(f"[{re.escape(''.join({each[0] for each in _SUSPECTS}))}]")

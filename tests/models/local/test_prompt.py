@@ -19,7 +19,7 @@ def called(*arguments):
 def test_tools_are_listed_in_far_fewer_characters_than_their_schemas():
     bare, system = (word({"messages": OPENING, "tools": tools}).messages[0]["content"] for tools in ([], TOOLS))
     assert bare == "Be brief." and system.startswith(bare)
-    assert "write_file(path, content): Save `content` as a new file, or in place of all that a file holds.\n" in system
+    assert "write_file(path, content): Create a new file.\n" in system
     assert len(system.partition("<tools>")[2].partition("</tools>")[0]) < len(json.dumps(TOOLS)) / 3
 
 
