@@ -11,6 +11,9 @@ from swarm.agent.run import Run
 from swarm.core.entries import CONTEXT, Begun, Setup
 
 _ROLE = "You are a capable assistant, and you work without supervision."
+_BRIEF_ROLE = (
+    "You are an agent that works unattended. Use your tools to find facts and to act. When you are done, answer."
+)
 _ON_CONTEXT = f"A {CONTEXT[0]} block before a request is background. Do not repeat it."
 _STEPS = """For each request:
 1. If you can answer it from general knowledge or from this prompt, just answer. Arithmetic, writing and translation \
@@ -49,7 +52,7 @@ def _situation(run: Run) -> Iterator[str]:
 
 async def rebuild_setup(run: Run) -> None:
     """Build the system prompt and tool list anew. If they come out the same, the provider's cache still holds."""
-    parts = [run.agent.instructions.strip(), f"{_ROLE} {_ON_CONTEXT}", *_on_tools(run)]
+    parts = [run.agent.instructions.strip(), *_guidance(run)]
     parts += [await section(run) for section in run.harness.sections]
     system = run.harness.mask("\n\n".join(filter(None, parts)))
     setup = Setup(system, [tool.spec for tool in run.tools.values()], _basis(run))
@@ -57,14 +60,15 @@ async def rebuild_setup(run: Run) -> None:
         run.record(setup)
 
 
-def _on_tools(run: Run) -> list[str]:
+def _guidance(run: Run) -> list[str]:
     """The `local` provider has its own words on calling tools, and reads only a few tokens a second."""
     model = run.config.models.get(attempts.model_of(run))
-    if not run.tools or (model and model.provider == "local"):
-        return []
-    return [_STEPS, "\n".join(filter(None, dict.fromkeys(tool.guidance for tool in run.tools.values())))]
+    if model and model.provider == "local":
+        return [_BRIEF_ROLE]
+    on_tools = [_STEPS, "\n".join(filter(None, dict.fromkeys(tool.guidance for tool in run.tools.values())))]
+    return [f"{_ROLE} {_ON_CONTEXT}", *(on_tools if run.tools else ())]
 
 
 def _basis(run: Run) -> str:
-    source = (_on_tools(run), run.agent.instructions, run.lease.origin.user, [tool.spec for tool in run.tools.values()])
+    source = (_guidance(run), run.agent.instructions, run.lease.origin.user, [tool.spec for tool in run.tools.values()])
     return hashlib.sha256(orjson.dumps(source)).hexdigest()[:16]

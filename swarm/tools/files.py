@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from swarm.core.entries import Note
 from swarm.core.errors import SwarmError, ToolError
@@ -13,7 +13,11 @@ from swarm.tools import backends
 from swarm.tools.context import Caller, Context
 from swarm.tools.registry import tool
 
-Line = Annotated[int, Field(ge=1)]
+# Models count from 0, and write 0 or -1 for "to the end".
+FirstLine = Annotated[int, Field(ge=1), BeforeValidator(lambda line: 1 if line in (0, "0") else line)]
+LastLine = Annotated[
+    Annotated[int, Field(ge=1)] | None, BeforeValidator(lambda line: None if line in (0, -1, "0", "-1") else line)
+]
 _SEEN = "file:"  # a note's topic is this and a path; its data are a run and the version that the run last saw
 _GUIDANCE = (
     "Files: the user's files are in your workspace, and you may read and change them. Paths are relative to it. "
@@ -25,7 +29,7 @@ _LONGEST_NAME = 80
 
 
 @tool(effect="read_only", toolset="files")
-async def read_file(context: Context, path: str, start_line: Line = 1, end_line: Line | None = None) -> str:
+async def read_file(context: Context, path: str, start_line: FirstLine = 1, end_line: LastLine = None) -> str:
     """Read a text file, or a range of its lines."""
     return await _perform(context, "read", path, start_line, end_line)
 

@@ -23,7 +23,7 @@ def test_the_doctor_finds_that_it_calls_tools(site, live):
 
 def test_it_answers_from_a_tool_and_each_request_replays(site, live):
     (site.workspace / "orders.csv").write_text("order,status\n4470,cancelled\n4471,shipped\n")
-    live()
+    live({"tools": ["files"]})
     result = ask(site, "Read orders.csv. What is the status of order 4471?")
     assert "shipped" in result["output"].lower()
     assert all(each.exact for each in replay.requests(site.entries(result["id"])))

@@ -1,4 +1,5 @@
 import codecs
+import json
 import os
 import sqlite3
 import subprocess
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from swarm.tools import workspace
 from swarm.tools.confinement import Confinement
+from swarm.tools.files import read_file
 from tests.support.model import call, say
 from tests.support.tools import results, script
 from tests.support.waiting import eventually
@@ -126,6 +128,11 @@ def test_an_empty_old_adds_a_line_at_the_end(files, before, after):
     (files.root / "a").write_bytes(before)
     assert "Added" in files("edit", "a", "", "c") and (files.root / "a").read_bytes() == after
     assert "There is no b" in files("edit", "b", "", "c")
+
+
+@pytest.mark.parametrize("lines", [{"start_line": 0}, {"start_line": "0", "end_line": -1}, {"end_line": 0}])
+def test_lines_from_zero_or_to_minus_one_are_the_whole_file(lines):
+    assert read_file.validate(json.dumps({"path": "a", **lines})) == {"path": "a", "start_line": 1, "end_line": None}
 
 
 def test_a_made_up_folder_is_answered_with_the_path_that_was_meant(files):

@@ -8,7 +8,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from swarm.core.entries import Call
+from swarm.core.entries import CONTEXT, Call
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 MOST_CALLS = 4  # in one reply; a small model may otherwise repeat a call until the output limit
@@ -24,6 +24,7 @@ The output MUST strictly adhere to the following format. If no function call is 
 ]</tool_call>"""
 _AFTER_RESULT = "If this is enough, answer my question in one plain sentence."
 _ANSWER = r"/[^<\s](?s:.*)/"
+_CONTEXT = re.compile(rf"\A{CONTEXT[0]}\n(.*?)\n{CONTEXT[1]}", re.DOTALL)
 _CONTROL_TOKEN = re.compile(r"<(?=\|\w+\|>)")
 
 
@@ -81,7 +82,8 @@ def _turn(message: dict[str, Any], tools: list[dict[str, Any]]) -> tuple[str, st
         return role, f"{text}\n\n" + _CALLING % "\n".join(map(_signature, tools))
     if role == "user":  # a small model answers whatever it read last, so swarm's notes go before the task
         task, mark, notes = text.partition("\n\n[swarm] ")
-        return role, f"({notes})\n\n{task}" if mark else text
+        task = _CONTEXT.sub(lambda block: f"({' '.join(block[1].splitlines())})", task)
+        return role, f"({notes})\n\n{task}" if mark else task
     if role == "tool":
         return "user", f"<tool_response>\n{text}\n</tool_response>\n{_AFTER_RESULT}"
     if calls := [each["function"] for each in message.get("tool_calls", ())]:

@@ -58,3 +58,9 @@ def test_calls_are_read_back_as_they_were_written(arguments):
 )
 def test_what_is_not_a_whole_list_of_calls_calls_nothing(text):
     assert read_calls(text) == []
+
+
+def test_the_context_is_one_line_in_brackets():
+    task = "<context>\nIt is Monday.\nFiles here: a.csv\n</context>\n\nWhere is it?"
+    worded = word({"messages": [{"role": "user", "content": task}]}).messages[0]["content"]
+    assert worded == "(It is Monday. Files here: a.csv)\n\nWhere is it?"
