@@ -10,7 +10,7 @@ def report(site, name="chat"):
 
 def prompts(model):
     """The first line of what the model was last told, in each request."""
-    return [request.last.partition("\n")[0] for request in model.requests]
+    return [request.task.partition("\n")[0] for request in model.requests]
 
 
 def quiet(site):
