@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.released import record
+from tests.released import midway, record
 
 pytestmark = pytest.mark.parametrize(
     "release",
@@ -24,16 +24,28 @@ def holds(found, expected):
 
 def test_its_state_folder_reads_the_same_and_its_runs_finish(site, model, release):
     site.store = "sqlite"
-    shutil.copytree(release / "home", site.home.path)
+    check(site, model, release)
+
+
+def test_its_postgres_database_reads_the_same_and_its_runs_finish(site, model, release, postgres, database):
+    postgres.restore(database, release / "postgres/dump.sql")
+    site.store = database
+    check(site, model, release / "postgres")
+
+
+def check(site, model, recorded):
+    shutil.copytree(recorded / "home", site.home.path)
     record.prepare(site, model)
     site.start()
-    expected = json.loads((release / "expected.json").read_text())
+    expected = json.loads((recorded / "expected.json").read_text())
     for name, found in record.read(site).items():
         assert expected[name] and holds(found, expected[name]), name
     site.ask("approvals.approve", id="asking")
     assert [site.wait(id)["output"] for id in record.UNFINISHED] == ["Written.", "Went on.", "Began."]
     assert (site.workspace / "approved.txt").read_text() == "yes"
     assert site.show("interrupted")["iterations"] == 2
+    if "midway" in expected:
+        midway.finish(site)
 
 
 def test_its_migrations_are_unchanged(release):

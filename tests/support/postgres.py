@@ -76,6 +76,14 @@ class Postgres:
         command = [_program("psql"), "-XAtq", "-d", url or self.url("postgres"), "-c", statement]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
+    def dump(self, url):
+        command = [_program("pg_dump"), "--no-owner", "-d", url]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def restore(self, url, dump):
+        command = [_program("psql"), "-Xq", "-v", "ON_ERROR_STOP=1", "-d", url, "-f", dump]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
     def create(self):
         """The URL of a new database."""
         self.sql(f"CREATE DATABASE {(name := f'test{next(self._names)}')}")
