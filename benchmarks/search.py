@@ -9,11 +9,11 @@ from itertools import accumulate, product
 from statistics import median, quantiles
 
 from swarm.config.home import Home
-from swarm.core.entries import Message, encode
+from swarm.core.entries import Message
 from swarm.core.task import Origin, Task
-from swarm.memory.search import catch_up, search
+from swarm.features.memory.archive import Within
+from swarm.features.memory.search import catch_up, search
 from swarm.store import admission, journal, open_store
-from swarm.store.archive import Within
 from swarm.store.base import Store, Tx
 
 SESSION_MESSAGES = 200
@@ -40,7 +40,7 @@ def message(dice: random.Random) -> tuple[list[str], str]:
 async def add_session(tx: Tx, id: str, texts: list[str]) -> None:
     await admission.admit(tx, "main", Task(id=id, prompt="talk"), Origin("cli"))
     session = await journal.start_session(tx, "main", id)
-    await journal.append(tx, session, id, [encode(Message(text)) for text in texts])
+    await journal.append(tx, session, id, [journal.encoded(Message(text)) for text in texts])
 
 
 async def fill(store: Store, size: int, dice: random.Random) -> list[tuple[list[str], str]]:

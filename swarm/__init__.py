@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 from swarm.core.version import VERSION
 
 if TYPE_CHECKING:
-    from swarm.bridges.base import Attachment, Incoming, NotSent, Platform
-    from swarm.bridges.styled import Styled
     from swarm.client import Client
     from swarm.core.errors import ConfigError, Refused, SwarmError, ToolError, Unavailable
     from swarm.core.task import Budget, Result, Task
+    from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform
+    from swarm.features.chat.styled import Styled
+    from swarm.models.base import ModelError
+    from swarm.models.packaged import ModelProvider
     from swarm.tools.context import Context
     from swarm.tools.registry import tool
 
@@ -22,6 +24,8 @@ __all__ = [
     "ConfigError",
     "Context",
     "Incoming",
+    "ModelError",
+    "ModelProvider",
     "NotSent",
     "Platform",
     "Refused",
@@ -36,11 +40,13 @@ __all__ = [
 
 # Names load on first use, so that `swarm --help` does not pay for them.
 _HOMES = {
-    "swarm.bridges.base": ("Attachment", "Incoming", "NotSent", "Platform"),
-    "swarm.bridges.styled": ("Styled",),
     "swarm.client": ("Client",),
     "swarm.core.errors": ("ConfigError", "Refused", "SwarmError", "ToolError", "Unavailable"),
     "swarm.core.task": ("Budget", "Result", "Task"),
+    "swarm.features.chat.platforms.base": ("Attachment", "Incoming", "NotSent", "Platform"),
+    "swarm.features.chat.styled": ("Styled",),
+    "swarm.models.base": ("ModelError",),
+    "swarm.models.packaged": ("ModelProvider",),
     "swarm.tools.context": ("Context",),
     "swarm.tools.registry": ("tool",),
 }

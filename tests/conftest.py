@@ -5,10 +5,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from swarm.config.home import Home
+from swarm.core.task import Origin, Task
 from swarm.store import open_store
 from tests.support.model import ScriptedModel
 from tests.support.postgres import database, own_postgres, postgres  # noqa: F401
 from tests.support.site import Site
+from tests.support.wire_formats import api, setup, strict  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -56,3 +58,13 @@ async def store(tmp_path, store_setting):
     opened = await open_store(store_setting, Home(tmp_path / "home"))
     yield opened
     await opened.close()
+
+
+@pytest.fixture
+def run_from(site):
+    """Run a task as one of swarm's own sources would."""
+
+    def run(source, prompt, user=None, session=None):
+        return site.wait(site.admit(Task(prompt=prompt, session=session), Origin(source, user)))
+
+    return run

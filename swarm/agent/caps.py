@@ -1,15 +1,12 @@
-"""Getting leave for a model call under the hard caps, and pricing it afterwards."""
+"""Reserve budget before a model call, and price the call afterwards."""
 
 import time
 
 from swarm.agent.run import Run, Stop
-from swarm.config.agents import Agent
 from swarm.config.models import Model
-from swarm.config.root import Config
-from swarm.core.budget import Cap, Crowded, Granted, Measure, Reached, Scope, Wanted, judge
-from swarm.core.entries import Ended, Note, Tokens
-from swarm.core.task import Budget
-from swarm.store import chats
+from swarm.core.budget import Cap, Crowded, Granted, Reached, Wanted, judge
+from swarm.core.entries import Capped, Ended, Tokens
+from swarm.core.waits import Wait
 from swarm.store.steps import Park, Reserve
 
 _MILLION = 1_000_000
@@ -17,44 +14,33 @@ _DAY = 86_400
 _LOOK_AGAIN_SECONDS = 2.0  # a settlement wakes a crowded run sooner
 
 
-def caps_of(config: Config, agent: Agent, budget: Budget) -> list[Cap]:
-    limits, daily = config.limits, agent.daily
-    table: tuple[tuple[str, Scope, Measure, float | None], ...] = (
-        ("budget.tokens", "run", "tokens", budget.tokens),
-        ("budget.cost", "run", "cost", budget.cost),
-        ("limits.tree_iterations", "tree", "iterations", limits.tree_iterations),
-        ("limits.tree_tokens", "tree", "tokens", limits.tree_tokens),
-        ("limits.tree_cost", "tree", "cost", limits.tree_cost),
-        ("daily.tokens", "day", "tokens", daily.tokens),
-        ("daily.cost", "day", "cost", daily.cost),
-    )
-    return [Cap(name, scope, measure, limit) for name, scope, measure, limit in table if limit]
-
-
 async def reserve(run: Run, model: Model, estimate: int, output: int, purpose: str) -> int | None:
     """Commit the step with a reservation, and give the output limit. `None` if mail came first: decide again."""
     run.stop_if_draining()
-    if run.caps is None:
-        run.caps = caps_of(run.config, run.agent, run.budget)
-    if not model.price and (unpriced := [cap.name for cap in run.caps if cap.measure == "cost"]):
-        raise Stop(Ended("failed", f"{unpriced[0]} is set, but the model has no `price`", cause="config"))
+    require_price(run, model)
     most = wanted(model, estimate, output, iteration=purpose == "turn")
     done = await run.commit(Reserve(most, run.caps, seal=purpose == "closing"))
     match done.verdict:
         case Granted(output):
             return output
         case Crowded():
-            raise Stop(Park("reservations", _LOOK_AGAIN_SECONDS))
+            raise Stop(Park(Wait.RESERVATIONS, _LOOK_AGAIN_SECONDS))
         case Reached(cap):
             raise Stop(_at_cap(run, cap, most))
     return None
+
+
+def require_price(run: Run, model: Model) -> None:
+    """A task can bring a cost cap of its own, which no check of the configuration has seen."""
+    if not model.price and (unpriced := [cap.name for cap in run.caps if cap.measure == "cost"]):
+        raise Stop(Ended("failed", f"{unpriced[0]} is set, but the model has no `price`", cause="config"))
 
 
 def settle(run: Run, model: Model, used: Tokens, purpose: str) -> None:
     """Price what a call used, and close its reservation with the next commit."""
     price(model, used)
     run.settle(used, iteration=purpose == "turn")
-    run.step.shares_caps = run.lease.depth > 0 or any(cap.scope == "day" for cap in run.caps or ())
+    run.step.shares_caps = run.lease.depth > 0 or any(cap.scope == "day" for cap in run.caps)
 
 
 def wanted(model: Model, estimate: int, output: int, *, iteration: bool) -> Wanted:
@@ -80,7 +66,6 @@ def exhausted(name: str, limit: float) -> Ended:
 def _at_cap(run: Run, cap: Cap, most: Wanted) -> Ended | Park:
     fits_a_new_day = isinstance(judge(most, [(cap, 0, 0)]), Granted)
     if cap.scope == "day" and fits_a_new_day and not run.conversation.progress.iterations:
-        run.record(Note("capped", reason := exhausted(cap.name, cap.limit).reason))
-        run.also(chats.explain_wait, run.lease.root, "daily", f"I will go on after midnight UTC: {reason}.")
-        return Park("daily", _DAY - time.time() % _DAY, queued=True)
+        run.record(Capped(reason := str(exhausted(cap.name, cap.limit).reason)))
+        return Park(Wait.DAILY_CAP, _DAY - time.time() % _DAY, queued=True, reason=reason)
     return exhausted(cap.name, cap.limit)

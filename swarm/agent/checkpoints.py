@@ -38,5 +38,5 @@ async def fold(tx: Tx, session: int, whole: bool = False) -> Loaded:
 
 def save_if_due(run: Run, loaded: Loaded) -> None:
     """Called just after `Begun`."""
-    if loaded.entries > ENTRIES_BETWEEN and not run.lease.resumes:
-        run.also(journal.checkpoint, run.lease.session_id, run.conversation.saved())
+    if loaded.entries > ENTRIES_BETWEEN:
+        run.on_commit(journal.checkpoint, run.lease.session_id, run.conversation.saved())

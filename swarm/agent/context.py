@@ -1,14 +1,15 @@
 """What the model is told besides the conversation: the system prompt, and what travels with a task."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from datetime import datetime
 
 import orjson
 
-from swarm.agent import attempts
+from swarm.agent import retries
 from swarm.agent.run import Run
 from swarm.core.entries import CONTEXT, Begun, Setup
+from swarm.core.task import new_id
 
 _ROLE = "You are a capable assistant, and you work without supervision."
 _BRIEF_ROLE = (
@@ -30,20 +31,19 @@ async def begin(run: Run, idle_seconds: float) -> None:
     setup = run.conversation.setup
     if setup is None or setup.basis != _basis(run) or idle_seconds > run.config.limits.session_idle_seconds:
         await rebuild_setup(run)
-    lease, mask = run.lease, run.harness.mask
-    facts = [*_situation(run), *[fact for find in run.harness.facts if (fact := await find(run))]]
-    context = "\n".join([CONTEXT[0], *facts, CONTEXT[1]])
-    briefed = [text for briefing in run.harness.briefings if (text := await briefing(run))]
-    run.record(Begun(lease.id, mask(lease.task.prompt), mask("\n\n".join(briefed)), lease.resumes, mask(context)))
+    lease, mask, hooks = run.lease, run.harness.mask, run.harness.hooks
+    context = "\n".join([CONTEXT[0], *_situation(run), *await texts_of(hooks.task_context, run), CONTEXT[1]])
+    notes = "\n\n".join(await texts_of(hooks.instructions, run))
+    run.record(Begun(lease.id, mask(lease.task.prompt), mask(notes), lease.resumes, mask(context), new_id()))
+
+
+async def texts_of(hooks: Iterable[Callable[[Run], Awaitable[str]]], run: Run) -> list[str]:
+    return [text for hook in hooks if (text := await hook(run))]
 
 
 def _situation(run: Run) -> Iterator[str]:
     lease, before = run.lease, run.conversation.progress
     yield f"It is {datetime.now().astimezone():%A %Y-%m-%d, %H:%M %Z}."
-    if lease.origin.source == "message":
-        yield f"The agent {lease.origin.details['from_agent']} sent this. Your answer goes back to it."
-    elif lease.parent:
-        yield f"You are a child agent with {run.budget.iterations} iterations. Do this yourself: do not hand it on."
     if lease.resumes:
         yield f"This task stopped early and is now resumed with {run.budget.iterations} iterations. Go on."
     if before.begun and before.answer is None and before.ended and before.ended.status == "cancelled":
@@ -53,7 +53,7 @@ def _situation(run: Run) -> Iterator[str]:
 async def rebuild_setup(run: Run) -> None:
     """Build the system prompt and tool list anew. If they come out the same, the provider's cache still holds."""
     parts = [run.agent.instructions.strip(), *_guidance(run)]
-    parts += [await section(run) for section in run.harness.sections]
+    parts += await texts_of(run.harness.hooks.sections, run)
     system = run.harness.mask("\n\n".join(filter(None, parts)))
     setup = Setup(system, [tool.spec for tool in run.tools.values()], _basis(run))
     if setup != run.conversation.setup:
@@ -62,7 +62,7 @@ async def rebuild_setup(run: Run) -> None:
 
 def _guidance(run: Run) -> list[str]:
     """The `local` provider has its own words on calling tools, and reads only a few tokens a second."""
-    model = run.config.models.get(attempts.model_of(run))
+    model = run.config.models.get(retries.model_of(run))
     if model and model.provider == "local":
         return [_BRIEF_ROLE]
     on_tools = [_STEPS, "\n".join(filter(None, dict.fromkeys(tool.guidance for tool in run.tools.values())))]

@@ -3,29 +3,32 @@
 from dataclasses import asdict
 from typing import Any
 
-from swarm.agent.harness import Delta
+from swarm.agent.run import Delta
 from swarm.core.entries import (
-    Aside,
     Begun,
     Call,
+    Capped,
     Compressed,
     Ended,
     Entry,
     FailedRequest,
     Message,
-    Note,
     Ordered,
+    Outage,
     Reply,
+    SideCall,
     ToolResult,
     Waiting,
 )
 from swarm.core.text import excerpt
+from swarm.core.waits import Wait
+from swarm.store.feed import Item
 from swarm.store.leases import Lease
 
 _LONGEST_TEXT = 2000
 
 
-def event_of(lease: Lease, entry: Entry | Delta) -> dict[str, Any] | None:
+def event_of(run: Lease | Item, entry: Entry | Delta) -> dict[str, Any] | None:
     """The event for an entry, if it makes one. Long texts are cut; the journal has them whole."""
     fields: dict[str, Any]
     match entry:
@@ -42,19 +45,19 @@ def event_of(lease: Lease, entry: Entry | Delta) -> dict[str, Any] | None:
         case Ordered():
             calls = [_call(call) | {"step": step} for call, step in zip(entry.calls, entry.steps, strict=True)]
             fields = {"type": "steps", "calls": calls}
-        case Aside():
+        case SideCall():
             fields = {"type": "aside", "purpose": entry.purpose, "model": entry.model, "text": _short(entry.text)}
             fields |= {"tokens": asdict(entry.tokens), "seconds": entry.seconds}
         case Compressed():
             fields = {"type": "compressed", "before": entry.before, "after": entry.after, "stubs": len(entry.stubs)}
             fields |= {"summarised": entry.summary is not None, "failure": entry.failure}
-        case Note(topic="outage") if entry.data:
-            fields = {"type": "outage", "reason": entry.data["reason"], "limit": entry.data["limit"]}
-        case Note(topic="capped"):
-            fields = {"type": "capped", "reason": entry.data}
+        case Outage():
+            fields = {"type": "outage", "reason": entry.reason, "limit": entry.limit}
+        case Capped():
+            fields = {"type": "capped", "reason": entry.reason}
         case ToolResult():
             fields = {"type": "tool_result", "call": entry.call, "text": _short(entry.text), "fault": entry.fault}
-        case Waiting() if entry.on != "plan":
+        case Waiting() if entry.on is not Wait.STEPS:
             fields = {"type": "waiting", "call": entry.call, "on": entry.on, "ref": entry.ref}
         case Message():
             fields = {"type": "message", "kind": entry.kind, "text": _short(entry.text)}
@@ -62,7 +65,7 @@ def event_of(lease: Lease, entry: Entry | Delta) -> dict[str, Any] | None:
             fields = {"type": "ended", "status": entry.status, "reason": entry.reason}
         case _:
             return None
-    return {"id": lease.id, "agent": lease.agent, "root": lease.root, "depth": lease.depth} | fields
+    return {"id": run.id, "agent": run.agent, "root": run.root, "depth": run.depth} | fields
 
 
 def _call(call: Call) -> dict[str, str]:

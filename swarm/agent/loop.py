@@ -5,6 +5,7 @@ from swarm.agent.act import act
 from swarm.agent.run import Outcome, Run, Stop
 from swarm.agent.think import think
 from swarm.core.entries import Ended
+from swarm.core.waits import Wait
 from swarm.store.steps import Park
 
 _CLOSING = (
@@ -19,16 +20,21 @@ async def react(run: Run) -> Outcome:
     while True:
         progress = conversation.progress
         if conversation.turn:
-            if waiting := await act(run):
-                return Park(waiting.on)
+            if park := await act(run):
+                return park
         elif progress.answer is not None:
-            return Ended("completed", output=progress.answer)
+            return finish(run, progress.answer)
         elif stuck := guards.stuck(run):
             return stuck
         elif run.budget.iterations and progress.iterations >= run.budget.iterations:
             return await close(run, run.budget.iterations)
         else:
             await think(run, notice=guards.notice(run))
+
+
+def finish(run: Run, answer: str) -> Outcome:
+    """An answer completes a run only when its background children have answered."""
+    return Park(Wait.CHILD) if run.conversation.progress.detached else Ended("completed", output=answer)
 
 
 async def close(run: Run, limit: int) -> Ended:

@@ -2,18 +2,17 @@
 
 from collections import Counter
 
-from swarm.core.conversation import Conversation, OpenCall
+from swarm.core.conversation import Conversation
 from swarm.core.entries import Message, Reply
-from swarm.core.text import clip, excerpt
+from swarm.core.text import excerpt
 
 _LATEST_TURNS = 3
-_HEADING = 200  # characters for a step's name, and the mark of a cut
 
 
 def report(conversation: Conversation) -> str:
     progress = conversation.progress
     replies: list[Reply] = []
-    for message in reversed(conversation.messages):
+    for message in () if progress.hidden else reversed(conversation.messages):
         if isinstance(message, Message) and message.kind == "task":
             break
         if isinstance(message, Reply):
@@ -29,17 +28,3 @@ def report(conversation: Conversation) -> str:
     if said := next((reply.text for reply in replies if reply.text.strip() and not reply.flaw), None):
         lines.append(f"Last said: {excerpt(said, 1000)}")
     return "\n".join(lines)
-
-
-def account(run_calls: list[OpenCall], plan: str, limit: int) -> str:
-    """The results of a plan's steps, in about `limit` characters. Short ones leave their room to the long."""
-    results = [(each, each.result) for each in run_calls if each.by == plan and each.result]
-    room, share = limit - _HEADING * (len(results) + 2), limit
-    for done, size in enumerate(sorted(len(result.text) for _, result in results)):
-        if size > (share := max(room // (len(results) - done), _HEADING)):
-            break
-        room -= size
-    return "\n\n".join(
-        f"## {each.step} ({each.call.id})\n{clip(result.text, share, 'its share of limits.tool_output_chars')}"
-        for each, result in results
-    )

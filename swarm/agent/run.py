@@ -1,26 +1,58 @@
-"""A claimed run: its conversation, and the step that it has yet to commit."""
+"""A claimed run: its conversation and the step that it has yet to commit, and what all runs share."""
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import ParamSpec, TypeVar
 
-from swarm.agent.harness import Delta, Harness
+from swarm.agent.hooks import Hooks
+from swarm.config.agents import Agent
+from swarm.config.home import Home
+from swarm.config.root import Config
 from swarm.config.tools import DEFAULT_TOOLSETS
-from swarm.core.budget import Cap
+from swarm.core.budget import Cap, Measure, Scope
 from swarm.core.conversation import Conversation
-from swarm.core.entries import Ended, Entry, Tokens, encode
+from swarm.core.entries import Ended, Entry, Message, Tokens, ToolResult
 from swarm.core.task import Budget
+from swarm.core.text import Masker, clip, valid
+from swarm.core.waits import Wait
 from swarm.models.base import Encoder
-from swarm.store import steps
-from swarm.store.base import Operation
+from swarm.models.registry import Providers
+from swarm.store import journal, steps
+from swarm.store.base import Operation, Store
 from swarm.store.leases import Lease
 from swarm.store.steps import Committed, Park, Reserve, Step
+from swarm.tools.registry import Toolbox
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Outcome = Ended | Park
+
+
+@dataclass(slots=True)
+class Delta:
+    """A piece of a reply that is still streaming. It is not journaled, and a retry may take it back."""
+
+    text: str
+
+
+@dataclass
+class Harness:
+    """A reload replaces `config` and `toolbox`, and adds to `mask`. A run keeps those that it was claimed with."""
+
+    config: Config
+    toolbox: Toolbox
+    mask: Masker
+    home: Home
+    store: Store
+    worker: str
+    providers: Providers = field(default_factory=Providers)
+    hooks: "Hooks[Run]" = field(default_factory=Hooks)
+    draining: bool = False
+    watchers: list[Callable[[Lease, Entry | Delta], None]] = field(default_factory=list)
+    """Told of each entry once it is committed, and of streamed text. They must not block or raise."""
 
 
 class Stop(Exception):
@@ -44,9 +76,8 @@ class Run:
         self.tools = harness.toolbox.select(DEFAULT_TOOLSETS if self.agent.tools is None else self.agent.tools)
         self.withheld: dict[str, str] = {}  # tools that the agent has and this run has not, and why
         self.encoder: tuple[int, Encoder] | None = None  # for one generation of the conversation
-        self.uncompressible = 0  # tokens up to which another compression is not worth trying
         self.output_limits: dict[str, int] = {}  # by model, where a server has refused the configured one
-        self.caps: list[Cap] | None = None  # worked out at the first reservation
+        self.caps = _caps_of(self.config, self.agent, self.budget)
         self.deadline: asyncio.Timeout | None = None  # of `budget.seconds`; an interruption sets it to 0
         self.step = Step()
         self._recorded: list[Entry] = []
@@ -58,10 +89,15 @@ class Run:
         return self.lease.seconds + time.monotonic() - self._claimed
 
     @property
+    def has_begun(self) -> bool:
+        begun = self.conversation.progress.begun
+        return begun is not None and (begun.run, begun.resumes) == (self.lease.id, self.lease.resumes)
+
+    @property
     def is_subtask(self) -> bool:
-        """A child of its own agent does a part of the job: in the plain loop, and without the agent's `verify`."""
+        """A child of its own agent does only a part of that agent's job."""
         origin = self.lease.origin
-        return origin.source == "child" and origin.details.get("from_agent") == self.lease.agent
+        return origin.source == "child" and origin.lineage is not None and origin.lineage.sender == self.lease.agent
 
     @contextmanager
     def off_the_clock(self) -> Iterator[None]:
@@ -85,11 +121,24 @@ class Run:
 
     def record(self, entry: Entry) -> None:
         """Add an entry to the conversation now, and to the journal at the next commit."""
-        self.step.entries.append(encode(entry))
+        self.step.entries.append(journal.encoded(entry))
         self.conversation.apply(entry)
         self._recorded.append(entry)
 
-    def also(self, operation: Operation[P, T], *args: P.args, **kwargs: P.kwargs) -> None:
+    def fit(self, result: ToolResult) -> ToolResult:
+        """A result, masked and cut to size. Only an ordered call keeps its data, as a model reads the text."""
+        limits, mask, call = self.config.limits, self.harness.mask, self.conversation.turn.get(result.call)
+        result.text, data = mask(valid(result.text)), result.data if call and call.step else None
+        result.data = data and {key: mask(valid(each)) if isinstance(each, str) else each for key, each in data.items()}
+        if len(result.text) > limits.tool_output_chars:
+            kept = clip(result.text, limits.kept_output_chars, "limits.kept_output_chars")
+            result.cut, result.whole = True, (result.data or {}).pop("output", kept)
+            result.text = clip(result.text, limits.tool_output_chars, "limits.tool_output_chars")
+            if pager := next((name for name, tool in self.tools.items() if tool.pages_outputs), None):
+                result.text += f'\n[{pager} with id "{result.call}" pages through all of it]'
+        return result
+
+    def on_commit(self, operation: Operation[P, T], *args: P.args, **kwargs: P.kwargs) -> None:
         """Have a store operation commit with this step, unless the run has been cancelled by then."""
         self.step.effects.append(lambda tx: operation(tx, *args, **kwargs))
 
@@ -100,9 +149,9 @@ class Run:
     async def commit(self, then: Reserve | Outcome | None = None) -> Committed:
         """Write the step and read the inbox. Raises `Stop` if the run was cancelled."""
         step, recorded, now = self.step, self._recorded, time.monotonic()
-        step.seconds, step.mask = now - self._committed, self.harness.mask
+        step.seconds, step.fit = now - self._committed, self._fit_mail
         self.step, self._recorded, self._committed = Step(), [], now
-        done = await self.store.insist(steps.commit, self.lease, step, then)
+        done = await self.store.write(steps.commit, self.lease, step, then, retry=True)
         for entry in done.mail:
             self.conversation.apply(entry)
         if self.harness.watchers:
@@ -119,4 +168,25 @@ class Run:
     def stop_if_draining(self) -> None:
         """Called before anything long or unsafe starts. The run is handed back, claimable at once."""
         if self.harness.draining:
-            raise Stop(Park("restart", seconds=0, queued=True))
+            raise Stop(Park(Wait.RESTART, seconds=0, queued=True))
+
+    def _fit_mail(self, entry: Entry) -> Entry:
+        if isinstance(entry, ToolResult) and (entry.data or entry.fault):
+            return self.fit(entry)
+        if isinstance(entry, Message | ToolResult):  # a child's answer from version 0.1.0 is read from its text
+            entry.text = self.harness.mask(entry.text)
+        return entry
+
+
+def _caps_of(config: Config, agent: Agent, budget: Budget) -> list[Cap]:
+    limits, daily = config.limits, agent.daily
+    table: tuple[tuple[str, Scope, Measure, float | None], ...] = (
+        ("budget.tokens", "run", "tokens", budget.tokens),
+        ("budget.cost", "run", "cost", budget.cost),
+        ("limits.tree_iterations", "tree", "iterations", limits.tree_iterations),
+        ("limits.tree_tokens", "tree", "tokens", limits.tree_tokens),
+        ("limits.tree_cost", "tree", "cost", limits.tree_cost),
+        ("daily.tokens", "day", "tokens", daily.tokens),
+        ("daily.cost", "day", "cost", daily.cost),
+    )
+    return [Cap(name, scope, measure, limit) for name, scope, measure, limit in table if limit]

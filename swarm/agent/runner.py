@@ -5,17 +5,17 @@ import logging
 from contextlib import suppress
 from dataclasses import replace
 
-from swarm.agent import caps, checkpoints, context, strategies
+from swarm.agent import caps, checkpoints, context
 from swarm.agent.act import abandon
 from swarm.agent.checkpoints import Loaded
-from swarm.agent.harness import Harness
+from swarm.agent.loop import react
 from swarm.agent.report import report
-from swarm.agent.run import Outcome, Run, Stop
+from swarm.agent.run import Harness, Outcome, Run, Stop
 from swarm.core.entries import Ended
 from swarm.core.errors import SwarmError
 from swarm.store import steps
 from swarm.store.leases import Lease
-from swarm.store.steps import Stale, Step
+from swarm.store.steps import Park, Stale, Step
 from swarm.tools import spool
 
 log = logging.getLogger(__name__)
@@ -25,15 +25,15 @@ class Runner:
     def __init__(self, harness: Harness, lease: Lease) -> None:
         self._harness = harness
         self._lease = lease
-        self._timeout: asyncio.Timeout | None = None
+        self._run: Run | None = None
         self._interruption: Outcome | None = None
 
     def interrupt(self, outcome: Outcome) -> None:
         """Cut short whatever the run is doing. It still records how that ended."""
         if self._interruption is None:
             self._interruption = outcome
-            if self._timeout and not self._timeout.expired():
-                self._timeout.reschedule(0)
+            if self._run and (deadline := self._run.deadline) and not deadline.expired():
+                deadline.reschedule(0)
 
     async def execute(self) -> Outcome | None:
         """Gives how the run left, or `None` if another worker has taken it over. A run that raises fails alone."""
@@ -44,7 +44,9 @@ class Runner:
                 raise
             except Exception as error:
                 failure = self._failure(error)
-                while not (await self._harness.store.insist(steps.commit, self._lease, Step(), failure)).left:
+                while not (
+                    await self._harness.store.write(steps.commit, self._lease, Step(), failure, retry=True)
+                ).left:
                     continue
                 return failure
         except Stale:
@@ -54,11 +56,10 @@ class Runner:
     async def _execute(self) -> Outcome:
         lease = self._lease
         loaded = await checkpoints.load(self._harness.store, lease)
-        run = Run(self._harness, lease, loaded.conversation)
+        run = self._run = Run(self._harness, lease, loaded.conversation)
         while True:
             outcome = await self._work(run, loaded)
-            if isinstance(outcome, Ended):
-                outcome = await self._wind_up(run, outcome)
+            outcome = await (self._wind_up(run, outcome) if isinstance(outcome, Ended) else self._park(run, outcome))
             try:
                 if (await run.commit(outcome)).left:
                     break
@@ -76,16 +77,15 @@ class Runner:
         if self._interruption:
             return self._interruption
         try:
-            async with asyncio.timeout(limit and limit - run.seconds) as self._timeout:
-                run.deadline = self._timeout
+            async with asyncio.timeout(limit and limit - run.seconds) as run.deadline:
                 await self._prepare(run, loaded)
-                return await strategies.work(run)
+                return await (self._harness.hooks.strategy or react)(run)
         except Stop as stop:
             return stop.outcome
         except Stale:
             raise
         except Exception as error:
-            if self._timeout and self._timeout.expired():
+            if run.deadline and run.deadline.expired():
                 return self._interruption or caps.exhausted("budget.seconds", limit or 0)
             return self._failure(error)
         except asyncio.CancelledError as error:
@@ -93,24 +93,32 @@ class Runner:
                 raise
             return self._failure(error)  # a library leaked it. Passed on, it would leave the run `running` for ever
         finally:
-            self._timeout = run.deadline = None
+            run.deadline = None
 
     async def _prepare(self, run: Run, loaded: Loaded) -> None:
-        for outfit in self._harness.outfitters:
-            await outfit(run)
+        hooks = self._harness.hooks
+        for provide in hooks.provide_tools:
+            await provide(run)
+        for restrict in hooks.restrict_tools:
+            restrict(run)
         if (only := run.lease.task.tools) is not None:
-            for name in [name for name, tool in run.tools.items() if name not in only and tool.toolset not in only]:
-                run.withhold(name, "this task may not use it")
-        strategy = strategies.followed_by(run) if _has_begun(run) else strategies.chosen_for(run)
-        run.tools |= {tool.name: tool for tool in strategies.STRATEGIES[strategy].tools}
-        if not _has_begun(run):
+            for tool in list(run.tools.values()):
+                if not (tool.internal or tool.name in only or tool.toolset in only):
+                    run.withhold(tool.name, "this task may not use it")
+        if not run.has_begun:
             await abandon(run, "its run ended first")
             await context.begin(run, loaded.idle_seconds)
             checkpoints.save_if_due(run, loaded)
-            strategies.follow(run, strategy)
+            for hook in hooks.after_begin:
+                hook(run)
+
+    async def _park(self, run: Run, park: Park) -> Park:
+        for hook in self._harness.hooks.before_park:
+            park = await hook(run, park)
+        return park
 
     async def _wind_up(self, run: Run, ending: Ended) -> Ended:
-        if _has_begun(run):
+        if run.has_begun:
             if any(call.waiting for call in run.conversation.open_calls):
                 with suppress(Stop):
                     await run.commit()  # the answer of a child may be in the inbox
@@ -119,8 +127,8 @@ class Runner:
                 ending = replace(ending, output=report(run.conversation))
             if ending.status in ("exhausted", "failed") and (left := run.conversation.progress.detached):
                 ending = replace(ending, reason=f"{ending.reason}; cancelled with it: {', '.join(sorted(left))}")
-        for closer in self._harness.closers:
-            closer(run, ending)
+        for hook in self._harness.hooks.before_end:
+            hook(run, ending)
         return ending
 
     def _failure(self, error: BaseException) -> Ended:
@@ -128,8 +136,3 @@ class Runner:
             return Ended("failed", self._harness.mask(str(error)), cause=error.code)
         log.error("The run raised.", exc_info=error, extra={"run": self._lease.id})
         return Ended("failed", self._harness.mask(f"internal error: {type(error).__name__}: {error}"), cause="internal")
-
-
-def _has_begun(run: Run) -> bool:
-    begun = run.conversation.progress.begun
-    return begun is not None and (begun.run, begun.resumes) == (run.lease.id, run.lease.resumes)

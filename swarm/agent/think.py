@@ -2,11 +2,10 @@
 
 from functools import partial
 
-from swarm.agent import attempts, caps, compression
-from swarm.agent.attempts import Question, Unanswered
-from swarm.agent.compression import Fill
-from swarm.agent.harness import Delta
-from swarm.agent.run import Run, Stop
+from swarm.agent import caps, retries
+from swarm.agent.fill import Fill, measure
+from swarm.agent.retries import Question, Unanswered
+from swarm.agent.run import Delta, Run, Stop
 from swarm.core.entries import Target
 from swarm.models.adapters import encoder_for
 from swarm.models.base import Encoder
@@ -18,32 +17,33 @@ async def think(run: Run, *, notice: str | None = None, purpose: str = "turn") -
 
     Only a turn may call tools.
     """
+    compressor = run.harness.hooks.compressor
     try:
-        full = await attempts.persist(run, attempts.model_of(run), partial(_attempt, run, notice, purpose))
+        full = await retries.call_with_retries(run, retries.model_of(run), partial(_attempt, run, notice, purpose))
     except Unanswered as failure:
         # An output limit that is refused however small means that the input leaves it no room.
-        if failure.kind not in ("input_too_long", "output_limit"):
+        if not (compressor and failure.kind in ("input_too_long", "output_limit")):
             raise Stop(failure.ending(run)) from None
         assert run.encoder is not None
-        refused = compression.measure(run, failure.route.model, run.encoder[1].catch_up(run.conversation))
-        await compression.after_overflow(run, refused, failure)
+        refused = measure(run.conversation, failure.route.model, run.encoder[1].catch_up(run.conversation))
+        await compressor.compress(run, refused, failure.ending(run))
     else:
-        if full:
-            await compression.at_threshold(run, full)
+        if full and compressor:
+            await compressor.compress(run, full, None)
 
 
 async def _attempt(run: Run, notice: str | None, purpose: str, route: Route) -> Fill | None:
     """Gives how full the window is, if it is too full to ask."""
     encoder = _encoder(run, (provider := route.provider).target)
-    fill = compression.measure(run, route.model, encoder.catch_up(run.conversation))
-    if compression.is_due(run, fill):
+    fill = measure(run.conversation, route.model, encoder.catch_up(run.conversation))
+    if (compressor := run.harness.hooks.compressor) and compressor.is_due(run, fill):
         return fill
-    wanted = attempts.output_limit(run, route, fill.tokens)
+    wanted = retries.output_limit(run, route, fill.tokens)
     if (max_output := await caps.reserve(run, route.model, fill.tokens, wanted, purpose)) is None:
         return None
     request = encoder.request(notice, max_output, tools=purpose == "turn")
     question = Question(provider, run.conversation, request, purpose, max_output, notice)
-    reply = await attempts.send(run, route, question, partial(_stream, run))
+    reply = await retries.send(run, route, question, partial(_stream, run))
     reply.purpose, reply.notice, reply.max_output = purpose, notice, max_output
     reply.digest, reply.size = request.digest, fill.size
     if purpose != "turn":

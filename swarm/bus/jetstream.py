@@ -44,7 +44,7 @@ class Streams:
                 await self.ask(f"CONSUMER.DELETE.{self.tasks}.{agent}")
         bind = self._client.jetstream().pull_subscribe_bind
         consumers = {agent: _Consumer(self, agent, await bind(agent, self.tasks)) for agent in duties.agents}
-        return [*consumers.values(), _Strays(self, consumers)]
+        return [*consumers.values(), _Sweeper(self, consumers)]
 
     async def reconcile(self, agents: Sequence[str]) -> None:
         keep = self.broker.keep_results
@@ -57,12 +57,12 @@ class Streams:
             duplicate_window=int(min(keep, _DUPLICATE_SECONDS) * _NANOSECONDS),
         )
         for agent in agents:
-            await self._consumer(agent)
+            await self._reconcile_consumer(agent)
 
     async def remake(self, agent: str) -> None:
         """The tasks belong to the stream, and outlive their consumer."""
         await self.ask(f"CONSUMER.DELETE.{self.tasks}.{agent}")
-        await self._consumer(agent)
+        await self._put_consumer(agent, self._settings(agent))
 
     async def consumers(self) -> list[str]:
         names: list[str] = []
@@ -96,26 +96,29 @@ class Streams:
         elif found["config"] | wanted != found["config"]:
             await self.ask(f"STREAM.UPDATE.{name}", **found["config"] | wanted)
 
-    async def _consumer(self, agent: str) -> None:
-        wanted = {
+    async def _reconcile_consumer(self, agent: str) -> None:
+        found = await self.ask(f"CONSUMER.INFO.{self.tasks}.{agent}")
+        present = found["config"] if found else {}
+        if (wanted := present | self._settings(agent)) == present:
+            return
+        try:
+            await self._put_consumer(agent, wanted)
+        except Unavailable:
+            if not found:
+                raise
+            await self.remake(agent)  # some settings cannot be changed
+
+    async def _put_consumer(self, agent: str, settings: Json) -> None:
+        await self.ask(f"CONSUMER.DURABLE.CREATE.{self.tasks}.{agent}", stream_name=self.tasks, config=settings)
+
+    def _settings(self, agent: str) -> Json:
+        return {
             "durable_name": agent,
             "filter_subject": self.subjects.task(agent),
             "ack_policy": "explicit",
             "ack_wait": int(self.broker.ack_seconds * _NANOSECONDS),
             "max_deliver": -1,  # swarm counts deliveries itself: the server would give up in silence
         }
-        found = await self.ask(f"CONSUMER.INFO.{self.tasks}.{agent}")
-        present = found["config"] if found else {}
-        if present | wanted == present:
-            return
-        try:
-            await self.ask(
-                f"CONSUMER.DURABLE.CREATE.{self.tasks}.{agent}", stream_name=self.tasks, config=present | wanted
-            )
-        except Unavailable:
-            if not found:
-                raise
-            await self.remake(agent)  # some settings cannot be changed
 
 
 class _Consumer:
@@ -154,38 +157,37 @@ class _Consumer:
         return [_delivery(message) for message in messages]
 
 
-class _Strays:
-    """Tasks for agents that have no consumer. The same round mends a consumer that is deleted or stalled."""
+class _Sweeper:
+    """Looks over the stream from time to time: mends what is deleted or stalled, and takes the tasks of no agent."""
 
     def __init__(self, streams: Streams, served: dict[str, _Consumer]) -> None:
         self._streams = streams
         self._served = served
-        self._suspects: set[str] = set()
+        self._unserved_before: set[str] = set()
         self._busy = False
 
     async def take(self, most: int) -> list[Delivery]:
         if not self._busy:
             await asyncio.sleep(self._streams.broker.sweep_seconds)
-        before, self._suspects = self._suspects, await self._unserved()
+        before, self._unserved_before = self._unserved_before, await self._sweep()
         found: list[Delivery] = []
-        for subject in before & self._suspects:
+        for subject in before & self._unserved_before:
             found += await self._read(subject, most - len(found))
         self._busy = len(found) == most
         return found
 
-    async def _unserved(self) -> set[str]:
+    async def _sweep(self) -> set[str]:
+        """Gives the subjects that have tasks and belong to no agent."""
         streams = self._streams
         tasks = await streams.ask(f"STREAM.INFO.{streams.tasks}", subjects_filter=">")
         waiting = set(tasks["state"].get("subjects", ())) if tasks else set()
-        for agent, consumer in self._served.items():
-            if streams.subjects.task(agent) in waiting:
-                await consumer.mend_if_stalled()
-        if waiting:
-            waiting -= set(map(streams.subjects.task, await streams.consumers()))
-        ours = waiting & set(map(streams.subjects.task, self._served))
-        if ours or not tasks or not await streams.ask(f"STREAM.INFO.{streams.results}"):
+        ours = {streams.subjects.task(agent): consumer for agent, consumer in self._served.items()}
+        for subject in waiting & ours.keys():
+            await ours[subject].mend_if_stalled()
+        unconsumed = waiting and waiting - set(map(streams.subjects.task, await streams.consumers()))
+        if unconsumed & ours.keys() or not tasks or not await streams.ask(f"STREAM.INFO.{streams.results}"):
             await streams.reconcile(list(self._served))
-        return waiting - ours
+        return unconsumed - ours.keys()
 
     async def _read(self, subject: str, most: int) -> list[Delivery]:
         """Someone may publish to a wildcard. Asked for, that also matches the tasks of real agents, which stay."""

@@ -6,7 +6,8 @@ from swarm.config.home import find_config
 from swarm.config.load import load_config
 from swarm.config.models import model_from_environment
 from swarm.config.root import Config
-from swarm.daemon import features
+from swarm.daemon import wiring
+from swarm.features import FEATURES
 from swarm.models.local import missing_extra
 
 
@@ -14,7 +15,7 @@ def check(as_json: AsJson = False) -> None:
     """Validate the configuration. Exits 2 if it is wrong."""
     path = find_config()
     config = load_config(path)
-    warnings = features.warnings(config, features.toolbox(config))
+    _, warnings = wiring.checked_tools(config, FEATURES)
     warnings += _model_warnings(config)
     if as_json:
         say_json({"file": path and str(path), "agents": list(config.agents), "warnings": warnings})

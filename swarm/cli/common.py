@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -89,3 +89,7 @@ def say_result(result: dict[str, Any], as_json: bool) -> None:
     reason = f": {result['reason']}" if result["reason"] and result["reason"] != result["status"] else ""
     tokens = counted(usage["input_tokens"] + usage["output_tokens"], "token")
     note(f"{result['id']} {result['status']}{reason} ({counted(result['iterations'], 'iteration')}, {tokens}{cost})")
+
+
+Ask = Callable[..., AsyncGenerator[Any, None]]
+"""Asks for an operation by its name and fields, and yields its answers."""

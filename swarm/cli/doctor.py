@@ -10,6 +10,7 @@ from swarm.cli.common import harmless, say, say_json
 from swarm.cli.options import AsJson
 from swarm.client import Client
 from swarm.config.home import find_config
+from swarm.features import FEATURES
 
 Json = dict[str, Any]
 
@@ -47,7 +48,7 @@ async def _examine() -> list[Json]:
             daemon = _daemon("warning", "it is not running", "Start it with `swarm serve`, or `swarm service install`.")
     from swarm.daemon.doctor import examine
 
-    return [daemon, *map(asdict, await examine(path, client.home))]
+    return [daemon, *map(asdict, await examine(path, client.home, FEATURES))]
 
 
 def _daemon(verdict: str, detail: str, mend: str | None = None) -> Json:

@@ -1,4 +1,4 @@
-"""The table of commands, and the way in."""
+"""The way in, and the commands that belong to no feature."""
 
 import io
 import os
@@ -6,48 +6,36 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from swarm import __version__
 from swarm.core.errors import ConfigError, Refused, SwarmError, suggest
+from swarm.core.feature import Feature
+from swarm.core.version import VERSION
+from swarm.features import FEATURES
 
-# name: (module in this package, what it does). The module has a function, or a `typer.Typer`, of that name.
+_FRAME = Feature(
+    "swarm.cli",
+    commands={
+        "init": ("init", "Write a commented agents.yaml."),
+        "check": ("check", "Validate the configuration."),
+        "run": ("run", "Run one task to its end, showing each step."),
+        "serve": ("serve", "Run the daemon."),
+        "submit": ("submit", "Store a task and print its id."),
+        "wait": ("runs", "Print a run's result when it ends."),
+        "show": ("runs", "Print a run's result as it stands."),
+        "runs": ("runs", "List runs, newest first."),
+        "cancel": ("runs", "Stop a run and all below it."),
+        "resume": ("runs", "Continue an exhausted or failed run."),
+        "steer": ("runs", "Put a message before a run's next turn."),
+        "usage": ("usage", "Show iterations, tokens and cost."),
+        "status": ("status", "Show the daemon, queue and next ticks."),
+        "reload": ("status", "Apply a changed agents.yaml."),
+        "doctor": ("doctor", "Check the installation and say how to mend it."),
+        "service": ("service", "Install a systemd unit."),
+    },
+)
 COMMANDS = {
-    "init": ("init", "Write a commented agents.yaml."),
-    "check": ("check", "Validate the configuration."),
-    "run": ("run", "Run one task to its end, showing each step."),
-    "serve": ("serve", "Run the daemon."),
-    "chat": ("chat", "Talk to an agent in the terminal."),
-    "submit": ("submit", "Store a task and print its id."),
-    "wait": ("runs", "Print a run's result when it ends."),
-    "show": ("runs", "Print a run's result as it stands."),
-    "runs": ("runs", "List runs, newest first."),
-    "cancel": ("runs", "Stop a run and all below it."),
-    "resume": ("runs", "Continue an exhausted or failed run."),
-    "steer": ("runs", "Put a message before a run's next turn."),
-    "approvals": ("approvals", "List what waits for a person."),
-    "approve": ("approvals", "Let a waiting call run."),
-    "deny": ("approvals", "Refuse a waiting call."),
-    "answer": ("approvals", "Answer an agent's question."),
-    "tail": ("tail", "Follow runs' events."),
-    "trace": ("trace", "Show every step of a run and its children."),
-    "replay": ("replay", "Show exactly what the model saw."),
-    "export": ("export", "Print sessions as JSON Lines."),
-    "dashboard": ("dashboard", "Open the dashboard."),
-    "usage": ("usage", "Show iterations, tokens and cost."),
-    "search": ("search", "Search the transcripts."),
-    "memory": ("memory", "Show, edit and trace memory files."),
-    "skills": ("skills", "List, show, approve and remove skills."),
-    "tools": ("tools", "List tools, with their schemas and policy."),
-    "schedule": ("schedule", "List, run, pause and resume schedules."),
-    "graph": ("graph", "Print an agent's graph as Mermaid."),
-    "pair": ("pair", "Let a chat user in."),
-    "dead": ("dead", "List and retry tasks that were refused."),
-    "status": ("status", "Show the daemon, queue and next ticks."),
-    "workers": ("workers", "List the live workers."),
-    "reload": ("status", "Apply a changed agents.yaml."),
-    "doctor": ("doctor", "Check the installation and say how to mend it."),
-    "service": ("service", "Install a systemd unit."),
-    "store": ("store", "Move an installation to PostgreSQL."),
-    "backup": ("backup", "Make a consistent copy of the state."),
+    name: (f"{each.package}.{module}", about)
+    for each in (_FRAME, *FEATURES)
+    for name, (module, about) in each.commands.items()
 }
 
 # These two may stand before or after the command's name.
@@ -79,7 +67,7 @@ def main() -> None:
 def _dispatch(words: list[str]) -> None:
     name = words[0] if words else "--help"
     if name == "--version":
-        print(f"swarm {__version__}")
+        print(f"swarm {VERSION}")
     elif name == "help" and words[1:]:
         _dispatch([*words[1:], "--help"])
     elif name in ("--help", "-h", "help"):
@@ -95,7 +83,7 @@ def _dispatch(words: list[str]) -> None:
 def parser_of(name: str) -> Any:
     import typer
 
-    app = target = getattr(import_module(f"swarm.cli.{COMMANDS[name][0]}"), name)
+    app = target = getattr(import_module(COMMANDS[name][0]), name)
     if not isinstance(target, typer.Typer):
         app = typer.Typer(add_completion=False, rich_markup_mode=None)
         app.command()(target)

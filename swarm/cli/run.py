@@ -12,13 +12,14 @@ from typing import Annotated, Any
 import typer
 import uvloop
 
-from swarm.cli.attend import Ask, Attendant
-from swarm.cli.common import EXIT_CODES, note, say_result, task_fields
+from swarm.cli.common import EXIT_CODES, Ask, note, say_result, task_fields
 from swarm.cli.options import AgentName, AsJson, Iterations, Prompt, SchemaFile, SessionName, TaskId
 from swarm.cli.progress import describe
 from swarm.client import Client, Disconnected
 from swarm.config.home import find_config
 from swarm.core.errors import SwarmError
+from swarm.features import FEATURES
+from swarm.features.approvals.terminal import Attendant
 
 _INTERRUPTS = signal.SIGINT, signal.SIGTERM
 
@@ -110,10 +111,10 @@ async def reach(client: Client) -> AsyncIterator[Ask]:
         yield client.stream
         return
     from swarm.config.load import load_config
-    from swarm.daemon.desk import Desk
     from swarm.daemon.logs import log_as_command, prints_logged
-    from swarm.daemon.node import open_node
     from swarm.daemon.ops import perform
+    from swarm.daemon.ops.context import OpContext
+    from swarm.daemon.startup import open_node
     from swarm.models.registry import with_default_model
 
     log_as_command()
@@ -123,5 +124,5 @@ async def reach(client: Client) -> AsyncIterator[Ask]:
         agents = {name: agent.model_copy(update={"workspace": Path.cwd()}) for name, agent in config.agents.items()}
         config = config.model_copy(update={"agents": agents})
     with prints_logged():
-        async with open_node(config, client.home, serving=False) as node:
-            yield lambda op, **fields: perform(Desk.of(node), op, fields)
+        async with open_node(config, client.home, FEATURES, serving=False) as node:
+            yield lambda op, **fields: perform(OpContext.of(node), op, fields)

@@ -10,6 +10,7 @@ from swarm.config.home import Home, find_config
 from swarm.core.errors import SwarmError, error_from
 from swarm.daemon import logs
 from swarm.daemon import serve as daemon
+from swarm.features import FEATURES
 
 
 def serve(
@@ -21,6 +22,6 @@ def serve(
     home = Home(Home().path)  # named, since a daemon is nobody's guest
     try:
         with logs.prints_logged():
-            uvloop.run(daemon.serve(find_config(), home, socket and socket.absolute(), agent or ()))
+            uvloop.run(daemon.serve(find_config(), home, FEATURES, socket and socket.absolute(), agent or ()))
     except SwarmError as error:
         raise error_from(error.code, logs.masked(str(error))) from None

@@ -12,7 +12,6 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-import swarm
 from swarm.cli.common import note, say
 from swarm.cli.options import group
 from swarm.config.document import Document, read_document
@@ -54,7 +53,7 @@ def _plan(user: bool) -> Unit:
     home = Home().path if user or os.environ.get("SWARM_HOME") else SYSTEM_HOME
     search = os.environ.get("PATH", SYSTEM_PATH) if user else SYSTEM_PATH
     environment = {"SWARM_CONFIG": str(path), "SWARM_HOME": str(home), "PATH": search}
-    source = Path(swarm.__file__).parents[1]
+    source = Path(__file__).parents[2]
     if not source.is_relative_to(sys.prefix):
         environment["PYTHONPATH"] = str(source)
     secrets = (config_folder() if user else SYSTEM_CONFIG.parent) / "credentials"

@@ -1,6 +1,6 @@
 """`swarm usage`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,15 +18,9 @@ def usage(
     if as_json:
         say_json(rows)
         return
-    say_table(
-        ("DAY", "AGENT", "SOURCE", "ITERATIONS", "INPUT", "CACHED", "OUTPUT", "COST"),
-        (
-            (
-                *(row[name] for name in ("day", "agent", "source", "iterations", "input_tokens")),
-                f"{row['cache_share']:.0%}",
-                row["output_tokens"],
-                row["cost"] and f"{row['cost']:.4f}",
-            )
-            for row in rows
-        ),
-    )
+    say_table(("DAY", "AGENT", "SOURCE", "ITERATIONS", "INPUT", "CACHED", "OUTPUT", "COST"), map(_cells, rows))
+
+
+def _cells(row: dict[str, Any]) -> list[object]:
+    plain = [row[name] for name in ("day", "agent", "source", "iterations", "input_tokens")]
+    return [*plain, f"{row['cache_share']:.0%}", row["output_tokens"], row["cost"] and f"{row['cost']:.4f}"]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from swarm.config.home import Home, find_config, socket_address
 from swarm.core.errors import ConfigError, Unavailable, error_from
+from swarm.features import FEATURES
 
 if TYPE_CHECKING:
     from swarm.client.remote import Remote
@@ -160,10 +161,13 @@ class Client:
         return self._remote
 
     async def _without_daemon(self, op: str, fields: dict[str, Any]) -> AsyncGenerator[Any, None]:
-        from swarm.daemon.desk import open_desk
         from swarm.daemon.ops import perform
+        from swarm.daemon.ops.context import open_context
 
-        async with open_desk(find_config(self._config), self.home) as desk, aclosing(perform(desk, op, fields)) as work:
+        async with (
+            open_context(find_config(self._config), self.home, FEATURES) as context,
+            aclosing(perform(context, op, fields)) as work,
+        ):
             async for value in work:
                 yield value
 

@@ -11,10 +11,11 @@ import orjson
 
 from swarm.bus import connect
 from swarm.bus.base import Bus, Lost, Mailbox, NoDaemon
+from swarm.client.controls import CONTROLS
 from swarm.config.broker import Broker
 from swarm.core.backoff import backoff
 from swarm.core.errors import ConfigError, Full, NotFound, TooLarge, Unavailable, error_from
-from swarm.core.subjects import CONTROLS, is_part
+from swarm.core.subjects import is_part
 from swarm.core.task import FINAL, make_task, new_id
 from swarm.daemon.intake import choose_agent
 

@@ -84,3 +84,7 @@ class Agent(
     """What ends a run that makes no progress."""
     compression: Compression = Field(default_factory=Compression)
     """When and how a long conversation is shortened."""
+
+    @property
+    def asks_a_model(self) -> bool:
+        return not (self.strategy == "graph" and self.graph) or any(node.agent for node in self.graph.nodes.values())

@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 
 from swarm.core.errors import ConfigError
-from swarm.core.shallow import MAX_DEPTH, SafeLoader
 from swarm.core.text import encoding_of, valid
+from swarm.core.yaml_limits import MAX_DEPTH, SafeLoader
 
 MAX_BYTES = 1024 * 1024
 MAX_VALUES = 100_000  # aliases can make a small file stand for a huge one

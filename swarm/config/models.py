@@ -17,14 +17,11 @@ from pydantic import (
     model_validator,
 )
 
+from swarm.config import providers
 from swarm.config.base import Folded, Listed, Mistake, Natural, Positive, Seconds, Section, beside_file, parse_seconds
 from swarm.config.document import variable
 from swarm.core.errors import ConfigError
 
-FIRST_LOOK_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-_DEFAULT_MODELS = {"openai": "gpt-6-luna", "anthropic": "claude-sonnet-5-6", "local": FIRST_LOOK_MODEL}
-_DEFAULT_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com", "local": ""}
-_DEFAULT_WINDOWS = {"openai": 128_000, "anthropic": 200_000, "local": 8192}
 _OWN_FIELDS = ("model", "messages", "system", "tools", "tool_choice", "stream", "max_tokens", "max_completion_tokens")
 _OWN_FIELDS_OF_RESPONSES = ("input", "instructions", "max_output_tokens", "previous_response_id", "conversation")
 _ONLY_IN_CHAT = {"n", "seed", "stop", "logit_bias", "logprobs", "frequency_penalty", "presence_penalty", "prediction"}
@@ -46,8 +43,8 @@ class Price(Section):
 
 
 class Model(Section):
-    provider: Annotated[Literal["openai", "anthropic", "local"], Folded] = "openai"
-    """`openai` is any compatible server, `anthropic` the Messages API. `local` runs a hub model on this machine."""
+    provider: Annotated[str, Folded] = Field("openai", examples=list(providers.OWN))
+    """`openai` (any compatible server), `anthropic`, `local` (a hub model, run here), or one that a package adds."""
     api: Annotated[Literal["chat", "responses"] | None, Folded] = None
     """For `openai`, Chat Completions or Responses. By default `responses` at OpenAI and Azure, else `chat`."""
     model: str = ""
@@ -90,6 +87,12 @@ class Model(Section):
     """The longest time in which a reply that has begun makes no progress. By default as `timeout`."""
 
     _variables: str | None = PrivateAttr(None)  # the prefix of the environment variables that it was made from
+
+    @field_validator("provider")
+    @classmethod
+    def _is_known(cls, provider: str) -> str:
+        providers.find(provider)
+        return provider
 
     @field_validator("model")
     @classmethod
@@ -141,8 +144,8 @@ class Model(Section):
     @classmethod
     def _fill_defaults(cls, data: Any) -> Any:
         data = {} if data is None else data
-        if isinstance(data, dict) and (provider := str(data.get("provider") or "openai").lower()) in _DEFAULT_URLS:
-            defaults = {"model": _DEFAULT_MODELS[provider], "base_url": _DEFAULT_URLS[provider]}
+        if isinstance(data, dict) and (kind := providers.OWN.get(str(data.get("provider") or "openai").lower())):
+            defaults = {"model": kind.model, "base_url": kind.base_url}
             return data | {key: value for key, value in defaults.items() if not data.get(key)}
         return data
 
@@ -190,7 +193,7 @@ class Model(Section):
 
     @property
     def window(self) -> int:
-        return self.context_window or _DEFAULT_WINDOWS[self.provider]
+        return self.context_window or (providers.OWN.get(self.provider) or providers.OWN["openai"]).window
 
     @property
     def output_limit(self) -> int:

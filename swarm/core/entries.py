@@ -1,13 +1,37 @@
-"""The entries of a journal. They are stored as JSON under their class name, so fields are only ever added."""
+"""The entries of a journal. Each is stored as JSON under its tag, so a tag never changes and fields are only added."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, dataclass_transform
 
 import orjson
 
+from swarm.core.waits import Wait
+
+T = TypeVar("T")
 Ending = Literal["completed", "exhausted", "failed", "cancelled"]
 Fault = Literal["invalid", "error", "unknown", "denied", "skipped"]
 CONTEXT = "<context>", "</context>"  # the lines around `Begun.context`
+
+
+_CLASSES: dict[str, type[Any]] = {}
+_TAGS: dict[type[Any], str] = {}
+
+RELEASED_NOTES: dict[str, Callable[[str, Any], "Entry"]] = {}
+"""Version 0.1.0 stored `Note`s with a topic. By the topic's first part: what makes an entry of its rest and data."""
+
+
+@dataclass_transform(field_specifiers=(field,))
+def entry(tag: str) -> Callable[[type[T]], type[T]]:
+    """Make a class a dataclass that the journal stores under `tag`."""
+
+    def register(plain: type[T]) -> type[T]:
+        assert tag not in _CLASSES, f"two entries have the tag {tag}"
+        made = _CLASSES[tag] = dataclass(slots=True)(plain)
+        _TAGS[made] = tag
+        return made
+
+    return register
 
 
 @dataclass(slots=True)
@@ -28,7 +52,7 @@ class Call:
     arguments: str  # as the model wrote them, valid JSON or not
 
 
-@dataclass(slots=True)
+@entry("Setup")
 class Setup:
     """The system prompt and tool list, from here on."""
 
@@ -37,7 +61,7 @@ class Setup:
     basis: str  # a digest of the configuration that it was built from
 
 
-@dataclass(slots=True)
+@entry("Target")
 class Target:
     """The model that requests are worded for, from here on. It holds nothing secret."""
 
@@ -48,7 +72,7 @@ class Target:
     revision: int = 0  # from 1 on, notices stay in the history, and thinking does not outlive a rewrite
 
 
-@dataclass(slots=True)
+@entry("Begun")
 class Begun:
     """A run starts, or resumes with a fresh allowance."""
 
@@ -57,6 +81,7 @@ class Begun:
     notes: str = ""  # follows the prompt: a schema for the answer, matching skills
     resumes: int = 0
     context: str = ""  # precedes the prompt: the time, the workspace's files
+    salt: str = ""  # random, so that a task id that is used again gives its calls new idempotency keys
 
     @property
     def text(self) -> str:
@@ -64,12 +89,13 @@ class Begun:
         return before + self.prompt + after
 
 
-@dataclass(slots=True)
+@entry("Message")
 class Message:
     """Text for the model, in the user's role."""
 
     text: str
     kind: str = "notice"  # "steer", "notice", "closing", ...
+    call: str = ""  # if it holds a result that came late, the id under which that is stored
 
     @property
     def own_text(self) -> str:
@@ -78,7 +104,7 @@ class Message:
         return self.text.partition(f"\n{CONTEXT[1]}\n\n")[2] or self.text if has_context else self.text
 
 
-@dataclass(slots=True)
+@entry("Reply")
 class Reply:
     """What the model said, and what is needed to rebuild the request that it answered."""
 
@@ -102,7 +128,7 @@ class Reply:
         return self.extras is not None and "blocks" in self.extras
 
 
-@dataclass(slots=True)
+@entry("FailedRequest")
 class FailedRequest:
     """A request that got no reply, and what is needed to rebuild it."""
 
@@ -118,8 +144,8 @@ class FailedRequest:
     drops_reasoning: bool = False  # the provider refused earlier reasoning, so none of it is sent again
 
 
-@dataclass(slots=True)
-class Aside:
+@entry("Aside")
+class SideCall:
     """A side call with a prompt of its own. It is paid for, and is no part of the conversation."""
 
     purpose: str
@@ -130,52 +156,55 @@ class Aside:
     seconds: float = 0.0
 
 
-@dataclass(slots=True)
+@entry("Compressed")
 class Compressed:
     """The conversation is shorter from here on. The entries that it replaces stay in the journal."""
 
     stubs: dict[str, str]  # what stands for each of these calls' results
     summary: str | None = None  # stands for all but the live request, its steers and the tail
     keep: int = 0  # replies in the tail
-    carried: str = ""  # follows the live request: the plan and pending children
+    carried: str = ""  # follows the live request: what must outlive the messages that said it
     failure: str | None = None  # why the summary is a digest that no model wrote
     before: int = 0  # estimated tokens
     after: int = 0
 
 
-@dataclass(slots=True)
+@entry("Ordered")
 class Ordered:
-    """Calls that a plan or a graph makes, all at once. They run like a model's, and are no part of the conversation."""
+    """Calls that swarm itself makes, all at once. They run like a model's, and are no part of the conversation."""
 
     calls: list[Call]
-    steps: list[str]  # for each call, the name of its step or node
-    by: str = ""  # the model's call that holds the plan
+    steps: list[str]  # for each call, the name of its step
+    by: str = ""  # the model's call that waits for them
 
 
-@dataclass(slots=True)
+@entry("Detached")
 class Detached:
     """A child works in the background. Its result comes under its own id, and the model reads it as a message."""
 
     child: str
 
 
-@dataclass(slots=True)
+@entry("Started")
 class Started:
     """An unsafe call is about to run. Without a result after it, its outcome is unknown."""
 
     call: str
 
 
-@dataclass(slots=True)
+@entry("Waiting")
 class Waiting:
-    """A call's result, or leave to run it, will come through the inbox."""
+    """A call's result, or permission to run it, will come through the inbox."""
 
     call: str
-    on: str  # "child", "approval", ...
+    on: Wait
     ref: str = ""  # the id of what it waits on
 
+    def __post_init__(self) -> None:
+        self.on = Wait(self.on)
 
-@dataclass(slots=True)
+
+@entry("Released")
 class Released:
     """A waiting call may go ahead."""
 
@@ -183,24 +212,54 @@ class Released:
     by: str = ""
 
 
-@dataclass(slots=True)
+@entry("ToolResult")
 class ToolResult:
     call: str
     text: str
     fault: Fault | None = None
     seconds: float = 0.0
-    whole: str | None = None  # the output before it was cut to size
+    whole: str | None = None  # the output before it was cut to size. A run does not load it
+    cut: bool = False
+    data: dict[str, Any] | None = None  # for an ordered call, what `text` words. If it is cut, `output` is in `whole`
 
 
-@dataclass(slots=True)
-class Note:
-    """A feature's own state, which the model does not see. The latest note on a topic stands."""
-
-    topic: str
-    data: Any
+@entry("Hidden")
+class Hidden:
+    """The run that has just begun asks no model in this conversation, so its request and steers stay out of it."""
 
 
-@dataclass(slots=True)
+@entry("Checked")
+class Checked:
+    """An answer was put to its checks."""
+
+    output: str
+    miss: str | None  # why it was not accepted
+    seconds: float
+
+
+@entry("Outage")
+class Outage:
+    """No model of the run's chain answers. The next reply ends it."""
+
+    since: float
+    limit: float  # in seconds
+    reason: str
+
+
+@entry("Capped")
+class Capped:
+    """The run waits for a new day's allowance."""
+
+    reason: str
+
+
+class FeatureEntry:
+    """The base of a feature's own entries. The model does not see them, and only that feature's `Fold` reads them."""
+
+    __slots__ = ()
+
+
+@entry("Ended")
 class Ended:
     status: Ending
     reason: str | None = None
@@ -209,21 +268,32 @@ class Ended:
 
 
 Entry = (
-    Setup | Target | Begun | Message | Reply | FailedRequest | Aside | Compressed
-    | Ordered | Detached | Started | Waiting | Released | ToolResult | Note | Ended
+    Setup | Target | Begun | Message | Reply | FailedRequest | SideCall | Compressed | Ordered | Detached | Started
+    | Waiting | Released | ToolResult | Hidden | Checked | Outage | Capped | FeatureEntry | Ended
 )  # fmt: skip
-_KINDS: dict[str, type[Entry]] = {kind.__name__: kind for kind in get_args(Entry)}
+
+RELEASED_NOTES["outage"] = lambda _, data: Outage(**data) if data else FeatureEntry()
+RELEASED_NOTES["capped"] = lambda _, reason: Capped(reason)
+RELEASED_NOTES["verify"] = lambda _, data: Checked(data["output"], data["why"], data["seconds"])
+
+
+def tag_of(kind: type[Entry]) -> str:
+    return _TAGS[kind]
 
 
 def encode(entry: Entry) -> tuple[str, bytes]:
     # orjson leaves several kilobytes of slack behind its result, which a copy sheds.
-    return type(entry).__name__, bytes(memoryview(orjson.dumps(entry)))
+    return _TAGS[type(entry)], bytes(memoryview(orjson.dumps(entry)))
 
 
-def decode(kind: str, body: bytes) -> Entry:
+def decode(tag: str, body: bytes) -> Entry:
+    """The entry of a feature that is not loaded reads as an empty one."""
     fields = orjson.loads(body)
+    if tag == "Note":
+        topic, _, rest = fields["topic"].partition(":")
+        return RELEASED_NOTES[topic](rest, fields["data"]) if topic in RELEASED_NOTES else FeatureEntry()
     if "calls" in fields:
         fields["calls"] = [Call(**call) for call in fields["calls"]]
     if "tokens" in fields:
         fields["tokens"] = Tokens(**fields["tokens"])
-    return _KINDS[kind](**fields)
+    return _CLASSES[tag](**fields) if tag in _CLASSES else FeatureEntry()

@@ -5,17 +5,6 @@ from dataclasses import dataclass
 
 from swarm.core.errors import Refused
 
-# What a control message may ask for, and the daemon's operation for each. No other is open to the bus.
-CONTROLS = {
-    "show": "show",
-    "cancel": "cancel",
-    "steer": "steer",
-    "resume": "resume",
-    "approvals": "approvals.list",
-    "approve": "approvals.approve",
-    "deny": "approvals.deny",
-    "answer": "approvals.answer",
-}
 _OWN = ("task", "result", "event", "control", "dead", "status")
 _WILDCARDS = frozenset("*>+#")
 _MOST_PARTS = 64  # brokers hang up on a client that goes far beyond this

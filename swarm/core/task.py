@@ -3,7 +3,7 @@
 import re
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -75,6 +75,16 @@ class Task(BaseModel):
 
 
 @dataclass(frozen=True, slots=True)
+class Lineage:
+    """What a run has from the runs above it."""
+
+    sender: str  # the agent that started it
+    most_depth: int  # the lowest `children.depth` above it
+    hops: int = 0  # how many of the links above it are messages
+    most_hops: int | None = None  # the lowest `messages.hops` among those
+
+
+@dataclass(frozen=True, slots=True)
 class Origin:
     """What swarm itself knows about a task. No publisher can set these."""
 
@@ -83,7 +93,14 @@ class Origin:
     model: str | None = None  # overrides the agent's model
     call: str | None = None  # for a child: the parent's call that it answers
     clock: float = 0.0  # for a child: the seconds that its parent had spent
-    details: dict[str, Any] = field(default_factory=dict)  # the source's own facts; children inherit them
+    lineage: Lineage | None = None
+
+    @classmethod
+    def from_stored(cls, fields: dict[str, Any]) -> "Origin":
+        lineage = Lineage(**stored) if (stored := fields.pop("lineage", None)) else None
+        if old := fields.pop("details", None):  # as version 0.1.0 stored it
+            lineage = Lineage(old["from_agent"], old["depth"], old["hops"], old.get("most_hops"))
+        return cls(**fields, lineage=lineage)
 
 
 class Usage(BaseModel):

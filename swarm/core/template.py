@@ -1,22 +1,71 @@
-"""Prompt templates. `{{name}}` and `{{name.key.0}}` are filled in one pass, so what is inserted stays data."""
+"""The one template engine. `{{name}}` and `{{name.key.0}}` are filled in one pass, so what is inserted stays data."""
 
 import json
 import re
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from swarm.core.errors import suggest
-from swarm.core.text import clip, encoding_of, valid
+from swarm.core.schema import unfenced
+from swarm.core.text import clip, encoding_of, excerpt, valid
 
 MISSING = "(missing)"
-_PLACE = re.compile(r"\{\{([^{}]*)\}\}")
+_BRACES = re.compile(r"\{\{([^{}]*)\}\}")
 _PATH = re.compile(r"\w+(\.[\w@$:-]+)*")
 
 
+class Missing(ValueError):
+    """A reference leads nowhere."""
+
+
+def references_to(names: str) -> re.Pattern[str]:
+    """What finds references to the names that a regular expression matches. Its groups are the name and the path."""
+    return re.compile(rf"\{{\{{\s*({names})((?:\.[^\s.{{}}]+)*)\s*\}}\}}")
+
+
+def field_of(text: str, path: str) -> Any:
+    """Look into JSON by a path such as `items.0.name`."""
+    try:
+        value = json.loads(unfenced(text))
+    except (ValueError, RecursionError):
+        raise Missing(f"there is no field {path!r} in {excerpt(text)!r}, which is not JSON") from None
+    for key in path.split("."):
+        if isinstance(value, dict) and key in value:
+            value = value[key]
+        elif isinstance(value, list) and re.fullmatch(r"-?[0-9]{1,9}", key) and -len(value) <= int(key) < len(value):
+            value = value[int(key)]
+        else:
+            hint = f". {suggest(key, list(value)[:50])}" if isinstance(value, dict) else ""
+            raise Missing(f"there is no field {path!r} in {excerpt(text)!r}{hint.rstrip('.')}")
+    return value
+
+
+class Filler:
+    """Fills references with values, by name. Raises `Missing`."""
+
+    separators = ",", ":"  # of inserted JSON
+
+    def __init__(self, references: re.Pattern[str], values: Mapping[str, str]) -> None:
+        self.references, self.values = references, values
+
+    def text(self, template: str) -> str:
+        return valid(self.references.sub(self.as_text, template))
+
+    def as_text(self, found: re.Match[str]) -> str:
+        value = self.look_up(found)
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=self.separators)
+
+    def look_up(self, found: re.Match[str]) -> Any:
+        if found[1] not in self.values:
+            raise Missing(f"{found[0]} has no value yet")
+        return field_of(self.values[found[1]], found[2][1:]) if found[2] else self.values[found[1]]
+
+
 def check_template(template: str, names: Collection[str]) -> str:
-    """Raise `ValueError` unless every place in the template is a path from one of `names`."""
+    """Raise `ValueError` unless all in double braces is a path from one of `names`."""
     if not template.strip():
         raise ValueError("is empty")
-    for place in map(str.strip, _PLACE.findall(template)):
+    for place in map(str.strip, _BRACES.findall(template)):
         if not _PATH.fullmatch(place):
             raise ValueError(f"{{{{{place}}}}} is not a name or a path of names. A template has no expressions")
         if (name := place.partition(".")[0]) not in names:
@@ -24,26 +73,20 @@ def check_template(template: str, names: Collection[str]) -> str:
     return template
 
 
-def render(template: str, values: Mapping[str, object], limit: int, setting: str) -> str:
-    """Fill a template. A path looks into JSON; each insertion is cut at `limit` characters, which `setting` names."""
+def render(template: str, values: Mapping[str, str | bytes], limit: int, setting: str) -> str:
+    """Fill a prompt from an outside message. Each insertion is cut at `limit` characters, which `setting` names."""
 
-    def fill(place: re.Match[str]) -> str:
-        name, *path = place[1].strip().split(".")
-        return clip(_look_up(values.get(name, MISSING), path), limit, setting)
+    class Forgiving(Filler):
+        separators = ", ", ": "
 
-    return valid(_PLACE.sub(fill, template))
-
-
-def _look_up(value: object, path: list[str]) -> str:
-    if isinstance(value, bytes):
-        value = value.decode(encoding_of(value), "replace")
-    try:
-        if path and isinstance(value, str):
-            value = json.loads(value)
-        for key in path:
-            if not isinstance(value, dict | list):
+        def as_text(self, found: re.Match[str]) -> str:
+            try:
+                return clip(super().as_text(found), limit, setting)
+            except (Missing, RecursionError):
                 return MISSING
-            value = value[int(key)] if isinstance(value, list) else value[key]
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    except (ValueError, LookupError, RecursionError):
-        return MISSING
+
+    texts = {
+        name: value if isinstance(value, str) else value.decode(encoding_of(value), "replace")
+        for name, value in values.items()
+    }
+    return Forgiving(references_to(r"\w+"), texts).text(template)

@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from urllib.parse import quote
 
 
@@ -69,3 +70,8 @@ class Masker:
 def _spellings(secret: str) -> list[str]:
     escaped = [json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)]
     return [secret, *escaped, quote(secret, safe="", errors="replace")]
+
+
+def fits(pattern: str, text: str) -> bool:
+    """`*` stands for any text, and nothing else is special."""
+    return fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", pattern))

@@ -5,21 +5,20 @@ import os
 import shlex
 import shutil
 import sqlite3
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
 
 from swarm import bus
-from swarm.config.bridges import Bridge
 from swarm.config.home import Home
 from swarm.config.load import load_config
 from swarm.config.root import Config
 from swarm.core.errors import ConfigError, SwarmError
+from swarm.core.feature import Feature
 from swarm.core.text import excerpt
-from swarm.daemon import features, logs
+from swarm.daemon import logs
+from swarm.daemon.wiring import PATIENCE_SECONDS, Finding, checked_tools, wirings
 from swarm.models.adapting import described
 from swarm.models.base import ModelError
 from swarm.models.failures import advice_for
@@ -29,27 +28,15 @@ from swarm.models.trial import Trial
 from swarm.models.window import is_local
 from swarm.store import open_store, overview
 
-PATIENCE_SECONDS = 60.0
 _LOW_DISK_BYTES = 500 * 10**6
 _SMALL_WINDOW = 8000  # below this, the default prompt and tools leave a run little room
 
 
-@dataclass(slots=True)
-class Finding:
-    check: str
-    verdict: Literal["ok", "warning", "failed", "skipped"]
-    detail: str
-    mend: str | None = None
-
-    def __post_init__(self) -> None:
-        self.detail = logs.masked(self.detail)
-
-
-async def examine(path: Path | None, home: Home) -> list[Finding]:
+async def examine(path: Path | None, home: Home, features: Sequence[Feature]) -> list[Finding]:
     try:
         config = load_config(path)
         logs.hide(config.secrets())
-        warnings = features.warnings(config, features.toolbox(config))
+        _, warnings = checked_tools(config, features)
     except ConfigError as error:
         skipped = [Finding(check, "skipped", "needs a valid configuration") for check in ("model", "broker", "store")]
         mend = "Correct the file, or set the variable that it names. `swarm check` validates it."
@@ -58,9 +45,9 @@ async def examine(path: Path | None, home: Home) -> list[Finding]:
     findings += [Finding("configuration", "warning", warning) for warning in warnings]
     # Permissions come first, as opening the store makes the state folder private.
     findings += [*_state_folder(home), *_config_file(config), *_workspaces(config, home)]
-    bridges = asyncio.gather(*(_bridge(f"bridge {name}", bridge) for name, bridge in config.bridges.items()))
+    others = asyncio.gather(*(each.examine(config) for each in wirings(features) if each.examine))
     models, broker, store = await asyncio.gather(_models(config), _broker(config), _store(config, home))
-    return [*findings, *models, broker, store, *await bridges]
+    return [*findings, *models, broker, store, *(finding for found in await others for finding in found)]
 
 
 def _state_folder(home: Home) -> Iterator[Finding]:
@@ -181,20 +168,6 @@ async def _broker(config: Config) -> Finding:
         mend = "Start the broker, and check the address and credentials in `bus`. `bus: embedded` needs none."
         return Finding("broker", "failed", str(error) or f"no answer within {PATIENCE_SECONDS:g} s", mend)
     return Finding("broker", "ok", "the bus can be reached")
-
-
-async def _bridge(check: str, bridge: Bridge) -> Finding:
-    from swarm.bridges import platforms
-
-    try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            bot = await platforms.find(bridge.platform).probe(bridge)
-    except Exception as error:  # an adapter from another package may raise anything
-        mend = "Check its `token` and `url`, and that the platform can be reached from here."
-        return Finding(check, "failed", str(error) or f"no answer within {PATIENCE_SECONDS:g} s", mend)
-    if bot is None:
-        return Finding(check, "skipped", f"{bridge.platform} has no test. `swarm status` shows its connection")
-    return Finding(check, "ok", f"{bridge.platform} knows it as {bot}")
 
 
 async def _store(config: Config, home: Home) -> Finding:

@@ -1,74 +1,124 @@
-"""The events of one tree, as they happen here and, where hosts share the store, as others journal them."""
+"""The one way to follow runs: their events as they happen here, and from the journal so that none is missed."""
 
-import asyncio
 import time
-from collections import Counter
-from collections.abc import AsyncIterator
-from typing import Any, cast
-
-import orjson
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from swarm.agent.events import event_of
-from swarm.store import fleet
+from swarm.agent.run import Delta, Harness
+from swarm.core.entries import Entry
+from swarm.core.task import FINAL
+from swarm.core.wakeup import Wakeup
+from swarm.store import feed
 from swarm.store.base import Store, StoreUnavailable
 from swarm.store.leases import Lease
 
 Event = dict[str, Any]
+
 _BACKLOG = 10_000
-_POLL_SECONDS = 0.5
-_HERE, _JOURNAL = 1, -1
 
 
-class Following:
-    def __init__(self, store: Store, root: str) -> None:
-        self._store, self._root = store, root
-        self._local: asyncio.Queue[Event | None] = asyncio.Queue()
-        self._cursor: int | None = None
-        self._looked = 0.0
-        self._lead: Counter[bytes] = Counter()  # how much more often an event was seen here than in the journal
+class Listener:
+    """Holds the wanted events of this process's runs until they are taken."""
 
-    async def start(self) -> None:
-        """Mark where the journal stands."""
-        await self._journaled()
+    def __init__(self, wants: Callable[[Lease, Entry | Delta], bool]) -> None:
+        self.heard: list[Event] = []
+        self.wakeup = Wakeup()
+        self._wants = wants
 
-    def watch(self, lease: Lease, entry: Any) -> None:
-        if lease.root == self._root and self._local.qsize() < _BACKLOG and (event := event_of(lease, entry)):
-            self._local.put_nowait(event)
+    @contextmanager
+    def watching(self, harness: Harness) -> Iterator[None]:
+        """Watching costs at each step, so it ends with this block."""
+        harness.watchers.append(self._hear)
+        try:
+            yield
+        finally:
+            harness.watchers.remove(self._hear)
 
-    async def until(self, ended: asyncio.Future[Any]) -> AsyncIterator[Event]:
-        ended.add_done_callback(lambda _: self._local.put_nowait(None))
+    def take(self) -> list[Event]:
+        heard, self.heard = self.heard, []
+        return heard
+
+    def _hear(self, lease: Lease, entry: Entry | Delta) -> None:
+        if len(self.heard) < _BACKLOG and self._wants(lease, entry) and (event := event_of(lease, entry)):
+            self.heard.append(event)
+            self.wakeup.set()
+
+
+async def all_events(harness: Harness) -> AsyncGenerator[Event, None]:
+    """The events of this process's runs without streamed text, after one that says that none will be missed."""
+    listener = Listener(lambda _, entry: not isinstance(entry, Delta))
+    with listener.watching(harness):
+        yield {"type": "following"}
         while True:
-            try:
-                async with asyncio.timeout(self._seconds_to_poll()):
-                    event = await self._local.get()
-            except TimeoutError:
-                event = {}
-            # A call's result may be that of a child elsewhere, whose own events come first.
-            if not event or event["type"] == "tool_result":
-                for each in await self._journaled():
-                    yield each
-            if event is None:
-                return
-            if event and self._is_news(event, _HERE):
+            await listener.wakeup.wait()
+            for event in listener.take():
                 yield event
 
-    def _seconds_to_poll(self) -> float | None:
-        return self._looked + _POLL_SECONDS - time.monotonic() if self._store.shared else None
 
-    async def _journaled(self) -> list[Event]:
-        if not self._store.shared:
-            return []
+class Follower:
+    """Reads the steps of a run and those below it from the journal, and puts streamed text between them."""
+
+    def __init__(self, store: Store, id: str, after: int) -> None:
+        self.states: dict[str, tuple[str, int, float]] = {}  # as in `feed.Page`
+        self._store, self._id, self._after = store, id, after
+        self._listener = Listener(lambda lease, _: id in (lease.root, lease.id) or lease.id in self.states)
+
+    @contextmanager
+    def watching(self, harness: Harness) -> Iterator[None]:
+        """Outside this block, only what a poll finds is seen."""
+        with self._store.listening("finished", self._listener.wakeup.set, self._id), self._listener.watching(harness):
+            yield
+
+    async def events(
+        self, poll: float, *, is_behind: bool = False, to_last: bool = False
+    ) -> AsyncIterator[Event | None]:
+        """Until the run has ended or, `to_last`, all of them have. `None` says that a look has found no event.
+
+        Text that streams while the reader `is_behind` is left out. Other processes' steps take up to `poll` seconds.
+        """
+        listener, looked = self._listener, 0.0
+        while True:
+            heard = listener.take()
+            is_only_text = heard and all(event["type"] == "delta" for event in heard)
+            if is_only_text and not is_behind and time.monotonic() < looked + poll:
+                for event in heard:
+                    yield event
+            elif page := await self._read():
+                looked, self.states = time.monotonic(), page.states
+                merged = self._merge(page, [] if is_behind else heard, whole=is_behind or not listener.heard)
+                for each in merged or [None]:
+                    yield each
+                awaited = page.states.values() if to_last else [page.states[self._id]]
+                if is_behind := page.has_more:
+                    continue
+                if all(status in FINAL for status, *_ in awaited) and not listener.heard:
+                    return
+            await listener.wakeup.wait(poll)
+
+    async def _read(self) -> feed.Page | None:
         try:
-            self._cursor, lines = await self._store.read(fleet.journaled, self._root, self._cursor)
+            return await self._store.read(feed.page, self._id, self._after)
         except StoreUnavailable:
-            lines = []
-        self._looked = time.monotonic()
-        events = (event_of(cast(Lease, run), entry) for run, entry in lines)
-        return [event for event in events if event and self._is_news(event, _JOURNAL)]
+            if not self._store.shared:
+                raise
+            return None
 
-    def _is_news(self, event: Event, side: int) -> bool:
-        """What happens on this host comes from both sides, and is passed on from the first."""
-        if not self._store.shared or event["type"] == "delta":
-            return True
-        self._lead[key := orjson.dumps(event)] += side
-        return self._lead[key] * side > 0
+    def _merge(self, page: feed.Page, heard: list[Event], *, whole: bool) -> list[Any]:
+        """Unless `whole`, steps that were not heard yet are left for later, as their text has to come first."""
+        steps = deque(
+            event | {"position": item.position} for item in page.items if (event := event_of(item, item.entry))
+        )
+        merged = []
+        for event in heard:
+            if event["type"] == "delta":
+                merged.append(event)
+            elif steps:
+                merged.append(steps.popleft())
+        if steps and not whole:
+            self._after = steps[0]["position"] - 1
+            return merged
+        self._after = page.items[-1].position if page.items else self._after
+        return [*merged, *steps]

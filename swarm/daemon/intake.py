@@ -1,39 +1,73 @@
 """The one way that a task gets in, whatever its source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
 
-from swarm.core.errors import NotFound, Refused, suggest
+from swarm.config.limits import Limits
+from swarm.core.entries import Message
+from swarm.core.errors import Conflict, NotFound, Refused, suggest
+from swarm.core.subjects import Subjects
 from swarm.core.task import RESERVED_SESSIONS, Origin, Task, new_id
-from swarm.daemon.desk import Desk
-from swarm.store import admission
+from swarm.core.text import Masker
+from swarm.store import admission, endings, results
+from swarm.store.base import Tx
 from swarm.store.outbox import Destination
 
-_DEFAULT_QUEUE = 100_000
+if TYPE_CHECKING:  # a command that only stores a task does not load every section
+    from swarm.config.root import Config
 
 
-async def admit(
-    desk: Desk,
-    agent: str | None,
-    task: Task,
-    origin: Origin,
-    deliver: Sequence[Destination] = (),
-    *,
-    own_session: bool = False,
-) -> str:
-    """Store a task, and give its id once it is on disk. Only swarm's own sources may name a reserved session."""
-    agent = choose_agent(desk.agents, agent)
-    id = task.id or new_id()
-    if not own_session and (task.session or "").startswith(RESERVED_SESSIONS):
+@dataclass(frozen=True, slots=True)
+class Intake:
+    """Its methods are store operations, so a source can admit a task in the commit that records its own progress."""
+
+    agents: Sequence[str]
+    mask: Masker
+    subjects: Callable[[], Subjects]  # without a daemon, these take variables that few tasks need
+    limits: Limits
+    pinned: str | None = None  # the worker of a lone `swarm run`
+    unsteerable: Collection[str] = ()  # agents whose runs never ask a model
+
+    @classmethod
+    def of(cls, config: "Config", mask: Masker, pinned: str | None = None) -> Self:
+        unsteerable = [name for name, agent in config.agents.items() if not agent.asks_a_model]
+        return cls(list(config.agents), mask, lambda: config.bus.subjects, config.limits, pinned, unsteerable)
+
+    async def admit(
+        self,
+        tx: Tx,
+        agent: str | None,
+        task: Task,
+        origin: Origin,
+        deliver: Sequence[Destination] = (),
+        *,
+        own_session: bool = False,
+        bounded: bool = True,
+    ) -> str:
+        """Store a task, and give its id. Only swarm's own sources may name a reserved session."""
+        agent, id = choose_agent(self.agents, agent), task.id or new_id()
+        if not own_session:
+            refuse_reserved(task.session or "")
+        task = task.model_copy(update={"id": id, "prompt": self.mask(task.prompt)})
+        if task.reply_to:
+            self.subjects().check_reply(task.reply_to)
+            deliver = [*deliver, Destination("reply", task.reply_to)]
+        await admission.admit(
+            tx, agent, task, origin, deliver, self.limits.queued_tasks if bounded else None, self.pinned
+        )
+        return id
+
+    async def steer(self, tx: Tx, run: str, text: str) -> None:
+        row = await results.find(tx, run)
+        if row["agent"] in self.unsteerable and not row["parent"]:
+            raise Conflict(f"Run {run} asks no model, so none would see the message. Send it as a new task.")
+        await endings.steer(tx, run, Message(self.mask(text), "steer"), self.limits.inbox_messages)
+
+
+def refuse_reserved(session: str) -> None:
+    if session.startswith(RESERVED_SESSIONS):
         raise Refused(f"Sessions that start with {', '.join(RESERVED_SESSIONS)} are swarm's own. Choose another name.")
-    node = desk.node
-    task = task.model_copy(update={"id": id, "prompt": desk.mask(task.prompt)})
-    if task.reply_to:
-        desk.subjects.check_reply(task.reply_to)
-        deliver = [*deliver, Destination("reply", task.reply_to)]
-    limit = node.config.limits.queued_tasks if node else desk.document.expanded("limits", "queued_tasks")
-    pinned = node.supervisor.worker if node and not node.serving else None
-    await desk.store.write(admission.admit, agent, task, origin, deliver, int(limit or _DEFAULT_QUEUE), pinned)
-    return id
 
 
 def choose_agent(agents: Sequence[str], name: str | None) -> str:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from swarm.agent.harness import Harness
+from swarm.agent.run import Harness
 from swarm.daemon.supervisor import Supervisor
 from swarm.store import fleet, leases
 from swarm.store.base import StoreUnavailable
@@ -36,7 +36,8 @@ class Membership:
         limits, sent = self._harness.config.limits, self._clock()
         lease = limits.lease_seconds if self._store.shared else None
         offer = fleet.Offer(lease, self._supervisor.agents, self._supervisor.slots)
-        enlisted = await self._store.hurry(fleet.beat, self.worker, offer)  # a backlog must not cost it its lease
+        # It goes first, so that a backlog of writes does not cost it its lease.
+        enlisted = await self._store.write(fleet.beat, self.worker, offer, retry=True, first=True)
         self._sure_until = sent + limits.lease_seconds * _SURE_PART if enlisted else 0.0
         for duty in self._duties:
             if not duty.expired():
@@ -48,7 +49,9 @@ class Membership:
             await asyncio.sleep(self._beat_seconds)
             if await self.beat():
                 recoveries = self._harness.config.limits.recoveries
-                for worker in await self._store.hurry(fleet.retire_silent, self.worker, recoveries):
+                for worker in await self._store.write(
+                    fleet.retire_silent, self.worker, recoveries, retry=True, first=True
+                ):
                     log.warning("Recovering the runs of worker %s, silent for limits.lease_seconds.", worker)
             elif self._harness.draining:
                 return
@@ -74,26 +77,23 @@ class Membership:
                 finally:
                     self._duties.discard(duty)
         finally:
-            self._store.insist(fleet.leave_duty, name, self.worker)
+            self._store.write(fleet.leave_duty, name, self.worker, retry=True)
 
     @property
     def _beat_seconds(self) -> float:
         return min(self._harness.config.limits.lease_seconds / 5, _LONGEST_BEAT)
 
     async def _take(self, name: str) -> None:
-        freed = asyncio.Event()
-        with self._store.listening("duties", lambda _: freed.set()):
+        with self._store.wakeup("duties") as freed:
             while True:
-                freed.clear()
                 with suppress(StoreUnavailable):
                     if await self._store.write(fleet.take_duty, name, self.worker) and self.is_sure:
                         return
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(freed.wait(), self._beat_seconds)
+                await freed.wait(self._beat_seconds)
 
     async def _join_again(self) -> None:
         log.warning("This worker was silent for too long, and its runs have moved on. Joining again.")
         await self._supervisor.abandon()
-        await self._store.insist(leases.enlist, self.worker, self._harness.config.limits.lease_seconds)
+        await self._store.write(leases.enlist, self.worker, self._harness.config.limits.lease_seconds, retry=True)
         await self.beat()
         await self._supervisor.start_over()

@@ -9,10 +9,13 @@ from swarm.config.home import find_config
 from swarm.config.load import load_config
 from swarm.config.root import Config
 from swarm.core.errors import ConfigError, Unavailable
-from swarm.daemon import features, logs
+from swarm.core.waits import Wait
+from swarm.daemon import logs
 from swarm.daemon.node import Node
+from swarm.daemon.wiring import checked_tools
 from swarm.models.registry import with_default_model
-from swarm.store import overview
+from swarm.store import overview, queue
+from swarm.tools.registry import Toolbox
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +71,8 @@ async def _apply(node: Node, wanted: Config) -> Reloaded:
     kept = {key: getattr(old, key) for key in sorted(node.fixed) if getattr(old, key) != getattr(wanted, key)}
     retained = {"agents": _Retaining(wanted.agents, old.agents), "models": _Retaining(wanted.models, old.models)}
     new = wanted.model_copy(update=kept | retained)
-    faults = await node.apply(new)
+    toolbox, advice = checked_tools(new, node.features)
+    faults = await _switch(node, new, toolbox)
     node.refused_reload, node.awaiting_restart = None, list(kept)
     warnings = [f"`{key}` cannot change while the daemon runs. Its old value holds until a restart." for key in kept]
     for agent, count in overview.stranded(await node.store.read(overview.unfinished), new.agents).items():
@@ -76,12 +80,29 @@ async def _apply(node: Node, wanted: Config) -> Reloaded:
             f"Agent {agent} is no longer configured, and has {count} unfinished run(s). Those at work go on; "
             "the others wait until the agent is back, or `swarm cancel` ends them."
         )
-    warnings += features.warnings(new, node.harness.toolbox)
+    warnings += advice
     changed = _changes(old, new)
     log.info("Reloaded. Changed: %s.", ", ".join(changed) or "nothing")
     for warning in warnings:
         log.warning("%s", warning)
     return Reloaded(changed, list(kept), [*faults, *map(logs.masked, warnings)])
+
+
+async def _switch(node: Node, config: Config, toolbox: Toolbox) -> list[str]:
+    """A feature that cannot follow does not hold the others back. Gives what went wrong with each such feature."""
+    node.harness.mask.add(config.secrets())  # runs that are under way still use the old ones
+    node.harness.config, node.harness.toolbox = config, toolbox
+    faults = []
+    for reloader in node.reloaders:
+        try:
+            await reloader()
+        except Exception as error:
+            log.error("A feature could not follow the reload.", exc_info=error)
+            faults.append(logs.masked(f"A feature could not follow the reload: {error}"))
+    await node.store.write(queue.wake_held, Wait.DAILY_CAP, retry=True)  # the caps may have been raised
+    await node.membership.beat()
+    node.supervisor.wake()
+    return faults
 
 
 def _changes(old: Config, new: Config) -> list[str]:

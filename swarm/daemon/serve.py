@@ -1,7 +1,6 @@
 """`swarm serve`: the daemon's life from start to stop."""
 
 import asyncio
-import fcntl
 import logging
 import resource
 import signal
@@ -10,18 +9,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TextIO
 
 from swarm.config.home import Home
 from swarm.config.load import load_config
 from swarm.core.errors import ConfigError, SwarmError
+from swarm.core.feature import Feature
 from swarm.daemon import logs
-from swarm.daemon.node import Node, open_node
+from swarm.daemon.node import Node
 from swarm.daemon.notify import Notifier, stop_seconds
 from swarm.daemon.reload import reload
 from swarm.daemon.socket import listening
+from swarm.daemon.startup import open_node
 from swarm.models.registry import with_default_model
 from swarm.store import overview
+from swarm.store.locks import pauses_until_locked
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,11 @@ _LOCK_SECONDS = 2.0
 
 
 async def serve(
-    config_path: Path | None, home: Home, shared_socket: Path | None = None, only: Sequence[str] = ()
+    config_path: Path | None,
+    home: Home,
+    features: Sequence[Feature],
+    shared_socket: Path | None = None,
+    only: Sequence[str] = (),
 ) -> None:
     stop, hangup = asyncio.Event(), asyncio.Event()
     for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, hangup)):
@@ -40,7 +45,7 @@ async def serve(
     home.create()
     _allow_many_files()
     with only_daemon(home):
-        async with open_node(config, home, serving=True, only=only) as node:
+        async with open_node(config, home, features, serving=True, only=only) as node:
             node.notifier = notifier
             # The socket closes after the drain, so that runs stay under the operator's control to the last.
             await node.exits.enter_async_context(listening(node, shared_socket))
@@ -73,21 +78,11 @@ async def _show_status(node: Node) -> None:
 @contextmanager
 def only_daemon(home: Home) -> Iterator[None]:
     """A daemon that was killed while it started a subprocess holds the lock for a moment longer, through that fork."""
-    deadline = time.monotonic() + _LOCK_SECONDS
+    late = ConfigError(f"A daemon is already running on {home.path}. Stop it, or use another --home.")
     with home.daemon_lock.open("a") as lock:
-        while not _take(lock):
-            if time.monotonic() > deadline:
-                raise ConfigError(f"A daemon is already running on {home.path}. Stop it, or use another --home.")
-            time.sleep(0.02)
+        for pause in pauses_until_locked(lock, _LOCK_SECONDS, late):
+            time.sleep(pause)
         yield
-
-
-def _take(lock: TextIO) -> bool:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _allow_many_files() -> None:

@@ -19,9 +19,9 @@ from swarm.config.home import socket_address
 from swarm.core.errors import ConfigError, Refused, SwarmError, TooLarge
 from swarm.core.task import MAX_PROMPT_BYTES, MAX_TASK_BYTES
 from swarm.daemon import logs
-from swarm.daemon.desk import Desk
 from swarm.daemon.node import Node
 from swarm.daemon.ops import perform
+from swarm.daemon.ops.context import OpContext
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ async def _converse(node: Node, reader: asyncio.StreamReader, writer: asyncio.St
         # A caller that leaves must not leave its `wait` behind.
         hung_up, this = asyncio.create_task(_until_closed(reader)), asyncio.current_task()
         hung_up.add_done_callback(lambda done: done.cancelled() or (this and this.cancel()))
-        async with aclosing(perform(Desk.of(node), str(fields.pop("op", "")), fields)) as answers:
+        async with aclosing(perform(OpContext.of(node), str(fields.pop("op", "")), fields)) as answers:
             async for value in answers:
                 writer.write(_line({"value": value}))
                 await writer.drain()

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from swarm.agent.harness import Harness
-from swarm.agent.run import Outcome
+from swarm.agent.run import Harness, Outcome
 from swarm.agent.runner import Runner
 from swarm.core.entries import Ended
+from swarm.core.waits import Wait
+from swarm.core.wakeup import Wakeup
 from swarm.store import fleet, leases, results
 from swarm.store.base import PATIENT, StoreUnavailable
 from swarm.store.leases import Claimed, Lease
@@ -27,8 +28,8 @@ _COURTESY_SECONDS = 0.5  # for which a run is left to a worker that is less busy
 class Supervisor:
     """In `swarm run` it is `solo`: it takes only the tree that is pinned to it."""
 
-    def __init__(self, harness: Harness, worker: str, *, solo: bool, only: Sequence[str] = ()) -> None:
-        self.worker = worker
+    def __init__(self, harness: Harness, *, solo: bool, only: Sequence[str] = ()) -> None:
+        self.worker = harness.worker
         self.live: dict[str, tuple[Runner, asyncio.Task[Outcome | None]]] = {}
         self._harness = harness
         self._store = harness.store
@@ -38,7 +39,7 @@ class Supervisor:
         self._sweep_seconds = 0.2 if solo and not self._store.shared else 2.0
         self._pinned: set[str] = set()  # the trees of a solo worker
         self._passed: tuple[float, set[str]] = 0.0, set()  # runs left to other workers: until when, and which
-        self._wanted = asyncio.Event()
+        self._wanted = Wakeup()
         self._claiming = asyncio.Lock()
 
     @property
@@ -57,12 +58,9 @@ class Supervisor:
     async def dispatch(self) -> None:
         with self._store.listening("ready", self.wake):
             while not self._harness.draining:
-                self._wanted.clear()
                 async with self._claiming:
                     next_wake = await self._claim()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(next_wake):
-                        await self._wanted.wait()
+                await self._wanted.wait(next_wake)
 
     async def sweep(self) -> None:
         """Take back the runs of dead workers, and catch up on any signal that was missed."""
@@ -84,7 +82,7 @@ class Supervisor:
     async def reap(self) -> None:
         for worker in await self._store.dead_workers():
             log.info("Recovering the runs of worker %s, which died.", worker)
-            await self._store.insist(leases.retire, worker, self._harness.config.limits.recoveries)
+            await self._store.write(leases.retire, worker, self._harness.config.limits.recoveries, retry=True)
             self._store.forget(worker)
             await spool.tidy(self._harness.home, self._store)
 
@@ -99,7 +97,7 @@ class Supervisor:
     async def start_over(self) -> None:
         """After `abandon`, once this worker has joined again."""
         for root in list(self._pinned):
-            await self._store.insist(leases.pin, root, self.worker)
+            await self._store.write(leases.pin, root, self.worker, retry=True)
         self.wake()
 
     async def drain(self, seconds: float) -> None:
@@ -109,7 +107,7 @@ class Supervisor:
             async with asyncio.timeout(seconds), self._claiming:
                 await self._all_gone()
         for runner, _ in self.live.values():
-            runner.interrupt(Park("restart", seconds=0, queued=True))
+            runner.interrupt(Park(Wait.RESTART, seconds=0, queued=True))
         with suppress(TimeoutError):
             async with asyncio.timeout(_HAND_BACK_SECONDS):
                 await self._all_gone()
@@ -120,7 +118,7 @@ class Supervisor:
         """Last of all, as other workers may then take over this one's duties and the letters that it was sending."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_HAND_BACK_SECONDS):
-                await self._store.insist(leases.retire, self.worker)
+                await self._store.write(leases.retire, self.worker, retry=True)
 
     async def _all_gone(self) -> None:
         while self.live:
@@ -144,10 +142,12 @@ class Supervisor:
 
     async def _take(self, room: int) -> Claimed:
         if not self._store.shared:
-            return await self._store.insist(leases.claim, self.worker, self.agents, room, self._solo)
+            return await self._store.write(leases.claim, self.worker, self.agents, room, self._solo, retry=True)
         until, passed = self._passed
         overdue = passed if time.monotonic() >= until else set()
-        claimed, left = await self._store.insist(fleet.claim, self.worker, self.agents, room, self._solo, overdue)
+        claimed, left = await self._store.write(
+            fleet.claim, self.worker, self.agents, room, self._solo, overdue, retry=True
+        )
         if overdue or not passed & left:
             self._passed = time.monotonic() + _COURTESY_SECONDS, left
         if not left:

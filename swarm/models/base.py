@@ -39,7 +39,7 @@ class ModelError(Exception):
         self.adapted = False  # the model's settings have changed since, so the next request will differ
 
     @property
-    def passes(self) -> bool:
+    def is_retryable(self) -> bool:
         """Whether the same request may succeed later."""
         return self.kind in ("transient", "rate_limit")
 

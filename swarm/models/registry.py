@@ -34,7 +34,7 @@ def chain_of(name: str, models: Mapping[str, Model]) -> list[str]:
     """A model and its fallbacks, then theirs, each once."""
     names = [name]
     for each in names:
-        names += [other for other in dict.fromkeys(models[each].fallback) if other not in names]
+        names += [other for other in dict.fromkeys(models[each].fallback) if other in models and other not in names]
     return names
 
 

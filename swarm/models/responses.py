@@ -10,9 +10,10 @@ from swarm.config.models import Model
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Call, Message, Reply, Setup, Target, Tokens, ToolResult
 from swarm.core.text import excerpt, valid
-from swarm.models.base import REVISION, ModelError, OnText, Request
+from swarm.models.base import REVISION, ModelError, OnText, Provider, Request
 from swarm.models.failures import failure_of
 from swarm.models.http import Endpoint, bearer, url_of
+from swarm.models.openai import OpenAI
 from swarm.models.stream import Reader, count
 from swarm.models.wording import GO_ON, arguments_of, extras_for, name_of, origin_of
 
@@ -234,3 +235,7 @@ def _layout(items: list[Item]) -> list[Item] | None:
 
 def _field(item: Item, key: str) -> Item:
     return {key: item[key]} if key in item else {}
+
+
+def openai_adapter(name: str, model: Model) -> Provider:
+    return Responses(name, model) if model.uses_responses else OpenAI(name, model)

@@ -57,7 +57,7 @@ class Route:
         except ModelError as error:
             if error.diagnosis != "bad_generation":
                 self.failed(error, began)
-                error.adapted = not error.passes and (provider is not self.provider or self.settings.adapt(error))
+                error.adapted = not error.is_retryable and (provider is not self.provider or self.settings.adapt(error))
                 raise
             reply = Reply("", tokens=error.used or Tokens(), flaw=f"{markup.UNREADABLE} ({excerpt(str(error), 300)})")
         if self.error:
@@ -95,7 +95,7 @@ class Route:
     @property
     def broken(self) -> bool:
         """Whether the breaker is open, so that a fallback is better than a wait."""
-        return self.error is not None and (self._rounds > self.model.retries or not self.error.passes)
+        return self.error is not None and (self._rounds > self.model.retries or not self.error.is_retryable)
 
     def probe(self) -> None:
         """Let this request through an open breaker, and hold back the others."""
@@ -108,13 +108,13 @@ class Route:
 
     def failed(self, error: ModelError, began: float) -> None:
         """Take note of a failure, if it is the model's and not one request's."""
-        if not (error.passes or error.kind in ("key", "billing")):
+        if not (error.is_retryable or error.kind in ("key", "billing")):
             return
         now, longest = time.monotonic(), self.model.backoff_seconds
         self.error = ModelError(error.kind, str(error))  # without the traceback, which holds the request
         if began >= self._failed_at:
             self._rounds, self._failed_at = self._rounds + 1, now
             self.settings.doubt_window()  # the server may come back with another
-            self._not_before = now + (backoff(self._rounds, longest=longest) if error.passes else longest)
+            self._not_before = now + (backoff(self._rounds, longest=longest) if error.is_retryable else longest)
         if error.retry_after:
             self._asked_until = max(self._asked_until, now + error.retry_after * random.uniform(1.0, 1.1))

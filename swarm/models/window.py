@@ -28,7 +28,7 @@ def is_local(model: Model) -> bool:
     try:
         return not ipaddress.ip_address(host).is_global
     except ValueError:
-        return "." not in host or host.endswith(_LOCAL_SUFFIXES)
+        return ("." not in host or host.endswith(_LOCAL_SUFFIXES)) and bool(host or model.provider == "local")
 
 
 async def ask_window(model: Model, fetch: Fetch) -> int | None:

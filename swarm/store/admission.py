@@ -7,7 +7,8 @@ import orjson
 from swarm.core.entries import ToolResult
 from swarm.core.errors import Conflict, Full, Refused
 from swarm.core.task import Budget, Origin, Task
-from swarm.store import facts, inbox, outbox, results, turns
+from swarm.core.waits import Wait
+from swarm.store import inbox, kv, outbox, queue, results
 from swarm.store.base import Row, Tx
 from swarm.store.outbox import Destination
 
@@ -26,18 +27,12 @@ async def admit(
     if known := await tx.one("SELECT * FROM runs WHERE id = ?", task.id):
         await _admit_again(tx, known, agent, task, deliver)
         return False
-    if queue_limit is not None and await queued(tx) >= queue_limit:
+    if queue_limit is not None and await queue.length(tx) >= queue_limit:
         raise Full(f"The queue is full: limits.queued_tasks is {queue_limit}. Try again when some have run.")
     await _insert(tx, agent, task, origin, pinned=pinned)
-    await facts.count(tx, "queued", 1)
+    await kv.count(tx, "queued", 1)
     await listen(tx, task.id, deliver)
     return True
-
-
-async def queued(tx: Tx) -> int:
-    """How many top-level tasks have yet to start, or wait for a new day's allowance."""
-    held = "SELECT count(*) FROM runs WHERE hold = 'daily'"
-    return int(await tx.value(f"SELECT value + ({held}) FROM counters WHERE name = 'queued'"))
 
 
 async def listen(tx: Tx, run: str, deliver: Sequence[Destination]) -> None:
@@ -56,7 +51,7 @@ async def spawn(tx: Tx, parent_id: str, agent: str, task: Task, origin: Origin, 
         await inbox.post(tx, parent_id, ToolResult(origin.call, text, "error"))
         return
     siblings = sum(run["parent"] == parent_id and run["finished"] is None for run in tree)
-    await _insert(tx, agent, task, origin, parent, parent["pinned"], "siblings" if siblings >= concurrent else None)
+    await _insert(tx, agent, task, origin, parent, parent["pinned"], Wait.SIBLINGS if siblings >= concurrent else None)
     await tx.run("UPDATE runs SET children = children + 1 WHERE id = ?", parent_id)
     envelope = orjson.dumps({"id": task.id, "prompt": task.prompt})
     await outbox.add(tx, Destination("task", agent), "task", envelope)
@@ -81,13 +76,13 @@ async def resume(tx: Tx, run: str, iterations: int | None = None) -> None:
     )
     await tx.run(
         """UPDATE runs SET status = 'queued', reason = NULL, cause = NULL, finished = NULL, sealed = 0, cancel = NULL,
-               recoveries = 0, suspect = 0, resumes = resumes + 1, hold = 'session', ticket = ? WHERE id = ?""",
-        await turns.last_ticket(tx, row["agent"], row["session"]) + 1,
+               recoveries = 0, quarantined = 0, resumes = resumes + 1, hold = 'session', ticket = ? WHERE id = ?""",
+        await queue.last_ticket(tx, row["agent"], row["session"]) + 1,
         run,
     )
     if row["started"] is None:
-        await facts.count(tx, "queued", 1)
-    await turns.next_in_session(tx, row["agent"], row["session"])
+        await queue.count_in(tx, run)
+    await queue.next_in_session(tx, row["agent"], row["session"])
 
 
 async def _admit_again(tx: Tx, known: Row, agent: str, task: Task, deliver: Sequence[Destination]) -> None:
@@ -113,17 +108,27 @@ async def _insert(
     origin: Origin,
     parent: Row | None = None,
     pinned: str | None = None,
-    hold: str | None = None,
+    hold: Wait | None = None,
 ) -> None:
     session = task.session or str(task.id)
-    ahead = await turns.last_ticket(tx, agent, session)
-    hold = "session" if ahead else hold
-    ready = None if hold else turns.URGENT if parent else turns.NEW
+    ahead = await queue.last_ticket(tx, agent, session)
+    hold = Wait.SESSION if ahead else hold
+    ready = None if hold else queue.URGENT if parent else queue.NEW
     lineage = (parent["id"], parent["root"], parent["depth"] + 1) if parent else (None, task.id, 0)
     await tx.run(
-        """INSERT INTO runs (id, agent, session, source, parent, root, depth, created, ticket, ready, hold, pinned)
-           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-        *(task.id, agent, session, origin.source, *lineage, tx.now, ahead + 1, ready, hold, pinned),
+        """INSERT INTO runs (id, agent, session, source, parent, root, depth, created, ticket, ready, hold, pinned,
+               counted) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        task.id,
+        agent,
+        session,
+        origin.source,
+        *lineage,
+        tx.now,
+        ahead + 1,
+        ready,
+        hold,
+        pinned,
+        int(not parent),
     )
     await tx.run("INSERT INTO tasks (run, task, origin) VALUES (?, ?, ?)", task.id, _encode(task), orjson.dumps(origin))
     if not hold:

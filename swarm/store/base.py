@@ -12,17 +12,19 @@ from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, TypeVarTuple
 
 from swarm.config.home import Home
 from swarm.core.backoff import backoff
 from swarm.core.errors import Unavailable
+from swarm.core.wakeup import Wakeup
 from swarm.store.locks import WorkerLocks
 
 log = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
 Signal = tuple[str, str]
 
 # Set in a run's task: there, reads and writes wait out an outage of a shared store, which must not fail the run.
@@ -63,7 +65,7 @@ class StoreUnavailable(Unavailable):
 
 
 @dataclass(slots=True)
-class Outcome:
+class Settled:
     value: Any = None
     error: Exception | None = None
 
@@ -72,7 +74,7 @@ class Outcome:
 class _Write:
     operation: Bound
     future: asyncio.Future[Any]
-    patient: bool
+    retry: bool
 
 
 class Store(ABC):
@@ -88,18 +90,23 @@ class Store(ABC):
         self._writer: asyncio.Task[None] | None = None
         self._listeners: dict[tuple[str, str | None], list[Callable[[str], None]]] = {}
 
-    def write(self, operation: Operation[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
-        """Commit an operation, synced to disk, or raise `StoreUnavailable`. It commits even if its caller leaves."""
-        return self._enqueue(lambda tx: operation(tx, *args, **kwargs), patient=self.shared and PATIENT.get())
+    def write(
+        self,
+        operation: Callable[[Tx, *Args], Coroutine[Any, Any, T]],
+        *args: *Args,
+        retry: bool = False,
+        first: bool = False,
+    ) -> asyncio.Future[T]:
+        """Commit an operation, synced to disk. It commits even if its caller leaves.
 
-    def insist(self, operation: Operation[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
-        """Like `write`, but wait for as long as the store is unavailable."""
-        return self._enqueue(lambda tx: operation(tx, *args, **kwargs), patient=True)
-
-    def hurry(self, operation: Operation[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
-        """Like `insist`, but ahead of the writes that are queued."""
-        future = self.insist(operation, *args, **kwargs)
-        self._queue.insert(0, self._queue.pop())
+        While the store is unavailable this raises `StoreUnavailable`, unless it is to `retry`. One that goes `first`
+        passes the writes that are queued.
+        """
+        future = asyncio.get_running_loop().create_future()
+        write = _Write(lambda tx: operation(tx, *args), future, retry or (self.shared and PATIENT.get()))
+        self._queue.insert(0 if first else len(self._queue), write)
+        if self._writer is None:
+            self._writer = asyncio.create_task(self._drain())
         return future
 
     async def read(self, operation: Operation[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -119,11 +126,17 @@ class Store(ABC):
             if not listeners:
                 del self._listeners[topic, key]
 
+    @contextmanager
+    def wakeup(self, topic: str, key: str | None = None) -> Iterator[Wakeup]:
+        """What a loop waits on for these signals."""
+        with self.listening(topic, (wakeup := Wakeup()).set, key):
+            yield wakeup
+
     async def close(self) -> None:
         """Finish the writes that are queued, unless the store is unavailable, and let go of everything."""
         if self._writer:
             for write in self._queue:
-                write.patient = False
+                write.retry = False
             if self.trouble:
                 self._writer.cancel()
             await asyncio.wait([self._writer])
@@ -143,7 +156,7 @@ class Store(ABC):
         self._locks.remove(worker)
 
     @abstractmethod
-    async def _commit(self, group: list[Bound]) -> tuple[list[Outcome], list[Signal]]:
+    async def _commit(self, group: list[Bound]) -> tuple[list[Settled], list[Signal]]:
         """Run operations in one transaction. One that raises leaves no trace, and does not harm the others."""
 
     @abstractmethod
@@ -151,13 +164,6 @@ class Store(ABC):
 
     @abstractmethod
     async def _close(self) -> None: ...
-
-    def _enqueue(self, operation: Bound, *, patient: bool) -> asyncio.Future[Any]:
-        future = asyncio.get_running_loop().create_future()
-        self._queue.append(_Write(operation, future, patient))
-        if self._writer is None:
-            self._writer = asyncio.create_task(self._drain())
-        return future
 
     async def _drain(self) -> None:
         failures = 0
@@ -178,10 +184,10 @@ class Store(ABC):
         except Exception as error:
             transient = isinstance(error, StoreUnavailable)
             self._note_trouble(error)
-            self._queue[:0] = [write for write in group if write.patient and transient]
+            self._queue[:0] = [write for write in group if write.retry and transient]
             for write in group:
-                if not (write.patient and transient):
-                    _resolve(write.future, Outcome(error=error))
+                if not (write.retry and transient):
+                    _resolve(write.future, Settled(error=error))
             return False
         if self.trouble:
             log.info("The store can be written again.")
@@ -200,9 +206,9 @@ class Store(ABC):
         """Fail the queued writes that will not wait, while the commit before them is held up."""
         self._note_trouble(error)
         for write in self._queue:
-            if not write.patient:
-                _resolve(write.future, Outcome(error=error))
-        self._queue = [write for write in self._queue if write.patient]
+            if not write.retry:
+                _resolve(write.future, Settled(error=error))
+        self._queue = [write for write in self._queue if write.retry]
 
     def _announce(self, signals: list[Signal]) -> None:
         loop = asyncio.get_running_loop()
@@ -211,7 +217,7 @@ class Store(ABC):
                 loop.call_soon(listener, key)
 
 
-def _resolve(future: asyncio.Future[Any], outcome: Outcome) -> None:
+def _resolve(future: asyncio.Future[Any], outcome: Settled) -> None:
     if future.done():
         return
     if outcome.error is None:

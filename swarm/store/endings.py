@@ -2,9 +2,10 @@
 
 import orjson
 
-from swarm.core.entries import Ended, Message, ToolResult, encode
+from swarm.core.entries import Ended, Fault, Message, ToolResult
 from swarm.core.errors import Conflict, Full
-from swarm.store import facts, inbox, journal, ledger, outbox, results, turns
+from swarm.core.waits import Wait
+from swarm.store import inbox, journal, kv, ledger, outbox, queue, results
 from swarm.store.base import Row, Tx
 from swarm.store.outbox import Destination
 
@@ -14,36 +15,36 @@ async def end(tx: Tx, run: str, ending: Ended) -> None:
     await ledger.forfeit(tx, row)
     await tx.run(
         """UPDATE runs SET status = ?, reason = ?, cause = ?, finished = ?, epoch = epoch + 1,
-               worker = NULL, ready = NULL, hold = NULL, wake_at = NULL, pinned = NULL WHERE id = ?""",
-        *(ending.status, ending.reason, ending.cause, tx.now, run),
+               worker = NULL, ready = NULL, hold = NULL, wake_at = NULL, pinned = NULL, counted = 0 WHERE id = ?""",
+        ending.status,
+        ending.reason,
+        ending.cause,
+        tx.now,
+        run,
     )
     await tx.run("UPDATE tasks SET output = ? WHERE run = ?", ending.output, run)
-    await facts.count(tx, f"runs:{ending.status}", 1)
-    if row["started"] is None and row["parent"] is None:
-        await facts.count(tx, "queued", -1)
-    elif row["hold"] != "session" and (session := await journal.session_id(tx, row["agent"], row["session"])):
+    await kv.count(tx, f"runs:{ending.status}", 1)
+    if row["counted"]:
+        await kv.count(tx, "queued", -1)
+    has_worked = (row["started"] or row["parent"]) and row["hold"] != Wait.SESSION
+    if has_worked and (session := await journal.session_id(tx, row["agent"], row["session"])):
         if row["unread"]:
             await inbox.take(tx, run, session)
-        await journal.append(tx, session, run, [encode(ending)])
+        await journal.append(tx, session, run, [journal.encoded(ending)])
     for child in reversed(await results.children(tx, row)):
         await cancel(tx, child, f"its parent {run} ended")
-    await turns.next_in_session(tx, row["agent"], row["session"])
+    await queue.next_in_session(tx, row["agent"], row["session"])
     if row["parent"] is not None:
         await _tell_parent(tx, row, ending)
     await _publish(tx, run)
-    if row["suspect"]:
+    if row["quarantined"]:
         tx.signal("ready")
     tx.signal("finished", run)
 
 
 async def cancel(tx: Tx, run: str, reason: str) -> None:
     """Cancel a run and all below it. Those that no worker holds end here; the others' workers end them."""
-    top = await results.find(tx, run)
-    subtree = {run: top}
-    if top["children"]:
-        for row in await tx.all("SELECT * FROM runs WHERE root = ? ORDER BY seq", top["root"]):
-            if row["parent"] in subtree:
-                subtree[row["id"]] = row
+    subtree = [row["id"] for row in await results.subtree(tx, await results.find(tx, run))]
     for id in reversed(subtree):  # the youngest first, so that no queued child gets its turn
         live = await tx.one(
             "UPDATE runs SET cancel = coalesce(cancel, ?) WHERE id = ? AND finished IS NULL RETURNING worker",
@@ -60,26 +61,31 @@ async def steer(tx: Tx, run: str, message: Message, most_unread: int = 1000) -> 
     """Put a message before a run's next turn, or refuse it if there will be none."""
     row = await results.find(tx, run)
     if row["finished"] is not None or row["sealed"] or row["cancel"]:
-        state = f"is {row['status']}" if row["finished"] else "is ending"
+        state = f"is {row['status']}" if row["finished"] else "is ending" if row["cancel"] else "asks no model again"
         raise Conflict(f"Too late: run {run} {state}. Send the message as a new task in session {row['session']}.")
     if row["unread"] >= most_unread:
         raise Full(f"Run {run} has too much to read: limits.inbox_messages is {most_unread}.")
     await inbox.post(tx, run, message)
 
 
+async def seal(tx: Tx, run: str) -> None:
+    """Refuse steers from now on, as no model would see them."""
+    await tx.run("UPDATE runs SET sealed = 1 WHERE id = ?", run)
+
+
 async def _tell_parent(tx: Tx, child: Row, ending: Ended) -> None:
     _, origin = await results.task_of(tx, child["id"])
     assert origin.call is not None
     answer = {"id": child["id"], "status": ending.status, "reason": ending.reason, "output": ending.output}
-    text = orjson.dumps({name: value for name, value in answer.items() if value is not None}).decode()
-    fault = ending.status in ("failed", "cancelled")
-    result = ToolResult(origin.call, text, "error" if fault else None, child["spent_seconds"])
+    data = {name: value for name, value in answer.items() if value is not None}
+    fault: Fault | None = "error" if ending.status in ("failed", "cancelled") else None
+    result = ToolResult(origin.call, orjson.dumps(data).decode(), fault, child["spent_seconds"], data=data)
     await inbox.post(tx, child["parent"], result)
     # A parent's time passes while its children work, and no faster when several work at once.
     clock = origin.clock + child["spent_seconds"]
     await tx.run("UPDATE runs SET spent_seconds = ? WHERE id = ? AND spent_seconds < ?", clock, child["parent"], clock)
-    if child["hold"] != "siblings":
-        await turns.next_sibling(tx, child["root"], child["parent"])
+    if child["hold"] != Wait.SIBLINGS:
+        await queue.next_sibling(tx, child["root"], child["parent"])
 
 
 async def _publish(tx: Tx, run: str) -> None:

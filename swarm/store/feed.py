@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from swarm.core.entries import Entry, decode
 from swarm.store import results
-from swarm.store.base import Row, Tx, marks
+from swarm.store.base import Tx, marks
 
 _PAGE = 200
 
 
-class Step(NamedTuple):
+class Item(NamedTuple):
     position: int
     id: str
     agent: str
@@ -19,31 +19,22 @@ class Step(NamedTuple):
 
 
 class Page(NamedTuple):
-    family: set[str]
-    steps: list[Step]
+    states: dict[str, tuple[str, int, float]]  # by run. It changes whenever that run commits, starts, parks or ends
+    items: list[Item]
     has_more: bool
-    is_over: bool
-
-
-async def family(tx: Tx, top: Row) -> list[Row]:
-    """A run, then all those below it, each after its parent."""
-    found = {top["id"]: top}
-    if top["children"]:
-        for row in await tx.all("SELECT * FROM runs WHERE root = ? ORDER BY seq", top["root"]):
-            if row["parent"] in found:
-                found[row["id"]] = row
-    return list(found.values())
 
 
 async def page(tx: Tx, run: str, after: int) -> Page:
-    top = await results.find(tx, run)
-    ids = [row["id"] for row in await family(tx, top)]
+    subtree = await results.subtree(tx, await results.find(tx, run))
+    states = {row["id"]: (row["status"], row["epoch"], row["spent_seconds"]) for row in subtree}
     rows = await tx.all(
         f"""SELECT j.id, r.id, r.agent, r.root, r.depth, j.kind, j.body FROM runs r
             CROSS JOIN sessions s CROSS JOIN journal j
-            WHERE r.id IN ({marks(ids)}) AND s.agent = r.agent AND s.name = r.session
+            WHERE r.id IN ({marks(subtree)}) AND s.agent = r.agent AND s.name = r.session
               AND j.session = s.id AND j.run = r.id AND j.id > ? ORDER BY j.id LIMIT ?""",
-        *(*ids, after, _PAGE),
+        *states,
+        after,
+        _PAGE,
     )
-    steps = [Step(at, id, agent, root, depth, decode(kind, body)) for at, id, agent, root, depth, kind, body in rows]
-    return Page(set(ids), steps, len(rows) == _PAGE, top["finished"] is not None)
+    items = [Item(at, id, agent, root, depth, decode(kind, body)) for at, id, agent, root, depth, kind, body in rows]
+    return Page(states, items, len(rows) == _PAGE)

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import ceil
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
-from swarm.core.entries import Ended, Entry, decode
-from swarm.store import endings, leases, turns
+from swarm.core.entries import Ended
+from swarm.store import endings, leases, queue
 from swarm.store.base import Tx, marks
 from swarm.store.leases import Claimed
 
@@ -25,22 +25,19 @@ class Offer:
     slots: int
 
 
-class Place(NamedTuple):
-    """Where a run stands in its tree."""
-
-    id: str
-    agent: str
-    root: str
-    depth: int
-
-
 async def beat(tx: Tx, worker: str, offer: Offer) -> bool:
     """Renew a worker's lease. False if it has been retired."""
     return bool(
         await tx.run(
             """UPDATE workers SET steady = CASE WHEN seen + lease / 2 < ? THEN ? ELSE steady END,
                    seen = ?, lease = ?, agents = ?, slots = ? WHERE id = ?""",
-            *(tx.now, tx.now, tx.now, offer.lease, orjson.dumps(offer.agents).decode(), offer.slots, worker),
+            tx.now,
+            tx.now,
+            tx.now,
+            offer.lease,
+            orjson.dumps(offer.agents).decode(),
+            offer.slots,
+            worker,
         )
     )
 
@@ -82,7 +79,7 @@ async def claim(
     """
     if not await is_enlisted(tx, worker):
         return Claimed([], None), set()
-    await turns.wake(tx, "wake_at <= ?", tx.now)
+    await queue.wake(tx, "wake_at <= ?", tx.now)
     share, waiting = (room, set()) if pinned_only else await _share(tx, worker, agents, room)
     share = max(share, len(waiting.intersection(overdue)))
     claimed = await leases.claim(tx, worker, agents, min(room, share), pinned_only)
@@ -98,7 +95,8 @@ async def _share(tx: Tx, worker: str, agents: Sequence[str], room: int) -> tuple
     waiting = await tx.all(
         f"""SELECT id, agent FROM runs WHERE ready IS NOT NULL AND pinned IS NULL AND agent IN ({marks(agents)})
             ORDER BY ready, seq LIMIT ?""",
-        *(*agents, min(sum(each["slots"] for each in live), _LOOKED_AT)),
+        *agents,
+        min(sum(each["slots"] for each in live), _LOOKED_AT),
     )
     wanted = {run["agent"] for run in waiting}
     able = [each for each in live if each is me or wanted.issubset(orjson.loads(each["agents"]))]
@@ -122,17 +120,6 @@ async def holder(tx: Tx, duty: str) -> str | None:
 async def leave_duty(tx: Tx, name: str, worker: str) -> None:
     if await tx.run("DELETE FROM duties WHERE name = ? AND worker = ?", name, worker):
         tx.signal("duties")
-
-
-async def journaled(tx: Tx, root: str, after: int | None) -> tuple[int, list[tuple[Place, Entry]]]:
-    """The journal's last id, and what a tree has added since `after`, on whichever hosts."""
-    last = await tx.value("SELECT max(id) FROM journal") or 0
-    rows = await tx.all(
-        """SELECT r.id, r.agent, r.depth, j.kind, j.body FROM journal j JOIN runs r ON r.id = j.run
-           WHERE j.id > ? AND r.root = ? ORDER BY j.id""",
-        *(last if after is None else after, root),
-    )
-    return last, [(Place(id, agent, root, depth), decode(kind, body)) for id, agent, depth, kind, body in rows]
 
 
 async def listing(tx: Tx) -> list[dict[str, Any]]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from swarm.core.entries import Entry, Message, ToolResult, decode, encode
-from swarm.store import journal, turns
+from swarm.core.entries import Entry, decode, encode
+from swarm.store import journal, queue
 from swarm.store.base import Tx
 
 
@@ -12,17 +12,15 @@ async def post(tx: Tx, run: str, entry: Entry) -> bool:
     if not await tx.run("UPDATE runs SET unread = unread + 1 WHERE id = ? AND finished IS NULL", run):
         return False
     await tx.run("INSERT INTO inbox (run, kind, body) VALUES (?, ?, ?)", run, *encode(entry))
-    await turns.wake(tx, "id = ? AND status = 'waiting'", run)
+    await queue.wake(tx, "id = ? AND status = 'waiting'", run)
     return True
 
 
-async def take(tx: Tx, run: str, session: int, mask: Callable[[str], str] = str) -> list[Entry]:
+async def take(tx: Tx, run: str, session: int, fit: Callable[[Entry], Entry] | None = None) -> list[Entry]:
+    """`fit` masks each entry and cuts it to size, as its sender could not."""
     rows = await tx.all("SELECT kind, body FROM inbox WHERE run = ? ORDER BY id", run)
-    mail = [decode(kind, body) for kind, body in rows]
-    for entry in mail:
-        if isinstance(entry, Message | ToolResult):
-            entry.text = mask(entry.text)
-    await journal.append(tx, session, run, [encode(entry) for entry in mail])
+    mail = [fit(decode(*row)) if fit else decode(*row) for row in rows]
+    await journal.append(tx, session, run, [journal.encoded(entry) for entry in mail])
     await tx.run("DELETE FROM inbox WHERE run = ?", run)
     await tx.run("UPDATE runs SET unread = 0 WHERE id = ?", run)
     return mail

@@ -1,12 +1,15 @@
 """A session's append-only list of entries."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from swarm.core.entries import Entry, decode
+import orjson
+
+from swarm.core.entries import Entry, ToolResult, decode, encode
 from swarm.store.base import Tx
 
-Encoded = tuple[str, bytes]
+Encoded = tuple[str, bytes, str | None]  # tag, body, and a result's whole output
 
 
 class Line(NamedTuple):
@@ -26,18 +29,36 @@ async def start_session(tx: Tx, agent: str, name: str) -> int:
     return created
 
 
+def encoded(entry: Entry) -> Encoded:
+    if isinstance(entry, ToolResult) and entry.whole is not None:
+        return (*encode(replace(entry, whole=None)), entry.whole)
+    return (*encode(entry), None)
+
+
+def decoded(tag: str, body: bytes, whole: str | None) -> Entry:
+    if isinstance(entry := decode(tag, body), ToolResult) and whole is not None:
+        entry.whole = whole
+    return entry
+
+
 async def append(tx: Tx, session: int, run: str, entries: Sequence[Encoded]) -> None:
     await tx.many(
-        "INSERT INTO journal (session, run, at, kind, body) VALUES (?, ?, ?, ?, ?)",
-        [(session, run, tx.now, kind, body) for kind, body in entries],
+        "INSERT INTO journal (session, run, at, kind, body, whole) VALUES (?, ?, ?, ?, ?, ?)",
+        [(session, run, tx.now, *entry) for entry in entries],
     )
 
 
-async def lines(tx: Tx, session: int, after: int = 0) -> list[Line]:
-    rows = await tx.all(
-        "SELECT id, run, at, kind, body FROM journal WHERE session = ? AND id > ? ORDER BY id", session, after
-    )
-    return [Line(id, run, at, decode(kind, body)) for id, run, at, kind, body in rows]
+async def latest(tx: Tx) -> int:
+    """The id of the newest entry in any session."""
+    return await tx.value("SELECT max(id) FROM journal") or 0
+
+
+async def lines(tx: Tx, session: int, after: int = 0, *, whole: bool = False) -> list[Line]:
+    """With `whole`, results that were cut come with their whole outputs."""
+    sql = f"SELECT id, run, at, kind, body, {'whole' if whole else 'NULL'} FROM journal WHERE session = ? AND id > ?"
+    return [
+        Line(id, run, at, decoded(*entry)) for id, run, at, *entry in await tx.all(f"{sql} ORDER BY id", session, after)
+    ]
 
 
 async def checkpoint(tx: Tx, session: int, saved: bytes) -> None:
@@ -52,9 +73,22 @@ async def since_checkpoint(tx: Tx, session: int) -> tuple[bytes | None, list[Lin
     return saved, await lines(tx, session, covered)
 
 
-async def lines_of_run(tx: Tx, run: str, after: int = 0) -> list[Line]:
+async def lines_of_run(tx: Tx, run: str, whole: bool = False) -> list[Line]:
     """The whole journal of a run's session, other runs' lines included."""
     session = await tx.value(
         "SELECT s.id FROM runs r JOIN sessions s ON s.agent = r.agent AND s.name = r.session WHERE r.id = ?", run
     )
-    return await lines(tx, session, after) if session else []
+    return await lines(tx, session, whole=whole) if session else []
+
+
+async def result_of(tx: Tx, session: int, call: str) -> ToolResult | None:
+    """A call's result with its whole output, found without decoding the rest of the journal."""
+    start = b'{"call":%b,' % orjson.dumps(call)  # `call` is the first field of a result
+    row = await tx.one(
+        """SELECT kind, body, whole FROM journal WHERE session = ? AND kind = 'ToolResult' AND substr(body, 1, ?) = ?
+           ORDER BY id LIMIT 1""",
+        session,
+        len(start),
+        start,
+    )
+    return entry if row and isinstance(entry := decoded(*row), ToolResult) else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from swarm.core.entries import Ended
 from swarm.core.task import Origin, Task
-from swarm.store import endings, facts, journal, ledger, outbox, results, turns
+from swarm.store import endings, journal, kv, ledger, outbox, queue, results
 from swarm.store.base import Row, Tx, marks
 
 
@@ -42,7 +42,13 @@ async def enlist(tx: Tx, worker: str, lease_seconds: float | None = None) -> Non
     """Enter this process as a worker."""
     await tx.run(
         "INSERT INTO workers (id, host, pid, joined, seen, steady, lease) VALUES (?, ?, ?, ?, ?, ?, ?)",
-        *(worker, socket.gethostname(), os.getpid(), tx.now, tx.now, tx.now, lease_seconds),
+        worker,
+        socket.gethostname(),
+        os.getpid(),
+        tx.now,
+        tx.now,
+        tx.now,
+        lease_seconds,
     )
 
 
@@ -51,17 +57,17 @@ async def worker_ids(tx: Tx) -> list[str]:
 
 
 async def claim(tx: Tx, worker: str, agents: Sequence[str], room: int, pinned_only: bool = False) -> Claimed:
-    """Take up to `room` runs: one suspect if none is on trial, then children and woken runs, then new ones."""
-    await turns.wake(tx, "wake_at <= ?", tx.now)
+    """Take up to `room` runs: one from quarantine if none is at work, then children and woken runs, then new ones."""
+    await queue.wake(tx, "wake_at <= ?", tx.now)
     allowed = f"agent IN ({marks(agents)}) AND " + ("pinned = ?" if pinned_only else "coalesce(pinned, '') = ?")
     values = (*agents, worker if pinned_only else "")
     select = f"SELECT * FROM runs WHERE ready IS NOT NULL AND {{}} AND {allowed} ORDER BY ready, seq LIMIT ?"
-    rows = list(await tx.all(select.format(f"ready = {turns.SUSPECT}"), *values, min(room, 1)))
-    if rows and await tx.value("SELECT 1 FROM runs WHERE worker = ? AND suspect = 1", worker):
+    rows = list(await tx.all(select.format(f"ready = {queue.QUARANTINED}"), *values, min(room, 1)))
+    if rows and await tx.value("SELECT 1 FROM runs WHERE worker = ? AND quarantined = 1", worker):
         rows = []
-    rows += await tx.all(select.format(f"ready < {turns.SUSPECT}"), *values, room - len(rows))
-    if fresh := sum(row["started"] is None and row["parent"] is None for row in rows):
-        await facts.count(tx, "queued", -fresh)
+    rows += await tx.all(select.format(f"ready < {queue.QUARANTINED}"), *values, room - len(rows))
+    if fresh := sum(row["counted"] for row in rows):
+        await kv.count(tx, "queued", -fresh)
     leases = [await _lease(tx, row, worker) for row in rows]
     wake_at = await tx.value("SELECT min(wake_at) FROM runs WHERE wake_at IS NOT NULL")
     return Claimed(leases, wake_at and wake_at - tx.now)
@@ -86,6 +92,8 @@ async def retire(tx: Tx, worker: str, most_recoveries: int | None = None) -> Non
             await endings.end(tx, id, ending)
         else:
             await _take_back(tx, row, most_recoveries)
+    for row in await tx.all("SELECT * FROM runs WHERE pinned = ? AND finished IS NOT NULL", worker):
+        await ledger.forfeit(tx, row)  # of a call that it was making for a run that had ended
     await tx.run("UPDATE runs SET pinned = NULL WHERE pinned = ?", worker)
     await tx.run("DELETE FROM workers WHERE id = ?", worker)
     await outbox.put_back(tx, worker)
@@ -97,7 +105,7 @@ async def retire(tx: Tx, worker: str, most_recoveries: int | None = None) -> Non
 def _verdict(row: Row, most_recoveries: int | None) -> Ended | None:
     if row["cancel"]:
         return Ended("cancelled", row["cancel"], cause="cancelled")
-    if most_recoveries is not None and row["suspect"]:
+    if most_recoveries is not None and row["quarantined"]:
         reason = f"swarm went down {row['recoveries'] + 1} times in one step of this run (limits.recoveries)"
         return Ended("failed", reason, cause="limits.recoveries")
     return None
@@ -106,20 +114,30 @@ def _verdict(row: Row, most_recoveries: int | None) -> Ended | None:
 async def _take_back(tx: Tx, row: Row, most_recoveries: int | None) -> None:
     await ledger.forfeit(tx, row)
     recoveries = row["recoveries"] + (most_recoveries is not None)
-    suspect = row["suspect"] if most_recoveries is None else int(recoveries >= most_recoveries)
+    quarantined = row["quarantined"] if most_recoveries is None else int(recoveries >= most_recoveries)
     await tx.run(
-        """UPDATE runs SET status = 'queued', worker = NULL, epoch = epoch + 1, recoveries = ?, suspect = ?, ready = ?
-           WHERE id = ?""",
-        *(recoveries, suspect, turns.SUSPECT if suspect else turns.URGENT, row["id"]),
+        """UPDATE runs SET status = 'queued', worker = NULL, epoch = epoch + 1, recoveries = ?,
+               quarantined = ?, ready = ? WHERE id = ?""",
+        recoveries,
+        quarantined,
+        queue.QUARANTINED if quarantined else queue.URGENT,
+        row["id"],
     )
 
 
 async def _lease(tx: Tx, row: Row, worker: str) -> Lease:
     await tx.run(
-        """UPDATE runs SET status = 'running', worker = ?, epoch = epoch + 1, ready = NULL,
+        """UPDATE runs SET status = 'running', worker = ?, epoch = epoch + 1, ready = NULL, counted = 0,
                started = coalesce(started, ?) WHERE id = ?""",
-        *(worker, tx.now, row["id"]),
+        worker,
+        tx.now,
+        row["id"],
     )
+    return await lease_of(tx, row)
+
+
+async def lease_of(tx: Tx, row: Row) -> Lease:
+    """From the run's row as it was before the claim."""
     known = await journal.session_id(tx, row["agent"], row["session"])
     task, origin = await results.task_of(tx, row["id"])
     return Lease(

@@ -6,7 +6,7 @@ from typing import Any
 
 from swarm.core.budget import Cap, Granted, Reached, Scope, Verdict, Wanted, judge
 from swarm.core.entries import Tokens
-from swarm.store import facts, outbox, results
+from swarm.store import kv, outbox
 from swarm.store.base import Row, Tx
 
 _RESERVED = """coalesce(sum(reserved_iterations), 0), coalesce(sum(reserved_input + reserved_output), 0),
@@ -38,7 +38,14 @@ async def book(tx: Tx, agent: str, source: str, used: Tokens, iterations: int) -
                cached_tokens = usage.cached_tokens + excluded.cached_tokens,
                output_tokens = usage.output_tokens + excluded.output_tokens,
                cost = coalesce(usage.cost + excluded.cost, usage.cost, excluded.cost)""",
-        *(day(tx.now), agent, source, iterations, used.input, used.cached, used.output, used.cost),
+        day(tx.now),
+        agent,
+        source,
+        iterations,
+        used.input,
+        used.cached,
+        used.output,
+        used.cost,
     )
 
 
@@ -63,21 +70,15 @@ async def reserve(tx: Tx, run: Row, wanted: Wanted, caps: Sequence[Cap]) -> Verd
         await tx.run(
             """UPDATE runs SET reserved_iterations = ?, reserved_input = ?, reserved_output = ?, reserved_cost = ?
                WHERE id = ?""",
-            *(int(wanted.iteration), wanted.input, verdict.output, wanted.cost(verdict.output), run["id"]),
+            int(wanted.iteration),
+            wanted.input,
+            verdict.output,
+            wanted.cost(verdict.output),
+            run["id"],
         )
     elif isinstance(verdict, Reached) and verdict.cap.scope == "day":
         await _alert_once_a_day(tx, run["agent"], verdict.cap)
     return verdict
-
-
-async def reserve_afterwards(tx: Tx, run: str, wanted: Wanted, caps: Sequence[Cap]) -> Verdict:
-    """`reserve`, for a run that has ended. An attempt that a crash cut short is charged first."""
-    await forfeit(tx, await results.find(tx, run))
-    return await reserve(tx, await results.find(tx, run), wanted, caps)
-
-
-async def charge_afterwards(tx: Tx, run: str, used: Tokens) -> None:
-    await charge(tx, await results.find(tx, run), used)
 
 
 async def report(tx: Tx, since: str) -> list[dict[str, Any]]:
@@ -96,8 +97,11 @@ async def _totals(tx: Tx, run: Row, scope: Scope) -> tuple[float, ...]:
             day(tx.now),
             run["agent"],
         )
-        (held,) = await tx.all(f"SELECT {_RESERVED} FROM runs WHERE agent = ? AND worker IS NOT NULL", run["agent"])
-        return tuple(map(float, (*spent, *held)))
+        # A run that has ended has no worker. It is pinned to the one that makes a call for it.
+        sql = f"SELECT {_RESERVED} FROM runs WHERE agent = ? AND "
+        holders = f"{sql} worker IS NOT NULL UNION ALL {sql} pinned IS NOT NULL AND worker IS NULL"
+        held = await tx.all(holders, run["agent"], run["agent"])
+        return tuple(map(float, (*spent, *map(sum, zip(*held, strict=True)))))
     if scope == "tree" and (run["depth"] or run["children"]):
         sql = f"SELECT sum(spent_iterations), sum(spent_tokens), sum(spent_cost), {_RESERVED} FROM runs WHERE root = ?"
         return tuple(map(float, (await tx.all(sql, run["root"]))[0]))
@@ -105,7 +109,7 @@ async def _totals(tx: Tx, run: Row, scope: Scope) -> tuple[float, ...]:
 
 
 async def _alert_once_a_day(tx: Tx, agent: str, cap: Cap) -> None:
-    if await facts.get(tx, f"capped:{agent}") != day(tx.now):
-        await facts.put(tx, f"capped:{agent}", day(tx.now))
+    if await kv.get(tx, f"capped:{agent}") != day(tx.now):
+        await kv.put(tx, f"capped:{agent}", day(tx.now))
         text = f"Agent {agent} has reached {cap.name} ({cap.limit:g}). Its tasks stay queued until midnight UTC."
         await outbox.alert(tx, f"daily:{agent}", text)

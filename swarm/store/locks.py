@@ -1,11 +1,35 @@
-"""A worker holds a kernel lock in its state folder, so others in that folder know of its death at once."""
+"""Kernel locks on files. This also runs on SSH hosts: Python 3.8's standard library only."""
+
+from __future__ import annotations
 
 import fcntl
 import os
+import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, Any
+
+
+def try_lock(file: int | IO[Any], kind: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def pauses_until_locked(file: int | IO[Any], seconds: float, late: Exception) -> Iterator[float]:
+    """Poll for a lock: the caller sleeps for each pause that this gives. Raises `late` after `seconds`."""
+    began = time.monotonic()
+    while not try_lock(file):
+        if (waited := time.monotonic() - began) > seconds:
+            raise late
+        yield min(0.005 + waited / 10, 0.1)
 
 
 class WorkerLocks:
+    """A worker holds a lock in its state folder, so others in that folder know of its death at once."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._held: tuple[Path, int] | None = None
@@ -32,7 +56,6 @@ class WorkerLocks:
         """Whether the worker's lock is here and nobody holds it."""
         try:
             with (self._folder / worker).open() as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except (BlockingIOError, FileNotFoundError):
+                return try_lock(file, fcntl.LOCK_SH)
+        except FileNotFoundError:
             return False
-        return True

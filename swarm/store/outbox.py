@@ -16,7 +16,7 @@ class Destination(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Letter:
+class OutboxMessage:
     id: int
     lane: str
     address: str
@@ -47,24 +47,32 @@ async def alert(tx: Tx, topic: str, text: str) -> None:
 
 async def due(
     tx: Tx, lane: str, limit: int, busy: Sequence[str] = (), worker: str | None = None, under: str = ""
-) -> list[Letter]:
+) -> list[OutboxMessage]:
     """The oldest letters of a lane whose addresses start with `under`, unless the address is busy or backing off.
 
     For a `worker`, an address is also busy while another worker is sending to it.
     """
     not_busy = f"AND address NOT IN ({marks(busy)})" if busy else ""
     not_taken = "AND address NOT IN (SELECT address FROM outbox WHERE lane = ? AND worker <> ?)" if worker else ""
+    taker = (lane, worker) if worker else ()
     rows = await tx.all(
         f"""SELECT id, lane, address, kind, payload, created, attempts FROM outbox
            WHERE lane = ? AND {_UNDER} {not_busy} {not_taken} AND address NOT IN
                (SELECT address FROM outbox WHERE lane = ? AND not_before > 0 AND not_before > ?)
            ORDER BY id LIMIT ?""",
-        *(lane, len(under), under, *busy, *((lane, worker) if worker else ()), lane, tx.now, limit),
+        lane,
+        len(under),
+        under,
+        *busy,
+        *taker,
+        lane,
+        tx.now,
+        limit,
     )
-    return [Letter(*row) for row in rows]
+    return [OutboxMessage(*row) for row in rows]
 
 
-async def take(tx: Tx, lane: str, limit: int, busy: Sequence[str], worker: str, under: str = "") -> list[Letter]:
+async def take(tx: Tx, lane: str, limit: int, busy: Sequence[str], worker: str, under: str = "") -> list[OutboxMessage]:
     """The letters that are due, which only this worker may send from now on. A retired worker gets none."""
     if not await tx.value("SELECT 1 FROM workers WHERE id = ?", worker):
         return []
@@ -79,7 +87,11 @@ async def put_back(tx: Tx, worker: str, lane: str | None = None, address: str | 
     for (each,) in await tx.all(
         f"""UPDATE outbox SET worker = NULL WHERE worker = ?
             AND lane = coalesce(?, lane) AND address = coalesce(?, address) AND {_UNDER} RETURNING lane""",
-        *(worker, lane, address, len(under), under),
+        worker,
+        lane,
+        address,
+        len(under),
+        under,
     ):
         tx.signal("outbox", each)
 

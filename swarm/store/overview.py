@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
-from swarm.core.entries import Note
+from swarm.core.entries import Outage
+from swarm.core.waits import Wait
 from swarm.store import journal
 from swarm.store.base import Tx, marks
 
@@ -42,10 +43,10 @@ async def trees(tx: Tx, limit: int) -> list[dict[str, Any]]:
         limit,
     )
     names = ("id", "agent", "source", "status", "hold", "iterations", "started")
-    rows = await tx.all(
-        f"SELECT parent, {', '.join(names)} FROM runs WHERE root IN ({marks(roots)}) AND finished IS NULL ORDER BY seq",
-        *(root["id"] for root in roots),
+    sql = (
+        f"SELECT parent, {', '.join(names)} FROM runs WHERE root IN ({marks(roots)}) AND finished IS NULL ORDER BY seq"
     )
+    rows = await tx.all(sql, *(root["id"] for root in roots))
     runs: dict[str, dict[str, Any]] = {
         row["id"]: {name: row[name] for name in names} | {"children": []} for row in rows
     }
@@ -57,12 +58,9 @@ async def trees(tx: Tx, limit: int) -> list[dict[str, Any]]:
 
 async def outage(tx: Tx, root: str) -> str | None:
     """Why a run of this tree is parked for want of a model, if one is."""
-    run = await tx.value("SELECT id FROM runs WHERE root = ? AND hold = 'model' AND finished IS NULL LIMIT 1", root)
-    for line in reversed(await journal.lines_of_run(tx, run) if run else []):
-        match line.entry:
-            case Note("outage", {"reason": str(reason)}):
-                return reason
-    return None
+    run = await tx.value("SELECT id FROM runs WHERE root = ? AND hold = ? LIMIT 1", root, Wait.MODEL)
+    lines = await journal.lines_of_run(tx, run) if run else []
+    return next((line.entry.reason for line in reversed(lines) if isinstance(line.entry, Outage)), None)
 
 
 async def unsent(tx: Tx) -> dict[str, int]:

@@ -16,7 +16,7 @@ CONNECT_SECONDS = 5.0
 _STATEMENT_SECONDS = 30.0  # after this much silence, a connection counts as cut
 # SQLSTATE prefixes: connection, read-only standby, idle too long, login, no database, rolled back, resources,
 # lock, shutdown and I/O.
-_PASSING = ("08", "25006", "25P03", "28", "3D", "40", "53", "55", "57", "58")
+_RETRYABLE = ("08", "25006", "25P03", "28", "3D", "40", "53", "55", "57", "58")
 _PLACEHOLDER = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|(\?)""")
 
 
@@ -40,7 +40,7 @@ class Line:
                 self._connection = await self._connect()
             yield self._connection
         except BaseException as error:
-            passing = is_passing(error) or (isinstance(error, Exception) and self._was_cut())
+            passing = is_retryable(error) or (isinstance(error, Exception) and self._was_cut())
             self.drop()
             if passing and not isinstance(error, StoreUnavailable):
                 why = str(error).partition("\n")[0].rstrip(".") or "it did not answer in time"
@@ -125,11 +125,11 @@ def storable(value: Any) -> Any:
     return value.replace("\0", "\ufffd") if isinstance(value, str) else value
 
 
-def is_passing(error: BaseException) -> bool:
+def is_retryable(error: BaseException) -> bool:
     """Whether the server or the way to it is at fault, and not the statement."""
     if isinstance(error, OSError | asyncpg.exceptions.TargetServerAttributeNotMatched):
         return True
-    return isinstance(error, asyncpg.PostgresError) and str(getattr(error, "sqlstate", "")).startswith(_PASSING)
+    return isinstance(error, asyncpg.PostgresError) and str(getattr(error, "sqlstate", "")).startswith(_RETRYABLE)
 
 
 class _Statement(NamedTuple):

@@ -19,9 +19,10 @@ from swarm.config.home import Home
 from swarm.core.backoff import backoff
 from swarm.core.errors import ConfigError
 from swarm.core.task import new_id
+from swarm.core.wakeup import Wakeup
 from swarm.store import leases, schema
-from swarm.store.base import PATIENT, Bound, Outcome, Signal, Store, StoreUnavailable, Tx
-from swarm.store.pgwire import CONNECT_SECONDS, Line, PostgresTx, is_passing
+from swarm.store.base import PATIENT, Bound, Settled, Signal, Store, StoreUnavailable, Tx
+from swarm.store.pgwire import CONNECT_SECONDS, Line, PostgresTx, is_retryable
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ class PostgresStore(Store):
         super().__init__(home)
         self._id, self._numbers = new_id(), count(1)
         self._lease_seconds = lease_seconds
-        self._silence = min(lease_seconds / 5, 3.0)  # for which the lock's holder is borne
+        self._silence = min(lease_seconds / 5, 3.0)  # idle seconds before the lock's holder is cut off
         settings = {
             "application_name": "swarm",
             "jit": "off",
@@ -83,15 +84,15 @@ class PostgresStore(Store):
 
     async def join(self) -> str:
         self._locks.hold(worker := new_id())
-        await self.insist(_forget_old_receipts)
-        await self.insist(leases.enlist, worker, self._lease_seconds)
+        await self.write(_forget_old_receipts, retry=True)
+        await self.write(leases.enlist, worker, self._lease_seconds, retry=True)
         return worker
 
     async def dead_workers(self) -> list[str]:
         """Only those of this state folder. The others' leases have to expire."""
         return [worker for worker in await self.read(leases.worker_ids) if self._locks.is_abandoned(worker)]
 
-    async def _commit(self, group: list[Bound]) -> tuple[list[Outcome], list[Signal]]:
+    async def _commit(self, group: list[Bound]) -> tuple[list[Settled], list[Signal]]:
         if self._writing.is_open:
             try:
                 return await self._try_commit(group)
@@ -101,8 +102,8 @@ class PostgresStore(Store):
                 self._writing.drop()  # only the old connection may have been at fault
         return await self._try_commit(group)
 
-    async def _try_commit(self, group: list[Bound]) -> tuple[list[Outcome], list[Signal]]:
-        failed: dict[int, Outcome] = {}
+    async def _try_commit(self, group: list[Bound]) -> tuple[list[Settled], list[Signal]]:
+        failed: dict[int, Settled] = {}
         while True:
             sealed = None
             try:
@@ -197,17 +198,14 @@ class PostgresStore(Store):
 
     async def _keep_hearing(self) -> None:
         """Signals that come while this reconnects are lost, which costs their listeners a sweep."""
-        cut = asyncio.Event()
+        cut = Wakeup()
         while True:
             with suppress(StoreUnavailable):
                 async with self._hearing.use() as connection:
-                    cut.clear()
-                    connection.add_termination_listener(lambda _: cut.set())
+                    connection.add_termination_listener(cut.set)
                     await connection.add_listener("swarm", self._heard)
                     while True:
-                        with suppress(TimeoutError):
-                            await asyncio.wait_for(cut.wait(), _PING_SECONDS)
-                        cut.clear()
+                        await cut.wait(_PING_SECONDS)
                         await connection.execute("SELECT 1", timeout=CONNECT_SECONDS)
             await asyncio.sleep(1)
 
@@ -223,18 +221,18 @@ class _Busy(StoreUnavailable):
 
 
 async def _attempt(
-    connection: asyncpg.Connection, tx: PostgresTx, group: list[Bound], failed: dict[int, Outcome]
-) -> list[Outcome] | None:
+    connection: asyncpg.Connection, tx: PostgresTx, group: list[Bound], failed: dict[int, Settled]
+) -> list[Settled] | None:
     """`None` if an operation raised after it had written: the group must start again without it."""
     outcomes = []
     for index, operation in enumerate(group):
         changes = tx.changes
         try:
-            outcomes.append(failed.get(index) or Outcome(await operation(tx)))
+            outcomes.append(failed.get(index) or Settled(await operation(tx)))
         except Exception as error:
-            if is_passing(error) or connection.is_closed():
+            if is_retryable(error) or connection.is_closed():
                 raise
-            outcomes.append(Outcome(error=error))
+            outcomes.append(Settled(error=error))
             if tx.changes != changes:
                 failed[index] = outcomes[-1]
                 return None
@@ -246,11 +244,11 @@ async def _snapshot(line: Line, operation: Bound) -> Any:
         await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", timeout=CONNECT_SECONDS)
         tx = PostgresTx(connection, await connection.fetchval(_NOW))
         try:
-            outcome = Outcome(await operation(tx))
+            outcome = Settled(await operation(tx))
         except Exception as error:
-            if is_passing(error) or connection.is_closed():
+            if is_retryable(error) or connection.is_closed():
                 raise
-            outcome = Outcome(error=error)
+            outcome = Settled(error=error)
         await connection.execute("ROLLBACK")
     if outcome.error:
         raise outcome.error

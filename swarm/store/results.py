@@ -27,7 +27,7 @@ async def is_over(tx: Tx, run: str) -> bool:
 
 async def task_of(tx: Tx, run: str) -> tuple[Task, Origin]:
     ((task, origin),) = await tx.all("SELECT task, origin FROM tasks WHERE run = ?", run)
-    return Task.model_validate_json(task), Origin(**orjson.loads(origin))
+    return Task.model_validate_json(task), Origin.from_stored(orjson.loads(origin))
 
 
 async def show(tx: Tx, run: str) -> dict[str, Any]:
@@ -58,6 +58,16 @@ async def children(tx: Tx, row: Row) -> list[str]:
         return []
     rows = await tx.all("SELECT id FROM runs WHERE root = ? AND parent = ? ORDER BY seq", row["root"], row["id"])
     return [child["id"] for child in rows]
+
+
+async def subtree(tx: Tx, top: Row) -> list[Row]:
+    """A run, then all those below it, each after its parent."""
+    found = {top["id"]: top}
+    if top["children"]:
+        for row in await tx.all("SELECT * FROM runs WHERE root = ? ORDER BY seq", top["root"]):
+            if row["parent"] in found:
+                found[row["id"]] = row
+    return list(found.values())
 
 
 async def _result(tx: Tx, row: Row) -> dict[str, Any]:

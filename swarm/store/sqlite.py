@@ -15,11 +15,11 @@ from swarm.config.home import Home
 from swarm.core.errors import ConfigError
 from swarm.core.task import new_id
 from swarm.store import leases, schema
-from swarm.store.base import Bound, Outcome, Row, Signal, Store, StoreUnavailable
+from swarm.store.base import Bound, Row, Settled, Signal, Store, StoreUnavailable
 
 T = TypeVar("T")
 BUSY_SECONDS = 10.0
-_PASSING = {
+_RETRYABLE = {
     sqlite3.SQLITE_BUSY: "Another process holds its write lock",
     sqlite3.SQLITE_LOCKED: "Another process holds its write lock",
     sqlite3.SQLITE_FULL: "Free some space on its disk",
@@ -88,7 +88,7 @@ class SqliteStore(Store):
     @classmethod
     async def open(cls, home: Home) -> Self:
         try:
-            with _passing_faults(home.database):
+            with _retryable_faults(home.database):
                 writer = await _Connection.adopt(await asyncio.to_thread(_migrated, home))
                 reader = await _Connection.adopt(_connect(home.database))
         except sqlite3.DatabaseError as error:
@@ -97,19 +97,19 @@ class SqliteStore(Store):
 
     async def join(self) -> str:
         self._locks.hold(worker := new_id())
-        await self.insist(leases.enlist, worker)
+        await self.write(leases.enlist, worker, retry=True)
         return worker
 
     async def dead_workers(self) -> list[str]:
         workers = await self.read(leases.worker_ids)
         return [worker for worker in workers if self._locks.is_abandoned(worker) or not self._locks.exists(worker)]
 
-    async def _commit(self, group: list[Bound]) -> tuple[list[Outcome], list[Signal]]:
-        with _passing_faults(self._home.database):
+    async def _commit(self, group: list[Bound]) -> tuple[list[Settled], list[Signal]]:
+        with _retryable_faults(self._home.database):
             return await self._writing.visit(_commit, group)
 
     async def _read(self, operation: Bound) -> Any:
-        with _passing_faults(self._home.database):
+        with _retryable_faults(self._home.database):
             return await self._reading.visit(_snapshot, operation)
 
     async def _close(self) -> None:
@@ -117,10 +117,10 @@ class SqliteStore(Store):
         await self._writing.close()
 
 
-def _commit(connection: sqlite3.Connection, group: list[Bound]) -> tuple[list[Outcome], list[Signal]]:
+def _commit(connection: sqlite3.Connection, group: list[Bound]) -> tuple[list[Settled], list[Signal]]:
     # Savepoints would cost every operation two statements. Instead, in the rare case that one raises after
     # it has written, the group starts again without it.
-    failed: dict[int, Outcome] = {}
+    failed: dict[int, Settled] = {}
     while True:
         connection.execute("BEGIN IMMEDIATE")
         try:
@@ -133,17 +133,17 @@ def _commit(connection: sqlite3.Connection, group: list[Bound]) -> tuple[list[Ou
 
 
 def _attempt(
-    connection: sqlite3.Connection, tx: SqliteTx, group: list[Bound], failed: dict[int, Outcome]
-) -> list[Outcome] | None:
+    connection: sqlite3.Connection, tx: SqliteTx, group: list[Bound], failed: dict[int, Settled]
+) -> list[Settled] | None:
     outcomes = []
     for index, operation in enumerate(group):
         changes = connection.total_changes
         try:
-            outcomes.append(failed.get(index) or Outcome(tx.drive(operation)))
+            outcomes.append(failed.get(index) or Settled(tx.drive(operation)))
         except Exception as error:
             if _advice(error):
                 raise
-            outcomes.append(Outcome(error=error))
+            outcomes.append(Settled(error=error))
             if connection.total_changes != changes or not connection.in_transaction:
                 failed[index] = outcomes[-1]
                 return None
@@ -187,11 +187,11 @@ def _migrated(home: Home) -> sqlite3.Connection:
 
 
 def _advice(error: Exception) -> str | None:
-    return _PASSING.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+    return _RETRYABLE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
 
 
 @contextmanager
-def _passing_faults(path: Path) -> Iterator[None]:
+def _retryable_faults(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:

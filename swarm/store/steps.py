@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from swarm.core.budget import Cap, Verdict, Wanted
+from swarm.core.budget import Cap, Granted, Verdict, Wanted
 from swarm.core.entries import Ended, Entry, Tokens
-from swarm.store import endings, inbox, journal, ledger, results, turns
+from swarm.core.waits import Wait
+from swarm.store import endings, inbox, journal, ledger, queue, results
 from swarm.store.base import Bound, Row, Tx
 from swarm.store.leases import Lease
 
 _FENCED = """spent_seconds = spent_seconds + ? WHERE id = ? AND epoch = ? RETURNING
-    id, agent, root, depth, children, cancel, unread, suspect, recoveries, spent_iterations, spent_tokens, spent_cost"""
+    id, agent, root, depth, children, cancel, unread, quarantined, recoveries,
+    spent_iterations, spent_tokens, spent_cost"""
 _PLAIN_STEP = f"UPDATE runs SET {_FENCED}"
 _SETTLING_STEP = f"UPDATE runs SET {ledger.SETTLE}, {_FENCED}"
 
@@ -30,9 +32,10 @@ class Reserve:
 class Park:
     """Give up the worker's slot until the inbox has something, or for a time."""
 
-    hold: str
+    hold: Wait
     seconds: float | None = None
     queued: bool = False  # it has done nothing yet, so it shows as queued
+    reason: str = ""  # for people, where `hold` does not say it all
 
 
 @dataclass(slots=True)
@@ -44,7 +47,7 @@ class Step:
     seconds: float = 0.0
     progress: bool = False  # a tool ran to its end, so this run is not what crashes the daemon
     shares_caps: bool = False
-    mask: Callable[[str], str] = str  # for mail, as whoever sent it may not have known the secrets
+    fit: Callable[[Entry], Entry] | None = None  # see `inbox.take`
 
 
 @dataclass(slots=True)
@@ -62,7 +65,7 @@ async def commit(tx: Tx, lease: Lease, step: Step, then: Reserve | Park | Ended 
     if step.entries:
         await journal.append(tx, lease.session_id, lease.id, step.entries)
     if step.progress and row["recoveries"]:
-        await _acquit(tx, lease.id)
+        await _clear_crashes(tx, lease.id)
     if step.effects and not row["cancel"]:
         for effect in step.effects:
             await effect(tx)
@@ -70,19 +73,30 @@ async def commit(tx: Tx, lease: Lease, step: Step, then: Reserve | Park | Ended 
     if isinstance(then, Ended) and row["cancel"]:
         then = Ended("cancelled", row["cancel"], then.output, "cancelled")
     elif row["unread"]:
-        return Committed(await inbox.take(tx, lease.id, lease.session_id, step.mask), row["cancel"])
+        return Committed(await inbox.take(tx, lease.id, lease.session_id, step.fit), row["cancel"])
     elif row["cancel"]:
         return Committed(cancel=row["cancel"])
     match then:
         case Reserve():
             if then.seal:
-                await tx.run("UPDATE runs SET sealed = 1 WHERE id = ?", lease.id)
+                await endings.seal(tx, lease.id)
             return Committed(verdict=await ledger.reserve(tx, row, then.wanted, then.caps))
         case Park():
             await _park(tx, lease.id, then)
         case Ended():
             await endings.end(tx, lease.id, then)
     return Committed(left=then is not None)
+
+
+async def commit_after_end(tx: Tx, lease: Lease, worker: str, step: Step, then: Reserve | None) -> Committed:
+    """For a run that has ended, only the spending counts. A call that a crash cut short is charged in full."""
+    row = await results.find(tx, lease.id)
+    await (ledger.charge(tx, row, step.used) if step.used else ledger.forfeit(tx, row))
+    if step.shares_caps:
+        await queue.wake_held(tx, Wait.RESERVATIONS)
+    verdict = await ledger.reserve(tx, await results.find(tx, lease.id), then.wanted, then.caps) if then else None
+    await tx.run("UPDATE runs SET pinned = ? WHERE id = ?", worker if isinstance(verdict, Granted) else None, lease.id)
+    return Committed(verdict=verdict)
 
 
 async def _fence(tx: Tx, lease: Lease, step: Step) -> Row:
@@ -96,12 +110,12 @@ async def _fence(tx: Tx, lease: Lease, step: Step) -> Row:
     if step.used is not None:
         await ledger.book(tx, lease.agent, lease.root_source, step.used, step.iterations)
         if step.shares_caps:
-            await turns.wake_held(tx, "reservations")
+            await queue.wake_held(tx, Wait.RESERVATIONS)
     return row
 
 
-async def _acquit(tx: Tx, run: str) -> None:
-    await tx.run("UPDATE runs SET recoveries = 0, suspect = 0 WHERE id = ?", run)
+async def _clear_crashes(tx: Tx, run: str) -> None:
+    await tx.run("UPDATE runs SET recoveries = 0, quarantined = 0 WHERE id = ?", run)
     tx.signal("ready")
 
 
@@ -109,10 +123,12 @@ async def _park(tx: Tx, run: str, park: Park) -> None:
     await ledger.forfeit(tx, await results.find(tx, run))
     await tx.run(
         """UPDATE runs SET status = ?, hold = ?, wake_at = ?, worker = NULL, epoch = epoch + 1,
-               recoveries = 0, suspect = 0 WHERE id = ?""",
+               recoveries = 0, quarantined = 0 WHERE id = ?""",
         "queued" if park.queued else "waiting",
         park.hold,
         None if park.seconds is None else tx.now + park.seconds,
         run,
     )
+    if park.hold is Wait.DAILY_CAP:
+        await queue.count_in(tx, run)
     tx.signal("ready")

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from swarm.config.agents import Agent
 from swarm.config.home import Home
@@ -38,7 +38,8 @@ class Context:
     @property
     def key(self) -> str:
         """Stays the same when this call runs again after a crash: an idempotency key for outside services."""
-        return hashlib.sha256(f"{self.run.lease.id}/{self.call_id}".encode()).hexdigest()[:32]
+        salt = begun.salt if (begun := self.run.conversation.progress.begun) else ""
+        return hashlib.sha256(f"{self.run.lease.id}/{self.call_id}{salt}".encode()).hexdigest()[:32]
 
     @property
     def run_id(self) -> str:
@@ -52,8 +53,3 @@ class Context:
     def workspace(self) -> Path:
         self.run.workspace.mkdir(parents=True, exist_ok=True)
         return self.run.workspace
-
-    @property
-    def notes(self) -> dict[str, Any]:
-        """Internal: the latest journal note on each topic, in this run."""
-        return self.run.conversation.progress.notes

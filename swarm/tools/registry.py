@@ -14,10 +14,12 @@ import orjson
 from pydantic import BaseModel
 
 from swarm.config.base import parse_seconds
+from swarm.core.entries import Fault
 from swarm.core.errors import ConfigError, suggest
+from swarm.core.waits import Wait
 from swarm.tools.cache import Cache
 from swarm.tools.context import Context
-from swarm.tools.signature import Arguments, read_docstring, read_signature
+from swarm.tools.signature import Arguments, call_directly, read_docstring, read_signature
 
 Effect = Literal["read_only", "idempotent", "unsafe"]
 
@@ -32,8 +34,17 @@ class OutcomeUnknown(Exception):
 class Pending:
     """Returned by a tool whose result will come through the run's inbox."""
 
-    on: str
+    on: Wait
     ref: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """Returned by a tool that has more to say than a text."""
+
+    text: str  # for the model
+    data: dict[str, Any] | None = None  # for later steps. Its `output` is what they refer to
+    fault: Fault | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +62,17 @@ class Tool:
     cache: float | None = None  # seconds for which a result is reused; see `cached`
     guidance: str = ""  # a line for the system prompt, on when to use it
     hidden: tuple[str, ...] = ()  # see `hiding`
+    abandon: Callable[[Context, Wait, str], Output | None] | None = None
+    """The result of a call that still waits when its run stops, given what for and why. `None`: it was not run."""
+    starts_at_commit: bool = False  # it only sets off work, which the next commit starts
+    pages_outputs: bool = False  # given the id of a call whose result was cut, it shows all of that
+    internal: bool = False  # a feature gives it to a run. No `tools` list names it or takes it away
+    function: Callable[..., Any] | None = None  # that it was made of
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the function as it was written, as a test or another tool would."""
+        assert self.function is not None
+        return call_directly(self.function, *args, **kwargs)
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -89,7 +111,7 @@ def tool(
     polls: bool = False,
     cache: float | str | None = None,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
-    """Make a tool of a typed function. Its docstring is the description; an `Args:` section describes parameters.
+    """Make a tool of a typed function. Its docstring is the description; it may describe parameters too.
 
     After a crash, a `read_only` or `idempotent` call runs again. An `unsafe` one never does.
     A `read_only` tool may `cache` its results for some seconds, or for a time such as "5m".
@@ -112,6 +134,7 @@ def tool(
             return await value if inspect.iscoroutine(value) else value  # a decorator may hide that it is async
 
         made = Tool(named, description, parameters, validate, call, effect, toolset, effect == "read_only", polls)
+        made = replace(made, function=function)
         return cached(made, parse_seconds(cache)) if cache else made
 
     return make(function) if function else make
@@ -137,8 +160,9 @@ class Toolbox:
 
     def __init__(self, tools: Iterable[Tool]) -> None:
         self.tools: dict[str, Tool] = {}
+        self.internal: dict[str, Tool] = {}
         for each in tools:
-            if self.tools.setdefault(each.name, each) is not each:
+            if (self.internal if each.internal else self.tools).setdefault(each.name, each) is not each:
                 raise ConfigError(f"Two tools are named {each.name!r}. Rename one, as with @tool(name=...).")
 
     @property

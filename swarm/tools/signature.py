@@ -1,12 +1,13 @@
 """What a function's docstring and types tell the model, and how its arguments are checked."""
 
 import inspect
-import re
 from collections.abc import Callable
-from typing import Any, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
+import docstring_parser
 import orjson
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic.fields import FieldInfo
 
 from swarm.core.errors import ConfigError, suggest
 from swarm.tools.arguments import loosened
@@ -21,13 +22,26 @@ class BadArguments(Exception):
 
 
 def read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
-    text = inspect.getdoc(function)
-    if not text:
+    """The description, and each parameter's. The style may be Google's, NumPy's, Sphinx's or Epydoc's."""
+    if not (text := inspect.getdoc(function)):
         raise ConfigError(f"The tool {function.__name__} needs a docstring: it is what the model reads.")
-    description, _, rest = text.partition("\nArgs:\n")
-    arguments, *after = re.split(r"^(?=\S)", rest, maxsplit=1, flags=re.MULTILINE)
-    described = re.findall(r"^( +)(\w+)(?: \(.*?\))?:(.*(?:\n\1 +.*)*)", arguments, re.MULTILINE)
-    return "\n".join([description, *after]).strip(), {name: " ".join(about.split()) for _, name, about in described}
+    parsed = docstring_parser.parse(f"\n{text}")
+    others = [each for each in parsed.meta if each not in parsed.params and each.description]
+    lines = [parsed.description or "", *(f"{each.args[0].capitalize()}: {each.description}" for each in others)]
+    described = {each.arg_name: " ".join(each.description.split()) for each in parsed.params if each.description}
+    return "\n".join(lines).strip(), described
+
+
+def call_directly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """As with the model's calls, a default that is written as `Field(5)` is 5."""
+    signature = inspect.signature(function)
+    given = signature.bind(*args, **kwargs).arguments
+    for name, parameter in signature.parameters.items():
+        if name not in given and isinstance(default := parameter.default, FieldInfo):
+            if default.is_required():
+                raise TypeError(f"missing a required argument: {name!r}")
+            given[name] = default.get_default(call_default_factory=True)
+    return function(**given)
 
 
 def read_signature(
@@ -48,7 +62,7 @@ def read_signature(
         default = ... if parameter.default is parameter.empty else parameter.default
         about: dict[str, Any] = {"description": described[name]} if name in described else {}
         # The prefix keeps a parameter such as `schema` or `copy` from clashing with pydantic's own names.
-        fields[f"p_{name}"] = hints[name], Field(default, alias=name, **about)
+        fields[f"p_{name}"] = Annotated[hints[name], Field(alias=name, **about)], default
     try:
         model = create_model(function.__name__, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
         schema = model.model_json_schema()

@@ -15,8 +15,8 @@ from swarm.core.task import new_id
 from swarm.store import results
 from swarm.store.base import Store
 from swarm.tools import keeper
+from swarm.tools.ssh import requests
 
-REMOTE = "remote"  # a file that says on which SSH host the folder's command may still be running
 _STOP_SECONDS = 5.0
 
 
@@ -37,7 +37,14 @@ async def execute(
         with (folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-I", "-S", keeper.__file__, str(folder), str(seconds), str(characters), *command),
+                sys.executable,
+                "-I",
+                "-S",
+                keeper.__file__,
+                str(folder),
+                str(seconds),
+                str(characters),
+                *command,
                 cwd=cwd,
                 env=keeper.clean_environment() | dict(env),
                 stdin=asyncio.subprocess.DEVNULL,
@@ -61,10 +68,8 @@ async def collect(folder: Path) -> Spooled:
 
 async def stop(folder: Path) -> None:
     """Stop a command on whichever back end it was started, whatever the configuration says by now."""
-    if (folder / REMOTE).exists():
-        from swarm.tools.backends import ssh
-
-        await ssh.stop(folder)
+    if (folder / requests.REMOTE).exists():
+        await requests.stop(folder)
         return
     deadline = time.monotonic() + _STOP_SECONDS
     while not (folder / "status").exists() and keeper.ask_to_stop(str(folder)):

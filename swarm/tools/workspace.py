@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import builtins
 import codecs
-import fcntl
 import hashlib
 import io
 import json
@@ -19,6 +18,7 @@ from fnmatch import fnmatch
 from itertools import islice
 from typing import Any, TypedDict
 
+from swarm.store.locks import pauses_until_locked
 from swarm.tools.confinement import Confinement, Refusal
 
 _ABSENT = ""
@@ -35,7 +35,7 @@ _MARKS = (
 )
 
 
-class Request(TypedDict):
+class FileJob(TypedDict):
     operation: str
     arguments: list[Any]  # the first is a path
     seen: dict[str, str]  # the version in which the run last saw each file
@@ -53,7 +53,7 @@ class Answer(TypedDict):
     saw: dict[str, str]
 
 
-def perform(request: Request) -> Answer:
+def perform(request: FileJob) -> Answer:
     path = request["arguments"][0]
     saw: dict[str, str] = {}
     try:
@@ -72,7 +72,7 @@ def perform(request: Request) -> Answer:
 
 
 class _Workspace:
-    def __init__(self, request: Request, saw: dict[str, str]) -> None:
+    def __init__(self, request: FileJob, saw: dict[str, str]) -> None:
         self._request, self._saw = request, saw
         self._bounds = Confinement(request["root"], request["database"], request["configs"])
         self._deadline = time.monotonic() + request["timeout"]
@@ -213,14 +213,9 @@ class _Workspace:
     def _locked(self, real: str, create: bool) -> Iterator[int]:
         """The file's folder, locked against every other run and process, with no lock file to leave behind."""
         with self._bounds.folder(self._parent(real), create) as folder:
-            while True:
-                try:
-                    fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    if time.monotonic() > self._deadline:
-                        raise Refusal("Another writer held the folder past files.timeout. Try again.") from None
-                    time.sleep(0.005)
+            late = Refusal("Another writer held the folder past files.timeout. Try again.")
+            for pause in pauses_until_locked(folder, self._deadline - time.monotonic(), late):
+                time.sleep(pause)
             yield folder
 
     def _replace(self, folder: int, real: str, data: bytes) -> None:

@@ -1,6 +1,10 @@
+import asyncio
+import concurrent.futures
+
 import pytest
 
-from swarm.store import admission, outbox, results
+from swarm.agent.post_run import post_run_call
+from swarm.store import outbox, queue, results
 from tests.support.model import Turn, call, say
 from tests.support.waiting import eventually
 
@@ -66,7 +70,7 @@ def test_tasks_over_a_daily_cap_stay_queued_and_alert_once(site, model):
     site.ask("resume", id=first["id"])
     eventually(lambda: all(site.read(results.find, id)["hold"] == "daily" for id in later))
     assert [site.show(id)["status"] for id in later] == ["queued"] * 2
-    assert site.read(admission.queued) >= 2  # so `limits.queued_tasks` bounds them
+    assert site.read(queue.length) >= 2  # so `limits.queued_tasks` bounds them
     assert not [request for request in model.requests[asked:] if "hello" in request.last]
     site.stop()
     site.configure()
@@ -148,3 +152,46 @@ def test_usage_adds_up_by_day_agent_and_source(site, model):
     assert (row["agent"], row["source"], row["iterations"], row["input_tokens"]) == ("main", "cli", 3, 350)
     assert row["cost"] == pytest.approx(0.4)
     assert "0.4000" in site.cli("usage").stdout
+
+
+@pytest.mark.both_stores
+@pytest.mark.parametrize("first", ["lesson", "run"])
+def test_a_call_after_a_run_and_another_run_share_the_days_cap(site, model, gate, first):
+    def learn():
+        return asyncio.run_coroutine_threadsafe(
+            post_run_call(site.node.harness, ended, "skill", "Teach.", "[lesson]"), site.loop
+        )
+
+    site.configure({"daily": {"tokens": 10_000}, "tools": []})
+    model.on("[short]", say("ok", usage=(10, 10)))
+    model.on("[lesson]", say("learnt", usage=(10, 10)).after(gate))
+    model.on("[run]", say("done", usage=(10, 10)).after(gate))
+    site.start()
+    ended = site.run("[short]")["id"]
+    if first == "lesson":
+        lesson = learn()
+        eventually(lambda: model.in_flight)
+        id = site.submit("[run]")
+        eventually(lambda: site.show(id)["status"] == "waiting")
+    else:
+        id = site.submit("[run]")
+        eventually(lambda: model.in_flight)
+        lesson = learn()
+        assert not concurrent.futures.wait([lesson], 0.2).done
+    gate.set()
+    assert (lesson.result(30), site.wait(id)["output"], model.most_in_flight) == ("learnt", "done", 1)
+
+
+def test_runs_that_wait_for_a_new_day_count_as_queued_until_they_go_on_or_end(site, model):
+    site.configure({"daily": {"tokens": 9000}, "tools": []})
+    model.on("go", say("done", usage=(9000, 10)))
+    site.start()
+    site.run("go")
+    ids = [site.submit("go") for _ in range(3)]
+    eventually(lambda: [tree["hold"] for tree in site.ask("daemon.status")["trees"]] == ["daily"] * 3)
+    assert site.read(queue.length) == 3
+    site.ask("cancel", id=ids.pop())
+    assert site.read(queue.length) == 2
+    site.configure()
+    site.ask("daemon.reload")
+    assert [site.wait(id)["status"] for id in ids] == ["completed"] * 2 and site.read(queue.length) == 0

@@ -5,6 +5,7 @@ import pytest
 
 from swarm import Context, tool
 from tests.support.model import Turn, call, say
+from tests.support.waiting import eventually
 
 
 def counting(request):
@@ -135,3 +136,14 @@ def test_a_task_can_drop_tools_but_not_add_them(site, model):
     assert model.asked("go")[0].tools == ["read_file"]
     assert "not available" in model.asked("go")[1].last
     assert not (site.workspace / "x").exists()
+
+
+def test_the_answer_to_a_steer_is_not_glued_to_a_reply_that_was_cut(site, model, gate):
+    model.on("story", say("Once upon a ti", finish="length").after(gate))
+    model.on("2+2", say("4"))
+    site.start()
+    id = site.submit("story")
+    eventually(lambda: model.in_flight)
+    site.ask("steer", id=id, text="what is 2+2?")
+    gate.set()
+    assert site.wait(id)["output"] == "4" and "Continue" not in model.requests[-1].last

@@ -10,7 +10,7 @@ from swarm.config.load import load_config
 from swarm.core.errors import ConfigError
 from swarm.core.template import render
 from swarm.core.text import valid
-from swarm.daemon import features
+from tests.support.site import toolbox_of
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ from swarm.daemon import features
 def test_wrong_settings_get_advice(site, bus, trigger, advice):
     site.configure({"triggers": {"t": trigger}} if trigger else None, bus=bus)
     with pytest.raises(ConfigError, match=advice) as error:
-        features.toolbox(load_config(site.config))
+        toolbox_of(load_config(site.config))
     assert "hunter22" not in str(error.value)
 
 

@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from swarm.daemon import doctor
+from swarm.features import FEATURES
 from swarm.store import open_store
 from tests.support.model import Raw, call, say
 from tests.support.strict import StrictModel
@@ -16,7 +17,7 @@ def capable(model):
 
 
 async def troubles(site):
-    findings = await doctor.examine(site.config, site.home)
+    findings = await doctor.examine(site.config, site.home, FEATURES)
     return {each.check: each for each in findings if each.verdict in ("warning", "failed")}
 
 
@@ -59,7 +60,7 @@ async def test_what_swarm_had_to_change_and_a_small_window_are_reported(site):
         server.refusal, server.pages = openai_refusal, {"/props": {"default_generation_settings": {"n_ctx": 4096}}}
         site.configure(models={"default": {"base_url": server.url, "model": "gpt-6-astra", "context_window": 32000}})
         works, window, adapted = (
-            each for each in await doctor.examine(site.config, site.home) if "model" in each.check
+            each for each in await doctor.examine(site.config, site.home, FEATURES) if "model" in each.check
         )
     assert works.verdict == "ok" and "4,096 tokens, less than its context_window" in window.detail
     assert '`api: "responses"`' in adapted.mend and not server.refused
@@ -98,7 +99,7 @@ async def test_loose_permissions_come_with_their_commands(site):
     site.home.path.chmod(0o755)
     site.configure({"workspace": "agents.yaml/work"}, models={"default": {"api_key": "sk-in-the-file"}})
     site.config.chmod(0o666)
-    mends = [each.mend for each in await doctor.examine(site.config, site.home) if each.verdict != "ok"]
+    mends = [each.mend for each in await doctor.examine(site.config, site.home, FEATURES) if each.verdict != "ok"]
     for expected, mend in zip(["chmod 700", "chmod o-w", "${NAME}", "Make it a folder"], mends, strict=True):
         assert expected in mend
 

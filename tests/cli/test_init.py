@@ -5,7 +5,7 @@ import pytest
 from swarm import ConfigError
 from swarm.cli.init import TEMPLATE
 from swarm.config.load import load_config
-from swarm.daemon import features
+from tests.support.site import toolbox_of
 
 
 def test_init_writes_a_valid_file_and_never_overwrites(site):
@@ -27,7 +27,7 @@ def test_the_settings_that_are_commented_out_are_valid_too(tmp_path, monkeypatch
     monkeypatch.setenv("MODEL_KEY", "sk-example")
     (path := tmp_path / "agents.yaml").write_text(re.sub(r"(?m)^( *)# ( *[a-z_]+:)", r"\1\2", TEMPLATE))
     config = load_config(path)
-    features.toolbox(config)
+    toolbox_of(config)
     assert (config.models["default"].window, config.agents["main"].permissions) == (32000, {"shell": "allow"})
 
 
@@ -42,4 +42,4 @@ def test_a_store_that_cannot_be_opened_is_a_mistake_in_the_file(tmp_path, monkey
     monkeypatch.setattr("swarm.store.find_spec", lambda _: None)
     (file := tmp_path / "agents.yaml").write_text(f"store: {store}")
     with pytest.raises(ConfigError, match=f":1: store: .*{cause}"):
-        features.toolbox(load_config(file))
+        toolbox_of(load_config(file))

@@ -109,7 +109,7 @@ def test_version_and_help(site):
 
 
 def test_every_listed_command_exists():
-    assert all(hasattr(import_module(f"swarm.cli.{module}"), name) for name, (module, _) in COMMANDS.items())
+    assert all(hasattr(import_module(module), name) for name, (module, _) in COMMANDS.items())
 
 
 @pytest.mark.parametrize("words", [["--help"], ["submit", "hello"]])

@@ -5,10 +5,10 @@ import unicodedata
 import pytest
 import yaml
 
-from swarm.agent.strategies import quoting
-from swarm.core import schema, shallow
-from swarm.store import words
-from swarm.tools.web.readable import readable
+from swarm.core import schema, yaml_limits
+from swarm.features.memory import words
+from swarm.features.strategies import quoting
+from swarm.features.web.readable import readable
 
 
 def test_a_long_run_of_combining_marks_is_indexed():
@@ -56,7 +56,7 @@ def test_what_a_schema_cannot_judge_is_a_misfit(each, text, why):
     assert why in schema.misfit(each, text)
 
 
-@pytest.mark.parametrize("loader", [shallow.SafeLoader, shallow.BaseLoader])
+@pytest.mark.parametrize("loader", [yaml_limits.SafeLoader, yaml_limits.BaseLoader])
 def test_deep_brackets_are_given_up_at_the_limit(loader):
     with pytest.raises(RecursionError):
         yaml.load("[" * 50 + "]" * 50, loader)

@@ -14,17 +14,18 @@ from swarm.agent.run import Run
 from swarm.cli import serve
 from swarm.config.load import load_config
 from swarm.core.entries import Started
-from swarm.daemon import features
 from swarm.store import steps
 from swarm.store.base import Store
+from tests.support.site import toolbox_of
 
 
 def kinds_of(operation, arguments):
     """A step counts as one kind for each sort of entry in it, and for what follows it."""
+    operation = getattr(operation, "func", operation)
     if operation is not steps.commit:
         return {f"{operation.__module__.rpartition('.')[2]}.{operation.__name__}"}
     lease, step, then = arguments
-    parts = {kind for kind, _ in step.entries} | ({type(then).__name__} if then else set())
+    parts = {kind for kind, *_ in step.entries} | ({type(then).__name__} if then else set())
     return {f"{'child' if lease.parent else 'parent'}.{part}" for part in parts}
 
 
@@ -52,7 +53,7 @@ def arm(at):
         die_if(kinds, "after")  # no waiting task has run yet
         return done
 
-    Store.write, Store.insist, Store._commit_group = labelled(Store.write), labelled(Store.insist), commit_group
+    Store.write, Store._commit_group = labelled(Store.write), commit_group
 
 
 def forget_started():
@@ -62,7 +63,7 @@ def forget_started():
 
 
 def main():
-    features.toolbox(load_config(Path("agents.yaml").absolute()))
+    toolbox_of(load_config(Path("agents.yaml").absolute()))
     for line in sys.stdin:
         order = json.loads(line)
         if child := os.fork():

@@ -51,7 +51,7 @@ def test_a_kill_at_each_kind_of_commit_loses_and_repeats_nothing(site, trials, m
     trial.kill()
     kinds = set((site.folder / "commits.log").read_text().split())
     assert kinds >= {f"{who}.{step}" for who in ("parent", "child") for step in STEPS}
-    assert kinds >= {"admission.admit", "parent.Waiting", "parent.Park"}
+    assert kinds >= {"intake.admit", "parent.Waiting", "parent.Park"}
     assert kinds & {"leases.claim", "fleet.claim"}
     for number, kind in enumerate(sorted(kinds)):
         kill_at(trial, f"t{number}", [kind, moment])

@@ -10,7 +10,7 @@ import pytest
 
 from swarm.core.entries import Message, Ordered, Reply, ToolResult
 from tests.crash.trial import _journals, named
-from tests.strategies.support import lines, plan, step
+from tests.features.strategies.support import lines, plan, step
 from tests.support.model import call, say
 from tests.support.waiting import eventually
 

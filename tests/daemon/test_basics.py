@@ -67,7 +67,7 @@ def test_a_file_in_the_place_of_the_shared_socket_is_left_alone(site):
 def test_a_malformed_request_is_refused_and_the_daemon_goes_on(site):
     site.start()
     lines = [b"", b"hello", b"[1]", b"\xff\xfe", b"[" * 100_000, b"{}", b'{"op": 7}', b'{"op": "no.such.op"}']
-    lines += [b'{"op": "show"}', b'{"op": "show", "id": [1]}', b'{"op": "show", "id": "x", "desk": 1}']
+    lines += [b'{"op": "show"}', b'{"op": "show", "id": [1]}', b'{"op": "show", "id": "x", "context": 1}']
     for line in lines:
         assert answer_to(site, line + b"\n")["error"] == "refused", line[:50]
     assert site.run("hello")["status"] == "completed"

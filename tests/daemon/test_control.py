@@ -59,7 +59,7 @@ def test_a_cancelled_parent_keeps_the_answer_of_a_child_that_had_finished(site, 
     model.on("the parent", call("delegate", task="job"))
     model.on("job", say("it is paid"))
     site.start()
-    site.node.harness.outfitters.append(dawdle_once_woken)
+    site.node.harness.hooks.provide_tools.append(dawdle_once_woken)
     site.submit("the parent", id="t1")
     eventually(gate.is_set)
     assert site.ask("cancel", id="t1")["status"] == "cancelled"
@@ -179,7 +179,7 @@ def test_a_run_that_raises_fails_alone(site, model):
         return str(1 / ("bad" not in run.lease.task.prompt))
 
     site.start()
-    site.node.harness.briefings.append(briefing)
+    site.node.harness.hooks.instructions.append(briefing)
     bad, good = site.run("bad", session="s"), site.run("good", session="s")
     assert (bad["status"], good["status"]) == ("failed", "completed")
     assert "ZeroDivisionError" in bad["reason"]
@@ -237,7 +237,7 @@ def test_a_cancellation_that_a_library_leaks_fails_the_run(site):
         raise asyncio.CancelledError
 
     site.start()
-    site.node.harness.briefings.append(briefing)
+    site.node.harness.hooks.instructions.append(briefing)
     assert site.ask("wait", id=site.submit("go"), timeout=10)["status"] == "failed"
 
 

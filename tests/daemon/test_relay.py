@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 
 from swarm.core.errors import Refused, Unavailable
-from swarm.daemon.relay import relay
+from swarm.daemon.relay import relay, unless_silent
 from swarm.store import outbox
 from swarm.store.outbox import Destination
 
@@ -81,9 +81,9 @@ async def test_a_stop_in_mid_batch_repeats_only_the_letter_in_flight(store):
     assert [letter.payload for letter in await store.read(outbox.due, "chat", 10)] == [b"second"]
 
 
-@pytest.mark.parametrize(("lane", "delivered"), [("chat", [2, 3, 5]), ("reply", [1, 2, 3, 4, 5])])
-async def test_silence_reaches_only_programs_that_wait_for_a_result(store, lane, delivered):
-    sent = []
+@pytest.mark.parametrize(("for_people", "delivered"), [(True, [2, 3, 5]), (False, [1, 2, 3, 4, 5])])
+async def test_silence_reaches_only_programs_that_wait_for_a_result(store, for_people, delivered):
+    sent, lane = [], "some"
 
     async def send(letter):
         sent.append(letter.id)
@@ -92,6 +92,6 @@ async def test_silence_reaches_only_programs_that_wait_for_a_result(store, lane,
     results = [json.dumps({"status": status, "output": output}) for status, output in endings]
     await post(store, "room", *results, lane=lane, kind="result")
     await post(store, "room", "[SILENT]", "hello", lane=lane)
-    async with relaying(store, send, lane):
+    async with relaying(store, unless_silent(send) if for_people else send, lane):
         await until_left(store, 0)
     assert sent == delivered

@@ -8,13 +8,14 @@ from base64 import b64encode
 
 import pytest
 
-from swarm.agent.learning import QUESTION
 from swarm.config.home import Home
 from swarm.core.entries import ToolResult
-from swarm.memory import mirror
-from swarm.memory.guarded import GuardedFile
-from swarm.store import open_store, revisions
-from swarm.store.revisions import Change
+from swarm.features.memory import mirror
+from swarm.features.memory.files import GuardedFile
+from swarm.features.memory.mirror import Mirror
+from swarm.features.memory.revisions import Change
+from swarm.features.skills.learning import QUESTION
+from swarm.store import open_store
 from tests.support.model import call, say
 from tests.support.site import Site
 from tests.support.waiting import eventually
@@ -25,7 +26,7 @@ FILES = {"SKILL.md": SKILL.format("Ask first.").encode(), "scripts/pay": b"#!/bi
 DYING = """
 import os, runpy
 from swarm.store.base import Store
-from swarm.store.revisions import follow
+from swarm.features.memory.revisions import follow
 
 async def die(commit):
     await commit()
@@ -69,7 +70,7 @@ async def files(tmp_path, database):
     """MEMORY.md on two hosts that run no daemon."""
     homes = [Home(tmp_path / name) for name in "ab"]
     stores = [await open_store(database, home) for home in homes]
-    yield [GuardedFile(store, home, MEMORY, 30) for store, home in zip(stores, homes, strict=True)]
+    yield [GuardedFile(Mirror(store, home, 30), MEMORY) for store, home in zip(stores, homes, strict=True)]
     for store in stores:
         await store.close()
 
@@ -109,9 +110,9 @@ async def test_racing_changes_are_all_kept_and_one_that_both_hosts_make_is_kept_
     changes = [file.change(*add(line)) for file, own in zip(files, lines, strict=True) for line in own]
     assert all(await asyncio.gather(*changes))
     for file in files:
-        await mirror.Mirror(file.store, file.home, 30).refresh()
+        await mirror.Mirror(file.files.store, file.files.home, 30).refresh()
         assert sorted(file.path.read_text().splitlines()) == sorted({*lines[0], *lines[1]})
-        assert not (file.home.path / mirror.ASIDE).exists()
+        assert not (file.files.home.path / mirror.ASIDE).exists()
 
 
 @pytest.mark.parametrize(
@@ -145,7 +146,7 @@ async def test_a_mirror_that_was_edited_is_set_aside_and_one_that_is_behind_is_n
     await b.change(*add("three"))
     await a.change(*add("four"))
     assert a.path.read_text() == "one\ntwo\nthree\nfour\n"
-    (kept,) = (a.home.path / mirror.ASIDE).rglob("MEMORY.md*")
+    (kept,) = (a.files.home.path / mirror.ASIDE).rglob("MEMORY.md*")
     assert kept.read_bytes() == typed and str(kept) in caplog.text and "swarm memory edit" in caplog.text
     assert not (b.home.path / mirror.ASIDE).exists()
 
@@ -154,7 +155,7 @@ async def test_a_mirror_that_cannot_be_written_fails_no_change_and_catches_up(fi
     a, b = files
     a.path.mkdir(parents=True)
     assert await a.change(*add("one")) and "not in step" in caplog.text
-    assert await b.store.read(revisions.content, MEMORY) == b"one\n"
+    assert await b.files.content(MEMORY) == b"one\n"
     a.path.rmdir()
     await mirror.Mirror(a.store, a.home, 30).refresh()
     assert a.path.read_text() == "one\n"

@@ -2,9 +2,9 @@ import time
 
 import pytest
 
-from swarm.agent.afterwards import consult
+from swarm.agent.post_run import post_run_call
 from swarm.config.models import Model
-from swarm.core.entries import Note
+from swarm.core.entries import Outage
 from swarm.models.base import ModelError
 from swarm.models.route import Route
 from tests.support.model import Raw, call, say
@@ -136,7 +136,7 @@ def test_an_outage_parks_the_run_and_its_clock_survives_a_restart(site, strict, 
     eventually(lambda: len(strict.requests) > before + 2)
     strict.on("go", say("done"))
     assert site.wait(id)["output"] == "done"
-    assert [bool(e.data) for e in site.entries(id) if isinstance(e, Note) and e.topic == "outage"] == [True, False]
+    assert sum(isinstance(entry, Outage) for entry in site.entries(id)) == 1
 
 
 def test_an_outage_fails_the_run_at_its_limit(site, strict, setup):
@@ -163,7 +163,7 @@ def test_a_call_after_the_run_is_charged_to_it_and_follows_the_breaker(site, str
     strict.on("lesson", lambda request: error(402) if request.api == "openai" else say("learnt"))
     site.start()
     id = site.run("hello")["id"]
-    with pytest.raises(ModelError, match="402"):
-        site.inside(consult(site.node.harness, id, "default", "You teach.", "The lesson?"))
-    assert site.inside(consult(site.node.harness, id, "default", "You teach.", "The lesson?")) == "learnt"
-    assert site.show(id)["usage"]["input_tokens"] == strict.requests[0].tokens + strict.requests[2].tokens
+    for _ in range(2):
+        assert site.inside(post_run_call(site.node.harness, id, "skill", "You teach.", "The lesson?")) == "learnt"
+    assert [each.api for each in strict.requests] == ["openai", "openai", "anthropic", "anthropic"]
+    assert site.show(id)["usage"]["input_tokens"] == sum(strict.requests[index].tokens for index in (0, 2, 3))

@@ -5,12 +5,12 @@ import pytest
 
 from swarm import tool
 from swarm.agent.act import RunContext
-from swarm.agent.aside import aside
+from swarm.agent.side_calls import side_call
 from swarm.config.load import load_config
-from swarm.core.entries import Aside, encode
+from swarm.core.entries import SideCall, encode
 from swarm.core.errors import ConfigError
-from swarm.daemon import features
 from tests.support.model import call, say
+from tests.support.site import toolbox_of
 from tests.support.waiting import free_port
 
 
@@ -82,7 +82,7 @@ def test_a_side_call_is_paid_for_and_journaled_but_stays_out_of_the_conversation
     @tool
     async def judge(context: RunContext) -> bool:
         """Judge."""
-        return (await aside(context.run, "judge", "You judge.", "Is it fair?", model="cheap")).text == "a verdict"
+        return (await side_call(context.run, "judge", "You judge.", "Is it fair?", model="cheap")).text == "a verdict"
 
     setup(others={"cheap": {"provider": "anthropic"}})
     strict.on("go", call("judge"), lambda request: say(request.last))
@@ -91,7 +91,7 @@ def test_a_side_call_is_paid_for_and_journaled_but_stays_out_of_the_conversation
     result = site.run("go")
     assert (result["output"], result["iterations"]) == ("true", 2)
     assert result["usage"]["input_tokens"] == sum(each.tokens for each in strict.requests)
-    (entry,) = [each for each in site.entries(result["id"]) if isinstance(each, Aside)]
+    (entry,) = [each for each in site.entries(result["id"]) if isinstance(each, SideCall)]
     assert (entry.purpose, entry.model, entry.tokens.input) == ("judge", "cheap", strict.requests[1].tokens)
     assert "verdict" not in strict.requests[-1].text and "cache_control" not in json.dumps(strict.requests[1].body)
 
@@ -109,12 +109,12 @@ def test_a_side_call_is_paid_for_and_journaled_but_stays_out_of_the_conversation
         ({"base_url": "http://"}, "needs a host"),
         (
             {"agent": {"daily": {"cost": 1}}, "price": {"input": 1, "output": 1}, "fallback": "b", "others": {"b": {}}},
-            "needs a `price`",
+            "needs a price, and the model 'b' has none",
         ),
     ],
 )
 def test_a_mistake_in_the_settings_is_named(site, setup, changes, told):
     setup(**changes)
     with pytest.raises(ConfigError, match=told) as caught:
-        features.toolbox(load_config(site.config))
+        toolbox_of(load_config(site.config))
     assert "sk-the-key" not in str(caught.value)

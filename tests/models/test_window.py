@@ -3,7 +3,7 @@
 import pytest
 
 from swarm.core.entries import Compressed
-from tests.models.test_compression import AGENT, TASK, page, reading
+from tests.features.compression.test_compression import AGENT, TASK, page, reading
 from tests.support.model import say
 
 PAGES = {

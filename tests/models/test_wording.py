@@ -9,13 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from swarm.agent import shrink
 from swarm.agent.act import abandon
-from swarm.config.limits import Limits
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Begun, Call, Compressed, Message, Reply, Setup, Started, Target, ToolResult, Waiting
+from swarm.features.compression import shrink
+from swarm.features.delegation.delegate import delegate
 from swarm.models.adapters import encoder_for
 from swarm.models.base import REVISION
+from swarm.tools.registry import Toolbox
 from tests.support.responses import responses_fault, sealed, unfolded
 from tests.support.strict import anthropic_fault, openai_fault
 from tests.support.thinking import bound_signature, signature
@@ -64,8 +65,8 @@ MOVES = st.lists(
 
 
 def close_open_calls(conversation, record):
-    run = SimpleNamespace(conversation=conversation, record=record, tools={}, config=SimpleNamespace(limits=Limits()))
-    run.harness = SimpleNamespace(mask=str, toolbox=SimpleNamespace(tools={}))
+    run = SimpleNamespace(conversation=conversation, record=record, fit=lambda result: result)
+    run.harness = SimpleNamespace(toolbox=Toolbox([delegate]))
     if conversation.turn:
         asyncio.run(abandon(run, "its run ended first"))
 

@@ -52,7 +52,7 @@ def test_an_installed_copy_runs_a_task_outside_the_checkout(site, model, checkou
     target = site.folder / "installed"
     execute(sys.executable, "-m", "pip", "install", *PIP_OPTIONS, "--no-compile", "--target", target, package(checkout))
     shutil.rmtree(checkout)
-    assert (target / "swarm/web/dashboard/pages/runs.js").is_file()
+    assert (target / "swarm/features/http/dashboard/static/pages/runs.js").is_file()
     (site.workspace / "order.txt").write_text("It ships Friday.")
     model.on("order", call("read_file", path="order.txt"), lambda request: say(request.results[0]))
     # -S skips the .pth file of an editable install, through which the checkout could make up for a missing file.

@@ -1,4 +1,4 @@
-"""Runs that a release leaves in the middle of a feature's work, each waiting for a person. A run has its agent's name."""
+"""The runs that a recorded store holds midway, and how each is taken to its end."""
 
 from tests.support.model import call, say
 from tests.support.waiting import eventually

@@ -12,10 +12,11 @@ from pydantic import BaseModel
 import swarm
 from swarm.cli import submit
 from swarm.cli.main import parser_of
-from swarm.core.subjects import CONTROLS, Subjects
+from swarm.client.controls import CONTROLS
+from swarm.core.subjects import Subjects
+from tests.features.http.support import Api
 from tests.support.model import Raw, call, say
 from tests.support.site import ROOT
-from tests.web.support import Api
 
 _INTERNAL = {"Client.outcome", "Client.call", "Client.stream", "Client.connect", "Context.run", "Context.notes"}
 

@@ -1,13 +1,14 @@
 """What every store must do."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
-from swarm.core.entries import Ended, Message, encode
+from swarm.core.entries import Ended, Message
 from swarm.core.errors import Conflict, Full
 from swarm.core.task import Origin, Task
-from swarm.store import admission, endings, facts, inbox, journal, leases, outbox, results, steps
+from swarm.store import admission, endings, inbox, journal, kv, leases, outbox, queue, results, steps
 from swarm.store.outbox import Destination
 from swarm.store.steps import Park, Stale, Step
 
@@ -16,7 +17,9 @@ DONE = Ended("completed", output="done")
 
 
 def admit(store, id, session=None, prompt="hello", **options):
-    return store.write(admission.admit, "main", Task(id=id, prompt=prompt, session=session), Origin("cli"), **options)
+    return store.write(
+        partial(admission.admit, **options), "main", Task(id=id, prompt=prompt, session=session), Origin("cli")
+    )
 
 
 def spawning(id):
@@ -32,7 +35,7 @@ async def test_an_id_is_admitted_once_however_many_race(store):
     assert sum(await asyncio.gather(*(admit(store, "t1") for _ in range(20)))) == 1
     with pytest.raises(Conflict):
         await admit(store, "t1", prompt="other")
-    assert await store.read(admission.queued) == 1
+    assert await store.read(queue.length) == 1
 
 
 async def test_a_full_queue_refuses_new_tasks_but_not_known_ones_or_children(store):
@@ -59,7 +62,7 @@ async def test_a_stale_workers_commit_fails_and_writes_nothing(store):
     await store.write(leases.retire, "w1", 2)
     (new,) = await claim(store, "w2")
     with pytest.raises(Stale):
-        await store.write(steps.commit, old, Step([encode(Message("late"))]), DONE)
+        await store.write(steps.commit, old, Step([journal.encoded(Message("late"))]), DONE)
     assert await store.read(journal.lines, new.session_id) == []
 
 
@@ -69,10 +72,10 @@ async def test_a_step_commits_whole_or_not_at_all_and_harms_no_neighbour(store):
 
     await admit(store, "t1")
     (lease,) = await claim(store)
-    step = Step([encode(Message("lost"))], [spawning("c1"), explode])
-    group = store.write(facts.count, "n", 1), store.write(steps.commit, lease, step), store.write(facts.count, "n", 1)
+    step = Step([journal.encoded(Message("lost"))], [spawning("c1"), explode])
+    group = store.write(kv.count, "n", 1), store.write(steps.commit, lease, step), store.write(kv.count, "n", 1)
     assert isinstance((await asyncio.gather(*group, return_exceptions=True))[1], ZeroDivisionError)
-    assert await store.read(facts.counted, "n") == 2
+    assert await store.read(kv.counted, "n") == 2
     assert await store.read(journal.lines, lease.session_id) == []
     assert await store.read(outbox.due, "task", 10) == []
     assert (await store.read(results.show, "t1"))["children"] == []

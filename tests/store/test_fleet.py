@@ -116,5 +116,7 @@ async def test_a_hurried_write_does_not_wait_for_a_backlog(store):
         order.append(name)
 
     order = []
-    await asyncio.gather(*(store.write(note, "backlog") for _ in range(3)), store.hurry(note, "lease"))
+    await asyncio.gather(
+        *(store.write(note, "backlog") for _ in range(3)), store.write(note, "lease", retry=True, first=True)
+    )
     assert order == ["lease", "backlog", "backlog", "backlog"]

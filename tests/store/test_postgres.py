@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 import pytest
 
@@ -9,7 +10,7 @@ from swarm.config.home import Home
 from swarm.core.entries import Ended
 from swarm.core.errors import ConfigError
 from swarm.core.task import Origin, Task
-from swarm.store import admission, endings, facts, open_store, outbox, results, schema
+from swarm.store import admission, endings, kv, open_store, outbox, results, schema
 from swarm.store.base import PATIENT, StoreUnavailable
 from swarm.store.outbox import Destination
 from tests.support.waiting import free_port
@@ -44,7 +45,7 @@ async def until(condition):
 
 
 async def increment(tx):
-    await facts.put(tx, "n", (await facts.get(tx, "n") or 0) + 1)
+    await kv.put(tx, "n", (await kv.get(tx, "n") or 0) + 1)
 
 
 async def test_concurrent_starts_migrate_once(stores, postgres, database):
@@ -80,7 +81,7 @@ async def test_writes_are_serial_across_hosts_and_ids_appear_in_order(stores):
     while not writing.done():
         ids = [letter.id for letter in await reader.read(outbox.due, "x", 1000)]
         assert ids == list(range(1, len(ids) + 1))
-    assert await reader.read(facts.get, "n") == 120
+    assert await reader.read(kv.get, "n") == 120
 
 
 async def test_signals_reach_every_host_once_and_only_if_committed(stores):
@@ -94,7 +95,10 @@ async def test_signals_reach_every_host_once_and_only_if_committed(stores):
     keys = [f"{number}'é{'x' * 100}" for number in range(300)]
     with here.listening("topic", near.append), there.listening("topic", far.append):
         with pytest.raises(AssertionError):
-            await here.write(shout, ["never"], fail=True)
+            await here.write(
+                partial(shout, fail=True),
+                ["never"],
+            )
         await here.write(shout, keys)
         await until(lambda: min(len(near), len(far)) >= len(keys))
     assert near == far == keys
@@ -105,7 +109,7 @@ async def test_a_commit_that_is_not_answered_counts_exactly_once(stores, wire, l
     store = await stores(wire.url, lease_seconds=1)
     wire.lose = lose
     await store.write(increment)
-    assert (wire.lost, await store.read(facts.get, "n")) == (1, 1)
+    assert (wire.lost, await store.read(kv.get, "n")) == (1, 1)
 
 
 async def test_a_commit_in_doubt_is_not_called_unwritten_while_the_server_is_away(stores, wire):
@@ -118,7 +122,7 @@ async def test_a_commit_in_doubt_is_not_called_unwritten_while_the_server_is_awa
     assert not in_doubt.done()
     wire.refusing = False
     await in_doubt
-    assert await store.read(facts.get, "n") == 1
+    assert await store.read(kv.get, "n") == 1
 
 
 async def test_a_host_that_freezes_with_the_write_lock_loses_it_and_writes_again_later(stores):
@@ -129,30 +133,30 @@ async def test_a_host_that_freezes_with_the_write_lock_loses_it_and_writes_again
         attempts.append(time.time())
         await thaw.wait()
 
-    late = frozen.insist(freeze)
+    late = frozen.write(freeze, retry=True)
     await until(lambda: attempts)
     await other.write(increment)
     thaw.set()
     await late
-    assert (len(attempts), await other.read(facts.get, "n")) == (2, 2)
+    assert (len(attempts), await other.read(kv.get, "n")) == (2, 2)
 
 
 async def test_an_outage_refuses_the_impatient_and_holds_the_patient(own_postgres, tmp_path):
     async def as_a_run():
         PATIENT.set(True)
-        await store.read(facts.get, "n")
+        await store.read(kv.get, "n")
         await store.write(increment)
 
     store = await open_store(own_postgres.create(), Home(tmp_path))
     await store.write(increment)
     own_postgres.stop(crash=True)
-    waiting = asyncio.gather(store.insist(increment), as_a_run())
-    for attempt in (store.write(increment), store.read(facts.get, "n")):
+    waiting = asyncio.gather(store.write(increment, retry=True), as_a_run())
+    for attempt in (store.write(increment), store.read(kv.get, "n")):
         with pytest.raises(StoreUnavailable, match=f"127.0.0.1:{own_postgres.port}"):
             await attempt
     await asyncio.to_thread(own_postgres.start)
     await waiting
-    assert await store.read(facts.get, "n") == 3
+    assert await store.read(kv.get, "n") == 3
     await store.close()
 
 
@@ -160,7 +164,7 @@ async def test_a_bad_statement_fails_alone(stores):
     store = await stores()
     group = store.write(increment), store.write(lambda tx: tx.value("SELECT 1 / 0")), store.write(increment)
     assert [isinstance(each, Exception) for each in await asyncio.gather(*group, return_exceptions=True)] == [0, 1, 0]
-    assert await store.read(facts.get, "n") == 2
+    assert await store.read(kv.get, "n") == 2
 
 
 async def test_values_come_back_as_from_sqlite(stores):

@@ -17,8 +17,10 @@ import yaml
 from swarm.config.home import Home, socket_address
 from swarm.config.load import load_config
 from swarm.core.errors import error_from
-from swarm.daemon.node import open_node
 from swarm.daemon.socket import listening
+from swarm.daemon.startup import open_node
+from swarm.daemon.wiring import checked_tools
+from swarm.features import FEATURES
 from swarm.store import journal, open_store
 from swarm.tools.registry import Toolbox
 from tests.support.waiting import eventually
@@ -79,19 +81,20 @@ class Site:
         assert self.daemon.poll() is None, self.log
         return self.daemon
 
-    def start(self, tools=(), only=()):
+    def start(self, tools=(), only=(), features=FEATURES):
         """Start the daemon on a thread of this process, which is quicker, with any further tools for every agent."""
         started = Future()
 
-        async def outfit(run):
+        async def provide(run):
             run.tools |= {each.name: each for each in tools}
 
         async def work():
             stop = asyncio.Event()
             config = load_config(self.config)
-            async with open_node(config, self.home, serving=True, only=only) as node, listening(node):
-                node.harness.toolbox = Toolbox([*node.harness.toolbox.tools.values(), *tools])
-                node.harness.outfitters.insert(0, outfit)
+            async with open_node(config, self.home, features, serving=True, only=only) as node, listening(node):
+                box = node.harness.toolbox
+                node.harness.toolbox = Toolbox([*box.tools.values(), *box.internal.values(), *tools])
+                node.harness.hooks.provide_tools.insert(0, provide)
                 started.set_result((node, asyncio.get_running_loop(), stop))
                 await stop.wait()
                 await node.supervisor.drain(0)
@@ -147,6 +150,14 @@ class Site:
     def submit(self, prompt, agent=None, **task):
         return self.ask("submit", task={"prompt": prompt, **task}, agent=agent)["id"]
 
+    def admit(self, task, origin, deliver=()):
+        """Store a task for `main` as one of swarm's own sources would."""
+
+        async def admit():
+            return await self.node.store.write(self.node.intake.admit, "main", task, origin, deliver)
+
+        return self.inside(admit())
+
     def show(self, id):
         return self.ask("show", id=id)
 
@@ -172,7 +183,7 @@ class Site:
 
     def entries(self, id):
         """The journal of a run's session."""
-        return [line.entry for line in self.read(journal.lines_of_run, id)]
+        return [line.entry for line in self.read(journal.lines_of_run, id, True)]
 
     def close(self):
         if self._stop_node:
@@ -182,3 +193,12 @@ class Site:
             process.wait()
             for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
                 stream.close()
+
+
+def toolbox_of(config):
+    """Check a configuration as `swarm check` does."""
+    return checked_tools(config, FEATURES)[0]
+
+
+def warnings_of(config):
+    return checked_tools(config, FEATURES)[1]

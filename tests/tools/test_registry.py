@@ -78,3 +78,64 @@ async def test_a_cached_result_serves_one_agent_until_it_is_too_old(monkeypatch)
     assert [await ask(*each) for each in ("ax", "ax", "ay", "bx")] == ["0", "0", "1", "2"]
     clock.monotonic = lambda: 61
     assert await ask("a", "x") == "3"
+
+
+def test_a_default_may_be_written_as_a_field():
+    @tool
+    def repeat(
+        text: str = Field(description="What to say."),
+        n: int = Field(5, ge=1),
+        tags: list[str] = Field(default_factory=list),  # noqa: B008
+    ) -> str:
+        """Repeat."""
+        return text * n + "".join(tags)
+
+    assert repeat.validate('{"text": "a"}') == {"text": "a", "n": 5, "tags": []}
+    assert repeat.parameters["required"] == ["text"]
+    assert repeat.parameters["properties"]["text"]["description"] == "What to say."
+    assert repeat.parameters["properties"]["n"] == {"default": 5, "minimum": 1, "type": "integer"}
+    with pytest.raises(BadArguments, match="n: "):
+        repeat.validate('{"text": "a", "n": 0}')
+    assert (repeat("a"), repeat("a", 2, tags=["!"])) == ("aaaaa", "aa!")
+    with pytest.raises(TypeError, match="text"):
+        repeat()
+
+
+async def test_a_tool_can_be_called_as_the_function_that_it_was():
+    @tool(effect="read_only", cache="5m")
+    async def double(n: int) -> int:
+        """Double."""
+        return 2 * n
+
+    assert await double(4) == await double(n=4) == 8
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "Args:\n    id: The order's\n        number.\n\nReturns:\n    Its state.",
+        "Arguments:\n    id (str): The order's number.\n\nReturns:\n    str: Its state.",
+        "Parameters\n----------\nid : str\n    The order's number.\n\nReturns\n-------\nstr\n    Its state.",
+        ":param id: The order's\n    number.\n:returns: Its state.",
+    ],
+    ids=["google", "google typed", "numpy", "sphinx"],
+)
+def test_docstrings_are_read_in_the_usual_styles(rest):
+    def find(id: str) -> str:
+        return id
+
+    find.__doc__ = f"Find an order.\n\nIt may be old.\n\n{rest}"
+    made = tool(find)
+    assert made.description == "Find an order.\n\nIt may be old.\nReturns: Its state."
+    assert made.parameters["properties"]["id"]["description"] == "The order's number."
+
+
+@pytest.mark.parametrize(
+    "text", ["Find an order.\n\nNote: slow.\n\n- a\n- b", "Args: none at all.", "Find.\n\n:) then go on"]
+)
+def test_a_docstring_in_no_style_is_the_description(text):
+    def find() -> str:
+        return ""
+
+    find.__doc__ = text
+    assert tool(find).description == text

@@ -62,7 +62,7 @@ def test_a_secret_that_a_reload_replaces_stays_masked_in_a_run_that_still_has_it
     id = site.submit("go")
     eventually(lambda: model.requests)
     configure("sk-rotated")
-    site.inside(site.node.apply(load_config(site.config)))
+    site.ask("daemon.reload")
     gate.set()
     site.wait(id)
     assert model.requests[-1].results[0].startswith("[secret]") and not is_stored(site)

@@ -1,38 +1,38 @@
 """The operations that commands, the client and control messages ask for.
 
-The operation `area.name` is the function marked `@op("name")` in the module `area`; one with no area is in `runs`.
-It takes a `Desk` and the request's fields, and returns JSON values, or yields a stream of them.
+The operation `area.name` is the function marked `@op("name")` in the module that a feature gives for `area`; one with
+no area is in `runs`. It takes an `OpContext` and the request's fields, and returns JSON or yields a stream of it.
 """
 
 import inspect
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, TypeVar
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
 from swarm.core.errors import Refused
-from swarm.daemon.desk import Desk
+from swarm.daemon.ops.context import OpContext
 
 F = TypeVar("F", bound=Callable[..., Any])
+_OWN_AREAS = {"": f"{__name__}.runs", "runs": f"{__name__}.runs", "daemon": f"{__name__}.daemon"}
 _OPS: dict[tuple[str, str], Callable[..., Any]] = {}
 _CHECKED: dict[tuple[str, str], Callable[..., Any]] = {}
 
 
 def op(name: str) -> Callable[[F], F]:
     def register(function: F) -> F:
-        _OPS[function.__module__.rpartition(".")[2], name] = function
+        _OPS[function.__module__, name] = function
         return function
 
     return register
 
 
-async def perform(desk: Desk, name: str, fields: dict[str, Any]) -> AsyncGenerator[Any, None]:
+async def perform(context: OpContext, name: str, fields: dict[str, Any]) -> AsyncGenerator[Any, None]:
     """Carry out an operation, and yield its one answer or its stream."""
     try:
-        work = _find(name)(desk, **fields)
+        work = _find(context, name)(context, **fields)
         if inspect.isasyncgen(work):
             async with aclosing(work):
                 async for item in work:
@@ -44,12 +44,19 @@ async def perform(desk: Desk, name: str, fields: dict[str, Any]) -> AsyncGenerat
         raise Refused(f"{name}: {'.'.join(map(str, problem['loc']))[:200]}: {problem['msg']}.") from None
 
 
-def _find(name: str) -> Callable[..., Any]:
+async def ask(context: OpContext, name: str, /, **fields: Any) -> Any:
+    """The one answer of an operation."""
+    (value,) = [value async for value in perform(context, name, fields)]
+    return value
+
+
+def _find(context: OpContext, name: str) -> Callable[..., Any]:
     area, _, verb = name.rpartition(".")
-    key = area or "runs", verb
-    if key not in _CHECKED:
-        if key[0].isidentifier() and find_spec(f"{__name__}.{key[0]}"):
-            import_module(f"{__name__}.{key[0]}")
+    homes = (f"{each.package}.{each.operations[area]}" for each in context.features if area in each.operations)
+    module = _OWN_AREAS.get(area) or next(homes, "")
+    if (key := (module, verb)) not in _CHECKED:
+        if module:
+            import_module(module)
         if key not in _OPS:
             raise Refused(f"There is no operation {name[:200]!r}.")
         _CHECKED[key] = validate_call(config=ConfigDict(arbitrary_types_allowed=True))(_OPS[key])

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from swarm.core.errors import Unavailable
 from swarm.daemon import logs
-from swarm.daemon.desk import Desk
-from swarm.daemon.ops import op
-from swarm.store import alerts, overview
+from swarm.daemon.ops import ask, op
+from swarm.daemon.ops.context import OpContext
+from swarm.store import overview
 
 if TYPE_CHECKING:
     from swarm.daemon.node import Node
@@ -23,35 +23,36 @@ _REPORT_SECONDS = 5
 
 
 @op("status")
-async def status(desk: Desk) -> Json:
+async def status(context: OpContext) -> Json:
     """What the store holds and, if the daemon is up, what each of its features reports."""
-    node = desk.node
-    report: Json = {"home": str(desk.home.path), "config": desk.document.path and str(desk.document.path)}
-    report |= {"daemon": _daemon(node) if node else {"running": False, "failing": {}}, "agents": desk.agents}
-    trouble = desk.store.trouble
+    node = context.node
+    report: Json = {"home": str(context.home.path), "config": context.document.path and str(context.document.path)}
+    report |= {"daemon": _daemon(node) if node else {"running": False, "failing": {}}, "agents": context.agents}
+    trouble = context.store.trouble
     try:
-        report |= await _stored(desk)
+        report |= await _stored(context)
     except Unavailable as error:
         trouble = trouble or str(error)
     report["store"] = {"trouble": trouble and logs.masked(trouble)}
-    for name, reporter in (node.reporters if node else _stand_ins(desk)).items():
-        report[name] = await _ask(name, reporter, report["daemon"]["failing"])
+    stored = {key: partial(ask, context, name) for each in context.features for key, name in each.status.items()}
+    for name, reporter in (stored | (node.reporters if node else {})).items():
+        report[name] = await _report(name, reporter, report["daemon"]["failing"])
     return report
 
 
 @op("reload")
-async def reload(desk: Desk) -> Json:
+async def reload(context: OpContext) -> Json:
     from swarm.daemon import reload
 
-    return asdict(await reload.reload(desk.daemon))
+    return asdict(await reload.reload(context.daemon))
 
 
 @op("doctor")
-async def doctor(desk: Desk) -> list[Json]:
+async def doctor(context: OpContext) -> list[Json]:
     """Examine the installation as the daemon sees it: as its user, with its secrets."""
     from swarm.daemon.doctor import examine
 
-    return [asdict(finding) for finding in await examine(desk.document.path, desk.daemon.home)]
+    return [asdict(finding) for finding in await examine(context.document.path, context.daemon.home, context.features)]
 
 
 def _daemon(node: "Node") -> Json:
@@ -67,25 +68,18 @@ def _daemon(node: "Node") -> Json:
     }
 
 
-async def _stored(desk: Desk) -> Json:
-    tallies = await desk.store.read(overview.unfinished)
-    knows_agents = desk.node or desk.document.path
+async def _stored(context: OpContext) -> Json:
+    tallies = await context.store.read(overview.unfinished)
+    knows_agents = context.node or context.document.path
     return {
         "queue": overview.totals(tallies),
-        "trees": await desk.store.read(overview.trees, _MOST_TREES),
-        "stranded": overview.stranded(tallies, desk.agents) if knows_agents else {},
-        "outbox": await desk.store.read(overview.unsent),
+        "trees": await context.store.read(overview.trees, _MOST_TREES),
+        "stranded": overview.stranded(tallies, context.agents) if knows_agents else {},
+        "outbox": await context.store.read(overview.unsent),
     }
 
 
-def _stand_ins(desk: Desk) -> dict[str, Reporter]:
-    """What the features would report, as far as the store can tell without them."""
-    from swarm.daemon.ops.schedule import list_all
-
-    return {"schedules": partial(list_all, desk), "alerts": partial(desk.store.read, alerts.recent)}
-
-
-async def _ask(name: str, reporter: Reporter, failing: dict[str, str]) -> object:
+async def _report(name: str, reporter: Reporter, failing: dict[str, str]) -> object:
     """The status is wanted most when something is broken, so one reporter cannot spoil it."""
     try:
         async with asyncio.timeout(_REPORT_SECONDS):

@@ -22,8 +22,16 @@ log = logging.getLogger(__name__)
 
 SECONDS_PER_TOKEN = 2  # added to `timeout` before the first word, as the model is silent while it reads
 _INHERITED = {
-    *("PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "XDG_CACHE_HOME", "PYTHONPATH", "LD_LIBRARY_PATH"),
-    *("RAYON_NUM_THREADS", "CUDA_VISIBLE_DEVICES"),
+    "PATH",
+    "HOME",
+    "TMPDIR",
+    "LANG",
+    "LC_ALL",
+    "XDG_CACHE_HOME",
+    "PYTHONPATH",
+    "LD_LIBRARY_PATH",
+    "RAYON_NUM_THREADS",
+    "CUDA_VISIBLE_DEVICES",
 }
 _FOR_THE_HUB = {"SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}
 

@@ -77,7 +77,7 @@ class Backend(ABC):
     async def on_files(self, operation: str, arguments: Sequence[Any], seen: dict[str, str]) -> workspace.Answer:
         self._require()
         place, limits = self.place, self.place.agent.files
-        request = workspace.Request(
+        request = workspace.FileJob(
             operation=operation,
             arguments=list(arguments),
             seen=seen,
@@ -100,7 +100,7 @@ class Backend(ABC):
     @abstractmethod
     async def _execute(self, folder: Path, command: list[str], seconds: float) -> spool.Spooled: ...
 
-    async def _on_files(self, request: workspace.Request) -> workspace.Answer:
+    async def _on_files(self, request: workspace.FileJob) -> workspace.Answer:
         return await asyncio.to_thread(workspace.perform, request)
 
 

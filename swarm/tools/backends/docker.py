@@ -5,7 +5,6 @@ Stopping the container after each command is the one sure way to leave nothing r
 
 import asyncio
 import csv
-import fcntl
 import hashlib
 import io
 import logging
@@ -21,6 +20,7 @@ import orjson
 from swarm.config.home import Home
 from swarm.store import results
 from swarm.store.base import Store
+from swarm.store.locks import try_lock
 from swarm.tools import keeper, spool
 from swarm.tools.backends import mounts
 from swarm.tools.backends.base import Backend
@@ -28,9 +28,20 @@ from swarm.tools.backends.base import Backend
 log = logging.getLogger(__name__)
 
 _CLIENT_VARIABLES = (
-    *("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY", "DOCKER_API_VERSION"),
-    *("CONTAINER_HOST", "CONTAINER_CONNECTION", "CONTAINERS_CONF", "CONTAINERS_STORAGE_CONF"),
-    *("XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "DBUS_SESSION_BUS_ADDRESS"),
+    "DOCKER_HOST",
+    "DOCKER_CONTEXT",
+    "DOCKER_CONFIG",
+    "DOCKER_CERT_PATH",
+    "DOCKER_TLS_VERIFY",
+    "DOCKER_API_VERSION",
+    "CONTAINER_HOST",
+    "CONTAINER_CONNECTION",
+    "CONTAINERS_CONF",
+    "CONTAINERS_STORAGE_CONF",
+    "XDG_RUNTIME_DIR",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "DBUS_SESSION_BUS_ADDRESS",
 )
 _START_SECONDS = 600
 _REMOVE_SECONDS = 15
@@ -90,15 +101,26 @@ class Docker(Backend):
         """All that follows `create --name NAME`."""
         settings, bounds = self.settings, self.place.confinement()
         rootless_podman = "podman" in Path(settings.engine).name and os.getuid() != 0
+        network = [] if settings.network else ["--network=none"]
+        mounted = [_mount(path, access) for path, access in mounts.plan(bounds, settings.readable)]
         return [
-            *("--label=swarm=1", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--oom-score-adj=1000"),
-            *(f"--memory={settings.memory}", f"--memory-swap={settings.memory}"),
-            *(f"--cpus={settings.cpus:g}", f"--pids-limit={settings.processes}"),
-            *([] if settings.network else ["--network=none"]),
+            "--label=swarm=1",
+            "--cap-drop=ALL",
+            "--security-opt=no-new-privileges",
+            "--oom-score-adj=1000",
+            f"--memory={settings.memory}",
+            f"--memory-swap={settings.memory}",
+            f"--cpus={settings.cpus:g}",
+            f"--pids-limit={settings.processes}",
+            *network,
             "--userns=keep-id" if rootless_podman else f"--user={os.getuid()}:{os.getgid()}",
-            *(_mount(path, access) for path, access in mounts.plan(bounds, settings.readable)),
-            *(f"--workdir={bounds.root}", f"--env=HOME={bounds.root}", "--entrypoint=/bin/sh"),
-            *(settings.image, "-c", "while :; do sleep 3600; done"),
+            *mounted,
+            f"--workdir={bounds.root}",
+            f"--env=HOME={bounds.root}",
+            "--entrypoint=/bin/sh",
+            settings.image,
+            "-c",
+            "while :; do sleep 3600; done",
         ]
 
 
@@ -125,12 +147,7 @@ async def remove_unused(home: Home, store: Store) -> None:
 def _locked(path: Path) -> Iterator[io.FileIO | None]:
     """The record, or `None` if someone else holds it or has just removed it."""
     with path.open("ab", buffering=0) as record:
-        try:
-            fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            held = os.fstat(record.fileno()).st_nlink > 0
-        except BlockingIOError:
-            held = False
-        yield record if held else None
+        yield record if try_lock(record) and os.fstat(record.fileno()).st_nlink else None
 
 
 async def _ask(home: Home, words: list[str], seconds: float) -> spool.Spooled:

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from swarm.features.workspace import files
 from swarm.models.local.prompt import may_be_calls, read_calls, word
-from swarm.tools import files
 
 TOOLS = [{"type": "function", "function": tool.spec} for tool in files.TOOLS]
 OPENING = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Where is it?\n\n[swarm] Date: x."}]

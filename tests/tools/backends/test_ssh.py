@@ -1,9 +1,10 @@
 import ast
-from pathlib import Path
+import inspect
+from importlib import import_module
 
 import pytest
 
-import swarm.tools
+from swarm.tools.ssh import requests
 from tests.support.model import call
 from tests.support.sshd import new_key
 from tests.support.tools import SHELL, results, script, sleepers
@@ -76,7 +77,7 @@ def test_a_lost_connection_is_an_unknown_outcome_that_says_whether_the_command_w
         assert "could not be reached" in told
 
 
-@pytest.mark.parametrize("name", ["keeper", "confinement", "workspace", "backends/remote"])
+@pytest.mark.parametrize("name", requests._MODULES)
 def test_what_is_sent_to_hosts_is_in_the_syntax_of_older_pythons(name):
-    source = (Path(swarm.tools.__file__).parent / f"{name}.py").read_text()
+    source = inspect.getsource(import_module(f"swarm.{name}"))
     assert ast.parse(source, feature_version=(3, 8)).body

@@ -1,0 +1,40 @@
+"""A side call within a run: a question of its own, which the conversation neither feeds nor sees."""
+
+from dataclasses import replace
+
+from swarm.agent import caps, retries
+from swarm.agent.run import Run
+from swarm.core.conversation import Conversation
+from swarm.core.entries import Message, Setup, SideCall
+from swarm.core.text import estimate_tokens
+from swarm.models.adapters import encoder_for
+from swarm.models.route import Route
+
+
+async def side_call(
+    run: Run, purpose: str, system: str, text: str, *, model: str | None = None, patient: bool = True
+) -> SideCall:
+    """Ask the run's model, or another, without tools. The answer is journaled with its tokens by the next commit.
+
+    It is no iteration, but counts toward tokens and cost. A run has one reservation, so make one such call at a time.
+    Raises `Unanswered`, and `Stop` at a cap, on a cancel or to park. For `patient`, see `call_with_retries`.
+    """
+    assert purpose not in ("turn", "closing")
+    setup, text = Setup(run.harness.mask(system), [], ""), run.harness.mask(text)
+
+    async def attempt(route: Route) -> SideCall:
+        conversation, provider = Conversation([setup, Message(text)]), route.provider
+        # Nothing will repeat this prefix, and writing to a cache costs more than not using it.
+        encoder = encoder_for(replace(provider.target, options=provider.target.options | {"cache": "none"}), setup)
+        estimate = estimate_tokens(encoder.catch_up(conversation))
+        max_output = None
+        while max_output is None:  # mail is for the conversation, and changes nothing here
+            wanted = retries.output_limit(run, route, estimate)
+            max_output = await caps.reserve(run, route.model, estimate, wanted, purpose)
+        request = encoder.request(None, max_output, tools=False)
+        question = retries.Question(provider, conversation, request, purpose, max_output)
+        reply = await retries.send(run, route, question)
+        run.record(answer := SideCall(purpose, route.name, reply.text, reply.tokens, reply.cut, reply.seconds))
+        return answer
+
+    return await retries.call_with_retries(run, model or retries.model_of(run), attempt, patient=patient)

@@ -1,1 +1,0 @@
-"""Chat. A platform's adapter only listens and sends (`base`); all that platforms share is in the other modules."""

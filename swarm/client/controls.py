@@ -1,0 +1,12 @@
+"""What a control message may ask for, and the daemon's operation for each. No other is open to the bus."""
+
+CONTROLS = {
+    "show": "show",
+    "cancel": "cancel",
+    "steer": "steer",
+    "resume": "resume",
+    "approvals": "approvals.list",
+    "approve": "approvals.approve",
+    "deny": "approvals.deny",
+    "answer": "approvals.answer",
+}

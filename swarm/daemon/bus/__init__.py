@@ -1,1 +1,0 @@
-"""The daemon's side of the bus: what it does with each kind of message."""

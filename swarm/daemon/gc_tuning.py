@@ -1,0 +1,11 @@
+"""Python's cycle collector, set for a daemon."""
+
+import gc
+
+# With the default of 700, every model request that is in flight is scanned again and again, though runs make
+# next to no cycles. At a thousand runs that is a quarter of the daemon's CPU.
+_ALLOCATIONS_BETWEEN_SCANS = 100_000
+
+
+def tune() -> None:
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_SCANS)

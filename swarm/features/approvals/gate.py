@@ -1,0 +1,74 @@
+"""Holding calls to an agent's permissions, and parking a run until a person answers."""
+
+import secrets
+
+from swarm.agent.act import RunContext
+from swarm.agent.hooks import Refusal
+from swarm.agent.run import Run
+from swarm.core.conversation import OpenCall
+from swarm.core.errors import ToolError
+from swarm.core.text import valid
+from swarm.core.waits import Wait
+from swarm.features.approvals import queries
+from swarm.features.approvals.permissions import decide, permission_of, plain, strictest
+from swarm.features.approvals.request import Kind, show_call, show_question
+from swarm.store.steps import Park
+from swarm.tools.registry import Pending, Tool, tool
+from swarm.tools.signature import Arguments
+
+_WAITS_ON = {"call": Wait.APPROVAL, "question": Wait.ANSWER}
+
+
+def withhold_denied(run: Run) -> None:
+    """A tool that could never run is not offered."""
+    for name in [name for name, each in run.tools.items() if permission_of(run.agent, each).never]:
+        run.withhold(name, "this agent's permissions deny it")
+
+
+def gate(run: Run, call: OpenCall, tool: Tool, arguments: Arguments) -> Pending | Refusal | None:
+    """An approval only lifts an `ask`, so a rule that was tightened meanwhile still denies the call."""
+    verdict = decide(permission_of(run.agent, tool), tool, arguments, run.workspace)
+    if run.harness.config is not run.config and (reloaded := run.harness.config.agents.get(run.lease.agent)):
+        verdict = strictest(verdict, decide(permission_of(reloaded, tool), tool, arguments, run.workspace))
+    if verdict == "deny":
+        return Refusal(f"this agent's permissions deny this call of {tool.name}, so it was not run.")
+    if verdict == "allow" or call.released:
+        return None
+    try:
+        return _request(run, call.call.id, "call", tool.name, show_call(tool.name, plain(arguments)))
+    except ToolError as error:
+        return Refusal(str(error))
+
+
+async def wake_at_expiry(run: Run, park: Park) -> Park:
+    """The run wakes when its first request is due, and then denies what is overdue as it tries to park again."""
+    waits = {call.waiting.on for call in run.conversation.open_calls if call.waiting}
+    if park.seconds is not None or waits.isdisjoint(_WAITS_ON.values()):
+        return park
+    run.on_commit(queries.expire, run.lease.id)
+    # A request that this very step makes is not in the store yet.
+    return Park(park.hold, min([run.agent.approvals.expire, *await run.store.read(queries.time_left, run.lease.id)]))
+
+
+@tool(effect="idempotent")
+async def ask_user(context: RunContext, question: str) -> Pending | str:
+    """Ask a person and wait for the answer: for a decision, a missing fact, or a failure that you cannot get past.
+
+    Args:
+        question: All that they need to know. They do not see this conversation.
+    """
+    if not question.strip():
+        raise ToolError("The question is empty.")
+    # The answer comes back through here, not as mail, so that it is masked and cut to size like any output.
+    answer = await context.run.store.read(queries.answer_to, context.run_id, context.call_id)
+    return answer or _request(context.run, context.call_id, "question", "ask_user", show_question(valid(question)))
+
+
+def _request(run: Run, call: str, kind: Kind, tool: str, shown: str) -> Pending:
+    settings = run.agent.approvals
+    if len(shown) > settings.max_chars:
+        limit = f"approvals.max_chars is {settings.max_chars}"
+        raise ToolError(f"this {kind} is too long to put to a person ({limit}). Make it in smaller parts.")
+    id = f"a{secrets.token_hex(6)}"
+    run.on_commit(queries.request, id, run.lease.id, call, kind, tool, run.harness.mask(shown), settings.expire)
+    return Pending(_WAITS_ON[kind], id)

@@ -1,0 +1,149 @@
+"""Requests that wait for a person. One is open until it is settled or expires, or its run stops."""
+
+from typing import Literal
+
+import orjson
+
+from swarm.core.entries import Released, ToolResult
+from swarm.core.errors import Conflict, NotFound, Refused
+from swarm.features.approvals.request import ApprovalRequest, Kind, commands_for
+from swarm.store import inbox, outbox, results
+from swarm.store.base import Row, Tx, marks
+from swarm.store.outbox import Destination
+
+Decision = Literal["approved", "denied", "answered"]
+
+PERSONAL_LANES = ("chat",)
+_UNATTENDED_SOURCES = ("schedule", "heartbeat", "trigger")
+_KEPT_SECONDS = 86_400  # past its expiry, so that a late answer is told what became of the request
+
+_LIVE = "r.finished IS NULL AND r.cancel IS NULL AND r.resumes = a.resumes"
+_SELECT = f"""SELECT a.*, r.root, r.agent, CASE WHEN {_LIVE} THEN 1 ELSE 0 END AS live
+              FROM approvals a JOIN runs r ON r.id = a.run AND r.created <= a.created"""
+_UNSETTLED = f"{_SELECT} WHERE a.outcome IS NULL AND {_LIVE}"
+
+
+async def request(tx: Tx, id: str, run: str, call: str, kind: Kind, tool: str, shown: str, seconds: float) -> None:
+    """Open a request, and send it to whoever started the tree."""
+    await tx.run(
+        """DELETE FROM approvals WHERE expires < ?
+           AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = approvals.run AND finished IS NULL)""",
+        tx.now - _KEPT_SECONDS,
+    )
+    row = await results.find(tx, run)
+    await tx.run(
+        """INSERT INTO approvals (id, run, resumes, call_id, kind, tool, shown, created, expires)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        id,
+        run,
+        row["resumes"],
+        call,
+        kind,
+        tool,
+        shown,
+        tx.now,
+        tx.now + seconds,
+    )
+    await _send(tx, ApprovalRequest(id, run, row["root"], row["agent"], kind, tool, shown, tx.now, tx.now + seconds))
+
+
+async def listing(tx: Tx, run: str | None = None) -> list[ApprovalRequest]:
+    """The open requests, oldest first: all, or those of a run and the runs below it."""
+    sql, order = f"{_UNSETTLED} AND a.expires > ?", "ORDER BY a.created, a.id"
+    if run is None:
+        return [_request(row) for row in await tx.all(f"{sql} {order}", tx.now)]
+    root, below = await _subtree(tx, run)
+    return [_request(row) for row in await tx.all(f"{sql} AND r.root = ? {order}", tx.now, root) if row["run"] in below]
+
+
+async def settle(tx: Tx, id: str, approval: str | None, outcome: Decision, by: str, words: str = "") -> ApprovalRequest:
+    """Take a person's decision, which is final, and wake the run. `words` are an answer, or a denial's reason."""
+    row = await _choose(tx, id, approval)
+    _require_open(row, tx.now)
+    if outcome == "approved" and row["kind"] == "question":
+        raise Refused(f"{row['id']} is a question. Reply with `swarm answer {row['id']} TEXT`, or deny it.")
+    if outcome == "answered" and row["kind"] == "call":
+        raise Refused(f"{row['id']} is a call of {row['tool']}, not a question. Approve or deny it.")
+    answer = words if outcome == "answered" else None
+    await tx.run(
+        "UPDATE approvals SET outcome = ?, person = ?, answer = ? WHERE id = ?", outcome, by, answer, row["id"]
+    )
+    if outcome == "denied":
+        what = "declined to answer" if row["kind"] == "question" else "denied this call, so it was not run"
+        await _refuse(tx, row, f"{by or 'A person'} {what}." + (f" Their reason: {words}" if words else ""))
+    else:
+        await inbox.post(tx, row["run"], Released(row["call_id"], by))
+    return _request(row)
+
+
+async def answer_to(tx: Tx, run: str, call: str) -> str | None:
+    row = await tx.one(f"{_SELECT} WHERE a.run = ? AND a.call_id = ? AND a.outcome = 'answered'", run, call)
+    return row["answer"] if row else None
+
+
+async def time_left(tx: Tx, run: str) -> list[float]:
+    """The seconds until each of a run's requests expires."""
+    return [max(0, row["expires"] - tx.now) for row in await tx.all(f"{_UNSETTLED} AND a.run = ?", run)]
+
+
+async def expire(tx: Tx, run: str) -> None:
+    """Deny those of a run's requests whose time is up."""
+    for row in await tx.all(f"{_UNSETTLED} AND a.run = ? AND a.expires <= ?", run, tx.now):
+        await tx.run("UPDATE approvals SET outcome = 'expired' WHERE id = ?", row["id"])
+        silence = f"Nobody answered within approvals.expire ({round(row['expires'] - row['created'], 3):g} s)"
+        so = "" if row["kind"] == "question" else ", so this call is denied and was not run"
+        await _refuse(tx, row, f"The request expired. {silence}{so}.")
+
+
+async def _send(tx: Tx, asked: ApprovalRequest) -> None:
+    sql = f"SELECT lane, address FROM listeners WHERE run = ? AND lane IN ({marks(PERSONAL_LANES)})"
+    people = await tx.all(sql, asked.root, *PERSONAL_LANES)
+    for person in people:
+        await outbox.add(tx, Destination(*person), "approval", orjson.dumps(asked))
+    source = (await results.find(tx, asked.root))["source"]
+    if not people and source.partition(":")[0] in _UNATTENDED_SOURCES:
+        text = f"Run {asked.run} of {asked.agent} ({source}) waits for a person:\n{asked.text}\n"
+        await outbox.alert(tx, "approval", f"{text}Reply with {commands_for(asked.kind, asked.id)}.")
+
+
+async def _choose(tx: Tx, id: str, approval: str | None) -> Row:
+    """The request that an id stands for: its own, or a run's."""
+    if row := await tx.one(f"{_SELECT} WHERE a.id = ?", approval or id):
+        if row["id"] != id and row["run"] not in (await _subtree(tx, id))[1]:
+            raise Refused(f"Request {row['id']} does not belong to run {id}.")
+        return row
+    if approval or not await tx.value("SELECT 1 FROM runs WHERE id = ?", id):
+        raise NotFound(f"There is no request {(approval or id)[:200]!r}. `swarm approvals` lists the open ones.")
+    waiting = await listing(tx, id)
+    ids = [each.id for each in waiting if each.run == id] or [each.id for each in waiting]
+    if not ids:
+        raise Conflict(f"Run {id} has no open request. `swarm approvals` lists the open ones.")
+    if len(ids) > 1:
+        raise Conflict(f"Run {id} has {len(ids)} open requests. Name one: {', '.join(ids)}.")
+    return await _choose(tx, ids[0], None)
+
+
+def _require_open(row: Row, now: float) -> None:
+    if row["outcome"] not in (None, "expired"):
+        state = f"was already {row['outcome']}" + (f" by {row['person']}" if row["person"] else "")
+    elif row["outcome"] is None and not row["live"]:
+        state = f"was withdrawn when run {row['run']} stopped"
+    elif row["outcome"] or row["expires"] <= now:
+        state = "has expired (approvals.expire)"
+    else:
+        return
+    raise Conflict(f"Too late: request {row['id']} {state}.")
+
+
+async def _subtree(tx: Tx, run: str) -> tuple[str, set[str]]:
+    top = await results.find(tx, run)
+    return top["root"], {row["id"] for row in await results.subtree(tx, top)}
+
+
+async def _refuse(tx: Tx, row: Row, why: str) -> None:
+    await inbox.post(tx, row["run"], ToolResult(row["call_id"], f"Error: {why}", "denied"))
+
+
+def _request(row: Row) -> ApprovalRequest:
+    names = ("id", "run", "root", "agent", "kind", "tool", "shown", "created", "expires")
+    return ApprovalRequest(*(row[name] for name in names))

@@ -1,0 +1,103 @@
+"""Putting a tree's requests to the person who started it with `swarm run`."""
+
+import asyncio
+import os
+import select
+import sys
+import termios
+from contextlib import suppress
+from typing import Any
+
+from swarm.cli.common import Ask, note
+from swarm.core.errors import Refused, Unavailable
+from swarm.core.wakeup import Wakeup
+from swarm.features.approvals.commands import describe, person
+from swarm.features.approvals.request import commands_for
+
+Json = dict[str, Any]
+
+_LOOK_AGAIN_SECONDS = 5.0  # events stop when the daemon restarts
+_TYPING_SECONDS = 0.5
+
+
+class Attendant:
+    """Asks on a terminal, one request at a time. Anywhere else it says which command answers."""
+
+    def __init__(self, ask: Ask, run: str) -> None:
+        self._ask = ask
+        self._run = run
+        self._shown: set[str] = set()
+        self._wanted = Wakeup()
+        self._held: list[str] | None = None  # progress that would scroll an open prompt away
+
+    def look(self) -> None:
+        self._wanted.set()
+
+    def progress(self, line: str) -> None:
+        if self._held is None:
+            note(line)
+        else:
+            self._held.append(line)
+
+    async def attend(self) -> None:
+        while True:
+            with suppress(Unavailable, TimeoutError):
+                while fresh := [each for each in await self._open() if each["id"] not in self._shown]:
+                    await self._present(fresh[0])
+                    self._shown.add(fresh[0]["id"])
+            await self._wanted.wait(_LOOK_AGAIN_SECONDS)
+
+    async def _present(self, request: Json) -> None:
+        id, is_question = request["id"], request["kind"] == "question"
+        note(f"\n{describe(request)}")
+        line = await self._prompt(id, is_question) if _at_terminal() else ""
+        if line == "":
+            note(f"Waiting for {commands_for(request['kind'], id)}.")
+        elif line is None:
+            note("\nThat request is no longer open.")
+        else:
+            op, fields = _meaning(line.strip(), is_question)
+            try:
+                await self._call(op, id=id, by=person(), **fields)
+            except Refused as error:
+                note(str(error))
+
+    async def _prompt(self, id: str, is_question: bool) -> str | None:
+        """A line, which is empty at the end of input. `None` if the request closed first."""
+        termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the request was shown does not answer it
+        prompt = "Your answer (none to decline): " if is_question else "Run it? [y/N, or say why not] "
+        print(prompt, end="", file=sys.stderr, flush=True)
+        held: list[str] = []
+        self._held = held
+        try:
+            while not (await asyncio.to_thread(select.select, [0], [], [], _TYPING_SECONDS))[0]:
+                if all(each["id"] != id for each in await self._open()):
+                    return None
+            return os.read(0, 65536).decode(errors="replace")
+        finally:
+            self._held = None
+            for line in held:
+                note(line)
+
+    async def _open(self) -> list[Json]:
+        return list(await self._call("approvals.list", id=self._run))
+
+    async def _call(self, op: str, **fields: Any) -> Any:
+        (value,) = [value async for value in self._ask(op, **fields)]
+        return value
+
+
+def _meaning(line: str, is_question: bool) -> tuple[str, Json]:
+    if is_question:
+        return ("approvals.answer", {"text": line}) if line else ("approvals.deny", {})
+    if line.lower() in ("y", "yes"):
+        return "approvals.approve", {}
+    return "approvals.deny", {} if line.lower() in ("", "n", "no") else {"reason": line}
+
+
+def _at_terminal() -> bool:
+    if not (os.isatty(0) and os.isatty(2)):
+        return False
+    with suppress(OSError):
+        return os.tcgetpgrp(0) == os.getpgrp()  # a background job that reads is stopped
+    return True

@@ -1,0 +1,50 @@
+"""Checks each agent's permissions, and holds its calls to them."""
+
+from collections.abc import Iterable, Iterator
+
+from swarm.config.document import Key
+from swarm.config.root import Config
+from swarm.config.tools import Permission
+from swarm.core.errors import suggest
+from swarm.daemon.checks import require_tool
+from swarm.daemon.node import Node
+from swarm.daemon.wiring import Wiring
+from swarm.features.approvals import gate
+from swarm.features.approvals.permissions import main_argument, permission_of
+from swarm.tools.registry import Tool, Toolbox
+
+
+def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
+    for name, agent in config.agents.items():
+        for tool, permission in agent.permissions.items():
+            if tool.partition("__")[0] not in config.mcp:  # a server's tools are known only once it runs
+                require_tool(config, key := ("agents", name, "permissions", tool), tool, toolbox)
+                if isinstance(permission, Permission):
+                    _check_rules(config, key, permission, toolbox.select([tool]).values())
+        if (shell := toolbox.select(agent.tools or ()).get("shell")) and agent.backend.kind == "local":
+            permission = permission_of(agent, shell)
+            if permission.default == "allow" or permission.allow:
+                yield (
+                    f"The agent {name} may run shell commands on `local` without asking. They can reach whatever the "
+                    "daemon's user can, this file and the state folder included. `backend: sandbox` confines them."
+                )
+
+
+async def start(node: Node) -> None:
+    node.harness.hooks.restrict_tools.append(gate.withhold_denied)
+    node.harness.hooks.gates.append(gate.gate)
+    node.harness.hooks.before_park.append(gate.wake_at_expiry)
+
+
+def _check_rules(config: Config, key: Key, permission: Permission, tools: Iterable[Tool]) -> None:
+    """A rule on a misspelt argument would never match, and a denial would lapse unnoticed."""
+    known = [name for tool in tools if main_argument(tool) for name in tool.parameters["properties"]]
+    for verdict, rules in (("allow", permission.allow), ("ask", permission.ask), ("deny", permission.deny)):
+        for index, rule in enumerate(rules):
+            for name in rule:
+                if name not in known and (name or not known):
+                    problem = f"has no argument {name!r}. {suggest(name, known)}" if known else "takes no arguments."
+                    raise config.document.error((*key, verdict, index), f"{key[-1]} {problem}")
+
+
+WIRING = Wiring(tools=lambda _: [gate.ask_user], check=check, start=start)

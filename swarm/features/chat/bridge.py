@@ -1,0 +1,127 @@
+"""One configured bridge: its connection, and the port through which its adapter reaches swarm."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import orjson
+
+from swarm.agent.run import Harness
+from swarm.config import bridges
+from swarm.config.root import Config
+from swarm.core.errors import ConfigError, Unavailable
+from swarm.core.text import valid
+from swarm.core.wakeup import Wakeup
+from swarm.features.chat import files, platforms, queries, replies
+from swarm.features.chat.inbound import Inbound
+from swarm.features.chat.platforms.base import Attachment, Incoming, Platform
+from swarm.store import kv
+from swarm.store.outbox import OutboxMessage
+from swarm.tools.backends.base import Place
+
+log = logging.getLogger(__name__)
+
+_TYPING_SECONDS = 4.0
+
+
+class Bridge:
+    def __init__(self, name: str, harness: Harness) -> None:
+        self.name = name
+        self._rejection: ConfigError | None = None  # the platform has said not to come back with these settings
+        self._harness = harness
+        self._store = harness.store
+        self._adapter = platforms.find(harness.config.bridges[name].platform)
+        self._inbound = Inbound(name, harness.config, self._adapter.prefix, harness.mask)
+        self._platform: Platform | None = None
+        self._trouble: str | None = None
+        self._up = asyncio.Event()
+        self._heard = Wakeup()
+        self._in_order = asyncio.Lock()
+        self._connection = self._inbound.settings.connection
+
+    def follow(self, config: Config) -> None:
+        self._inbound = replace(self._inbound, config=config)
+
+    def suits(self, wanted: bridges.Bridge | None) -> bool:
+        """Whether the connection can stay after a reload."""
+        return wanted is not None and wanted.connection == self._connection and not self._rejection
+
+    async def hold(self) -> None:
+        """The service that holds the connection."""
+        if self._rejection:
+            raise self._rejection
+        self._platform = platform = self._adapter(self._inbound.settings, self)
+        typing = asyncio.create_task(self._show_typing(platform))
+        try:
+            await platform.listen()
+            raise Unavailable("The platform closed the connection.")
+        except Exception as error:
+            self._trouble = self._harness.mask(str(error) or type(error).__name__)
+            self._rejection = error if isinstance(error, ConfigError) else None
+            raise
+        finally:
+            self._up.clear()
+            typing.cancel()
+            await asyncio.wait([typing])
+
+    async def send(self, letter: OutboxMessage) -> None:
+        await self._up.wait()
+        assert self._platform
+        await replies.deliver(self._store, self._platform, self._inbound.settings, letter, self._harness.mask)
+
+    async def bring_in(self, letter: OutboxMessage) -> None:
+        """Fetch the files of a message that was set aside, and act on it."""
+        await self._up.wait()
+        assert self._platform
+        inbound, fields = self._inbound, orjson.loads(letter.payload)
+        message = Incoming(**fields | {"files": [Attachment(**file) for file in fields["files"]]})
+        place = Place(inbound.config, self._harness.home, inbound.agent_of(message.chat))
+        tag = inbound.id_of(message)[-8:]
+        message = await files.bring_in(message, tag, place, self._platform, inbound.settings)
+        await self._store.write(self._inbound.take_up, letter.id, message, retry=True)
+        self._heard.set()
+
+    async def report(self) -> dict[str, Any]:
+        return {
+            "platform": self._inbound.settings.platform,
+            "connected": self._up.is_set(),
+            "trouble": self._trouble,
+            "undelivered": await self._store.read(kv.counted, f"chat:undelivered:{self.name}"),
+        }
+
+    def connected(self) -> None:
+        if not self._up.is_set():
+            log.info("The bridge %s is connected.", self.name)
+        self._trouble = None
+        self._up.set()
+
+    async def receive(self, messages: Sequence[Incoming], cursor: Any = None) -> None:
+        async with self._in_order:
+            ready = [self._clean(message) for message in messages if message.addressed]
+            if ready or cursor is not None:
+                await self._store.write(self._inbound.take, ready, cursor, retry=True)
+        if ready:
+            self._heard.set()
+
+    async def cursor(self) -> Any:
+        return await self._store.read(self._inbound.cursor)
+
+    async def welcomes(self, user: str) -> bool:
+        return await self._store.read(self._inbound.welcomes, user)
+
+    def _clean(self, message: Incoming) -> Incoming:
+        attached = [Attachment(valid(file.name), file.size, valid(file.source)) for file in message.files]
+        return replace(message, text=self._harness.mask(valid(message.text)), name=valid(message.name), files=attached)
+
+    async def _show_typing(self, platform: Platform) -> None:
+        while await self._up.wait():
+            awaiting: dict[str, bool] = {}
+            with suppress(Unavailable, TimeoutError):
+                awaiting = await self._store.read(queries.awaiting, self.name)
+                async with asyncio.timeout(_TYPING_SECONDS):
+                    signs = [platform.typing(chat) for chat, at_work in awaiting.items() if at_work]
+                    await asyncio.gather(*signs, return_exceptions=True)  # a lost sign is not worth a word
+            await self._heard.wait(_TYPING_SECONDS if awaiting else None)

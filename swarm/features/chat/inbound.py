@@ -1,0 +1,159 @@
+"""What becomes of a message: nothing, a pairing code, a command, an answer, a steer or a task."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from swarm.config.bridges import Bridge
+from swarm.config.root import Config
+from swarm.core.errors import Conflict, Full, Refused
+from swarm.core.task import Origin, make_task
+from swarm.core.text import Masker, excerpt
+from swarm.daemon.intake import Intake
+from swarm.features.approvals import queries as approvals
+from swarm.features.chat import pairings, queries, slash
+from swarm.features.chat.platforms.base import Incoming
+from swarm.features.chat.slash import Command, CommandContext
+from swarm.store import kv
+from swarm.store.base import Tx
+
+
+@dataclass(frozen=True, slots=True)
+class Inbound:
+    """One bridge under one configuration. Its methods that take a `Tx` are operations on the store."""
+
+    name: str
+    config: Config
+    prefix: str
+    mask: Masker
+
+    @property
+    def settings(self) -> Bridge:
+        return self.config.bridges[self.name]
+
+    def agent_of(self, chat: str) -> str:
+        routes, agents = self.settings.routes, self.config.agents
+        named = routes.get(chat) or routes.get(chat.partition("/")[0]) or self.settings.agent
+        return named or ("main" if "main" in agents else next(iter(agents)))
+
+    def id_of(self, message: Incoming) -> str:
+        return "chat-" + hashlib.sha256(f"{self.name}:{message.id}".encode()).hexdigest()[:20]
+
+    async def cursor(self, tx: Tx) -> Any:
+        return await kv.get(tx, f"chat:cursor:{self.name}")
+
+    async def welcomes(self, tx: Tx, user: str) -> bool:
+        listed = user in self.settings.allow or user in self.settings.approvers
+        return listed or await pairings.is_paired(tx, self.name, user)
+
+    async def take(self, tx: Tx, messages: Sequence[Incoming], cursor: Any) -> None:
+        for message in messages:
+            if await queries.is_marked(tx, self.name, message.id):
+                continue
+            if await self.welcomes(tx, message.user):
+                reply = await self._from_user(tx, message)
+            elif not (reply := await self._from_stranger(tx, message)):
+                continue  # unmarked, so that strangers cannot fill the store
+            await queries.mark(tx, self.name, message.id)
+            if reply:
+                await queries.tell(tx, self.name, message.chat, reply)
+        if cursor is not None:
+            await kv.put(tx, f"chat:cursor:{self.name}", cursor)
+
+    async def take_up(self, tx: Tx, letter: int, message: Incoming) -> None:
+        """Act on a message that was set aside, unless it was stopped or its user was shut out meanwhile."""
+        is_wanted = await queries.take_back(tx, letter) and await self.welcomes(tx, message.user)
+        if is_wanted and (reply := await self._act_on(tx, message)):
+            await queries.tell(tx, self.name, message.chat, reply)
+
+    async def _from_stranger(self, tx: Tx, message: Incoming) -> str | None:
+        if message.group or not self.settings.pairing:
+            return None
+        limits = self.config.pairing
+        code = await pairings.offer(tx, self.name, message.user, excerpt(message.name), message.chat, limits)
+        return code and (
+            f"I do not know you yet (your id is {message.user}). To let you in, my operator must run this "
+            f"within {limits.expire / 60:.3g} minutes:\nswarm pair {code}"
+        )
+
+    async def _from_user(self, tx: Tx, message: Incoming) -> str | None:
+        rate, command = self.settings.rate, slash.parse(message.text)
+        is_stop = command == Command("stop") and not message.files
+        if is_stop and await queries.uses(tx, self.name, message.user, rate.per) >= rate.messages:
+            await self._act_on(tx, message)
+            return None
+        if (excess := await queries.count_use(tx, self.name, message.user, rate.per) - rate.messages) > 0:
+            warning = f"That is too fast: rate.messages is {rate.messages} in {rate.per:g} s. Send it again later."
+            return warning if excess == 1 else None
+        if message.files or (not command and await queries.has_set_aside(tx, self.name, message.chat)):
+            await queries.set_aside(tx, self.name, message.chat, orjson.dumps(message))
+            return None
+        return await self._act_on(tx, message)
+
+    async def _act_on(self, tx: Tx, message: Incoming) -> str | None:
+        context = await self._context(tx, message)
+        if command := slash.parse(message.text):
+            if command.name == "new":
+                await kv.count(tx, f"chat:sessions:{self.name}:{message.chat}", 1)
+            dropped = command.name in ("new", "stop") and await queries.drop_set_aside(tx, self.name, message.chat)
+            reply = await slash.obey(tx, context, command)
+            return "Stopped." if dropped and reply == slash.NOTHING_RUNS else reply
+        if not message.text.strip():
+            return message.unreadable or f"I found no text in that. {self.prefix}help lists the commands."
+        if message.unreadable:
+            await queries.tell(tx, self.name, message.chat, message.unreadable)
+        try:
+            return await self._pass_on(tx, context, message)
+        except (Refused, Full) as error:
+            return f"Your message was not taken. {error}"
+
+    async def _pass_on(self, tx: Tx, context: CommandContext, message: Incoming) -> str | None:
+        speaker = f"{excerpt(message.name, 60) or message.user} says: " if message.group else ""
+        task = make_task({"id": self.id_of(message), "prompt": speaker + message.text, "session": context.session})
+        line = await queries.unfinished(tx, context.agent, context.session)
+        asked = [request for request in context.shown if line and request.root == line[0]["id"]]
+        if len(asked) == 1 and asked[0].kind == "question":
+            await approvals.settle(tx, asked[0].id, None, "answered", context.person, task.prompt)
+            return None
+        if not (line and self.settings.busy == "steer" and await self._steer(tx, line[-1]["id"], task.prompt)):
+            origin = Origin(f"chat:{self.name}", self._on_behalf_of(message))
+            deliver = [queries.destination(self.name, message.chat)]
+            await Intake.of(self.config, self.mask).admit(tx, context.agent, task, origin, deliver, own_session=True)
+        if asked:
+            return f"I will read that once {asked[0].tool} is settled. {slash.how_to_reply(asked[0], self.prefix)}"
+        return None
+
+    async def _steer(self, tx: Tx, run: str, text: str) -> bool:
+        with suppress(Conflict):  # it comes too late
+            await Intake.of(self.config, self.mask).steer(tx, run, text)
+            return True
+        return False
+
+    def _on_behalf_of(self, message: Incoming) -> str:
+        """A group is a user of its own, or its answers could draw on a member's private notes and chats."""
+        return f"{self.name}:group:{message.chat.partition('/')[0]}" if message.group else f"{self.name}:{message.user}"
+
+    async def _context(self, tx: Tx, message: Incoming) -> CommandContext:
+        earlier = await kv.counted(tx, f"chat:sessions:{self.name}:{message.chat}")
+        # A private room can gain or swap members, who must not inherit what was said in it.
+        owner = "group" if message.group else message.user
+        session = f"chat:{self.name}:{owner}:{message.chat}" + f"#{earlier + 1}" * bool(earlier)
+        may_approve = message.user in self.settings.approvers
+        context = CommandContext(
+            self.agent_of(message.chat), session, f"{self.name}:{message.user}", may_approve, self.prefix
+        )
+        for request in await approvals.listing(tx):
+            if await queries.is_marked(tx, self.name, shown_mark(request.id, message.chat)):
+                context.shown.append(request)
+            elif may_approve and any(to.startswith(f"{self.name}:") for to in await queries.audience(tx, request.root)):
+                context.reachable.append(request)
+        return context
+
+
+def shown_mark(request: str, chat: str) -> str:
+    """Marks a request as put to a chat. Until then, nothing that is said there can settle it by accident."""
+    return f"shown:{request}:{chat}"

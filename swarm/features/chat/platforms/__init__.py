@@ -1,0 +1,28 @@
+"""Finding a platform's adapter: swarm's own, or one that a package names in the entry points `swarm.bridges`."""
+
+from importlib.metadata import EntryPoint, entry_points
+
+from swarm.core.errors import ConfigError, suggest
+from swarm.features.chat.platforms.base import Platform
+
+_GROUP = "swarm.bridges"
+_OWN = ("telegram", "slack", "discord", "matrix")
+
+
+def find(name: str) -> type[Platform]:
+    if name in _OWN:
+        try:
+            own: type[Platform] = EntryPoint(name, f"{__name__}.{name}:{name.title()}", _GROUP).load()
+        except ImportError:
+            raise ConfigError(f"{name} needs its library: pip install 'swarm-daemon[{name}]'") from None
+        return own
+    added = {point.name.lower(): point for point in entry_points(group=_GROUP)}
+    if name not in added:
+        raise ConfigError(f"there is no platform named {name!r}. {suggest(name, [*_OWN, *added])}")
+    try:
+        adapter = added[name].load()
+    except Exception as error:
+        raise ConfigError(f"{added[name].value} could not be loaded: {error!r}") from error
+    if not (isinstance(adapter, type) and issubclass(adapter, Platform)):
+        raise ConfigError(f"{added[name].value} is not a subclass of swarm.Platform")
+    return adapter

@@ -1,0 +1,112 @@
+"""What an adapter for a chat platform is, and what it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import aiohttp
+
+from swarm.config.bridges import Bridge
+from swarm.core.errors import TooLarge, Unavailable
+from swarm.features.chat.styled import Styled
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    name: str
+    size: int | None  # as the sender claims
+    source: str  # what `Platform.fetch` needs to get it, also after a restart
+
+
+@dataclass(frozen=True, slots=True)
+class Incoming:
+    id: str  # unique on this bridge, and the same at each redelivery
+    chat: str  # where to answer: `<chat>`, or `<chat>/<thread>`
+    user: str
+    text: str = ""  # without the mention of the bot
+    name: str = ""
+    group: bool = False
+    mentioned: bool = False
+    bot: bool = False
+    files: Sequence[Attachment] = ()
+    unreadable: str | None = None  # what to tell the user about content that cannot be read
+
+    @property
+    def addressed(self) -> bool:
+        return not self.bot and (self.mentioned or not self.group)
+
+
+class NotSent(Unavailable):
+    """The platform certainly did not take a message. After any other passing error, it may have."""
+
+    def __init__(self, message: str, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait  # the seconds that a rate limit asks for
+
+
+class Port(Protocol):
+    """An adapter's way into swarm."""
+
+    def connected(self) -> None:
+        """Say that `send` works from now on."""
+
+    async def receive(self, messages: Sequence[Incoming], cursor: Any = None) -> None:
+        """Store messages, all that they cause and any new cursor in one transaction. Acknowledge them after this."""
+
+    async def cursor(self) -> Any:
+        """The JSON value last given to `receive`, if any."""
+
+    async def welcomes(self, user: str) -> bool:
+        """Whether a user is let in."""
+
+
+class Platform(ABC):
+    """One connection. If `listen` raises, another is made after a back-off; after a `ConfigError`, at a reload."""
+
+    needs: ClassVar[tuple[str, ...]] = ()  # the keys that must be set
+    prefix: ClassVar[str] = "/"  # how commands are written here
+    key_seconds: ClassVar[float] = 0  # how long the platform removes duplicates by `send`'s key
+
+    def __init__(self, settings: Bridge, port: Port) -> None:
+        self.settings = settings
+        self.port = port
+        self.token = settings.bot_token
+
+    @classmethod
+    async def probe(cls, settings: Bridge) -> str | None:
+        """For `swarm doctor`: the bot's name, if its token works. It must not disturb a live connection."""
+        return None
+
+    @abstractmethod
+    async def listen(self) -> None:
+        """Connect, and pass messages to the port until cancelled."""
+
+    @abstractmethod
+    def fits(self, text: Styled) -> bool:
+        """Whether this can go in one message."""
+
+    @abstractmethod
+    async def send(self, chat: str, text: Styled, key: str) -> None:
+        """Post one message. `Refused` gives the reply up; any other error has it tried again."""
+
+    async def fetch(self, source: str, most: int) -> bytes:
+        """An attachment's content. It may stop with `TooLarge` beyond `most` bytes."""
+        return await download(source, most)
+
+    async def typing(self, chat: str) -> None:
+        """Show for some five seconds that an answer is being worked on."""
+        return
+
+
+async def download(url: str, most: int, headers: Mapping[str, str] | None = None) -> bytes:
+    """A file's content, if it has no more than `most` bytes."""
+    data = bytearray()
+    async with aiohttp.ClientSession() as session, session.get(url, headers=headers) as response:
+        if response.status != 200:
+            raise Unavailable(f"The download ended with status {response.status}.")
+        async for chunk in response.content.iter_any():
+            data += chunk
+            if len(data) > most:
+                raise TooLarge(f"The file has more than {most:,} bytes.")
+    return bytes(data)

@@ -1,0 +1,195 @@
+"""Slack, in Socket Mode with slack_sdk."""
+
+import asyncio
+import html
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import groupby
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+from slack_sdk.errors import SlackApiError
+from slack_sdk.socket_mode.aiohttp import SocketModeClient
+from slack_sdk.socket_mode.async_client import AsyncBaseSocketModeClient
+from slack_sdk.socket_mode.request import SocketModeRequest
+from slack_sdk.web.async_client import AsyncWebClient
+
+from swarm.config.bridges import Bridge
+from swarm.core.errors import Refused, Unavailable
+from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, download
+from swarm.features.chat.styled import Styled, Styles, escape_html, utf16_length
+
+Json = dict[str, Any]
+
+_URL = "https://slack.com/api"
+_LONGEST_TEXT = 3000
+_CHECK_SECONDS = 30
+_REMEMBERED = 1000
+_AT_WORK = "eyes"  # bots have no typing indicator, so this reaction stands for one
+_SPOKEN = (None, "file_share", "thread_broadcast", "me_message")  # the other subtypes are edits, joins and the like
+_ACCOUNT = ("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive", "missing_scope")
+_RETRYABLE = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
+_CONTAINERS = {"pre": "rich_text_preformatted", "quote": "rich_text_quote"}
+
+
+class Slack(Platform):
+    needs = ("token", "app_token")
+    prefix = "!"  # Slack keeps messages that start with / for itself
+
+    def __init__(self, settings: Bridge, port: Port) -> None:
+        super().__init__(settings, port)
+        self._url = settings.url or _URL
+        # By default the library repeats a request whose connection broke, which could post twice.
+        self._web = AsyncWebClient(self.token, f"{self._url}/", retry_handlers=[])
+        self._me = ""
+        self._latest: dict[str, str] = {}  # by chat, the message that awaits an answer
+        self._marked: dict[str, str] = {}  # by chat, the message that bears the reaction
+
+    @classmethod
+    async def probe(cls, settings: Bridge) -> str:
+        assert settings.app_token
+        web = AsyncWebClient(settings.bot_token, f"{settings.url or _URL}/")
+        with _logging_in():
+            await web.apps_connections_open(app_token=settings.app_token.get_secret_value())
+            return str((await web.auth_test())["user"])
+
+    async def listen(self) -> None:
+        assert self.settings.app_token
+        socket = SocketModeClient(self.settings.app_token.get_secret_value(), web_client=self._web)
+        socket.socket_mode_request_listeners.append(self._on_envelope)
+        try:
+            with _logging_in():
+                self._me = (await self._web.auth_test())["user_id"]
+                socket.wss_uri = await socket.issue_new_wss_url()  # `connect` would try a bad token for ever
+                async with asyncio.timeout(_CHECK_SECONDS):
+                    await socket.connect()  # type: ignore[no-untyped-call]
+            self.port.connected()
+            await _outlast(socket)
+        finally:
+            await socket.close()  # type: ignore[no-untyped-call]
+
+    def fits(self, text: Styled) -> bool:
+        return utf16_length(escape_html(text.plain)) <= _LONGEST_TEXT
+
+    async def send(self, chat: str, text: Styled, key: str) -> None:
+        channel, _, thread = chat.partition("/")
+        post = partial(self._web.chat_postMessage, channel=channel, thread_ts=thread or None, mrkdwn=False)
+        post = partial(post, text=escape_html(text.plain), parse="none", unfurl_links=False, unfurl_media=False)
+        try:
+            try:
+                await post(blocks=[_rich_text(text)])
+            except SlackApiError as error:
+                if "blocks" not in _code(error):
+                    raise
+                await post()
+        except SlackApiError as error:
+            raise _failure(error) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            kind = NotSent if isinstance(error, aiohttp.ClientConnectorError) else Unavailable
+            raise kind(f"Slack cannot be reached: {str(error) or 'no answer'}.") from None
+        self._latest.pop(chat, None)
+        if message := self._marked.pop(chat, None):
+            with suppress(SlackApiError, aiohttp.ClientError, TimeoutError):
+                await self._web.reactions_remove(channel=channel, timestamp=message, name=_AT_WORK)
+
+    async def fetch(self, source: str, most: int) -> bytes:
+        api, place = urlsplit(self._url), urlsplit(source)
+        if place.scheme != api.scheme or not f".{place.netloc}".endswith(f".{api.netloc}"):
+            raise Refused("it is not kept on Slack. Upload the file itself.")  # the token must go nowhere else
+        return await download(source, most, {"Authorization": f"Bearer {self.token}"})
+
+    async def typing(self, chat: str) -> None:
+        if chat not in self._marked and (message := self._latest.pop(chat, None)):
+            self._marked[chat] = message
+            await self._web.reactions_add(channel=chat.partition("/")[0], timestamp=message, name=_AT_WORK)
+
+    async def _on_envelope(self, socket: AsyncBaseSocketModeClient, request: SocketModeRequest) -> None:
+        event = request.payload.get("event", {}) if request.type == "events_api" else {}
+        is_spoken = event.get("type") in ("message", "app_mention") and event.get("subtype") in _SPOKEN
+        if is_spoken and "user" in event and "edited" not in event:  # an edit mentions the app anew
+            message = self._read(event)
+            if message.addressed:
+                self._remember(message.chat, event["ts"])
+            await self.port.receive([message])
+        await socket.send_socket_mode_response({"envelope_id": request.envelope_id})
+
+    def _remember(self, chat: str, message: str) -> None:
+        self._latest[chat] = message
+        if len(self._latest) > _REMEMBERED:  # strangers' messages get no answer that would clear them
+            del self._latest[next(iter(self._latest))]
+
+    def _read(self, event: Json) -> Incoming:
+        channel, private = event["channel"], event.get("channel_type") == "im" or event["channel"].startswith("D")
+        thread = event.get("thread_ts") or (None if private else event["ts"])
+        text, mentions = re.subn(rf"<@{self._me}(\|[^>]*)?>", "", event.get("text") or "")
+        return Incoming(
+            id=f"{channel}:{event['ts']}",  # one message can come as `message`, as `app_mention` and as retries
+            chat=f"{channel}/{thread}" if thread else channel,
+            user=event["user"],
+            text=html.unescape(re.sub(r"<((?:https?|mailto):[^|>]*)(\|[^>]*)?>", r"\1", text)).strip(),
+            name=event.get("user_profile", {}).get("real_name", ""),
+            group=not private,
+            mentioned=bool(mentions),
+            bot=bool(event.get("bot_id")) or event["user"] == self._me,
+            files=[_attachment(file) for file in event.get("files", ())],
+        )
+
+
+@contextmanager
+def _logging_in() -> Iterator[None]:
+    try:
+        yield
+    except SlackApiError as error:
+        raise Unavailable(f"Slack answers {_code(error)}. Check `token` and `app_token`.") from None
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise Unavailable(f"Slack cannot be reached: {str(error) or 'no answer'}.") from None
+
+
+async def _outlast(socket: SocketModeClient) -> None:
+    """The library mends its connection. Return if it has not managed to at two looks in a row."""
+    misses = 0
+    while misses < 2:
+        await asyncio.sleep(_CHECK_SECONDS)
+        misses = 0 if await socket.is_connected() else misses + 1
+
+
+def _attachment(file: Json) -> Attachment:
+    url = file.get("url_private_download") or file.get("url_private") or ""
+    return Attachment(file.get("name") or "file", file.get("size"), url)
+
+
+def _rich_text(text: Styled) -> Json:
+    """In a rich text block, unlike in Slack's markup, no character has a meaning and nothing pings."""
+    sections = groupby(text.spans(), key=lambda span: _CONTAINERS.get(span[1][0].kind) if span[1] else None)
+    elements = [
+        {"type": kind or "rich_text_section", "elements": [_element(*span) for span in spans]}
+        for kind, spans in sections
+    ]
+    return {"type": "rich_text", "elements": elements}
+
+
+def _element(text: str, styles: Styles) -> Json:
+    element: Json = {"type": "text", "text": text}
+    for style in styles:
+        if style.kind == "link":
+            element |= {"type": "link", "url": style.detail}
+        elif style.kind not in _CONTAINERS:
+            element.setdefault("style", {})[style.kind] = True
+    return element
+
+
+def _code(error: SlackApiError) -> str:
+    data = getattr(error.response, "data", None)
+    return str(data.get("error") or "fatal_error") if isinstance(data, dict) else "fatal_error"
+
+
+def _failure(error: SlackApiError) -> Exception:
+    code = _code(error)
+    if code == "ratelimited" or getattr(error.response, "status_code", None) == 429:
+        headers = {name.lower(): value for name, value in error.response.headers.items()}
+        return NotSent("Slack asks to slow down.", float(headers.get("retry-after", 1)))
+    kind = NotSent if code in _ACCOUNT else Unavailable if code in _RETRYABLE else Refused
+    return kind(f"Slack answers {code}.")

@@ -1,0 +1,168 @@
+"""Telegram, by long polling with python-telegram-bot."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import httpx
+from telegram import Bot, LinkPreviewOptions, Message
+from telegram import error as errors
+from telegram.request import HTTPXRequest
+
+from swarm.config.bridges import Bridge
+from swarm.core.errors import Refused, Unavailable
+from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, download
+from swarm.features.chat.styled import Styled, escape_html, utf16_length, wrap_html
+
+_URL = "https://api.telegram.org"
+_POLL_SECONDS = 25
+_LONGEST_TEXT, _LARGEST_REQUEST = 4096, 32_768
+_FILES = {
+    "document": "file",
+    "photo": "photo.jpg",
+    "audio": "audio.mp3",
+    "voice": "voice.ogg",
+    "video": "video.mp4",
+    "video_note": "video.mp4",
+}
+_UNREADABLE = ("sticker", "location", "contact", "poll", "dice", "story", "game")
+_MENTION = re.compile(r"(\bhttps?://(?:[a-z0-9-]{1,63}\.)+[a-z]{2,20}/[\w./@%~+=&?#-]*)|(?<![A-Za-z0-9])@(?=\w|$)")
+_BEFORE_SENDING = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+_BAD_TOKEN = "Telegram does not accept the token. @BotFather gives a new one."
+
+
+class Telegram(Platform):
+    needs = ("token",)
+
+    def __init__(self, settings: Bridge, port: Port) -> None:
+        super().__init__(settings, port)
+        self._bot = _bot(settings)
+
+    @classmethod
+    async def probe(cls, settings: Bridge) -> str:
+        async with _logged_in(bot := _bot(settings)):
+            return bot.name
+
+    async def listen(self) -> None:
+        async with _logged_in(self._bot):
+            self.port.connected()
+            await self._poll()
+
+    async def _poll(self) -> None:
+        # An offset confirms all below it, and after a quiet week ids start anew. So one is used once, and never kept:
+        # Telegram itself repeats what a crash left unconfirmed.
+        offset = None
+        while True:
+            try:
+                updates = await self._bot.get_updates(offset, timeout=_POLL_SECONDS, allowed_updates=["message"])
+            except errors.RetryAfter as error:
+                await asyncio.sleep(_seconds(error))
+                continue
+            await self.port.receive([found for each in updates if each.message and (found := self._read(each.message))])
+            offset = updates[-1].update_id + 1 if updates else None
+
+    def fits(self, text: Styled) -> bool:
+        return utf16_length(_disarm(text.plain)) <= _LONGEST_TEXT and len(_html(text).encode()) <= _LARGEST_REQUEST
+
+    async def send(self, chat: str, text: Styled, key: str) -> None:
+        post = partial(self._bot.send_message, **_place(chat), link_preview_options=LinkPreviewOptions(True))
+        try:
+            try:
+                await post(text=_html(text), parse_mode="HTML")
+            except errors.BadRequest as error:
+                if not re.search("entit|url", error.message, re.IGNORECASE):
+                    raise
+                await post(text=_disarm(text.plain))
+        except errors.ChatMigrated as error:
+            await self.send(str(error.new_chat_id), text, key)
+        except errors.TelegramError as error:
+            raise _failure(error) from None
+
+    async def fetch(self, source: str, most: int) -> bytes:
+        return await download(str((await self._bot.get_file(source)).file_path), most)
+
+    async def typing(self, chat: str) -> None:
+        await self._bot.send_chat_action(**_place(chat), action="typing")
+
+    def _read(self, message: Message) -> Incoming | None:
+        text, files = message.text or message.caption or "", self._files(message)
+        unreadable = next((kind for kind in _UNREADABLE if getattr(message, kind)), None)
+        if not ((sender := message.from_user) and (text or files or unreadable)):
+            return None
+        # Also as in /status@bot, but not as in an e-mail address.
+        text, mentions = re.subn(rf"(?i)(^/\w+|(?<!\w))@{self._bot.username}\b", r"\1", text)
+        replied = message.reply_to_message
+        to_bot = replied and not replied.forum_topic_created and replied.from_user
+        return Incoming(
+            id=f"{self._bot.id}:{message.chat_id}:{message.message_id}",
+            chat=f"{message.chat_id}/{message.message_thread_id}" if message.is_topic_message else str(message.chat_id),
+            user=str(sender.id),
+            text=text.strip(),
+            name=sender.full_name,
+            group=message.chat.type != "private",
+            mentioned=bool(mentions or (to_bot and to_bot.id == self._bot.id)),
+            bot=sender.is_bot,
+            files=files,
+            unreadable=unreadable and f"I cannot read a {unreadable}. Send text or a file.",
+        )
+
+    def _files(self, message: Message) -> list[Attachment]:
+        for kind, name in _FILES.items():
+            if found := getattr(message, kind):
+                file = found[-1] if kind == "photo" else found  # the largest of its sizes
+                return [Attachment(getattr(file, "file_name", None) or name, file.file_size, file.file_id)]
+        return []
+
+
+def _bot(settings: Bridge) -> Bot:
+    url = settings.url or _URL
+    return Bot(settings.bot_token, f"{url}/bot", f"{url}/file/bot", HTTPXRequest(read_timeout=30))
+
+
+@asynccontextmanager
+async def _logged_in(bot: Bot) -> AsyncIterator[None]:
+    try:
+        async with bot:
+            yield
+    except errors.InvalidToken:
+        raise Unavailable(_BAD_TOKEN) from None
+    except errors.Conflict:
+        raise Unavailable("Another program polls with this token, or the bot has a webhook. End that.") from None
+    except errors.TelegramError as error:
+        raise Unavailable(f"Telegram: {error}.") from None
+
+
+def _place(chat: str) -> dict[str, Any]:
+    id, _, thread = chat.partition("/")
+    if thread and not thread.isdecimal():
+        raise Refused(f"A Telegram topic is a number, not {thread!r}.")
+    return {"chat_id": id, "message_thread_id": int(thread) if thread else None}
+
+
+def _html(text: Styled) -> str:
+    return text.render(lambda words: escape_html(_disarm(words)), wrap_html, escape_html)
+
+
+def _disarm(text: str) -> str:
+    """Telegram pings any @name outside code and addresses, whatever the markup. An invisible joiner stops that."""
+    return _MENTION.sub(lambda found: found[1] or "@\u2060", text)
+
+
+def _seconds(error: errors.RetryAfter) -> float:
+    wait = error.retry_after
+    return wait.total_seconds() if isinstance(wait, timedelta) else wait
+
+
+def _failure(error: errors.TelegramError) -> Exception:
+    match error:
+        case errors.RetryAfter():
+            return NotSent("Telegram asks to slow down.", _seconds(error))
+        case errors.InvalidToken():
+            return NotSent(_BAD_TOKEN)
+        case errors.BadRequest() | errors.Forbidden():
+            return Refused(f"Telegram: {error}.")
+    return (NotSent if isinstance(error.__cause__, _BEFORE_SENDING) else Unavailable)(f"Telegram: {error}.")

@@ -1,0 +1,139 @@
+"""What bridges keep: marks on messages, users' rates, and the runs of a chat's session."""
+
+from collections.abc import Sequence
+
+from swarm.core.waits import Wait
+from swarm.store import journal, kv, outbox, results
+from swarm.store.base import Row, Tx
+from swarm.store.outbox import Destination
+
+LANE = "chat"
+ASIDE_LANE = "chat_files"  # messages that wait for their files, or behind one that does
+_MARK_SECONDS = 30 * 86_400  # far longer than any platform goes on repeating a message
+_ORPHAN_SECONDS = 7 * 86_400
+
+
+def destination(bridge: str, chat: str) -> Destination:
+    return Destination(LANE, f"{bridge}:{chat}")
+
+
+async def tell(tx: Tx, bridge: str, chat: str, text: str) -> None:
+    await outbox.add(tx, destination(bridge, chat), "text", text.encode())
+
+
+async def explain_wait(tx: Tx, root: str, cause: str, text: str) -> None:
+    """Tell a person who waits in a chat why the answer will be late, once for each cause."""
+    run = await results.find(tx, root)
+    id = f"wait:{root}:{run['resumes']}:{cause}"
+    for address in await audience(tx, root):
+        bridge, _, chat = address.partition(":")
+        if not await is_marked(tx, bridge, id):
+            await mark(tx, bridge, id)
+            await tell(tx, bridge, chat, text)
+
+
+async def set_aside(tx: Tx, bridge: str, chat: str, message: bytes) -> None:
+    await outbox.add(tx, Destination(ASIDE_LANE, f"{bridge}:{chat}"), "message", message)
+
+
+async def has_set_aside(tx: Tx, bridge: str, chat: str) -> bool:
+    return bool(await tx.value("SELECT 1 FROM outbox WHERE lane = ? AND address = ?", ASIDE_LANE, f"{bridge}:{chat}"))
+
+
+async def drop_set_aside(tx: Tx, bridge: str, chat: str) -> bool:
+    return bool(await tx.run("DELETE FROM outbox WHERE lane = ? AND address = ?", ASIDE_LANE, f"{bridge}:{chat}"))
+
+
+async def take_back(tx: Tx, letter: int) -> bool:
+    """False if that message is no longer set aside."""
+    return bool(await tx.run("DELETE FROM outbox WHERE id = ?", letter))
+
+
+async def drop_orphans(tx: Tx, bridges: Sequence[str]) -> None:
+    """Letters wait a week for a bridge that has left the configuration."""
+    sql = "SELECT id, address FROM outbox WHERE lane IN (?, ?) AND created < ?"
+    for id, address in await tx.all(sql, LANE, ASIDE_LANE, tx.now - _ORPHAN_SECONDS):
+        if address.partition(":")[0] not in bridges:
+            await outbox.remove(tx, [id])
+            await kv.forget(tx, progress(id))
+
+
+def progress(letter: int) -> str:
+    """The fact that says how far a letter has been sent."""
+    return f"chat:letter:{letter}"
+
+
+async def is_marked(tx: Tx, bridge: str, id: str) -> bool:
+    return bool(await tx.value("SELECT 1 FROM chat_marks WHERE bridge = ? AND id = ?", bridge, id))
+
+
+async def mark(tx: Tx, bridge: str, id: str) -> None:
+    await tx.run("DELETE FROM chat_marks WHERE at < ?", tx.now - _MARK_SECONDS)
+    await tx.run("INSERT INTO chat_marks VALUES (?, ?, ?) ON CONFLICT DO NOTHING", bridge, id, tx.now)
+
+
+async def unmark(tx: Tx, bridge: str, id: str) -> None:
+    await tx.run("DELETE FROM chat_marks WHERE bridge = ? AND id = ?", bridge, id)
+
+
+async def uses(tx: Tx, bridge: str, person: str, period: float) -> int:
+    """A user's messages in their present period."""
+    sql = "SELECT uses FROM chat_users WHERE bridge = ? AND person = ? AND since > ?"
+    return await tx.value(sql, bridge, person, tx.now - period) or 0
+
+
+async def count_use(tx: Tx, bridge: str, person: str, period: float) -> int:
+    """Count one more message, and give `uses`."""
+    await tx.run("DELETE FROM chat_users WHERE bridge = ? AND since <= ?", bridge, tx.now - period)
+    count: int = await tx.value(
+        """INSERT INTO chat_users VALUES (?, ?, ?, 1)
+           ON CONFLICT (bridge, person) DO UPDATE SET uses = chat_users.uses + 1 RETURNING uses""",
+        bridge,
+        person,
+        tx.now,
+    )
+    return count
+
+
+async def unfinished(tx: Tx, agent: str, session: str) -> Sequence[Row]:
+    """A session's line, from its head."""
+    sql = "SELECT * FROM runs WHERE agent = ? AND session = ? AND finished IS NULL ORDER BY ticket"
+    return await tx.all(sql, agent, session)
+
+
+async def latest(tx: Tx, agent: str, session: str, most: int = 1) -> Sequence[Row]:
+    """The runs that worked last in a session, newest first, each with its output."""
+    return await tx.all(
+        """SELECT r.*, t.output FROM runs r JOIN tasks t ON t.run = r.id
+           JOIN (SELECT run, max(id) AS last FROM journal WHERE session = ? GROUP BY run) j ON j.run = r.id
+           ORDER BY j.last DESC LIMIT ?""",
+        await journal.session_id(tx, agent, session),
+        most,
+    )
+
+
+async def usage(tx: Tx, agent: str, session: str) -> Row:
+    """What a session's runs and their children have used."""
+    (row,) = await tx.all(
+        """SELECT count(*) AS runs, coalesce(sum(iterations), 0) AS iterations, sum(cost) AS cost,
+                  coalesce(sum(input_tokens), 0) AS input, coalesce(sum(output_tokens), 0) AS output
+           FROM runs WHERE root IN (SELECT run FROM journal WHERE session = ?)""",
+        await journal.session_id(tx, agent, session),
+    )
+    return row
+
+
+async def audience(tx: Tx, run: str) -> list[str]:
+    """The addresses of the chats that a run answers to."""
+    return [row[0] for row in await tx.all("SELECT address FROM listeners WHERE run = ? AND lane = ?", run, LANE)]
+
+
+async def awaiting(tx: Tx, bridge: str) -> dict[str, bool]:
+    """A bridge's chats that await an answer, and whether it is being worked on."""
+    rows = await tx.all(
+        """SELECT l.address, r.hold FROM runs r JOIN listeners l ON l.run = r.id
+           WHERE r.finished IS NULL AND r.source = ? AND l.lane = ? AND coalesce(r.hold, '') <> 'session'""",
+        f"chat:{bridge}",
+        LANE,
+    )
+    return {address.partition(":")[2]: hold in (None, Wait.CHILD, Wait.RESERVATIONS) for address, hold in rows}

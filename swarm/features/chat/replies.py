@@ -1,0 +1,141 @@
+"""A letter from the outbox as messages, each of which is sent once as far as the platform allows."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from swarm.config.bridges import Bridge
+from swarm.core.errors import Refused
+from swarm.core.text import excerpt, valid
+from swarm.features.approvals.request import ApprovalRequest
+from swarm.features.chat import markdown, queries, slash
+from swarm.features.chat.inbound import shown_mark
+from swarm.features.chat.platforms.base import NotSent, Platform
+from swarm.features.chat.styled import Style, Styled, split
+from swarm.store import kv, outbox
+from swarm.store.base import Store, Tx
+from swarm.store.outbox import OutboxMessage
+
+log = logging.getLogger(__name__)
+
+AGAIN = Styled.of("(Sent again: this may have reached you already.)\n")
+_LONGEST_REPLY = 1_000_000
+
+
+async def deliver(
+    store: Store, platform: Platform, settings: Bridge, letter: OutboxMessage, mask: Callable[[str], str]
+) -> None:
+    """Send what is left of a letter. Before each part, the store learns that it may be on its way."""
+    parts = await asyncio.to_thread(_parts, letter, platform, settings.max_parts, mask)
+    first, doubt = await store.read(kv.get, queries.progress(letter.id)) or (0, None)
+    try:
+        for number, part in enumerate(parts[first:], first):
+            send = partial(_send, store, platform, letter, number, is_last=number == len(parts) - 1)
+            if number > first or doubt is None:
+                await send(part, None)
+            elif time.time() - doubt < platform.key_seconds:
+                await send(part, doubt)
+            elif settings.in_doubt == "repeat":
+                await send(AGAIN + part, doubt)
+            else:
+                log.warning("A message to %s may not have arrived. It is not repeated (in_doubt).", letter.address)
+    except Refused as error:
+        await store.write(give_up, letter, mask(str(error)), retry=True)
+        raise
+    await store.write(_close, letter, retry=True)
+
+
+async def give_up(tx: Tx, letter: OutboxMessage, why: str) -> None:
+    await kv.count(tx, f"chat:undelivered:{letter.address.partition(':')[0]}", 1)
+    if letter.kind != "text":  # alerts are text, and one about an alert could go round for ever
+        what = f"The {letter.kind} {orjson.loads(letter.payload)['id']}"
+        await outbox.alert(tx, "chat", f"{what} could not be delivered to chat:{letter.address}: {why}")
+    await _set_shown(tx, letter, False)
+    await _close(tx, letter)
+
+
+async def _send(
+    store: Store,
+    platform: Platform,
+    letter: OutboxMessage,
+    number: int,
+    part: Styled,
+    doubt: float | None,
+    *,
+    is_last: bool,
+) -> None:
+    """`doubt` is when an earlier attempt at this part began, if its outcome is unknown."""
+    key = hashlib.sha256(f"{letter.id} {letter.created} {number}".encode()).hexdigest()[:24]
+    while True:
+        await store.write(_note, letter, number, doubt or time.time(), is_last, retry=True)
+        try:
+            return await platform.send(letter.address.partition(":")[2], part, key)
+        except NotSent as error:
+            await store.write(_note, letter, number, doubt, is_last, retry=True)
+            if error.wait is None:
+                raise
+            await asyncio.sleep(max(error.wait, 0.1))
+
+
+async def _note(tx: Tx, letter: OutboxMessage, number: int, doubt: float | None, is_last: bool) -> None:
+    await kv.put(tx, queries.progress(letter.id), [number, doubt])
+    await _set_shown(tx, letter, is_last and doubt is not None)
+
+
+async def _set_shown(tx: Tx, letter: OutboxMessage, is_shown: bool) -> None:
+    """A request counts as put to a chat only while all of it may have arrived there."""
+    if letter.kind == "approval":
+        bridge, _, chat = letter.address.partition(":")
+        change = queries.mark if is_shown else queries.unmark
+        await change(tx, bridge, shown_mark(orjson.loads(letter.payload)["id"], chat))
+
+
+async def _close(tx: Tx, letter: OutboxMessage) -> None:
+    """The letter goes with the record of its progress, or a crash between the two would start it afresh."""
+    await kv.forget(tx, queries.progress(letter.id))
+    await outbox.remove(tx, [letter.id])
+
+
+def _parts(letter: OutboxMessage, platform: Platform, most: int, mask: Callable[[str], str]) -> list[Styled]:
+    def pieces(text: Styled, limit: int | None = None) -> list[Styled]:
+        return list(islice(split(text, lambda part: platform.fits(AGAIN + part)), limit))
+
+    if letter.kind == "approval":  # never cut: a person must see all that they approve
+        return pieces(_request(ApprovalRequest(**orjson.loads(letter.payload)), platform.prefix))
+    if letter.kind == "result":
+        result = orjson.loads(letter.payload)
+        output = valid(mask(result["output"] or ""))
+        body, ending = markdown.read(output[:_LONGEST_REPLY]), mask(_ending(result, platform.prefix))
+        rest = f" `swarm show {result['id']}` has it all."
+    else:
+        body, ending, rest = Styled.of(mask(letter.payload.decode(errors="replace"))), "", ""
+    parts = pieces(body + Styled.of(f"\n\n{ending}"), most + 1)
+    if len(parts) > most:
+        parts[most:] = pieces(Styled.of(f"[The rest is cut: max_parts is {most}.{rest}]\n\n{ending}"))
+    return parts
+
+
+def _ending(result: dict[str, Any], prefix: str) -> str:
+    """What a user must be told besides the output."""
+    status, reason = result["status"], excerpt(result["reason"] or "", 500).rstrip(".")
+    if status == "completed":
+        return "" if (result["output"] or "").strip() else "Done, with nothing to report."
+    if not result["source"].startswith("chat:"):
+        return f"Run {result['id']} of {result['agent']} ({result['source']}) ended as {status}: {reason}."
+    if status == "cancelled":
+        return "Stopped."
+    what = "I ran out of budget" if status == "exhausted" else "That failed"
+    return f"{what}: {reason}. Send {prefix}continue to go on."
+
+
+def _request(request: ApprovalRequest, prefix: str) -> Styled:
+    wants = "asks" if request.kind == "question" else "wants to call"
+    reply = slash.how_to_reply(request, prefix)
+    return Styled.of(f"{request.agent} {wants}:\n") + Styled.of(request.text, Style("pre")) + Styled.of(f"\n{reply}")

@@ -1,0 +1,155 @@
+"""The slash commands, for chats and for the terminal. Each is an operation on the store."""
+
+import re
+from dataclasses import dataclass, field
+
+from swarm.core.errors import Refused, suggest
+from swarm.core.text import counted
+from swarm.features.approvals import queries as approvals
+from swarm.features.approvals.request import ApprovalRequest
+from swarm.features.chat import queries
+from swarm.store import admission, endings
+from swarm.store.base import Tx
+
+HELP = {
+    "new": "stop, and start a new conversation",
+    "stop": "stop what is running and waiting here",
+    "status": "show what is going on",
+    "usage": "show what this conversation has used",
+    "continue": "go on with a run that failed or ran out of budget",
+    "approve": "let a waiting call run: approve [ID]",
+    "deny": "refuse a call or a question: deny [ID] [reason]",
+    "answer": "answer a question: answer [ID] text",
+    "help": "show this list",
+}
+NOTHING_RUNS = "Nothing is running."
+_COMMAND = re.compile(r"([/!])([a-z]{1,20})(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+_REQUEST_ID = re.compile(r"a[0-9a-f]{12}")
+_OUTCOMES: dict[str, approvals.Decision] = {"approve": "approved", "deny": "denied", "answer": "answered"}
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    name: str
+    words: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class CommandContext:
+    """Who gives a command, and in which conversation."""
+
+    agent: str
+    session: str
+    person: str
+    may_approve: bool = True
+    prefix: str = "/"
+    shown: list[ApprovalRequest] = field(default_factory=list)  # the open requests that were put to this conversation
+    reachable: list[ApprovalRequest] = field(default_factory=list)  # others that this person may settle, by their ids
+
+
+def parse(text: str) -> Command | None:
+    """The command that a message is, if any. `/etc/hosts is wrong` and `/tmp is full` are none."""
+    if not (found := _COMMAND.fullmatch(text.strip())):
+        return None
+    prefix, name, words = found[1], found[2].lower(), found[3] or ""
+    if name in HELP or (prefix == "/" and not words):
+        return Command("help" if name == "start" else name, words)  # Telegram opens each chat with /start
+    return None
+
+
+async def obey(tx: Tx, context: CommandContext, command: Command) -> str | None:
+    """Carry a command out, and give the reply if it needs one. The caller of `new` moves on to another session."""
+    try:
+        match command.name:
+            case "new":
+                await _stop(tx, context)
+                return "This is a new conversation."
+            case "stop":
+                return None if await _stop(tx, context) else NOTHING_RUNS
+            case "status":
+                return await _status(tx, context)
+            case "usage":
+                return await _usage(tx, context)
+            case "continue":
+                return await _continue(tx, context)
+            case "approve" | "deny" | "answer":
+                return await _settle(tx, context, command)
+            case "help":
+                return "\n".join(f"{context.prefix}{name}: {about}" for name, about in HELP.items())
+            case name:
+                return f"There is no command {context.prefix}{name}. {suggest(name, HELP)}"
+    except Refused as error:  # each of these refuses before it writes
+        return str(error)
+
+
+def how_to_reply(request: ApprovalRequest, prefix: str) -> str:
+    agree = f"answer {request.id} TEXT" if request.kind == "question" else f"approve {request.id}"
+    return f"Reply with {prefix}{agree} or {prefix}deny {request.id}"
+
+
+async def _stop(tx: Tx, context: CommandContext) -> bool:
+    line = await queries.unfinished(tx, context.agent, context.session)
+    for run in reversed(line):
+        await endings.cancel(tx, run["id"], f"stopped by {context.person}")
+    return bool(line)
+
+
+async def _status(tx: Tx, context: CommandContext) -> str:
+    lines = [f"Agent {context.agent}, session {context.session}."]
+    if line := await queries.unfinished(tx, context.agent, context.session):
+        run = line[0]
+        hold = f" ({run['hold']})" if run["hold"] else ""
+        lines.append(f"Run {run['id']} is {run['status']}{hold}, after {counted(run['iterations'], 'iteration')}.")
+        lines += [f"{len(line) - 1} more in line."] if line[1:] else []
+    else:
+        last = await queries.latest(tx, context.agent, context.session)
+        lines += [NOTHING_RUNS, *(f"The last run, {run['id']}, ended as {run['status']}." for run in last)]
+    lines += [f"Waiting on {each.tool}. {how_to_reply(each, context.prefix)}" for each in context.shown]
+    return "\n".join(lines)
+
+
+async def _usage(tx: Tx, context: CommandContext) -> str:
+    used = await queries.usage(tx, context.agent, context.session)
+    cost = "" if used["cost"] is None else f", cost {used['cost']:.4f}"
+    tokens = f"{used['input']:,} tokens in and {used['output']:,} out"
+    runs, iterations = counted(used["runs"], "run"), counted(used["iterations"], "iteration")
+    return f"This conversation: {runs}, {iterations}, {tokens}{cost}."
+
+
+async def _continue(tx: Tx, context: CommandContext) -> str:
+    if await queries.unfinished(tx, context.agent, context.session):
+        return "A run is under way already."
+    last = await queries.latest(tx, context.agent, context.session)
+    if not last or last[0]["status"] not in ("exhausted", "failed"):
+        return "There is nothing to continue: that is for a run that failed or ran out of budget."
+    await admission.resume(tx, last[0]["id"])
+    return "Going on."
+
+
+async def _settle(tx: Tx, context: CommandContext, command: Command) -> str:
+    if command.name == "approve" and not context.may_approve:
+        return "Only an approver may approve. The operator lists them under `approvers`."
+    request, words = _choose(context, command)
+    if request.kind == ("question" if command.name == "approve" else "call") and command.name != "deny":
+        return f"{request.id} is a {request.kind}. {how_to_reply(request, context.prefix)}"
+    if command.name == "answer" and not words:
+        return how_to_reply(request, context.prefix)
+    outcome = _OUTCOMES[command.name]
+    await approvals.settle(tx, request.id, None, outcome, context.person, words)
+    return f"{outcome.capitalize()}: {request.tool} ({request.id})."
+
+
+def _choose(context: CommandContext, command: Command) -> tuple[ApprovalRequest, str]:
+    """The request that is meant, and the words after its id."""
+    first, rest = [*command.words.split(maxsplit=1), "", ""][:2]
+    # A mistyped id must not approve whatever happens to be open.
+    if _REQUEST_ID.fullmatch(id := first.lower()) or (first and command.name == "approve"):
+        for request in (*context.shown, *context.reachable):
+            if request.id == id:
+                return request, rest
+        raise Refused(f"No request {first[:50]} is open here. It may have been settled, or have expired.")
+    if not context.shown:
+        raise Refused("Nothing here is waiting for a decision.")
+    if context.shown[1:]:
+        raise Refused(f"Several requests are open. Name one: {', '.join(each.id for each in context.shown)}.")
+    return context.shown[0], command.words

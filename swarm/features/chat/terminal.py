@@ -1,0 +1,189 @@
+"""`swarm chat`."""
+
+import asyncio
+import secrets
+import signal
+from collections import deque
+from contextlib import aclosing, suppress
+from typing import Annotated, Any
+
+import typer
+import uvloop
+
+from swarm.cli.common import Ask, note
+from swarm.cli.options import AgentName, SessionName
+from swarm.cli.run import reach
+from swarm.client import Client, Disconnected
+from swarm.core.errors import Conflict, SwarmError, Unavailable
+from swarm.core.task import new_id
+from swarm.features.approvals.commands import describe, person
+from swarm.features.chat.keyboard import Keyboard
+from swarm.features.chat.screen import Screen
+from swarm.features.chat.slash import parse
+
+Json = dict[str, Any]
+
+_LOOK_AGAIN_SECONDS = 2.0  # a request can be settled elsewhere, and events stop when the daemon restarts
+
+
+def chat(
+    agent: AgentName = None,
+    session: SessionName = None,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Do not show tool calls.")] = False,
+) -> None:
+    """Talk to an agent: through the daemon if it is up, else in this process.
+
+    /help lists the commands. A line typed during a run steers it. Ctrl-C stops the run; Ctrl-D leaves.
+    """
+    uvloop.run(_chat(agent, _new_session() if session is None else session, Screen(quiet)))
+
+
+async def _chat(agent: str | None, session: str, screen: Screen) -> None:
+    async with Client() as client, reach(client) as ask:
+        await _Talk(client, ask, agent, session, screen).hold()
+
+
+def _new_session() -> str:
+    return f"terminal-{secrets.token_hex(4)}"
+
+
+class _Talk:
+    def __init__(self, client: Client, ask: Ask, agent: str | None, session: str, screen: Screen) -> None:
+        self._client, self._ask, self._agent, self._session, self._screen = client, ask, agent, session, screen
+        self._keyboard = Keyboard()
+        self._pending: deque[str] = deque()  # lines that came too late to steer
+        self._interrupted = asyncio.Event()
+        self._stirred = asyncio.Event()  # the run has been stored, or may be waiting for a person
+        self._leaving = False
+
+    async def hold(self) -> None:
+        past = await self._call("chat.history", agent=self._agent, session=self._session)
+        note(f"Talking to {past['agent']} in session {self._session}. /help lists the commands; Ctrl-D leaves.")
+        self._screen.recall(past["runs"])
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, self._interrupt, number)
+        with self._keyboard.editing(run["prompt"] for run in past["runs"]):
+            while not self._leaving and (line := await self._next_line()) is not None:
+                try:
+                    await self._take(line)
+                except SwarmError as error:
+                    self._screen.note(str(error))
+        agent = f" --agent {self._agent}" if self._agent else ""
+        note(f"\nTo go on: swarm chat{agent} --session {self._session}")
+
+    def _interrupt(self, number: int) -> None:
+        self._leaving = self._leaving or number != signal.SIGINT
+        self._interrupted.set()
+
+    async def _next_line(self) -> str | None:
+        self._interrupted.clear()
+        if self._pending:
+            return self._pending.popleft()
+        typed, interrupted = (
+            asyncio.create_task(self._keyboard.prompt("> ")),
+            asyncio.create_task(self._interrupted.wait()),
+        )
+        await asyncio.wait([typed, interrupted], return_when=asyncio.FIRST_COMPLETED)
+        interrupted.cancel()
+        return None if typed.cancel() else typed.result()
+
+    async def _take(self, line: str) -> None:
+        if command := parse(line):
+            task = await self._command(line)
+            if task and command.name in ("continue", "approve", "deny", "answer"):
+                await self._follow(task)
+        elif line.strip():
+            await self._follow({"id": new_id(), "prompt": line, "session": self._session})
+
+    async def _command(self, line: str) -> Json | None:
+        answer = await self._call("chat.command", text=line, agent=self._agent, session=self._session, by=person())
+        if answer["reply"]:
+            self._screen.say(answer["reply"])
+        if (command := parse(line)) and command.name == "new":
+            self._session = _new_session()
+        task: Json | None = answer["task"]
+        return task
+
+    async def _follow(self, task: Json) -> None:
+        """Show a run to its end. Meanwhile put its requests to the person, and take what they type."""
+        self._stirred.clear()
+        watching = asyncio.create_task(self._watch(task))
+        watching.add_done_callback(lambda _: self._stirred.set())
+        request: Json | None = None
+        try:
+            await self._stirred.wait()  # until it is stored
+            while not watching.done():
+                self._stirred.clear()
+                if self._interrupted.is_set():
+                    self._interrupted.clear()
+                    await self._call("cancel", id=task["id"], reason="interrupted at the terminal")
+                with suppress(Unavailable):
+                    request = self._present(await self._call("approvals.list", id=task["id"]), request)
+                # Piped lines wait for their turn, which comes early only for a request.
+                if typed := await self._wait(watching, listen=bool(request) or self._keyboard.is_terminal):
+                    await self._interject(task["id"], request, typed.result())
+            watching.result()
+        finally:
+            watching.cancel()
+
+    async def _watch(self, task: Json) -> None:
+        try:
+            async with aclosing(self._ask("run", task=task, agent=self._agent)) as events:
+                async for event in events:
+                    self._screen.show(event)
+                    if event["type"] in ("accepted", "waiting"):
+                        self._stirred.set()
+        except Disconnected:
+            self._screen.note("The daemon went away. The run goes on when it is back; still waiting.")
+            self._stirred.set()
+            self._screen.show({"type": "result", "result": await self._client.outcome(task["id"], None)})
+
+    async def _wait(self, watching: asyncio.Task[None], *, listen: bool) -> asyncio.Task[str | None] | None:
+        """Wait for the run to end or stir, for a signal, or for a line, whose reading is then given."""
+        typed = asyncio.create_task(self._keyboard.line()) if listen else None
+        waits = [asyncio.create_task(each.wait()) for each in (self._stirred, self._interrupted)]
+        either: list[asyncio.Task[Any]] = [*waits, *([typed] if typed else [])]
+        await asyncio.wait([watching, *either], timeout=_LOOK_AGAIN_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        was_read = typed is not None and typed.done()
+        for each in either:
+            each.cancel()
+        return typed if was_read else None
+
+    def _present(self, requests: list[Json], shown: Json | None) -> Json | None:
+        """The request that the next line answers."""
+        if shown in requests:
+            return shown
+        if not requests:
+            return None
+        self._keyboard.discard()  # what was typed before a request was shown does not answer it
+        ask = "Your answer (none to decline):" if requests[0]["kind"] == "question" else "Run it? [y/N, or say why not]"
+        self._screen.note(f"{describe(requests[0])}\n{ask}")
+        return requests[0]
+
+    async def _interject(self, run: str, request: Json | None, line: str | None) -> None:
+        line = (line or "").strip()  # the end of input denies a request
+        try:
+            if parse(line):
+                await self._command(line)
+            elif request:
+                await self._command(_decision(request, line))
+            elif line:
+                await self._call("steer", id=run, text=line)
+        except Conflict:
+            self._pending.append(line)
+        except SwarmError as error:
+            self._screen.note(str(error))
+
+    async def _call(self, op: str, **fields: Any) -> Any:
+        (value,) = [value async for value in self._ask(op, **fields)]
+        return value
+
+
+def _decision(request: Json, line: str) -> str:
+    """The command that a line stands for, in answer to a request."""
+    id = request["id"]
+    if request["kind"] == "question":
+        return f"/answer {id} {line}" if line else f"/deny {id}"
+    if line.lower() in ("y", "yes"):
+        return f"/approve {id}"
+    return f"/deny {id}" if line.lower() in ("n", "no") else f"/deny {id} {line}"

@@ -1,0 +1,149 @@
+"""Chat bridges: their connections, and the outbox's lane that leads to them."""
+
+import asyncio
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from swarm.agent.run import Run
+from swarm.config import bridges
+from swarm.config.root import Config
+from swarm.core.errors import ConfigError
+from swarm.core.waits import Wait
+from swarm.daemon.checks import require_name
+from swarm.daemon.node import Node
+from swarm.daemon.relay import unless_silent
+from swarm.daemon.wiring import PATIENCE_SECONDS, Finding, Wiring
+from swarm.features.chat import queries
+from swarm.store import fleet
+from swarm.store.steps import Park
+from swarm.tools.registry import Toolbox
+
+if TYPE_CHECKING:
+    from swarm.features.chat.bridge import Bridge
+
+
+def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
+    for name, bridge in config.bridges.items():
+        _check_platform(config, name)
+        _check_agents(config, name)
+        if not (bridge.allow or bridge.approvers or bridge.pairing):
+            yield f"The bridge {name} lets nobody new in: it has no `allow`, and `pairing` is false."
+
+
+async def start(node: Node) -> None:
+    node.harness.hooks.before_park.append(_explain_wait)
+    if node.serving:
+        await node.follow_config(_Bridges(node).apply)
+
+
+async def examine(config: Config) -> list[Finding]:
+    return await asyncio.gather(*(_probe(f"bridge {name}", bridge) for name, bridge in config.bridges.items()))
+
+
+async def _explain_wait(run: Run, park: Park) -> Park:
+    """Somebody who waits in a chat is told why the answer will be late."""
+    progress, notice = run.conversation.progress, None
+    if park.hold is Wait.MODEL and progress.outage:
+        notice = f"My model is not answering. I will keep trying for up to {progress.outage.limit / 60:.3g} min."
+    elif park.hold is Wait.DAILY_CAP:
+        notice = f"I will go on after midnight UTC: {park.reason}."
+    if notice and run.lease.root_source.startswith("chat:"):
+        run.on_commit(queries.explain_wait, run.lease.root, park.hold, notice)
+    return park
+
+
+async def _probe(check: str, bridge: bridges.Bridge) -> Finding:
+    from swarm.features.chat import platforms
+
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            bot = await platforms.find(bridge.platform).probe(bridge)
+    except Exception as error:  # an adapter from another package may raise anything
+        mend = "Check its `token` and `url`, and that the platform can be reached from here."
+        return Finding(check, "failed", str(error) or f"no answer within {PATIENCE_SECONDS:g} s", mend)
+    if bot is None:
+        return Finding(check, "skipped", f"{bridge.platform} has no test. `swarm status` shows its connection")
+    return Finding(check, "ok", f"{bridge.platform} knows it as {bot}")
+
+
+class _Bridges:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._bridges: dict[str, Bridge] = {}
+
+    async def apply(self) -> None:
+        node = self._node
+        for name, bridge in list(self._bridges.items()):
+            if bridge.suits(node.config.bridges.get(name)):
+                bridge.follow(node.config)
+            else:
+                await node.services.stop_named([_duty(name)])
+                del self._bridges[name]
+        await node.store.write(queries.drop_orphans, list(node.config.bridges), retry=True)
+        node.reporters.pop("bridges", None)
+        if node.config.bridges:
+            node.reporters["bridges"] = self._report
+            self._connect()
+
+    def _connect(self) -> None:
+        from swarm.features.chat.bridge import Bridge
+
+        node = self._node
+        for name in node.config.bridges.keys() - self._bridges.keys():
+            self._bridges[name] = bridge = Bridge(name, node.harness)
+            # Not among the sources, which stop first: the runs that end while the daemon drains are still answered.
+            node.only_one(_duty(name), partial(self._hold, bridge), node.services)
+
+    async def _hold(self, bridge: "Bridge") -> None:
+        """A bridge's letters are sent by the worker that has its connection."""
+        lanes = {queries.LANE: unless_silent(bridge.send), queries.ASIDE_LANE: bridge.bring_in}
+        relays = [self._node.relay(lane, sender, under=f"{bridge.name}:") for lane, sender in lanes.items()]
+        try:
+            await bridge.hold()
+        finally:
+            await self._node.services.stop_named(relays)
+
+    async def _report(self) -> object:
+        node, reports = self._node, {}
+        for name, bridge in sorted(self._bridges.items()):
+            holder = await node.store.read(fleet.holder, _duty(name))
+            reports[name] = await bridge.report() | {"held_by": None if holder == node.supervisor.worker else holder}
+        return reports
+
+
+def _duty(bridge: str) -> str:
+    return f"bridge {bridge}"
+
+
+def _check_platform(config: Config, name: str) -> None:
+    from swarm.features.chat import platforms
+
+    bridge, key = config.bridges[name], ("bridges", name)
+    try:
+        adapter = platforms.find(bridge.platform)
+    except ConfigError as error:
+        raise config.document.error((*key, "platform"), str(error)) from None
+    for needed in adapter.needs:
+        if not (getattr(bridge, needed, None) or bridge.options.get(needed)):
+            raise config.document.error(key, f"{bridge.platform} needs `{needed}`")
+    for other_name, other in config.bridges.items():
+        if other_name < name and other.platform == bridge.platform:
+            if bridge.token and other.token == bridge.token:
+                raise config.document.error(key, f"has the token of {other_name}. A bot can serve only one bridge")
+            if bridge.platform == "discord" and (other.url, other.gateway_url) != (bridge.url, bridge.gateway_url):
+                raise config.document.error(
+                    key, f"needs the `url` and `gateway_url` of {other_name}, as both are Discord"
+                )
+
+
+def _check_agents(config: Config, name: str) -> None:
+    bridge = config.bridges[name]
+    if bridge.agent is None and len(config.agents) > 1 and "main" not in config.agents:
+        raise config.document.error(("bridges", name), "needs an `agent`, as there are several and none is 'main'")
+    for key, agent in [(("agent",), bridge.agent), *((("routes", chat), to) for chat, to in bridge.routes.items())]:
+        if agent is not None:
+            require_name(config, ("bridges", name, *key), agent, config.agents, "agent")
+
+
+WIRING = Wiring(check=check, start=start, examine=examine)

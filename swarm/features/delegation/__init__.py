@@ -1,0 +1,5 @@
+"""Child agents, and messages between agents."""
+
+from swarm.core.feature import Feature
+
+FEATURE = Feature(__name__)

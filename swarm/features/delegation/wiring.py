@@ -1,0 +1,33 @@
+"""Checks whom each agent may address, and tailors the two tools to each run."""
+
+from collections.abc import Iterator
+
+from swarm.config.root import Config
+from swarm.daemon.checks import check_targets, require_name
+from swarm.daemon.node import Node
+from swarm.daemon.wiring import Wiring
+from swarm.features.delegation import delegate, messages
+from swarm.tools.registry import Toolbox
+
+
+def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
+    for name, agent in config.agents.items():
+        key, settings = ("agents", name, "messages"), agent.messages
+        for index, other in enumerate(settings.agents):
+            require_name(config, (*key, "agents", index), other, config.agents, "agent")
+        for label, targets in settings.deliver.items():
+            check_targets(config, (*key, "deliver", label), targets)
+            if label in settings.agents:
+                raise config.document.error((*key, "deliver", label), "is also under messages.agents. Rename it")
+        if bool(settings.agents or settings.deliver) != ("send_message" in (agent.tools or ())):
+            yield f"The agent {name} cannot send messages: it needs send_message in `tools` and names in `messages`."
+
+
+async def start(node: Node) -> None:
+    hooks = node.harness.hooks
+    hooks.restrict_tools += [delegate.restrict, messages.restrict]
+    hooks.task_context.append(delegate.introduce)
+    hooks.carry_over.append(delegate.pending_children)
+
+
+WIRING = Wiring(tools=lambda _: [delegate.delegate, messages.send_message], check=check, start=start)

@@ -1,0 +1,87 @@
+"""One request, as a handler sees it, and the forms of an answer."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+from aiohttp import web
+
+from swarm.config.web import Http, Webhooks
+from swarm.core.errors import Refused, TooLarge
+from swarm.core.text import encoding_of
+from swarm.features.http.signing import Codes
+
+Json = dict[str, Any]
+Perform = Callable[[str, Json], AsyncGenerator[Any, None]]
+"""Carries out one of the daemon's operations, and yields its answer or its stream."""
+
+
+class Rejected(Refused):
+    """A refusal that only HTTP knows."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
+@dataclass
+class Shared:
+    """What all requests share. A reload replaces `settings` and `webhooks`."""
+
+    settings: Http
+    webhooks: Webhooks
+    perform: Perform
+    mask: Callable[[str], str]
+    codes: Codes = field(default_factory=Codes)
+    closing: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    request: web.Request
+    shared: Shared
+
+    async def ask(self, operation: str, fields: Json | None = None) -> Any:
+        """The one answer of an operation."""
+        async with aclosing(self.shared.perform(operation, fields or {})) as answers:
+            return await anext(answers)
+
+    async def body(self) -> bytes:
+        request, settings = self.request, self.shared.settings
+        too_large = TooLarge(f"The body is too large: http.max_body_bytes is {settings.max_body_bytes:,}.")
+        if (request.content_length or 0) > settings.max_body_bytes:
+            raise too_large
+        if request.headers.get("Content-Encoding", "identity").lower() != "identity":
+            raise Rejected(415, "refused", "Send the body as it is, with no Content-Encoding.")
+        body = bytearray()
+        try:
+            async with asyncio.timeout(settings.body_seconds):
+                async for piece in request.content.iter_any():
+                    body += piece
+                    if len(body) > settings.max_body_bytes:
+                        raise too_large
+        except TimeoutError:
+            late = f"The body did not arrive in time: http.body_seconds is {settings.body_seconds:g}."
+            raise Rejected(408, "timeout", late) from None
+        except (web.RequestPayloadError, ConnectionError):
+            raise Refused("The body is cut short, or its chunks are malformed.") from None
+        return bytes(body)
+
+    async def fields(self) -> Json:
+        """The body as a JSON object. An empty one has no fields."""
+        body = await self.body()
+        try:
+            fields = orjson.loads(body.decode(encoding_of(body)).strip() or "{}")
+        except ValueError as error:
+            raise Refused(f"The body is not valid JSON: {error}.") from None
+        if not isinstance(fields, dict):
+            raise Refused("The body must be a JSON object.")
+        return fields
+
+
+def answer(value: object, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
+    body = orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE)
+    return web.Response(body=body, status=status, headers=headers, content_type="application/json")

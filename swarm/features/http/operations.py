@@ -1,0 +1,67 @@
+"""The operations behind the HTTP API."""
+
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+from pydantic import Field
+
+from swarm.core.errors import NotFound, Refused
+from swarm.core.task import Origin, make_task
+from swarm.daemon.ops import op
+from swarm.daemon.ops.context import OpContext
+from swarm.store import results
+from swarm.store.outbox import destinations
+
+if TYPE_CHECKING:
+    from swarm.features.http.server import Server
+
+Json = dict[str, Any]
+
+_POLL_SECONDS = 2.0
+
+
+@op("submit")
+async def submit(context: OpContext, task: Json, agent: str | None = None) -> str:
+    return await context.store.write(context.intake.admit, agent, make_task(task), Origin("http"))
+
+
+@op("webhook")
+async def webhook(context: OpContext, name: str, id: str, prompt: str) -> str:
+    if (hook := context.config.webhooks.incoming.get(name)) is None:
+        raise NotFound("There is no such name under webhooks.incoming.")
+    task = make_task({"id": id, "prompt": prompt, "session": hook.session})
+    return await context.store.write(
+        context.intake.admit, hook.agent, task, Origin(f"webhook:{name}"), destinations(hook.deliver)
+    )
+
+
+@op("health")
+async def health(context: OpContext) -> str:
+    return "stopping" if context.daemon.harness.draining else "store unavailable" if context.store.trouble else "ok"
+
+
+@op("link")
+async def link(context: OpContext) -> str:
+    """An address that signs one browser in to the dashboard."""
+    server = cast("Server | None", context.daemon.parts.get("http"))
+    if server is None:
+        raise Refused("The daemon has no HTTP port. Add `http: {token: ...}` to agents.yaml, then run `swarm reload`.")
+    if not server.shared.settings.dashboard:
+        raise Refused("The dashboard is off. Remove `dashboard: false` under `http`, then run `swarm reload`.")
+    return server.link
+
+
+@op("follow")
+async def follow(
+    context: OpContext, id: str, after: Annotated[int, Field(ge=0, le=2**62)] = 0
+) -> AsyncIterator[Json | None]:
+    """The events of a run and those below it from the position `after`, then its result. `None` is a sign of life."""
+    from swarm.daemon.following import Follower
+
+    follower, harness = Follower(context.store, id, after), context.daemon.harness
+    await context.store.read(results.find, id)
+    yield None
+    with follower.watching(harness):
+        async for event in follower.events(_POLL_SECONDS, is_behind=True):
+            yield event
+    yield {"type": "result", "result": await context.store.read(results.show, id)}

@@ -1,0 +1,59 @@
+"""Outgoing webhooks: the sender of the outbox's lane `webhook`."""
+
+import logging
+import time
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from swarm.config.web import Outgoing
+from swarm.core.errors import Refused, Unavailable
+from swarm.core.version import VERSION
+from swarm.features.http.signing import SIGNATURE, sign
+from swarm.models.http import proxy_for
+from swarm.store.outbox import OutboxMessage
+
+log = logging.getLogger(__name__)
+
+# These are about one body. Any other failure is the receiver's or the set-up's, and may be mended.
+_HOPELESS = (400, 410, 413, 415, 422)
+
+
+async def send(hook: Outgoing | None, letter: OutboxMessage) -> None:
+    if hook is None:
+        raise Refused("it is no longer under webhooks.outgoing.")
+    try:
+        status = await _post(hook, letter)
+    except TimeoutError:
+        why = f"no answer within its `timeout` ({hook.timeout:g} s)"
+    except (aiohttp.ClientError, ValueError) as error:
+        why = str(error) if isinstance(error, OSError) else type(error).__name__  # the others quote the whole URL
+    else:
+        if 200 <= status < 300:
+            return
+        why = f"it answered {status}"
+        if status in _HOPELESS:
+            raise Refused(f"{why}.")
+    if time.time() - letter.created > hook.give_up_after:
+        raise Refused(f"{why}, and its `give_up_after` ({hook.give_up_after:g} s) has passed.")
+    if not letter.attempts:
+        log.warning("Webhook %s failed, and will be tried again: %s.", letter.address, why)
+    raise Unavailable(why)
+
+
+async def _post(hook: Outgoing, letter: OutboxMessage) -> int:
+    body = orjson.dumps({"text": letter.payload.decode(errors="replace")}) if letter.kind == "text" else letter.payload
+    url = URL(hook.url.get_secret_value())
+    headers = {
+        "Content-Type": "application/json",
+        "User-Agent": f"swarm/{VERSION}",
+        "Idempotency-Key": f"{letter.id}-{letter.created:.6f}",  # another store counts from 1 again
+        "X-Swarm-Event": letter.kind,
+        SIGNATURE: sign(hook.secret.get_secret_value(), body),
+    }
+    async with (
+        aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=hook.timeout)) as session,
+        session.post(url, data=body, headers=headers, proxy=proxy_for(url), allow_redirects=False) as response,
+    ):
+        return response.status

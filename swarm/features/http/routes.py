@@ -1,0 +1,145 @@
+"""Every route. The server and the OpenAPI document are both made from this table."""
+
+from collections.abc import Collection, Iterable
+from typing import get_args
+
+from aiohttp import web
+
+from swarm.core.errors import Refused, suggest
+from swarm.core.task import Status
+from swarm.features.http import incoming, runs
+from swarm.features.http.dashboard import pages
+from swarm.features.http.exchange import Exchange, Json, answer
+from swarm.features.http.openapi import Route, describe, schema
+from swarm.features.http.signing import SIGNATURE
+
+_LONGEST_PAGE = 1000
+_TEXT = {"type": "string"}
+_COUNT = {"type": "integer", "minimum": 1}
+_RESULT = schema("Result")
+_REQUEST = schema("Request")
+_WAIT = {"type": "number", "minimum": 0, "description": "Seconds to wait for the run to end, up to http.max_wait."}
+_PAGE: dict[str, Json] = {
+    "limit": _COUNT | {"maximum": _LONGEST_PAGE, "default": 50},
+    "agent": _TEXT,
+    "status": {"enum": list(get_args(Status))},
+    "before": _TEXT | {"description": "The last id of the previous page."},
+}
+_DECISION = {"by": _TEXT, "reason": _TEXT}
+
+
+def require_known(what: str, given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise Refused(f"There is no {what} {name[:200]!r} here. {suggest(name, known)}")
+
+
+def _action(path: str, operation: str, summary: str, fields: Json, gives: Json, required: Iterable[str] = ()) -> Route:
+    """A POST whose body holds an operation's fields."""
+
+    async def act(exchange: Exchange) -> web.Response:
+        require_known("field", given := await exchange.fields(), fields)
+        return answer(await exchange.ask(operation, given | exchange.request.match_info))
+
+    body = {"type": "object", "properties": fields, "required": list(required), "additionalProperties": False}
+    return Route("POST", path, act, summary, takes={"application/json": body}, gives=gives)
+
+
+async def _runs(exchange: Exchange) -> web.Response:
+    limit = exchange.request.query.get("limit", "50")
+    if not (limit.isdecimal() and len(limit) < 10 and 0 < int(limit) <= _LONGEST_PAGE):
+        raise Refused(f"`limit` is a number from 1 to {_LONGEST_PAGE}. For more, give the last id as `before`.")
+    return answer(await exchange.ask("runs", dict(exchange.request.query, limit=int(limit))))
+
+
+async def _approvals(exchange: Exchange) -> web.Response:
+    return answer(await exchange.ask("approvals.list", {"id": exchange.request.query.get("run")}))
+
+
+async def _health(exchange: Exchange) -> web.Response:
+    status = await exchange.ask("web.health")
+    return answer({"status": status}, 200 if status == "ok" else 503)
+
+
+async def _metrics(exchange: Exchange) -> web.Response:
+    text = await exchange.ask("observe.metrics")
+    return web.Response(body=text.encode(), headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+
+
+async def _openapi(exchange: Exchange) -> web.Response:
+    return answer(describe(ROUTES))
+
+
+ROUTES = (
+    Route(
+        "POST",
+        "/v1/agents/{agent}/tasks",
+        runs.submit,
+        "Store a task. 200 if its run has ended, or else 202.",
+        query={"wait": _WAIT},
+        headers={"Idempotency-Key": _TEXT | {"maxLength": 255}, "traceparent": _TEXT},
+        takes={"application/json": schema("Task"), "text/plain": _TEXT},
+        statuses=(200, 202),
+    ),
+    Route("GET", "/v1/runs", _runs, "List runs, newest first.", query=_PAGE, gives={"type": "array", "items": _RESULT}),
+    Route("GET", "/v1/runs/{id}", runs.show, "Read a run's result as it stands.", query={"wait": _WAIT}),
+    Route(
+        "GET",
+        "/v1/runs/{id}/events",
+        runs.follow,
+        "Follow a run and those below it, from the start.",
+        headers={"Last-Event-ID": _COUNT},
+        gives=_TEXT,
+        media="text/event-stream",
+    ),
+    _action("/v1/runs/{id}/cancel", "cancel", "Stop a run and all below it.", {"reason": _TEXT}, _RESULT),
+    _action(
+        "/v1/runs/{id}/steer", "steer", "Put a message before a run's next turn.", {"text": _TEXT}, _RESULT, ["text"]
+    ),
+    _action("/v1/runs/{id}/resume", "resume", "Continue an exhausted or failed run.", {"iterations": _COUNT}, _RESULT),
+    Route(
+        "GET",
+        "/v1/approvals",
+        _approvals,
+        "List what waits for a person.",
+        query={"run": _TEXT | {"description": "Only this run and those below it."}},
+        gives={"type": "array", "items": _REQUEST},
+    ),
+    _action("/v1/approvals/{id}/approve", "approvals.approve", "Let a waiting call run.", _DECISION, _REQUEST),
+    _action("/v1/approvals/{id}/deny", "approvals.deny", "Refuse a waiting call.", _DECISION, _REQUEST),
+    _action(
+        "/v1/approvals/{id}/answer",
+        "approvals.answer",
+        "Answer an agent's question.",
+        fields={"text": _TEXT, "by": _TEXT},
+        gives=_REQUEST,
+        required=["text"],
+    ),
+    Route(
+        "POST",
+        "/v1/webhooks/{name}",
+        incoming.receive,
+        "Start a run from a signed body. 200 if it is ignored.",
+        access="anyone",
+        headers={SIGNATURE: _TEXT, "X-GitHub-Event": _TEXT, "X-GitHub-Delivery": _TEXT, "Idempotency-Key": _TEXT},
+        takes={"*/*": {}},
+        gives={"type": "object", "properties": {"id": {"type": ["string", "null"]}, "ignored": _TEXT}},
+        statuses=(200, 202),
+    ),
+    Route(
+        "GET",
+        "/healthz",
+        _health,
+        "Whether the daemon can work.",
+        access="anyone",
+        gives={"type": "object", "properties": {"status": {"enum": ["ok", "stopping", "store unavailable"]}}},
+        statuses=(200, 503),
+    ),
+    Route("GET", "/metrics", _metrics, "Metrics for Prometheus.", gives=_TEXT, media="text/plain"),
+    Route("GET", "/openapi.json", _openapi, "This document.", gives={"type": "object"}),
+    Route("GET", "/", pages.file, access="known host"),
+    Route("GET", "/dashboard/{name}", pages.file, access="known host"),
+    Route("GET", "/dashboard/{folder}/{name}", pages.file, access="known host"),
+    Route("POST", "/dashboard/pass", pages.sign_in, access="same origin"),
+    Route("POST", "/dashboard/operations/{name}", pages.operate),
+)

@@ -1,0 +1,94 @@
+"""The handlers that submit a task, wait for its run and follow it."""
+
+import asyncio
+import hashlib
+import re
+from contextlib import aclosing, suppress
+
+import orjson
+from aiohttp import web
+
+from swarm.core.errors import Refused, SwarmError
+from swarm.core.task import FINAL, parse_task
+from swarm.core.text import encoding_of
+from swarm.features.http.access import has_token
+from swarm.features.http.exchange import Exchange, Json, answer
+
+_LONGEST_KEY = 255
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+
+
+async def submit(exchange: Exchange) -> web.Response:
+    request, seconds = exchange.request, _wait_of(exchange)
+    body = await exchange.body()
+    is_object = body.decode(encoding_of(body), "replace").lstrip().startswith("{")
+    if request.content_type == "application/json" and not is_object:
+        raise Refused('A task in JSON is an object, such as {"prompt": "Where is order 4471?"}.')
+    if request.content_type.startswith("multipart/"):
+        raise Refused("Send a task as JSON, or its prompt as plain text, and not as a form.")
+    task = _from_headers(request) | parse_task(body).model_dump(exclude_none=True)
+    id = await exchange.ask("web.submit", {"agent": request.match_info["agent"], "task": task})
+    result = await _outcome(exchange, id, seconds)
+    return answer(result, 200 if result["status"] in FINAL else 202, {"Location": f"/v1/runs/{id}"})
+
+
+async def show(exchange: Exchange) -> web.Response:
+    return answer(await _outcome(exchange, exchange.request.match_info["id"], _wait_of(exchange)))
+
+
+async def follow(exchange: Exchange) -> web.StreamResponse:
+    request, shared = exchange.request, exchange.shared
+    fields = {"id": request.match_info["id"], "after": request.headers.get("Last-Event-ID") or 0}
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
+    async with aclosing(shared.perform("web.follow", fields)) as events:
+        event = await anext(events)  # an unknown run is refused while a status can still be sent
+        with suppress(ConnectionError, StopAsyncIteration, SwarmError):
+            await response.prepare(request)
+            while has_token(request, shared.settings):
+                await response.write(_frame(event))
+                event = await anext(events)
+    return response
+
+
+def _frame(event: Json | None) -> bytes:
+    if event is None:
+        return b": alive\n\n"
+    position = b"id: %d\n" % event.pop("position") if "position" in event else b""
+    return b"%sevent: %s\ndata: %s\n\n" % (position, event["type"].encode(), orjson.dumps(event))
+
+
+def _from_headers(request: web.Request) -> Json:
+    fields = {}
+    if (key := request.headers.get("Idempotency-Key")) is not None:
+        key = key.strip('"')  # the header's specification quotes it, and most clients do not
+        if not (0 < len(key) <= _LONGEST_KEY and key.isascii()):
+            raise Refused(f"An Idempotency-Key is 1 to {_LONGEST_KEY} ASCII characters.")
+        is_id = re.fullmatch(r"[A-Za-z0-9_-]{1,128}", key)
+        fields["id"] = key if is_id else f"k{hashlib.sha256(key.encode()).hexdigest()[:31]}"
+    if _TRACEPARENT.fullmatch(parent := request.headers.get("traceparent", "")):
+        fields["traceparent"] = parent
+    return fields
+
+
+def _wait_of(exchange: Exchange) -> float:
+    text, longest = exchange.request.query.get("wait", "false").lower(), exchange.shared.settings.max_wait
+    if text in ("", "true", "false"):
+        return 0 if text == "false" else longest
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        raise Refused(f"`wait` is a number of seconds, or `true` for as long as http.max_wait ({longest:g} s).")
+    return min(float(text), longest)
+
+
+async def _outcome(exchange: Exchange, id: str, seconds: float) -> Json:
+    """The result when the run ends, or as it stands when the time is up or the server closes."""
+    if seconds:
+        waiting = asyncio.create_task(exchange.ask("wait", {"id": id, "timeout": seconds}))
+        closing = asyncio.create_task(exchange.shared.closing.wait())
+        try:
+            await asyncio.wait([waiting, closing], return_when=asyncio.FIRST_COMPLETED)
+            if waiting.done():
+                return dict(waiting.result())
+        finally:
+            waiting.cancel()
+            closing.cancel()
+    return dict(await exchange.ask("show", {"id": id}))

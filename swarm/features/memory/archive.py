@@ -1,0 +1,177 @@
+"""The archive: the journal's messages, indexed some time after they were written."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import orjson
+
+from swarm.core.entries import Begun, Call, Entry, Message, Reply, ToolResult
+from swarm.core.text import valid
+from swarm.features.memory import fulltext, words
+from swarm.store import journal, kv
+from swarm.store.base import Tx, marks
+
+QUOTED = "[archive]"  # opens a tool result that only repeats the archive, and so stays out of it
+_CURSOR = "archive:indexed"
+# A batch shares its commit with runs' steps, so it must be short.
+_BATCH_LINES = 400
+_BATCH_BYTES = 256 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Within:
+    """The messages that a search may see. `None` sets no bound."""
+
+    agents: Sequence[str] | None = None
+    user: str | None = None  # a chat user, or "" for all that is outside chats
+    since: float | None = None
+    until: float | None = None
+    asker: str | None = None  # the searching run, whose own task is no news to it
+
+
+class Said(NamedTuple):
+    id: int
+    agent: str
+    session: str
+    run: str
+    at: float
+    role: str
+    text: str
+
+
+class Hit(NamedTuple):
+    said: Said
+    before: list[Said]
+    after: list[Said]
+    partial: bool  # it holds only some of the query's words
+
+
+def spoken(entry: Entry) -> tuple[str, str] | None:
+    """The role and text of an entry that belongs in a transcript."""
+    match entry:
+        case Begun():
+            return "user", entry.prompt
+        case Message():
+            return "user", entry.text
+        case Reply():
+            calls = [_call_text(call) for call in entry.calls if call.name != "session_search"]
+            text = "\n".join([entry.text, *calls]).strip()
+            return ("assistant", text) if text else None
+        case ToolResult() if not entry.text.startswith(QUOTED):
+            return "tool", entry.whole or entry.text
+    return None
+
+
+async def backlog(tx: Tx) -> int | None:
+    """The journal's last id, if the index has yet to reach it."""
+    last = await journal.latest(tx)
+    return last if last > (await kv.get(tx, _CURSOR) or 0) else None
+
+
+async def index(tx: Tx) -> int | None:
+    """Index the next batch, and give the id that it reached, or `None` if there was nothing to do."""
+    cursor = await kv.get(tx, _CURSOR) or 0
+    if (end := await _batch_end(tx, cursor)) is None:
+        return None
+    lines = await tx.all(
+        """SELECT j.id, j.session, j.run, s.agent, j.at, j.kind, j.body, j.whole, t.origin
+           FROM journal j JOIN sessions s ON s.id = j.session JOIN tasks t ON t.run = j.run
+           WHERE j.id > ? AND j.id <= ? AND j.kind IN ('Begun', 'Message', 'Reply', 'ToolResult') ORDER BY j.id""",
+        cursor,
+        end,
+    )
+    rows, texts = [], []
+    for id, session, run, agent, at, kind, body, whole, origin in lines:
+        if said := spoken(journal.decoded(kind, body, whole)):
+            rows.append((id, session, run, agent, orjson.loads(origin).get("user") or "", at, said[0]))
+            texts.append((id, words.spaced(valid(said[1]))))
+    await tx.many("INSERT INTO archive VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+    await fulltext.add(tx, texts)
+    await kv.put(tx, _CURSOR, end)
+    return end
+
+
+async def forget(tx: Tx, session_id: int) -> None:
+    """Drop a session from the archive, in the transaction that deletes its journal."""
+    await fulltext.forget(tx, session_id)
+    await tx.run("DELETE FROM archive WHERE session = ?", session_id)
+
+
+async def search(tx: Tx, query: str, within: Within, limit: int, context: int) -> list[Hit]:
+    """The best messages that hold all the query's words or, if none does, some of them."""
+    if not (exact := words.terms(query)):
+        return []
+    where, values = _conditions(within)
+    ids = await fulltext.best(tx, exact, where, values, limit, every=True)
+    if partial := not ids and len(loose := words.loose_terms(query)) > 1:
+        ids = await fulltext.best(tx, loose, where, values, limit, every=False)
+    return [
+        Hit(
+            said,
+            (await _beside(tx, id, "<", within, context))[::-1],
+            await _beside(tx, id, ">", within, context),
+            partial,
+        )
+        for id in ids
+        for said in await _messages(tx, "a.id = ?", id)
+    ]
+
+
+def _conditions(within: Within) -> tuple[str, list[object]]:
+    bounds = {
+        "a.chat_user = ?": within.user,
+        "a.at >= ?": within.since,
+        "a.at < ?": within.until,
+        "NOT (a.run = ? AND a.role = 'user')": within.asker,
+    }
+    used: dict[str, Sequence[object]] = {sql: [value] for sql, value in bounds.items() if value is not None}
+    if within.agents is not None:
+        used[f"a.agent IN ({marks(within.agents)})"] = within.agents
+    return " AND ".join(used) or "TRUE", [value for values in used.values() for value in values]
+
+
+async def _beside(tx: Tx, id: int, side: str, within: Within, count: int) -> list[Said]:
+    """A hit's neighbours, nearest first. In a group chat, those of other users stay hidden."""
+    where, values = _conditions(Within(user=within.user))
+    return await _messages(
+        tx,
+        f"""a.session = (SELECT session FROM archive WHERE id = ?) AND a.id {side} ? AND {where}
+            ORDER BY a.id {"DESC" if side == "<" else "ASC"} LIMIT ?""",
+        id,
+        id,
+        *values,
+        count,
+    )
+
+
+async def _messages(tx: Tx, condition: str, *values: object) -> list[Said]:
+    rows = await tx.all(
+        f"""SELECT a.id, a.agent, s.name, a.run, a.at, j.kind, j.body, j.whole
+            FROM archive a JOIN journal j ON j.id = a.id JOIN sessions s ON s.id = a.session WHERE {condition}""",
+        *values,
+    )
+    return [
+        Said(id, agent, session, run, at, *said)
+        for id, agent, session, run, at, kind, body, whole in rows
+        if (said := spoken(journal.decoded(kind, body, whole)))
+    ]
+
+
+async def _batch_end(tx: Tx, cursor: int) -> int | None:
+    end, total = None, 0
+    sql = "SELECT id, length(body) + coalesce(length(whole), 0) FROM journal WHERE id > ? ORDER BY id LIMIT ?"
+    for id, size in await tx.all(sql, cursor, _BATCH_LINES):
+        end, total = id, total + size
+        if total >= _BATCH_BYTES:
+            break
+    return end
+
+
+def _call_text(call: Call) -> str:
+    """A call without JSON's escapes, which would hide words from the index."""
+    with suppress(orjson.JSONDecodeError, RecursionError):
+        if isinstance(arguments := orjson.loads(call.arguments), dict):
+            return f"{call.name}({', '.join(f'{name}: {value}' for name, value in arguments.items())})"
+    return f"{call.name}({call.arguments})"

@@ -1,0 +1,80 @@
+"""Files that many processes and people change, each change exactly once and on record."""
+
+import logging
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from swarm.config.home import Home
+from swarm.config.memory import Memory
+from swarm.core.errors import TooLarge
+from swarm.core.task import new_id
+from swarm.features.memory import disk, notes, revisions
+from swarm.features.memory.disk import Edit
+from swarm.features.memory.local import LocalFiles
+from swarm.features.memory.mirror import Mirror
+from swarm.features.memory.revisions import Change
+from swarm.store.base import Store
+
+log = logging.getLogger(__name__)
+
+
+class Files(Protocol):
+    """The memory files and skills. Names are relative to the state folder."""
+
+    @property
+    def store(self) -> Store: ...
+
+    @property
+    def home(self) -> Home: ...
+
+    async def change(self, name: str, change: Change, edit: Edit) -> bool:
+        """Apply an edit to a file as it is now, unless its key has been applied. False if it changes nothing."""
+
+    async def content(self, name: str) -> bytes | None: ...
+
+    async def refresh(self, names: Collection[str] = (), *, folders: Iterable[str] = ()) -> None:
+        """Bring this host's files up to date, and look whether people have touched these."""
+
+
+def files_of(store: Store, home: Home, settings: Memory) -> Files:
+    return (Mirror if store.shared else LocalFiles)(store, home, settings.lock_seconds)
+
+
+@dataclass(frozen=True, slots=True)
+class GuardedFile:
+    files: Files
+    name: str
+
+    @property
+    def path(self) -> Path:
+        return self.files.home.path / self.name
+
+    async def change(self, change: Change, edit: Edit) -> bool:
+        return await self.files.change(self.name, change, edit)
+
+    async def notice(self) -> None:
+        """Put on record what people did to the file since swarm last looked."""
+        await self.change(Change(new_id(), "found"), lambda content: content)
+
+    async def log(self, limit: int, containing: str = "") -> list[dict[str, object]]:
+        """The file's changes, up to what people did to it since swarm last looked."""
+        if self.path.parent.is_dir():
+            await self.notice()
+        return await self.files.store.read(revisions.log, self.name, limit, containing)
+
+    async def revert(self, revision: revisions.Revision) -> bool:
+        """Undo one change, and keep those that came after it."""
+        before = await self.files.store.read(revisions.content, self.name, revision.id)
+        return await self.change(Change(new_id(), "revert"), lambda now: notes.carry(revision.content, before, now))
+
+
+async def record_all(store: Store, home: Home) -> None:
+    """Bring the revisions up to date with every file, so that a copy of the store is all that another host needs."""
+    for folder in disk.FOLDERS:
+        for name in sorted({*await store.read(revisions.paths, folder), *disk.names(home, folder)}):
+            try:
+                await GuardedFile(files_of(store, home, Memory()), name).notice()
+            except TooLarge as error:
+                log.warning("Other hosts will not get this file. %s", error)

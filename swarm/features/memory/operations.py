@@ -1,0 +1,100 @@
+"""Operations on prompt memory and the archive."""
+
+from base64 import b64encode
+from typing import Annotated, Any
+
+from pydantic import Base64Bytes, Field
+
+from swarm.config.memory import Memory
+from swarm.core.task import Count, new_id
+from swarm.core.text import valid
+from swarm.daemon.intake import choose_agent
+from swarm.daemon.ops import op
+from swarm.daemon.ops.context import OpContext
+from swarm.features.memory import notes, prompt, revisions
+from swarm.features.memory import search as searching
+from swarm.features.memory.archive import Within
+from swarm.features.memory.files import Files, GuardedFile, files_of
+from swarm.features.memory.revisions import Change
+
+Json = dict[str, Any]
+
+
+@op("show")
+async def show(
+    context: OpContext, agent: str | None = None, file: prompt.Which = "memory", user: str | None = None
+) -> Json:
+    """A memory file: its `text` to read, and its exact `content` in base64, which `save` takes as `base`."""
+    target = _memory_file(context, agent, file, user)
+    await target.files.refresh([target.name])
+    content = await target.files.content(target.name) or b""
+    return {"path": str(target.path), "text": notes.Notes(content).text, "content": b64encode(content).decode()}
+
+
+@op("save")
+async def save(
+    context: OpContext,
+    base: Base64Bytes,
+    content: Base64Bytes,
+    agent: str | None = None,
+    file: prompt.Which = "memory",
+    user: str | None = None,
+) -> bool:
+    """Store a person's edit of `base`, together with what others have changed since."""
+    target = _memory_file(context, agent, file, user)
+    return await target.change(Change(new_id(), "edit"), lambda now: notes.carry(base, content, now or b""))
+
+
+@op("log")
+async def log(
+    context: OpContext,
+    agent: str | None = None,
+    file: prompt.Which = "memory",
+    user: str | None = None,
+    limit: Count = 50,
+    containing: Annotated[str, Field(max_length=1000)] = "",
+) -> list[Json]:
+    return await _memory_file(context, agent, file, user).log(limit, valid(containing))
+
+
+@op("revert")
+async def revert(context: OpContext, id: Count) -> Json:
+    revision = await context.store.read(revisions.find, id)
+    changes = [revision, *await context.store.read(revisions.companions, revision.key)]
+    changed = [await GuardedFile(files_in(context), each.path).revert(each) for each in changes]
+    return {"path": revision.path, "changed": any(changed)}
+
+
+@op("search")
+async def search(
+    context: OpContext,
+    query: str,
+    agent: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    limit: Annotated[int, Field(ge=1, le=200)] = 10,
+    around: Annotated[int, Field(ge=0, le=10)] = 1,
+) -> list[Json]:
+    """The operator's search, which sees every scope and every chat."""
+    dates = searching.moment("since", since), searching.moment("until", until)
+    return await searching.search(
+        context.store, query, Within([valid(agent)] if agent else None, None, *dates), limit, around
+    )
+
+
+def files_in(context: OpContext) -> Files:
+    return files_of(context.store, context.home, _settings(context, context.agents[0]))
+
+
+def _memory_file(context: OpContext, agent: str | None, file: prompt.Which, user: str | None) -> GuardedFile:
+    if agent is None and all(_settings(context, name).scope == "shared" for name in context.agents):
+        agent = context.agents[0]
+    settings = _settings(context, agent := choose_agent(context.agents, agent))
+    name = prompt.file_name(settings, agent, "user" if user else file, user and valid(user))
+    return GuardedFile(files_of(context.store, context.home, settings), name)
+
+
+def _settings(context: OpContext, agent: str) -> Memory:
+    if context.node:
+        return context.node.config.agents[agent].memory
+    return Memory.model_validate(context.document.expanded("agents", agent, "memory"))

@@ -1,0 +1,97 @@
+"""The tools `memory` and `session_search`."""
+
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from swarm.core.errors import ToolError
+from swarm.core.text import Masker
+from swarm.features.memory import prompt, search
+from swarm.features.memory.archive import QUOTED, Within
+from swarm.features.memory.files import GuardedFile, files_of
+from swarm.features.memory.notes import Notes, plain
+from swarm.features.memory.revisions import Change
+from swarm.tools.context import Context
+from swarm.tools.registry import tool
+
+_HITS = 8
+_DONE = {"add": "Added to", "replace": "Replaced in", "remove": "Removed from"}
+
+
+async def _memory(
+    context: Context,
+    action: Literal["add", "replace", "remove"],
+    text: str,
+    old: str | None = None,
+    file: prompt.Which = "memory",
+) -> str:
+    """Remember a fact for later conversations, or correct or forget one.
+
+    Args:
+        text: The fact, as one sentence.
+        old: For replace: the saved fact that is out of date.
+        file: `user` is for this user alone.
+    """
+    run, settings = context.run, context.run.agent.memory
+    text = Masker(run.config.secrets())(text)
+    quoted = text if action == "remove" and plain(text) else old or ""
+    if action != "remove" and not plain(text):
+        raise ToolError("`text` is empty.")
+    if action != "add" and not plain(quoted):
+        raise ToolError(f"{action} needs `{'old' if action == 'replace' else 'text'}`: the entry as it stands.")
+    name = prompt.file_name(settings, context.agent, file, run.lease.origin.user)
+    target = GuardedFile(files_of(run.store, run.home, settings), name)
+    snapshot = run.conversation.setup.system if run.conversation.setup else ""
+
+    def edit(content: bytes | None) -> bytes:
+        notes = Notes(content)
+        before = notes.text
+        if action == "add":
+            notes.add(text)
+        else:
+            item = notes.find(quoted, seen={item.text for item in Notes(snapshot.encode()).items})
+            notes.replace(item, text) if action == "replace" else notes.remove(item)
+        if (size := len(notes.text)) > max(settings.max_chars, len(before)):
+            raise ToolError(
+                f"Not saved: {target.path.name} would have {size} characters, and memory.max_chars is "
+                f"{settings.max_chars}. Consolidate with replace and remove, then try again. It reads:\n{before}"
+            )
+        return bytes(notes)
+
+    # The key of a run that version 0.1.0 began may come again after retention. Its session's number never does.
+    changed = await target.change(Change(f"{run.lease.session_id}-{context.key}", action, context.run_id), edit)
+    return f"{_DONE[action] if changed else 'That is already in'} {target.path.name}."
+
+
+memory = replace(
+    tool(name="memory", effect="idempotent")(_memory),
+    guidance="Memory: when you are asked to remember something, or a remembered fact has changed, call `memory`.",
+)
+
+
+@tool(effect="read_only")
+async def session_search(
+    context: Context,
+    query: str,
+    agent: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    around: Annotated[int, Field(ge=0, le=10)] = 1,
+) -> str:
+    """Search what was said in earlier conversations, when the user refers to one.
+
+    Args:
+        since: YYYY-MM-DD
+        until: YYYY-MM-DD
+        around: Messages shown beside each hit.
+    """
+    run = context.run
+    scope = run.agent.memory.scope_of(context.agent)
+    agents = [name for name, other in run.config.agents.items() if other.memory.scope_of(name) == scope]
+    if agent and agent not in agents:
+        raise ToolError(f"Call again without `agent`. memory.scope lets you search only these: {', '.join(agents)}.")
+    dates = search.moment("since", since), search.moment("until", until)
+    within = Within([agent] if agent else agents, run.lease.origin.user or "", *dates, asker=context.run_id)
+    hits = await search.search(run.store, query, within, _HITS, around)
+    return f"{QUOTED}\n{search.as_text(hits) or 'Nothing matches.'}"

@@ -1,0 +1,1 @@
+"""`swarm trace`, `swarm replay` and `swarm export`."""

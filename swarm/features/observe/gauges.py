@@ -1,0 +1,46 @@
+"""The figures behind the metrics. No query here grows with the number of runs that have ended."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from swarm.core.task import FINAL
+from swarm.features.schedules import queries as schedules
+from swarm.store import kv, overview, queue
+from swarm.store.base import Tx
+
+
+class Spent(NamedTuple):
+    agent: str
+    iterations: float
+    input: float
+    cached: float
+    output: float
+    cost: float
+
+
+class Gauges(NamedTuple):
+    ended: dict[str, int]  # by status
+    unfinished: list[overview.Tally]
+    queued: int
+    spent: list[Spent]
+    outbox: dict[str, tuple[int, float]]  # by lane: letters, and the age of the oldest
+    schedule_lag: float
+
+
+async def read(tx: Tx, agents: Sequence[str]) -> Gauges:
+    spent = await tx.all(
+        """SELECT agent, sum(iterations), sum(input_tokens), sum(cached_tokens), sum(output_tokens),
+               coalesce(sum(cost), 0) FROM usage GROUP BY agent"""
+    )
+    lanes = await tx.all(
+        """SELECT l.lane, l.letters, o.created FROM outbox o
+           JOIN (SELECT lane, count(*) AS letters, min(id) AS oldest FROM outbox GROUP BY lane) l ON o.id = l.oldest"""
+    )
+    return Gauges(
+        ended={status: await kv.counted(tx, f"runs:{status}") for status in FINAL},
+        unfinished=await overview.unfinished(tx),
+        queued=await queue.length(tx),
+        spent=[Spent(agent, *map(float, sums)) for agent, *sums in spent],
+        outbox={lane: (letters, max(0.0, tx.now - created)) for lane, letters, created in lanes},
+        schedule_lag=await schedules.lag(tx, agents),
+    )

@@ -1,0 +1,78 @@
+"""Operations on schedules."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from swarm.config.load import explain
+from swarm.config.root import Config
+from swarm.core.errors import NotFound, suggest
+from swarm.core.task import Count, new_id
+from swarm.core.timetable import iso
+from swarm.daemon.ops import op
+from swarm.daemon.ops.context import OpContext
+from swarm.features.schedules import listing, plans, queries, slots
+from swarm.features.schedules.jobs import Job
+
+Json = dict[str, Any]
+
+
+@op("list")
+async def list_all(context: OpContext) -> list[Json]:
+    return await context.store.read(listing.listing, _config(context))
+
+
+@op("run")
+async def run(context: OpContext, name: str) -> Json:
+    job = await _find(context, name)
+    id = job.id_with(new_id())
+    await context.store.write(
+        slots.run_now, context.intake, job, id, await plans.plan(job, _config(context), context.home, by_hand=True)
+    )
+    return {"id": id, "daemon": context.node is not None}
+
+
+@op("pause")
+async def pause(context: OpContext, name: str) -> Json:
+    job = await _find(context, name)
+    return listing.row_of(job, await context.store.write(slots.pause, job))
+
+
+@op("resume")
+async def resume(context: OpContext, name: str) -> Json:
+    job = await _find(context, name)
+    return listing.row_of(job, await context.store.write(slots.resume, job))
+
+
+@op("history")
+async def history(context: OpContext, name: str | None = None, limit: Count = 50) -> list[Json]:
+    """Ticks, newest first. Those of a schedule that was removed or is over are still there."""
+    ticks = await context.store.read(queries.history, name, limit)
+    if name and not ticks:
+        await _find(context, name)
+    known = await context.store.read(listing.current, _config(context))
+    zones = {name: job.settings.zone for name, (job, _) in known.items()}
+    return [tick | {"slot": iso(tick["slot"], zones.get(tick["schedule"]))} for tick in ticks]
+
+
+async def _find(context: OpContext, name: str) -> Job:
+    known = await context.store.read(listing.current, _config(context))
+    if name not in known:
+        raise NotFound(f"There is no schedule named {name[:200]!r}. {suggest(name, known)}")
+    return known[name][0]
+
+
+def _config(context: OpContext) -> Config:
+    """Without a daemon, only the part that schedules use, so that a model's key need not be set."""
+    if context.node:
+        return context.node.config
+    document = context.document
+    agents = {
+        name: {key: document.expanded("agents", name, key) for key in ("heartbeat", "workspace")}
+        for name in context.agents
+    }
+    beside = {"document": document, "folder": document.path and document.path.parent}
+    try:
+        return Config.model_validate({"agents": agents, "schedules": document.expanded("schedules")}, context=beside)
+    except ValidationError as error:
+        raise explain(document, error) from None

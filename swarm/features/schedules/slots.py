@@ -1,0 +1,151 @@
+"""The store operations by which a slot becomes a run. Nothing but `claim` and `resume` moves a schedule on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from swarm.core.errors import Conflict
+from swarm.core.task import Budget, Task
+from swarm.core.timetable import Once, first_slot, iso, latest_slot
+from swarm.daemon.intake import Intake
+from swarm.features.schedules import outcomes, queries
+from swarm.features.schedules.jobs import Job
+from swarm.features.schedules.queries import State
+from swarm.store import endings
+from swarm.store.base import Tx
+
+_LATE_SECONDS = 60  # a slot that is claimed later than this was missed, as when the host slept
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    prompt: str
+    checked: str | None = None  # a digest of what the check printed
+
+
+@dataclass(frozen=True, slots=True)
+class Skip:
+    reason: str
+    all_clear: bool = False  # the check found nothing, so whatever it finds next is news
+
+
+@dataclass(frozen=True, slots=True)
+class Broken:
+    """The task could not be put together."""
+
+    reason: str
+
+
+Plan = Work | Skip | Broken
+
+
+async def enrol(tx: Tx, job: Job) -> State:
+    """Where a job stands. Its slots start from now if it is new or its timing has changed."""
+    state = await queries.find(tx, job.name) or State(job.name, job.agent, None, None, tx.now, None)
+    if (state.timing, state.agent) != (job.timing, job.agent):
+        if state.timing != job.timing:
+            state.next_at = first_slot(job.settings.timetable, tx.now)
+        state.timing, state.agent = job.timing, job.agent
+        await queries.save(tx, state)
+    return state
+
+
+async def declare(tx: Tx, agents: Sequence[str], jobs: dict[str, Job]) -> None:
+    """Make the store agree with a configuration, for its agents alone: other hosts may serve others."""
+    for state in await queries.of_agents(tx, agents):
+        if state.job is None and state.timing and state.name not in jobs:
+            state.timing = state.next_at = None
+            await queries.save(tx, state)
+    for job in jobs.values():
+        await enrol(tx, job)
+
+
+async def claim(tx: Tx, intake: Intake, job: Job, due: float, plan: Plan, *, seen: float, up_since: float) -> None:
+    """Take the slots from `due` until `seen`, and admit at most one run for them. Whoever comes second finds none."""
+    settings = job.settings
+    state = await outcomes.settle(tx, job.name, settings)
+    if state.paused or (state.next_at, state.timing) != (due, job.timing):
+        return
+    slot = latest_slot(settings.timetable, due, max(due, min(seen, tx.now)))  # hosts' clocks differ
+    state.next_at = settings.timetable.after(slot)
+    if slot > due:
+        await queries.record(tx, job.name, due, "skipped", f"missed, as was any before {iso(slot, settings.zone)}")
+    if settings.missed == "skip" and slot < max(up_since, seen - _LATE_SECONDS):
+        plan = Skip("missed")
+    elif tx.now < state.not_before:
+        plan = Skip(f"backing off until {iso(state.not_before, settings.zone)}, after {state.failures} failures")
+    await _carry_out(tx, intake, job, state, slot, job.run_id(slot), plan)
+
+
+async def run_now(tx: Tx, intake: Intake, job: Job, run: str, plan: Plan) -> None:
+    """A run outside the timetable, even of a schedule that is paused or backing off."""
+    await enrol(tx, job)
+    state = await outcomes.settle(tx, job.name, job.settings)
+    if why_not := await _carry_out(tx, intake, job, state, tx.now, run, plan):
+        raise Conflict(f"{job.name} was not run: {why_not}.")
+
+
+async def pause(tx: Tx, job: Job) -> State:
+    state = await enrol(tx, job)
+    state.paused = state.paused or "by hand"
+    await queries.save(tx, state)
+    return state
+
+
+async def resume(tx: Tx, job: Job) -> State:
+    """End a pause and any back-off. The slots that passed meanwhile are skipped, but a one-off still runs."""
+    await enrol(tx, job)
+    state = await outcomes.settle(tx, job.name, job.settings)
+    timetable, due = job.settings.timetable, state.next_at
+    if state.paused and due is not None and due <= tx.now and not isinstance(timetable, Once):
+        await queries.record(tx, job.name, due, "skipped", f"paused until {iso(tx.now, job.settings.zone)}")
+        state.next_at = timetable.after(latest_slot(timetable, due, tx.now))
+    state.paused, state.failures, state.not_before = None, 0, 0.0
+    await queries.save(tx, state)
+    return state
+
+
+async def _carry_out(tx: Tx, intake: Intake, job: Job, state: State, slot: float, run: str, plan: Plan) -> str | None:
+    """Record the tick, and say why if it made no run."""
+    if isinstance(plan, Work):
+        plan = await _hindrance(tx, job, state, run, plan) or plan
+    match plan:
+        case Work():
+            await _admit(tx, intake, job, state, slot, run, plan)
+        case Skip():
+            await queries.record(tx, job.name, slot, "skipped", plan.reason)
+            state.checked = None if plan.all_clear else state.checked
+        case Broken():
+            await queries.record(tx, job.name, slot, "failed", plan.reason)
+            await outcomes.count_failure(tx, state, job.settings.failures, plan.reason)
+    await queries.trim_history(tx, job.name, job.settings.history)
+    await queries.save(tx, state)
+    return None if isinstance(plan, Work) else plan.reason
+
+
+async def _hindrance(tx: Tx, job: Job, state: State, run: str, work: Work) -> Skip | None:
+    earlier, settings = await queries.open_runs(tx, job.name), job.settings
+    if work.checked and work.checked == state.checked:
+        return Skip("nothing changed")
+    if earlier and settings.overlap == "skip":
+        return Skip(f"run {earlier[0]} has not ended")
+    if settings.overlap == "queue" and len(earlier) > settings.max_queued:
+        return Skip(f"too many runs wait: max_queued is {settings.max_queued}")
+    if await queries.is_taken(tx, run):
+        return Skip(f"there is already a run {run}")
+    return None
+
+
+async def _admit(tx: Tx, intake: Intake, job: Job, state: State, slot: float, run: str, work: Work) -> None:
+    settings, prompt = job.settings, work.prompt
+    if settings.overlap == "replace":
+        for earlier in await queries.open_runs(tx, job.name):
+            await endings.cancel(tx, earlier, f"replaced by {run}")
+    if state.report and state.reported:
+        when = iso(state.reported, settings.zone)
+        prompt += f"\n\nYou reported this at {when}. Do not raise it again unless it has changed:\n{state.report}"
+    budget = Budget(**settings.budget.model_dump())
+    task = Task(id=run, prompt=prompt, session=f"swarm:{run}", budget=budget, tools=job.tools)
+    behind = bool(await queries.open_runs(tx, job.name))
+    # `overlap` bounds what one schedule adds to the queue, so a full queue need not cost it a slot.
+    await intake.admit(tx, job.agent, task, job.origin, job.deliver, own_session=True, bounded=False)
+    await queries.record_run(tx, job.name, slot, run, work.checked, behind=behind)

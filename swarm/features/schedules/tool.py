@@ -1,0 +1,135 @@
+"""The `schedule` tool: an agent's own reminders and jobs."""
+
+import hashlib
+import time
+from functools import partial
+from itertools import islice, pairwise
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from swarm.agent.act import RunContext
+from swarm.agent.run import Run
+from swarm.config.schedules import Interval, Schedule
+from swarm.core.errors import ToolError
+from swarm.core.task import Origin, make_task
+from swarm.core.text import excerpt
+from swarm.core.timetable import first_slot, iso, slots
+from swarm.features.schedules import queries
+from swarm.features.schedules.jobs import SOURCES, Job, job_of
+from swarm.features.schedules.queries import State
+from swarm.store.base import Tx
+from swarm.store.outbox import Destination
+from swarm.tools.registry import tool
+
+_SLOTS_COMPARED = 100
+
+
+@tool(effect="idempotent")
+async def schedule(
+    context: RunContext,
+    action: Literal["set", "list", "cancel"],
+    prompt: str | None = None,
+    after: str | None = None,
+    at: str | None = None,
+    every: str | None = None,
+    cron: str | None = None,
+    timezone: str | None = None,
+    id: str | None = None,
+) -> Any:
+    """Set, list or cancel your own reminders and recurring jobs. `set` takes a prompt and one of the four times.
+
+    Args:
+        prompt: Your task when the time comes. You will not see this conversation, so say all that you will need.
+        after: Once, after this long, such as 20m or 2h.
+        at: Once, at this ISO time.
+        every: Repeatedly, at an interval such as 30m or 1d.
+        cron: Repeatedly, by five cron fields.
+        timezone: An IANA name, for `at` and `cron`. By default the host's.
+        id: The job to cancel.
+    """
+    run = context.run
+    agent, user = run.lease.agent, run.lease.origin.user
+    match action:
+        case "set":
+            times = {"after": after, "at": at, "every": every, "cron": cron}
+            # The key of a run that version 0.1.0 began may come again. Its session's number never does.
+            key = hashlib.sha256(f"{run.lease.session_id}-{context.key}".encode()).hexdigest()
+            return await _set(run, f"job:{key[:12]}", prompt, times, timezone)
+        case "list":
+            own = await run.store.read(_own, agent, user)
+            return [_describe(*each) for each in own if each[0].next_at] or "You have no reminders or jobs."
+        case "cancel":
+            await run.store.write(_cancel, agent, user, id or "", retry=True)
+            return f"{id} will not run again."
+
+
+def restrict(run: Run) -> None:
+    """Work that nobody watches could multiply itself, so it gets the tool only where that is allowed."""
+    allowed = run.agent.schedule
+    if run.lease.parent and not allowed.children:
+        run.withhold("schedule", "schedule.children is false")
+    if run.lease.root_source.startswith(SOURCES) and not allowed.scheduled_runs:
+        run.withhold("schedule", "schedule.scheduled_runs is false")
+
+
+async def _set(run: Run, name: str, prompt: str | None, times: dict[str, Any], zone: str | None) -> dict[str, Any]:
+    if not prompt or len(given := {key: value for key, value in times.items() if value}) != 1:
+        raise ToolError(f"`set` needs a `prompt` and exactly one of {', '.join(times)}.")
+    lease, limits = run.lease, run.agent.schedule
+    prompt = make_task({"prompt": run.harness.mask(prompt)}).prompt
+    # The job may do no more than the task that sets it.
+    budget = lease.task.budget.model_dump(exclude_none=True) if lease.task.budget else {}
+    settings = _settings({"prompt": prompt, "timezone": zone or None, "budget": budget, **given})
+    coming = islice(slots(settings.timetable, time.time()), _SLOTS_COMPARED)
+    if any(round(later - earlier, 3) < limits.min_interval for earlier, later in pairwise(coming)):
+        raise ToolError(f"That is too often: schedule.min_interval is {limits.min_interval:g} s.")
+    origin = Origin(f"schedule:{name}", lease.origin.user, lineage=lease.origin.lineage)
+    deliver = [Destination(*each) for each in await run.store.read(queries.audience, lease.root)]
+    job = Job(name, lease.agent, settings, origin, deliver, lease.task.tools)
+    return await run.store.write(partial(_add, may_be_due="after" in given), job, limits.max_jobs, retry=True)
+
+
+def _settings(fields: dict[str, Any]) -> Schedule:
+    try:
+        if after := fields.pop("after", None):
+            fields["at"] = iso(time.time() + TypeAdapter(Interval).validate_python(after) + 0.999, None)
+        return Schedule.model_validate(fields)
+    except ValidationError as error:
+        raise ToolError(f"{error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
+
+
+async def _add(tx: Tx, job: Job, most: int, *, may_be_due: bool) -> dict[str, Any]:
+    if known := await queries.find(tx, job.name):  # this call ran before a crash
+        return _describe(known, job)
+    first = first_slot(job.settings.timetable, tx.now)
+    if first is None or (first < tx.now and not may_be_due):
+        raise ToolError(f"That time has passed. It is now {iso(tx.now, job.settings.zone)}.")
+    if sum(bool(each.job and each.next_at) for each in await queries.of_agents(tx, [job.agent])) >= most:
+        raise ToolError(f"You have too many jobs: schedule.max_jobs is {most}. Cancel one first.")
+    await queries.forget_ended_jobs(tx, job.agent)
+    state = State(job.name, job.agent, job.timing, job.encode(), tx.now, first)
+    await queries.save(tx, state)
+    return _describe(state, job)
+
+
+async def _cancel(tx: Tx, agent: str, user: str | None, name: str) -> None:
+    for state, _ in await _own(tx, agent, user):
+        if state.name in (name, f"job:{name}"):
+            state.next_at = None
+            await queries.save(tx, state)
+            return
+    raise ToolError(f"You have no job with the id {name[:100]!r}. The action `list` gives the ids.")
+
+
+async def _own(tx: Tx, agent: str, user: str | None) -> list[tuple[State, Job]]:
+    """What this agent set on behalf of this user. Other users' jobs are not its to see."""
+    found = [(state, job_of(state, {})) for state in await queries.of_agents(tx, [agent])]
+    return [(state, job) for state, job in found if job and job.origin.user == user]
+
+
+def _describe(state: State, job: Job) -> dict[str, Any]:
+    next_at = state.next_at and iso(state.next_at, job.settings.zone)
+    paused = {"paused": state.paused} if state.paused else {}
+    prompt = excerpt(job.settings.prompt or "", 200)
+    return {"id": state.name, "when": state.timing, "next": next_at, "prompt": prompt} | paused

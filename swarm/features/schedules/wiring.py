@@ -1,0 +1,36 @@
+"""Checks the schedules, and starts the ticker."""
+
+from collections.abc import Iterator
+
+from swarm.config.document import Key
+from swarm.config.root import Config
+from swarm.daemon.checks import check_model, check_targets
+from swarm.daemon.node import Node
+from swarm.daemon.wiring import Wiring
+from swarm.features.schedules import tool
+from swarm.features.schedules.jobs import declared
+from swarm.features.schedules.ticker import Ticker
+from swarm.tools.registry import Toolbox
+
+
+def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
+    for job in declared(config).values():
+        key: Key = ("schedules", job.name) if job.name in config.schedules else ("agents", job.agent, "heartbeat")
+        check_targets(config, (*key, "deliver"), job.settings.deliver)
+        model = job.settings.model or config.model_of(config.agents[job.agent])
+        check_model(config, (*key, "model"), job.agent, model, job.settings.budget.cost)
+        for name, cap in job.settings.budget:
+            if cap and cap > (most := getattr(config.agents[job.agent].budget, name) or cap):
+                yield f"{'.'.join(map(str, key))}.budget.{name} is above its agent's, so {most:g} applies."
+
+
+async def start(node: Node) -> None:
+    node.harness.hooks.restrict_tools.append(tool.restrict)
+    if not node.serving:
+        return
+    ticker = Ticker(node.harness, lambda: node.supervisor.agents)
+    await node.follow_config(ticker.load)
+    node.sources.start("ticker", ticker.serve)
+
+
+WIRING = Wiring(tools=lambda _: [tool.schedule], check=check, start=start)

@@ -1,0 +1,9 @@
+"""Skills: offering them, and learning them from runs."""
+
+from swarm.core.feature import Feature
+
+FEATURE = Feature(
+    __name__,
+    commands={"skills": ("commands", "List, show, approve and remove skills.")},
+    operations={"skills": "operations"},
+)

@@ -1,0 +1,144 @@
+"""Operations on skills."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from swarm.config.memory import Skills
+from swarm.core.errors import Conflict, NotFound, Refused, TooLarge
+from swarm.core.task import Count, new_id
+from swarm.daemon.ops import op
+from swarm.daemon.ops.context import OpContext
+from swarm.features.memory import disk
+from swarm.features.memory.disk import LIVE, PENDING
+from swarm.features.memory.files import GuardedFile
+from swarm.features.memory.notes import Notes
+from swarm.features.memory.operations import files_in
+from swarm.features.memory.revisions import Action, Change
+from swarm.features.skills import library
+from swarm.features.skills.library import Installed, Library
+from swarm.features.skills.skill import slug
+
+Json = dict[str, Any]
+
+
+@op("list")
+async def listing(context: OpContext) -> Json:
+    live, pending = await _libraries(context)
+    skills = [_about(context, each) for each in (*live.skills.values(), *pending.skills.values())]
+    return {"skills": skills, "warnings": live.warnings + pending.warnings}
+
+
+@op("show")
+async def show(context: OpContext, name: str) -> Json:
+    """A skill's SKILL.md: the version that awaits review, if there is one."""
+    found = await _find(context, name)
+    return _about(context, found) | {"text": Notes(found.content).text}
+
+
+@op("approve")
+async def approve(context: OpContext, name: str, force: bool = False) -> Json:
+    live, pending = await _libraries(context)
+    if (held := pending.skills.get(name)) is None:
+        raise NotFound(f"No skill named {name[:200]!r} awaits review. Waiting: {', '.join(pending.skills) or 'none'}.")
+    path = context.home.path / LIVE / name / "SKILL.md"
+    if name in live.skills and live.skills[name].path.is_relative_to(context.home.path / LIVE):
+        path = live.skills[name].path
+
+    def install(present: bytes | None) -> bytes:
+        if present not in (None, held.content) and not force and path.stat().st_mtime > held.path.stat().st_mtime:
+            raise Conflict(f"{path} has changed since this version was written. Compare them; --force replaces it.")
+        return held.content
+
+    await _file(context, path).change(change := Change(new_id(), "approve"), install)
+    for number, other in enumerate(_other_files(context, held)):
+        with suppress(TooLarge):
+            target = _file(context, path.parent / other.relative_to(held.path.parent))
+            await target.change(change.companion(number), partial(_instead, disk.read(other)))
+    await _discard(context, held, "approve")
+    return {"name": name, "path": str(path)}
+
+
+@op("remove")
+async def remove(context: OpContext, name: str) -> Json:
+    """Reject the version that awaits review or, if there is none, remove the one in use."""
+    found = await _find(context, name)
+    await _discard(context, found, "remove")
+    return _about(context, found) | {"left": not _is_loose(context, found) and found.path.parent.exists()}
+
+
+@op("log")
+async def log(context: OpContext, name: str, limit: Count = 50) -> list[Json]:
+    live, _ = await _libraries(context)
+    paths = {context.home.path / folder / slug(name) / "SKILL.md" for folder in (LIVE, PENDING)}
+    paths |= {live.skills[name].path} if name in live.skills else set()
+    changes: list[Json] = [change for path in paths for change in await _file(context, path).log(limit)]
+    return sorted(changes, key=lambda change: -change["id"])[:limit]
+
+
+async def _discard(context: OpContext, found: Installed, action: Action) -> None:
+    """Remove a skill's files. What cannot be put on record, and so could not be brought back, stays."""
+
+    def drop(present: bytes | None) -> None:
+        if present not in (None, found.content):
+            raise Conflict(f"{found.path} has just changed, and stays. Look at it again.")
+
+    main, change = _file(context, found.path), Change(new_id(), action)
+    if found.path.parent.is_symlink() and not _is_loose(context, found):
+        found.path.parent.unlink()  # what it points to is not swarm's
+    others = [_file(context, path) for path in _other_files(context, found)]
+    await main.change(change, drop)
+    for number, other in enumerate(others):
+        with suppress(TooLarge):
+            await other.change(change.companion(number), partial(_instead, None))
+    for file in (*others, main):
+        disk.prune(context.home, file.name)
+
+
+def _instead(content: bytes | None, present: bytes | None) -> bytes | None:
+    return content
+
+
+def _other_files(context: OpContext, found: Installed) -> list[Path]:
+    if _is_loose(context, found):
+        return []
+    names = disk.names(context.home, str(found.path.parent.relative_to(context.home.path)))
+    return [path for name in sorted(names) if (path := context.home.path / name) != found.path]
+
+
+def _is_loose(context: OpContext, found: Installed) -> bool:
+    """Whether its SKILL.md has no folder of its own, and so lies beside all the other skills."""
+    return found.path.parent.parent == context.home.path
+
+
+def _file(context: OpContext, path: Path) -> GuardedFile:
+    if not any(path.is_relative_to(context.home.path / folder) for folder in (LIVE, PENDING)):
+        raise Refused(f"{path} is in one of skills.folders, which swarm only reads. Change it there.")
+    return GuardedFile(files_in(context), str(path.relative_to(context.home.path)))
+
+
+def _about(context: OpContext, found: Installed) -> Json:
+    status = "pending" if found.path.is_relative_to(context.home.path / PENDING) else "active"
+    return {"name": found.skill.name, "description": found.skill.description, "status": status, "path": str(found.path)}
+
+
+async def _find(context: OpContext, name: str) -> Installed:
+    live, pending = await _libraries(context)
+    return Library(live.skills | pending.skills).get(name)
+
+
+async def _libraries(context: OpContext) -> tuple[Library, Library]:
+    """The skills that any agent is offered, and those that await review."""
+    await files_in(context).refresh(folders=[LIVE, PENDING])
+    folders = dict.fromkeys(folder for agent in context.agents for folder in _settings(context, agent).folders)
+    live = await asyncio.to_thread(library.offered, context.home, folders)
+    return live, await asyncio.to_thread(library.scan, [context.home.path / PENDING])
+
+
+def _settings(context: OpContext, agent: str) -> Skills:
+    if context.node:
+        return context.node.config.agents[agent].skills
+    beside = {"folder": context.document.path and context.document.path.parent}
+    return Skills.model_validate(context.document.expanded("agents", agent, "skills"), context=beside)

@@ -1,0 +1,85 @@
+"""Offering skills to a run: the `skills` tool, and the lines that say which there are."""
+
+import asyncio
+from collections.abc import Iterable
+from functools import partial
+
+from swarm.agent.run import Run
+from swarm.config.root import Config
+from swarm.daemon.node import Node
+from swarm.daemon.wiring import Wiring
+from swarm.features.memory import disk
+from swarm.features.memory.files import files_of
+from swarm.features.skills import learning, library
+from swarm.tools.context import Context
+from swarm.tools.registry import Toolbox, tool
+
+_MATCHES = 5
+_HEADING = "Load a skill that fits with the `skills` tool before you start."
+
+
+@tool(effect="read_only")
+async def skills(context: Context, name: str, file: str | None = None) -> str:
+    """Load a skill that you were told about: its instructions, or one of its files."""
+    run = context.run
+    await files_of(run.store, run.home, run.agent.memory).refresh()
+
+    def load() -> str:
+        found = library.offered(run.home, run.agent.skills.folders).get(name)
+        return found.load_file(file) if file else found.load()
+
+    return await asyncio.to_thread(load)
+
+
+def check(config: Config, toolbox: Toolbox) -> Iterable[str]:
+    for name, agent in config.agents.items():
+        for folder in agent.skills.folders:
+            if not folder.is_dir():
+                yield f"agents.{name}.skills.folders: there is no folder {folder}."
+
+
+async def start(node: Node) -> None:
+    harness = node.harness
+    harness.hooks.provide_tools.append(_provide_tool)
+    harness.hooks.sections.append(_listing)
+    harness.hooks.instructions.append(_matches)
+    harness.hooks.before_end.append(learning.request)
+    if node.serving:
+        node.relay(learning.LANE, partial(learning.learn, harness))
+    else:
+        learning.learn_at_exit(node)
+
+
+async def _provide_tool(run: Run) -> None:
+    """An agent that is expressly told to learn, or given folders, can load skills whatever its `tools`."""
+    settings = run.agent.skills
+    if settings.folders or ("learn" in settings.model_fields_set and settings.learn):
+        run.tools.setdefault(skills.name, run.harness.toolbox.tools[skills.name])
+
+
+async def _offered(run: Run) -> library.Library:
+    folders = run.agent.skills.folders
+    if skills.name not in run.tools:
+        return library.Library()
+    await files_of(run.store, run.home, run.agent.memory).refresh()
+    if not (folders or (run.home.path / disk.LIVE).exists()):
+        return library.Library()
+    return await asyncio.to_thread(library.offered, run.home, folders)
+
+
+async def _listing(run: Run) -> str:
+    found = (await _offered(run)).skills
+    if len(found) > run.agent.skills.listed:
+        return "# Skills\nThose that best match a task come with it."
+    return "\n".join(["# Skills", _HEADING, *(each.skill.line for each in found.values())]) if found else ""
+
+
+async def _matches(run: Run) -> str:
+    """The best matches that the system prompt lacks, because there are many or because they are newer."""
+    system = run.conversation.setup.system if run.conversation.setup else ""
+    best = (await _offered(run)).matches(run.lease.task.prompt, _MATCHES)
+    lines = [line for each in best if (line := run.harness.mask(each.skill.line)) not in system]
+    return "\n".join([f"[swarm] {_HEADING}", *lines]) if lines else ""
+
+
+WIRING = Wiring(tools=lambda _: [skills], check=check, start=start)

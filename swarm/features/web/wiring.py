@@ -1,0 +1,45 @@
+"""`web_fetch` and `web_search`. They work from the daemon's process, whatever the agent's back end."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from swarm.config.root import Config
+from swarm.core.errors import ToolError
+from swarm.daemon.wiring import Wiring
+from swarm.tools.context import Context
+from swarm.tools.registry import Tool, Toolbox, tool
+
+
+@tool(effect="read_only", toolset="web")
+async def web_fetch(context: Context, url: str) -> str:
+    """Fetch a web page or a text file over HTTP, as readable text."""
+    from swarm.features.web.fetch import fetch
+
+    return await fetch(url, context.run.agent.web)
+
+
+@tool(effect="read_only", toolset="web")
+async def web_search(
+    context: Context, query: Annotated[str, Field(min_length=1)], count: Annotated[int, Field(ge=1, le=20)] = 5
+) -> str:
+    """Search the web. Gives titles, addresses and snippets."""
+    from swarm.features.web.search import search
+
+    if not (service := context.run.config.web_search):
+        raise ToolError("No search service is configured under `web_search`.")
+    return await search(query, count, service, context.run.agent.web)
+
+
+def tools(config: Config) -> list[Tool]:
+    return [web_fetch, web_search] if config.web_search else [web_fetch]
+
+
+def check(config: Config, toolbox: Toolbox) -> None:
+    for name, agent in config.agents.items():
+        if "web_search" in (agent.tools or ()) and "web_search" not in toolbox.names:
+            message = "web_search needs a service: add `web_search: {provider: searxng, url: ...}` at the top level"
+            raise config.document.error(("agents", name, "tools"), message)
+
+
+WIRING = Wiring(tools=tools, check=check)

@@ -1,0 +1,65 @@
+"""Tells a run what its workspace holds, and looks after the back ends."""
+
+import asyncio
+from collections.abc import Iterator
+from functools import partial
+
+from swarm.agent.run import Run
+from swarm.config.home import Home
+from swarm.config.root import Config
+from swarm.daemon.node import Node
+from swarm.daemon.wiring import Wiring
+from swarm.features.approvals.permissions import permission_of
+from swarm.features.workspace import files, shell
+from swarm.tools import backends
+from swarm.tools.backends import docker
+from swarm.tools.backends.base import Place
+from swarm.tools.registry import Toolbox
+from swarm.tools.ssh import connections
+
+_SWEEP_SECONDS = 10
+
+
+def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
+    for name in config.agents:
+        backend = backends.at(Place(config, Home(), name))
+        if lack := backend.lack():
+            yield str(backend.unavailable(lack))
+
+
+async def start(node: Node) -> None:
+    async def follow_config() -> None:
+        await connections.close(idle_only=True)
+        if node.serving:
+            node.services.start("containers", partial(_sweep_containers, node))
+
+    node.exits.push_async_callback(connections.close)
+    node.exits.push_async_callback(docker.remove_unused, node.home, node.store)
+    node.harness.hooks.task_context.append(_workspace)
+    await node.follow_config(follow_config)
+
+
+async def _workspace(run: Run) -> str:
+    """Only what `list_files` would show without asking, and only what the conversation does not say already."""
+    if (listing := run.tools.get("list_files")) is None or run.agent.backend.kind == "ssh":  # a host may be slow
+        return ""
+    permission = permission_of(run.agent, listing)
+    if permission.default != "allow" or permission.has_rules:
+        return ""
+    line = await files.overview(run)
+    tasks = (each.text for each in reversed(run.conversation.messages) if getattr(each, "kind", None) == "task")
+    latest = next((text for text in tasks if files.OVERVIEW in text), "")
+    return "" if f"\n{line}\n" in latest else line
+
+
+async def _sweep_containers(node: Node) -> None:
+    def needed() -> bool:
+        in_use = any(agent.backend.kind == "docker" for agent in node.config.agents.values())
+        return in_use or any(docker.records(node.home).glob("*"))
+
+    while needed():
+        await docker.remove_unused(node.home, node.store)
+        await asyncio.sleep(_SWEEP_SECONDS)
+
+
+WIRING = Wiring(tools=lambda _: [*files.TOOLS, shell.shell], check=check, start=start)

@@ -1,0 +1,72 @@
+"""Providers that other packages add. They take and give JSON in the shape of OpenAI's Chat Completions."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, get_args
+
+import orjson
+
+from swarm.config.models import Model
+from swarm.core.entries import Reply, Target
+from swarm.models.base import REVISION, Failure, ModelError, OnText, ignore
+from swarm.models.openai import ChatReader
+from swarm.models.wording import origin_of
+
+
+class ModelProvider(ABC):
+    """One is made for each entry under `models` that names it, and serves all runs at once."""
+
+    def __init__(self, *, base_url: str, api_key: str | None, headers: dict[str, str]) -> None:
+        self.base_url, self.api_key, self.headers = base_url, api_key, headers
+
+    @abstractmethod
+    async def complete(self, request: dict[str, Any], on_text: Callable[[str], None]) -> dict[str, Any]:
+        """Make one attempt, and give the whole completion. `on_text` may be given its text as that streams.
+
+        Raise `ModelError` to say what kind of failure it is. swarm does the retrying.
+        """
+
+    async def close(self) -> None:  # noqa: B027
+        """Let go of any connection."""
+
+
+class Packaged:
+    def __init__(self, name: str, model: Model, kind: type[ModelProvider]) -> None:
+        body = {"stream": None, "stream_options": None} | model.body
+        self.target = Target(name, model.provider, model.model, {"body": body}, REVISION)
+        self._model, self._kind = model, kind
+        self._provider: ModelProvider | None = None
+
+    async def complete(self, body: bytes, on_text: OnText) -> Reply:
+        try:
+            async with asyncio.timeout(self._model.timeout):
+                completion = await self._made().complete(orjson.loads(body), on_text)
+            document = orjson.dumps(completion)
+        except Exception as error:
+            if isinstance(error, ModelError) and error.kind in get_args(Failure):
+                raise
+            why = str(error) or f"no answer within `timeout` ({self._model.timeout:g} s)" * isinstance(
+                error, TimeoutError
+            )
+            kind: Failure = "transient" if isinstance(error, OSError) else "request"
+            advice = f"Check the package that adds the provider {self._model.provider}"
+            raise ModelError(kind, f"{type(error).__name__}: {why}", advice=advice) from None
+        reader = ChatReader(origin_of(self.target), ignore)
+        reader.feed(document)
+        return reader.end()
+
+    async def window(self) -> None:
+        return None
+
+    async def close(self) -> None:
+        if self._provider:
+            await self._provider.close()
+
+    def _made(self) -> ModelProvider:
+        if self._provider is None:
+            model = self._model
+            headers = {name: value.get_secret_value() for name, value in model.headers.items()}
+            key = model.api_key.get_secret_value() if model.api_key else None
+            self._provider = self._kind(base_url=model.base_url, api_key=key, headers=headers)
+        return self._provider

@@ -1,1 +1,0 @@
-"""Schedules and heartbeats: tasks that time gives rise to."""

@@ -1,1 +1,0 @@
-"""MCP servers. Only `wire` imports the `mcp` package, which is optional and slow to load."""

@@ -1,0 +1,100 @@
+"""Putting a request to `remote`, which is sent to the host along with it."""
+
+import asyncio
+import json
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from swarm.config import backends
+from swarm.core.errors import Unavailable
+from swarm.tools import keeper
+from swarm.tools.ssh import connections
+
+if TYPE_CHECKING:
+    from asyncssh import SSHReader
+
+REMOTE = "remote"  # a file that says on which SSH host the folder's command may still be running
+
+
+_MODULES = ("store.locks", "tools.keeper", "tools.confinement", "tools.workspace", "tools.ssh.remote")
+
+
+_LOADER = (  # on one line, for any login shell
+    "import json,sys;"
+    "[exec(s,vars(sys.modules.setdefault(n,type(sys)(n)))) for n,s in json.loads(sys.stdin.buffer.readline())];"
+    'sys.modules["swarm.tools.ssh.remote"].main()'
+)
+
+
+_ANSWER = b"swarm:"
+
+
+_STOP_SECONDS = 5
+
+
+async def stop(folder: Path) -> None:
+    """Stop a command on its host, and bring its outcome into `folder`."""
+    if not (text := keeper.read(str(folder / REMOTE))):
+        return  # another process has just done it
+    whereabouts = json.loads(text)
+    settings = backends.Backend.model_validate(whereabouts["settings"])
+    try:
+        async with asyncio.timeout(settings.timeout or _STOP_SECONDS):
+            await fetch(folder, settings, "stop", {"token": whereabouts["token"]})
+    except (Unavailable, OSError, ImportError):
+        if folder.exists():
+            keeper.publish(f"{folder}/status", "unreachable")
+
+
+async def fetch(folder: Path, settings: backends.Backend, verb: str, request: dict[str, Any]) -> None:
+    async with ask(settings, verb, request) as answer:
+        for name in ("output", "status"):
+            keeper.publish(f"{folder}/{name}", answer[name])
+        (folder / REMOTE).unlink(missing_ok=True)
+
+
+@asynccontextmanager
+async def ask(settings: backends.Backend, verb: str, request: dict[str, Any]) -> AsyncIterator[dict[str, Any]]:
+    """Gives the host's answer, and acknowledges it on leaving. `Unavailable` means that nothing was done."""
+    import asyncssh
+
+    async with connections.process(settings, shlex.join([settings.python, "-I", "-S", "-c", _LOADER])) as process:
+        with suppress(OSError):  # if it has ended already, its exit status says why
+            process.stdin.write(_sources() + json.dumps([verb, request]).encode() + b"\n")
+        try:
+            answer = await _read_answer(process.stdout)
+            ended = None if answer else await process.wait()
+        except (asyncssh.Error, OSError) as error:
+            raise ConnectionError(f"The connection to {settings.host} was lost: {error}.") from None
+        if ended:
+            said = cast(bytes, ended.stderr or b"").decode(errors="replace").strip().rpartition("\n")[2][:500]
+            if ended.exit_status in (1, 126, 127):
+                hint = "Check backend.python and backend.folder."
+                raise Unavailable(f"The ssh back end is unavailable: {settings.host} said {said!r}. {hint}")
+            raise ConnectionError(f"The connection to {settings.host} was lost. {said}")
+        yield json.loads(answer)
+        with suppress(OSError):
+            process.stdin.write(b"stored\n")
+
+
+async def _read_answer(stream: "SSHReader[bytes]") -> bytes:
+    """The marked line, or nothing if the stream ends without one. A long line comes in several pieces."""
+    line = bytearray()
+    while piece := await stream.readline():
+        line += piece
+        if line.endswith(b"\n"):
+            if line.startswith(_ANSWER):
+                return bytes(line[len(_ANSWER) :])
+            line.clear()
+    return b""
+
+
+@cache
+def _sources() -> bytes:
+    top = Path(keeper.__file__).parents[1]
+    sources = [(f"swarm.{name}", (top / f"{name.replace('.', '/')}.py").read_text()) for name in _MODULES]
+    return json.dumps(sources).encode() + b"\n"

@@ -1,1 +1,0 @@
-"""HTTP: the API, the dashboard and webhooks. Only `server` and what it imports need `aiohttp.web`."""

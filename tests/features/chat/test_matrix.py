@@ -1,0 +1,125 @@
+"""Against a real Synapse."""
+
+from types import SimpleNamespace
+
+import pytest
+from aiohttp import web
+
+from swarm.features.chat.platforms.matrix import _EVENTS
+from tests.features.chat.support import prompts, quiet, report
+from tests.features.chat.synapse import Gate, Synapse, User
+from tests.support.model import say
+from tests.support.waiting import eventually
+
+
+@pytest.fixture(scope="module")
+def synapse(tmp_path_factory):
+    server = Synapse(tmp_path_factory.mktemp("synapse"))
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def matrix(site, synapse):
+    """Ann, who is allowed, and the bot. `open()` makes a room and waits until the bot has joined it."""
+    ann, bot = User(synapse, "ann"), User(synapse, "bot")
+
+    def open(*others, host=ann, **fields):
+        eventually(lambda: report(site)["connected"])
+        room = host.room(bot, *others, **fields)
+        for other in others:
+            other.call("POST", f"join/{room}", {})
+        eventually(lambda: bot.id in host.members(room))
+        return room
+
+    def answers(room, count, reader=ann):
+        return eventually(lambda: (heard := reader.heard(room, bot))[count - 1 :] and heard)
+
+    with Gate(synapse) as gate:
+        bridge = {"platform": "matrix", "url": gate.url, "token": bot.token, "allow": ann.id}
+        site.configure(bridges={"chat": bridge | {"rate": {"messages": 100}}})
+        yield SimpleNamespace(ann=ann, bot=bot, gate=gate, open=open, answers=answers)
+        site.close()
+
+
+def test_a_daemon_that_is_killed_mid_reply_answers_once(site, model, gate, matrix):
+    parts = [letter * 15_000 for letter in "abc"]
+    model.on("tell me", say("\n\n".join(parts)).after(gate))
+    site.serve()
+    matrix.ann.write(room := matrix.open(), "tell me")
+    eventually(lambda: model.requests and True in matrix.gate.typing)
+    matrix.gate.faults += [None, "hang"]
+    gate.set()
+    matrix.answers(room, 2)
+    site.kill()  # Synapse has the second part, and the daemon cannot know
+    site.start()
+    quiet(site)
+    assert [each["body"] for each in matrix.ann.heard(room, matrix.bot)] == parts
+    assert matrix.gate.attempts == 4 and len(site.ask("runs")) == 1
+
+
+def test_history_is_skipped_at_the_first_sync_only(site, model, matrix, monkeypatch):
+    monkeypatch.setattr("swarm.features.chat.platforms.matrix._PAGE", 3)
+    monkeypatch.setitem(_EVENTS, "limit", 3)
+    room = matrix.ann.room(matrix.bot)
+    matrix.bot.call("POST", f"join/{room}", {})
+    matrix.ann.write(room, "long ago")
+    site.start()
+    eventually(lambda: report(site)["connected"])
+    matrix.ann.write(room, "!new")
+    matrix.answers(room, 1)
+    quiet(site)
+    site.stop()
+    matrix.ann.write(room, "meanwhile")
+    for _ in range(7):  # more than a sync and a page hold
+        matrix.ann.write(room, "noise", msgtype="m.notice")
+    site.start()
+    matrix.answers(room, 2)
+    quiet(site)
+    assert [each["body"] for each in matrix.ann.heard(room, matrix.bot)] == ["This is a new conversation.", "ok"]
+    assert prompts(model) == ["meanwhile"]
+
+
+def test_a_group_is_answered_when_mentioned_in_its_thread_and_without_pings(site, model, synapse, matrix):
+    model.on("news", say("**Hi** @room <b>"))
+    site.start()
+    room = matrix.open(User(synapse, "bob"))
+    root = matrix.ann.write(room, "just talk")
+    matrix.ann.write(room, "odd", **{"m.mentions": {}, "m.relates_to": "x"})
+    matrix.gate.faults.append(
+        web.json_response({"errcode": "M_LIMIT_EXCEEDED", "error": "Slow", "retry_after_ms": 50}, status=429)
+    )
+    thread = {"rel_type": "m.thread", "event_id": root}
+    matrix.ann.write(room, "any news?", **{"m.mentions": {"user_ids": [matrix.bot.id]}, "m.relates_to": thread})
+    (answer,) = matrix.answers(room, 1)
+    assert (answer["msgtype"], answer["m.mentions"], answer["m.relates_to"]["event_id"]) == ("m.notice", {}, root)
+    assert answer["formatted_body"] == "<b>Hi</b> @room &lt;b&gt;" and len(model.requests) == 1
+
+
+def test_files_are_taken_and_an_encrypted_room_gets_a_notice(site, model, matrix):
+    site.start()
+    address = matrix.ann.call("POST", "upload", b"data", api="media")["content_uri"]
+    matrix.ann.write(room := matrix.open(), "a.txt", msgtype="m.file", url=address)
+    matrix.answers(room, 1)
+    assert [path.read_bytes() for path in site.workspace.glob("attachments/*-a.txt")] == [b"data"]
+    cipher = {"algorithm": "m.megolm.v1.aes-sha2"}
+    room = matrix.open(initial_state=[{"type": "m.room.encryption", "content": cipher}])
+    matrix.ann.write(room, "", "m.room.encrypted", ciphertext="x", session_id="s", **cipher)
+    assert "cannot read encrypted" in matrix.answers(room, 1)[0]["body"] and len(model.requests) == 1
+
+
+def test_a_stranger_can_pair_in_private_but_not_draw_the_bot_into_a_room(site, synapse, matrix):
+    site.start()
+    eve = User(synapse, "eve")
+    hall = eve.room(matrix.bot)
+    eve.write(room := matrix.open(host=eve, is_direct=True), "hello")
+    assert "swarm pair" in matrix.answers(room, 1, eve)[0]["body"] and matrix.bot.id not in eve.members(hall)
+    (finding,) = [each for each in site.ask("daemon.doctor") if each["check"] == "bridge chat"]
+    assert matrix.bot.id in finding["detail"]
+
+
+def test_a_room_that_cannot_be_joined_holds_up_no_other(site, matrix):
+    matrix.gate.dead_room = matrix.ann.room(matrix.bot)
+    site.start()
+    matrix.ann.write(room := matrix.open(), "hello")
+    assert matrix.answers(room, 1)[0]["body"] == "ok" and matrix.bot.id not in matrix.ann.members(matrix.gate.dead_room)
