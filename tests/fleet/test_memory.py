@@ -148,7 +148,7 @@ async def test_a_mirror_that_was_edited_is_set_aside_and_one_that_is_behind_is_n
     assert a.path.read_text() == "one\ntwo\nthree\nfour\n"
     (kept,) = (a.files.home.path / mirror.ASIDE).rglob("MEMORY.md*")
     assert kept.read_bytes() == typed and str(kept) in caplog.text and "swarm memory edit" in caplog.text
-    assert not (b.home.path / mirror.ASIDE).exists()
+    assert not (b.files.home.path / mirror.ASIDE).exists()
 
 
 async def test_a_mirror_that_cannot_be_written_fails_no_change_and_catches_up(files, caplog):
@@ -157,7 +157,7 @@ async def test_a_mirror_that_cannot_be_written_fails_no_change_and_catches_up(fi
     assert await a.change(*add("one")) and "not in step" in caplog.text
     assert await b.files.content(MEMORY) == b"one\n"
     a.path.rmdir()
-    await mirror.Mirror(a.store, a.home, 30).refresh()
+    await a.files.refresh()
     assert a.path.read_text() == "one\n"
 
 
