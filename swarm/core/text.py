@@ -5,7 +5,10 @@ import json
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from typing import Any
 from urllib.parse import quote
+
+Json = dict[str, Any]
 
 
 def encoding_of(data: bytes) -> str:
