@@ -31,6 +31,41 @@ def growth(url: str) -> Figures:
     yield f"iterations 400-500 cost {median(ratios):.2f} times iterations 1-100"
 
 
+def graph_session(url: str) -> Figures:
+    """CPU of tasks 401-500 over that of 1-100, each of 30 kB, in one session of a graph agent."""
+    graph = {"nodes": {"only": {"tool": "lookup", "arguments": {"n": 0}}}}
+    with rig.daemon(url, config=rig.configuration(url, strategy="graph", graph=graph)) as daemon:
+        daemon.each(lambda _: daemon.client.run("warm up"), ["once"])
+        spent = []
+        for _ in range(5):
+            before = daemon.cpu_seconds()
+            results = daemon.each(lambda id: daemon.client.run("x" * 30_000, id=id, session="s"), rig.new_ids(100))
+            daemon.catch_up()
+            spent.append(daemon.cpu_seconds() - before)
+            if {result.status for result in results} != {"completed"}:
+                sys.exit("Some runs failed.")
+    yield f"a graph's tasks 401-500 cost {spent[-1] / spent[0]:.2f} times tasks 1-100"
+
+
+def wakes(url: str) -> Figures:
+    """CPU of a step over 80 steps against that over 8, when each waits for an approval and gives 900 kB."""
+    config = rig.configuration(url, permissions={"lookup": "ask"}, guards={"polling": ["lookup"]})
+
+    def cpu_of_a_step(steps: int) -> float:
+        before = daemon.cpu_seconds()
+        daemon.start(f"steps={steps} latency=0", ids := rig.new_ids(1))
+        for _ in range(steps):
+            rig.until(lambda: daemon.call("approvals.list"), pause=0.05)
+            daemon.call("approvals.approve", id=ids[0])
+        daemon.check(ids, steps)
+        daemon.catch_up()
+        return (daemon.cpu_seconds() - before) / steps
+
+    with rig.daemon(url, config=config, env={"BENCHMARK_PADDING": "900000"}) as daemon:
+        _, few, many = map(cpu_of_a_step, (2, 8, 80))
+    yield f"a step of 80 with approvals costs {many * 1000:.0f} ms, {many / few:.2f} times one of 8"
+
+
 def in_flight(url: str) -> Figures:
     """Peak memory with 10,000 runs of 3 calls, whose last model requests are all open at once."""
     peaks = {}
@@ -124,7 +159,9 @@ def restart(url: str) -> Figures:
     yield f"with {MANY:,} unfinished runs it is ready in {ready:.2f} s, and all complete"
 
 
-MEASURES = {each.__name__: each for each in (growth, in_flight, backlog, idle, latency, commands, restart)}
+MEASURES = {
+    each.__name__: each for each in (growth, graph_session, wakes, in_flight, backlog, idle, latency, commands, restart)
+}
 
 
 def main() -> None:

@@ -1,15 +1,20 @@
 """CPU per iteration, and a kill inside a tool: swarm's daemon, the floor and the peers, interleaved."""
 
 import argparse
+import subprocess
+import sys
+import time
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 from benchmarks import rig
 from benchmarks.peers import PEERS, python_of
 
+_STARTS = 21
 _LEAST_CPU_SECONDS = 2.0  # for one sample; batches repeat until then
 
 
@@ -48,6 +53,25 @@ def compare(contenders: dict[str, Callable], url: str, title: str, repeats: int)
         print(f"{name:<16}{median(times):>8.2f}{span:>15}{ratios}{memory:>9.0f}", flush=True)
 
 
+def compare_starts(sources: dict[str, Path], url: str) -> None:
+    """Milliseconds until the daemon answers, and that a command takes while it is up."""
+    commands = {"--help": ["--help"], "submit": ["submit", "steps=0 latency=0"], "runs": ["runs"]}
+    samples = {name: {what: [] for what in ("serve", *commands)} for name in sources}
+    for _ in range(_STARTS):
+        for name, source in sources.items():
+            began = time.perf_counter()
+            with rig.daemon(url, source=source) as daemon:
+                samples[name]["serve"].append(time.perf_counter() - began)
+                for what, words in commands.items():
+                    began = time.perf_counter()
+                    command = [sys.executable, "-m", "swarm", *words, "--home", daemon.client.home.path]
+                    subprocess.run(command, cwd=source, check=True, capture_output=True)
+                    samples[name][what].append(time.perf_counter() - began)
+    print(f"\n{'start':<16}" + "".join(f"{what:>9}" for what in samples["swarm"]))
+    for name, times in samples.items():
+        print(f"{name:<16}" + "".join(f"{median(each) * 1000:>9.0f}" for each in times.values()), flush=True)
+
+
 def kill_inside_a_tool(start: Callable, url: str) -> int:
     """Kill a run of three calls after the second's effect, let it recover as best it can, and count the repeats."""
     prompt, ids = "steps=3 latency=0", rig.new_ids(1)
@@ -68,16 +92,21 @@ def kill_inside_a_tool(start: Callable, url: str) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=[*WORKLOADS, "kill"], help="long, wide or kill; by default all")
+    parser.add_argument("parts", nargs="*", default=[*WORKLOADS, "kill"], help="long, wide, kill or start")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-peers", action="store_true", help="only swarm and the floor")
+    parser.add_argument("--beside", type=Path, help="another checkout of swarm to measure too, such as a release")
     options = parser.parse_args()
-    contenders = {"floor": rig.floor, "swarm": rig.daemon}
+    contenders = {"floor": rig.floor}
+    sources = {"swarm": rig.ROOT} | ({"beside": options.beside} if options.beside else {})
+    contenders |= {name: partial(rig.daemon, source=source) for name, source in sources.items()}
     if not options.no_peers:
         contenders |= {name: partial(rig.script, script, python_of(name)) for name, (script, _) in PEERS.items()}
     with rig.mock() as url:
         for title in filter(WORKLOADS.__contains__, options.parts):
             compare(contenders, url, title, options.repeats)
+        if "start" in options.parts:
+            compare_starts(sources, url)
         if "kill" in options.parts:
             print(f"\n{'kill':<16}effects repeated, in each trial")
             for name, start in contenders.items():
