@@ -5,17 +5,16 @@
 """
 
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from swarm.core.text import valid
+from swarm.core.text import Json, valid
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.approvals import queries
 from swarm.features.approvals.request import commands_for
 
-Json = dict[str, Any]
 Person = Annotated[str, Field(max_length=200)] | None
 Reason = Annotated[str, Field(max_length=10_000)] | None
 Answer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1_000_000)]

@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from swarm.config.agents import Agent
 from swarm.config.tools import MAIN_ARGUMENT, Permission, Rule, Verdict
-from swarm.core.text import fits
+from swarm.core.text import Json, fits
 from swarm.features.approvals import shell_rules
 from swarm.tools.confinement import as_relative
 from swarm.tools.registry import Tool
@@ -44,9 +44,9 @@ def decide(permission: Permission, tool: Tool, arguments: Arguments, workspace: 
     return _decide(permission, call)
 
 
-def plain(arguments: Arguments) -> dict[str, Any]:
+def plain(arguments: Arguments) -> Json:
     """Validated arguments as JSON values: what the tool will get, defaults included."""
-    values: dict[str, Any] = to_jsonable_python(arguments, by_alias=True, fallback=str)
+    values: Json = to_jsonable_python(arguments, by_alias=True, fallback=str)
     return values
 
 
@@ -56,7 +56,7 @@ def main_argument(tool: Tool) -> str | None:
 
 
 class _Call:
-    def __init__(self, tool: Tool, arguments: dict[str, Any], workspace: Path) -> None:
+    def __init__(self, tool: Tool, arguments: Json, workspace: Path) -> None:
         self.arguments = arguments
         self.words: shell_rules.Words | None = None  # for the shell: the one command in the line that is being judged
         self._main = main_argument(tool) or MAIN_ARGUMENT

@@ -8,12 +8,11 @@ from swarm.core.entries import Released, ToolResult
 from swarm.core.errors import Conflict, NotFound, Refused
 from swarm.features.approvals.request import ApprovalRequest, Kind, commands_for
 from swarm.store import inbox, outbox, results
-from swarm.store.base import Row, Tx, marks
+from swarm.store.base import Row, Tx
 from swarm.store.outbox import Destination
 
 Decision = Literal["approved", "denied", "answered"]
 
-PERSONAL_LANES = ("chat",)
 _UNATTENDED_SOURCES = ("schedule", "heartbeat", "trigger")
 _KEPT_SECONDS = 86_400  # past its expiry, so that a late answer is told what became of the request
 
@@ -25,25 +24,13 @@ _UNSETTLED = f"{_SELECT} WHERE a.outcome IS NULL AND {_LIVE}"
 
 async def request(tx: Tx, id: str, run: str, call: str, kind: Kind, tool: str, shown: str, seconds: float) -> None:
     """Open a request, and send it to whoever started the tree."""
-    await tx.run(
-        """DELETE FROM approvals WHERE expires < ?
-           AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = approvals.run AND finished IS NULL)""",
-        tx.now - _KEPT_SECONDS,
-    )
+    sql = """DELETE FROM approvals WHERE expires < ?
+             AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = approvals.run AND finished IS NULL)"""
+    await tx.run(sql, tx.now - _KEPT_SECONDS)
     row = await results.find(tx, run)
-    await tx.run(
-        """INSERT INTO approvals (id, run, resumes, call_id, kind, tool, shown, created, expires)
-           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-        id,
-        run,
-        row["resumes"],
-        call,
-        kind,
-        tool,
-        shown,
-        tx.now,
-        tx.now + seconds,
-    )
+    sql = """INSERT INTO approvals (id, run, resumes, call_id, kind, tool, shown, created, expires)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+    await tx.run(sql, id, run, row["resumes"], call, kind, tool, shown, tx.now, tx.now + seconds)
     await _send(tx, ApprovalRequest(id, run, row["root"], row["agent"], kind, tool, shown, tx.now, tx.now + seconds))
 
 
@@ -65,9 +52,8 @@ async def settle(tx: Tx, id: str, approval: str | None, outcome: Decision, by: s
     if outcome == "answered" and row["kind"] == "call":
         raise Refused(f"{row['id']} is a call of {row['tool']}, not a question. Approve or deny it.")
     answer = words if outcome == "answered" else None
-    await tx.run(
-        "UPDATE approvals SET outcome = ?, person = ?, answer = ? WHERE id = ?", outcome, by, answer, row["id"]
-    )
+    sql = "UPDATE approvals SET outcome = ?, person = ?, answer = ? WHERE id = ?"
+    await tx.run(sql, outcome, by, answer, row["id"])
     if outcome == "denied":
         what = "declined to answer" if row["kind"] == "question" else "denied this call, so it was not run"
         await _refuse(tx, row, f"{by or 'A person'} {what}." + (f" Their reason: {words}" if words else ""))
@@ -96,8 +82,7 @@ async def expire(tx: Tx, run: str) -> None:
 
 
 async def _send(tx: Tx, asked: ApprovalRequest) -> None:
-    sql = f"SELECT lane, address FROM listeners WHERE run = ? AND lane IN ({marks(PERSONAL_LANES)})"
-    people = await tx.all(sql, asked.root, *PERSONAL_LANES)
+    people = await tx.all("SELECT lane, address FROM listeners WHERE run = ? AND lane = 'chat'", asked.root)
     for person in people:
         await outbox.add(tx, Destination(*person), "approval", orjson.dumps(asked))
     source = (await results.find(tx, asked.root))["source"]

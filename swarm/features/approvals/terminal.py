@@ -6,15 +6,15 @@ import select
 import sys
 import termios
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from swarm.cli.common import Ask, note
 from swarm.core.errors import Refused, Unavailable
+from swarm.core.text import Json
 from swarm.core.wakeup import Wakeup
 from swarm.features.approvals.commands import describe, person
 from swarm.features.approvals.request import commands_for
-
-Json = dict[str, Any]
 
 _LOOK_AGAIN_SECONDS = 5.0  # events stop when the daemon restarts
 _TYPING_SECONDS = 0.5
@@ -24,7 +24,7 @@ class Attendant:
     """Asks on a terminal, one request at a time. Anywhere else it says which command answers."""
 
     def __init__(self, ask: Ask, run: str) -> None:
-        self._ask = ask
+        self._call = partial(ask_once, ask)
         self._run = run
         self._shown: set[str] = set()
         self._wanted = Wakeup()
@@ -48,30 +48,30 @@ class Attendant:
             await self._wanted.wait(_LOOK_AGAIN_SECONDS)
 
     async def _present(self, request: Json) -> None:
-        id, is_question = request["id"], request["kind"] == "question"
+        id = request["id"]
         note(f"\n{describe(request)}")
-        line = await self._prompt(id, is_question) if _at_terminal() else ""
+        line = await self._prompt(request) if _at_terminal() else ""
         if line == "":
             note(f"Waiting for {commands_for(request['kind'], id)}.")
         elif line is None:
             note("\nThat request is no longer open.")
         else:
-            op, fields = _meaning(line.strip(), is_question)
+            verb, words = decision(request, line.strip())
+            fields = {"text" if verb == "answer" else "reason": words} if words else {}
             try:
-                await self._call(op, id=id, by=person(), **fields)
+                await self._call(f"approvals.{verb}", id=id, by=person(), **fields)
             except Refused as error:
                 note(str(error))
 
-    async def _prompt(self, id: str, is_question: bool) -> str | None:
+    async def _prompt(self, request: Json) -> str | None:
         """A line, which is empty at the end of input. `None` if the request closed first."""
         termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the request was shown does not answer it
-        prompt = "Your answer (none to decline): " if is_question else "Run it? [y/N, or say why not] "
-        print(prompt, end="", file=sys.stderr, flush=True)
+        print(prompt_for(request), end=" ", file=sys.stderr, flush=True)
         held: list[str] = []
         self._held = held
         try:
             while not (await asyncio.to_thread(select.select, [0], [], [], _TYPING_SECONDS))[0]:
-                if all(each["id"] != id for each in await self._open()):
+                if all(each["id"] != request["id"] for each in await self._open()):
                     return None
             return os.read(0, 65536).decode(errors="replace")
         finally:
@@ -82,17 +82,23 @@ class Attendant:
     async def _open(self) -> list[Json]:
         return list(await self._call("approvals.list", id=self._run))
 
-    async def _call(self, op: str, **fields: Any) -> Any:
-        (value,) = [value async for value in self._ask(op, **fields)]
-        return value
+
+async def ask_once(ask: Ask, op: str, **fields: Any) -> Any:
+    (value,) = [value async for value in ask(op, **fields)]
+    return value
 
 
-def _meaning(line: str, is_question: bool) -> tuple[str, Json]:
-    if is_question:
-        return ("approvals.answer", {"text": line}) if line else ("approvals.deny", {})
+def prompt_for(request: Json) -> str:
+    return "Your answer (none to decline):" if request["kind"] == "question" else "Run it? [y/N, or say why not]"
+
+
+def decision(request: Json, line: str) -> tuple[str, str]:
+    """What a typed line means: `approve`, `deny` or `answer`, and the reason or answer that goes with it."""
+    if request["kind"] == "question":
+        return "answer" if line else "deny", line
     if line.lower() in ("y", "yes"):
-        return "approvals.approve", {}
-    return "approvals.deny", {} if line.lower() in ("", "n", "no") else {"reason": line}
+        return "approve", ""
+    return "deny", "" if line.lower() in ("n", "no") else line
 
 
 def _at_terminal() -> bool:

@@ -8,7 +8,7 @@ import typer
 from swarm.cli.common import call, note, say, say_json, say_table
 from swarm.cli.options import AsJson, group
 from swarm.core.errors import ConfigError, Refused
-from swarm.core.text import excerpt
+from swarm.core.text import Json, excerpt
 
 Letters = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="As `swarm dead list` shows them.")]
 Every = Annotated[bool, typer.Option("--all", help="Every dead letter.")]
@@ -59,6 +59,6 @@ def _each(op: str, ids: list[str] | None, every: bool, as_json: bool, **fields: 
     raise typer.Exit(0 if len(done) == len(chosen) else 2)
 
 
-def _row(letter: dict[str, Any]) -> tuple[object, ...]:
+def _row(letter: Json) -> tuple[object, ...]:
     arrived = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(letter["created"]))
     return letter["id"], letter["agent"], arrived, excerpt(letter["payload"], 30), letter["reason"]

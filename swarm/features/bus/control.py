@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from contextlib import suppress
-from typing import Any
 
 import orjson
 
@@ -11,7 +10,7 @@ from swarm.bus.base import Bus, Delivery
 from swarm.bus.sizes import fit_result
 from swarm.client.controls import CONTROLS
 from swarm.core.errors import Full, NotFound, Refused, SwarmError, suggest
-from swarm.core.text import encoding_of, excerpt
+from swarm.core.text import Json, encoding_of, excerpt
 from swarm.daemon.node import Node
 from swarm.daemon.ops import ask
 from swarm.daemon.ops.context import OpContext
@@ -55,14 +54,14 @@ async def _answer(node: Node, subscriber: Subscriber, bus: Bus, delivery: Delive
             await bus.publish(reply, answer)
 
 
-def _read(payload: bytes) -> dict[str, Any]:
+def _read(payload: bytes) -> Json:
     with suppress(ValueError):
         if isinstance(fields := orjson.loads(payload.decode(encoding_of(payload))), dict):
             return fields
     raise Refused('A control message is a JSON object, such as {"op": "show", "reply_to": "my.inbox"}.')
 
 
-async def _carry_out(node: Node, run: str, fields: dict[str, Any], largest: int) -> bytes:
+async def _carry_out(node: Node, run: str, fields: Json, largest: int) -> bytes:
     if (op := str(fields.pop("op", ""))) not in CONTROLS:
         raise Refused(f"There is no control operation {op[:100]!r}. {suggest(op, CONTROLS)}")
     if fields.setdefault("id", run) != run:

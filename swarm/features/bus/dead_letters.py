@@ -24,12 +24,9 @@ class DeadLetter:
 
 async def add(tx: Tx, letter: DeadLetter, notice: bytes, tell: Sequence[Destination], keep: int) -> None:
     """Keep a letter and send the notice, once however often it is delivered."""
-    seq = await tx.value(
-        """INSERT INTO dead_letters (id, agent, reply, error, reason, payload, created) VALUES (?, ?, ?, ?, ?, ?, ?)
-           ON CONFLICT DO NOTHING RETURNING seq""",
-        *astuple(letter),
-        tx.now,
-    )
+    sql = """INSERT INTO dead_letters (id, agent, reply, error, reason, payload, created) VALUES (?, ?, ?, ?, ?, ?, ?)
+             ON CONFLICT DO NOTHING RETURNING seq"""
+    seq = await tx.value(sql, *astuple(letter), tx.now)
     if seq is not None:
         await tx.run("DELETE FROM dead_letters WHERE seq <= ?", seq - keep)
         for destination in tell:

@@ -22,16 +22,9 @@ class Firing:
 async def offer(tx: Tx, firing: Firing, debounce: float, max_runs: int, per: float) -> int:
     """Have a run start after the debounce. Over the cap, give how many messages this period has dropped; else 0."""
     trigger, due = (firing.agent, firing.name), tx.now + debounce
-    if debounce and await tx.run(
-        """UPDATE firings SET prompt = ?, due = CASE WHEN latest < ? THEN latest ELSE ? END
-           WHERE agent = ? AND name = ? AND subject = ? AND due > ?""",
-        firing.prompt,
-        due,
-        due,
-        *trigger,
-        firing.subject,
-        tx.now,
-    ):
+    postpone = """UPDATE firings SET prompt = ?, due = CASE WHEN latest < ? THEN latest ELSE ? END
+                  WHERE agent = ? AND name = ? AND subject = ? AND due > ?"""
+    if debounce and await tx.run(postpone, firing.prompt, due, due, *trigger, firing.subject, tx.now):
         return 0
     key = "trigger:{}:{}".format(*trigger)
     began, runs, dropped = await kv.get(tx, key) or (0, 0, 0)
@@ -43,14 +36,9 @@ async def offer(tx: Tx, firing: Firing, debounce: float, max_runs: int, per: flo
         await kv.count(tx, "triggers:dropped", 1)
         return int(dropped + 1)
     await kv.put(tx, key, (began, runs + 1, dropped))
-    await tx.run(
-        """INSERT INTO firings (id, agent, name, subject, session, prompt, due, latest, place)
-           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-        *astuple(firing),
-        due,
-        tx.now + debounce * _MOST_DEBOUNCES,
-        runs,
-    )
+    sql = """INSERT INTO firings (id, agent, name, subject, session, prompt, due, latest, place)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+    await tx.run(sql, *astuple(firing), due, tx.now + debounce * _MOST_DEBOUNCES, runs)
     tx.signal("firing")
     return 0
 
@@ -63,13 +51,9 @@ async def next_due(tx: Tx, agents: Sequence[str]) -> float | None:
 
 async def ripe(tx: Tx, agents: Sequence[str], limit: int) -> list[Firing]:
     """Those that are due. Run as a write, it gives only what `offer` will no longer change."""
-    rows = await tx.all(
-        f"""SELECT id, agent, name, subject, session, prompt FROM firings
-            WHERE due <= ? AND agent IN ({marks(agents)}) ORDER BY due, place LIMIT ?""",
-        tx.now,
-        *agents,
-        limit,
-    )
+    sql = f"""SELECT id, agent, name, subject, session, prompt FROM firings
+              WHERE due <= ? AND agent IN ({marks(agents)}) ORDER BY due, place LIMIT ?"""
+    rows = await tx.all(sql, tx.now, *agents, limit)
     return [Firing(*row) for row in rows]
 
 

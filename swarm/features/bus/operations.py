@@ -2,16 +2,14 @@
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing
-from typing import Any
 
 from swarm.core.task import parse_task
+from swarm.core.text import Json
 from swarm.daemon.following import all_events
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.bus import dead_letters
 from swarm.features.bus.tasks import admit_message
-
-Json = dict[str, Any]
 
 
 @op("tail")
@@ -38,6 +36,6 @@ async def retry(context: OpContext, id: str, agent: str | None = None) -> Json:
 
 @op("drop")
 async def drop(context: OpContext, id: str) -> Json:
-    await context.store.read(dead_letters.find, id)
+    await context.store.read(dead_letters.find, id)  # refuses an unknown id
     await context.store.write(dead_letters.remove, id)
     return {"dead_letter": id}

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -12,7 +12,7 @@ from swarm.cli.options import AsJson, BusUrl
 from swarm.cli.progress import describe
 from swarm.client import Client, Disconnected
 from swarm.core.errors import Unavailable
-from swarm.core.text import excerpt
+from swarm.core.text import Json, excerpt
 
 _RETRY_SECONDS = 1.0
 
@@ -25,29 +25,28 @@ def tail(
 ) -> None:
     """Follow runs' events until Ctrl-C. With --json, each is one line."""
 
-    def show(event: dict[str, Any]) -> None:
-        if event["type"] == "following":
-            note("Following. Ctrl-C ends it.")
-        elif id in (None, event["id"], event["root"]) and agent in (None, event["agent"]):
-            (say_json if as_json else _say_event)(event)
+    async def show_all(client: Client) -> None:
+        async for event in client.stream("bus.tail"):
+            if event["type"] == "following":
+                note("Following. Ctrl-C ends it.")
+            elif id in (None, event["id"], event["root"]) and agent in (None, event["agent"]):
+                (say_json if as_json else _say_event)(event)
 
     async def follow() -> None:
         async with Client(bus=bus) as client:
             with suppress(Disconnected):
-                async for event in client.stream("bus.tail"):
-                    show(event)
+                await show_all(client)
             note("The daemon went away. Waiting for it.")
             while True:
                 await asyncio.sleep(_RETRY_SECONDS)
                 with suppress(Unavailable):
-                    async for event in client.stream("bus.tail"):
-                        show(event)
+                    await show_all(client)
 
     with suppress(KeyboardInterrupt):
         asyncio.run(follow())
 
 
-def _say_event(event: dict[str, Any]) -> None:
+def _say_event(event: Json) -> None:
     if event["type"] == "ended":
         text: str | None = f"○ {event['status']}" + (f": {event['reason']}" if event["reason"] else "")
     elif event["type"] == "reply" and not event["calls"]:

@@ -5,7 +5,6 @@ import logging
 import time
 from collections import deque
 from contextlib import suppress
-from typing import Any
 
 import orjson
 
@@ -13,7 +12,7 @@ from swarm.bus.base import Bus, Delivery, Queue
 from swarm.core.errors import Refused, SwarmError, Unavailable
 from swarm.core.subjects import Subjects
 from swarm.core.task import MAX_TASK_BYTES, Origin, Task, new_id, parse_task
-from swarm.core.text import encoding_of, valid
+from swarm.core.text import Json, encoding_of, valid
 from swarm.daemon.node import Node
 from swarm.daemon.ops.context import OpContext
 from swarm.features.bus import dead_letters, retained
@@ -166,7 +165,7 @@ def _check_beside(subjects: Subjects, address: str) -> None:
         raise Refused(f"The correlation data is longer than {_LONGEST_CORRELATION // 2} bytes.")
 
 
-def _salvage(payload: bytes) -> dict[str, Any]:
+def _salvage(payload: bytes) -> Json:
     """What can be read of a bad task, to tell its sender."""
     with suppress(ValueError):
         if isinstance(fields := orjson.loads(payload.decode(encoding_of(payload), "replace")), dict):

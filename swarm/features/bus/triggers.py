@@ -49,10 +49,9 @@ async def _offer(node: Node, agent: str, name: str, delivery: Delivery) -> None:
     subject, setting = valid(delivery.subject), f"triggers.{name}.max_chars"
     prompt = render(trigger.prompt, {"subject": subject, "payload": delivery.payload}, trigger.max_chars, setting)
     firing = Firing(f"t{new_id()}", agent, name, subject[:512], trigger.session, node.harness.mask(prompt))
-    if (
-        await node.store.write(firings.offer, firing, trigger.debounce or 0, trigger.max_runs, trigger.per, retry=True)
-        == 1
-    ):
+    debounce = trigger.debounce or 0
+    dropped = await node.store.write(firings.offer, firing, debounce, trigger.max_runs, trigger.per, retry=True)
+    if dropped == 1:
         cap = f"agents.{agent}.triggers.{name}.max_runs is {trigger.max_runs} in {trigger.per:g} s"
         log.warning("Trigger %s drops messages for the rest of this period: %s.", name, cap)
 

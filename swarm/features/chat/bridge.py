@@ -13,7 +13,7 @@ from swarm.agent.run import Harness
 from swarm.config import bridges
 from swarm.config.root import Config
 from swarm.core.errors import ConfigError, Unavailable
-from swarm.core.text import valid
+from swarm.core.text import Json, valid
 from swarm.core.wakeup import Wakeup
 from swarm.features.chat import files, platforms, queries, replies
 from swarm.features.chat.inbound import Inbound
@@ -84,7 +84,7 @@ class Bridge:
         await self._store.write(self._inbound.take_up, letter.id, message, retry=True)
         self._heard.set()
 
-    async def report(self) -> dict[str, Any]:
+    async def report(self) -> Json:
         return {
             "platform": self._inbound.settings.platform,
             "connected": self._up.is_set(),

@@ -11,7 +11,7 @@ import orjson
 from swarm.config.bridges import Bridge
 from swarm.config.root import Config
 from swarm.core.errors import Conflict, Full, Refused
-from swarm.core.task import Origin, make_task
+from swarm.core.task import Origin, Task, make_task
 from swarm.core.text import Masker, excerpt
 from swarm.daemon.intake import Intake
 from swarm.features.approvals import queries as approvals
@@ -119,19 +119,22 @@ class Inbound:
         if len(asked) == 1 and asked[0].kind == "question":
             await approvals.settle(tx, asked[0].id, None, "answered", context.person, task.prompt)
             return None
-        if not (line and self.settings.busy == "steer" and await self._steer(tx, line[-1]["id"], task.prompt)):
-            origin = Origin(f"chat:{self.name}", self._on_behalf_of(message))
-            deliver = [queries.destination(self.name, message.chat)]
-            await Intake.of(self.config, self.mask).admit(tx, context.agent, task, origin, deliver, own_session=True)
+        await self._steer_or_admit(tx, context, message, task, line[-1]["id"] if line else None)
         if asked:
             return f"I will read that once {asked[0].tool} is settled. {slash.how_to_reply(asked[0], self.prefix)}"
         return None
 
-    async def _steer(self, tx: Tx, run: str, text: str) -> bool:
-        with suppress(Conflict):  # it comes too late
-            await Intake.of(self.config, self.mask).steer(tx, run, text)
-            return True
-        return False
+    async def _steer_or_admit(
+        self, tx: Tx, context: CommandContext, message: Incoming, task: Task, run: str | None
+    ) -> None:
+        intake = Intake.of(self.config, self.mask)
+        if run and self.settings.busy == "steer":
+            with suppress(Conflict):  # too late to steer that run
+                await intake.steer(tx, run, task.prompt)
+                return
+        origin = Origin(f"chat:{self.name}", self._on_behalf_of(message))
+        deliver = [queries.destination(self.name, message.chat)]
+        await intake.admit(tx, context.agent, task, origin, deliver, own_session=True)
 
     def _on_behalf_of(self, message: Incoming) -> str:
         """A group is a user of its own, or its answers could draw on a member's private notes and chats."""
@@ -142,10 +145,8 @@ class Inbound:
         # A private room can gain or swap members, who must not inherit what was said in it.
         owner = "group" if message.group else message.user
         session = f"chat:{self.name}:{owner}:{message.chat}" + f"#{earlier + 1}" * bool(earlier)
-        may_approve = message.user in self.settings.approvers
-        context = CommandContext(
-            self.agent_of(message.chat), session, f"{self.name}:{message.user}", may_approve, self.prefix
-        )
+        person, may_approve = f"{self.name}:{message.user}", message.user in self.settings.approvers
+        context = CommandContext(self.agent_of(message.chat), session, person, may_approve, self.prefix)
         for request in await approvals.listing(tx):
             if await queries.is_marked(tx, self.name, shown_mark(request.id, message.chat)):
                 context.shown.append(request)

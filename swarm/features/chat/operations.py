@@ -1,13 +1,13 @@
 """Operations for `swarm pair` and `swarm chat`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from swarm.config.bridges import Pairing
 from swarm.core.errors import NotFound, Refused
 from swarm.core.task import make_task
-from swarm.core.text import valid
+from swarm.core.text import Json, valid
 from swarm.daemon.intake import choose_agent, refuse_reserved
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
@@ -16,16 +16,14 @@ from swarm.features.chat import pairings, queries, slash
 from swarm.store import results
 from swarm.store.base import Tx
 
-Json = dict[str, Any]
 Short = Annotated[str, Field(max_length=400)]
 _RECALLED_RUNS = 5
 
 
 @op("pair")
 async def pair(context: OpContext, code: Short) -> Json:
-    limits = (
-        context.node.config.pairing if context.node else Pairing.model_validate(context.document.expanded("pairing"))
-    )
+    node = context.node
+    limits = node.config.pairing if node else Pairing.model_validate(context.document.expanded("pairing"))
     if paired := await context.store.write(pairings.confirm, valid(code), limits):
         return paired
     raise NotFound("That code is wrong or has expired (pairing.expire). Once it has, a new message gets a new one.")

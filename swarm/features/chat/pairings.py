@@ -30,18 +30,10 @@ async def offer(tx: Tx, bridge: str, person: str, name: str, chat: str, limits: 
     if await tx.value(sql, bridge, tx.now) >= limits.pending:
         return None
     code = "".join(secrets.choice(_LETTERS) for _ in range(8))
-    await tx.run(
-        """INSERT INTO pairings VALUES (?, ?, ?, ?, ?, ?, ?, 1, NULL) ON CONFLICT (bridge, person) DO UPDATE SET
-           name = excluded.name, chat = excluded.chat, code = excluded.code, expires = excluded.expires,
-           codes = pairings.codes + 1""",
-        bridge,
-        person,
-        name,
-        chat,
-        code,
-        tx.now + limits.expire,
-        tx.now,
-    )
+    sql = """INSERT INTO pairings VALUES (?, ?, ?, ?, ?, ?, ?, 1, NULL) ON CONFLICT (bridge, person) DO UPDATE SET
+             name = excluded.name, chat = excluded.chat, code = excluded.code, expires = excluded.expires,
+             codes = pairings.codes + 1"""
+    await tx.run(sql, bridge, person, name, chat, code, tx.now + limits.expire, tx.now)
     return f"{code[:4]}-{code[4:]}"
 
 
@@ -53,12 +45,8 @@ async def confirm(tx: Tx, code: str, limits: Pairing) -> dict[str, Any] | None:
             f"Too many wrong codes: pairing.wrong_codes is {limits.wrong_codes}. "
             f"Try again in {wrong[-limits.wrong_codes] + limits.expire - tx.now:.0f} s."
         )
-    row = await tx.one(
-        "UPDATE pairings SET paired = ? WHERE code = ? AND paired IS NULL AND expires > ? RETURNING *",
-        tx.now,
-        re.sub(r"[\s-]", "", code).upper(),
-        tx.now,
-    )
+    sql = "UPDATE pairings SET paired = ? WHERE code = ? AND paired IS NULL AND expires > ? RETURNING *"
+    row = await tx.one(sql, tx.now, re.sub(r"[\s-]", "", code).upper(), tx.now)
     if row is None:
         await kv.put(tx, _WRONG, [*wrong, tx.now])
         return None
@@ -83,10 +71,5 @@ async def listing(tx: Tx) -> list[dict[str, Any]]:
 
 def _shown(row: Row) -> dict[str, Any]:
     """Without the code: getting it from its holder is what shows the operator who that is."""
-    expires = None if row["paired"] else row["expires"]
-    return {
-        "user": f"{row['bridge']}:{row['person']}",
-        "name": row["name"],
-        "paired": row["paired"],
-        "expires": expires,
-    }
+    user, expires = f"{row['bridge']}:{row['person']}", None if row["paired"] else row["expires"]
+    return {"user": user, "name": row["name"], "paired": row["paired"], "expires": expires}

@@ -85,13 +85,9 @@ async def uses(tx: Tx, bridge: str, person: str, period: float) -> int:
 async def count_use(tx: Tx, bridge: str, person: str, period: float) -> int:
     """Count one more message, and give `uses`."""
     await tx.run("DELETE FROM chat_users WHERE bridge = ? AND since <= ?", bridge, tx.now - period)
-    count: int = await tx.value(
-        """INSERT INTO chat_users VALUES (?, ?, ?, 1)
-           ON CONFLICT (bridge, person) DO UPDATE SET uses = chat_users.uses + 1 RETURNING uses""",
-        bridge,
-        person,
-        tx.now,
-    )
+    sql = """INSERT INTO chat_users VALUES (?, ?, ?, 1)
+             ON CONFLICT (bridge, person) DO UPDATE SET uses = chat_users.uses + 1 RETURNING uses"""
+    count: int = await tx.value(sql, bridge, person, tx.now)
     return count
 
 
@@ -114,12 +110,10 @@ async def latest(tx: Tx, agent: str, session: str, most: int = 1) -> Sequence[Ro
 
 async def usage(tx: Tx, agent: str, session: str) -> Row:
     """What a session's runs and their children have used."""
-    (row,) = await tx.all(
-        """SELECT count(*) AS runs, coalesce(sum(iterations), 0) AS iterations, sum(cost) AS cost,
-                  coalesce(sum(input_tokens), 0) AS input, coalesce(sum(output_tokens), 0) AS output
-           FROM runs WHERE root IN (SELECT run FROM journal WHERE session = ?)""",
-        await journal.session_id(tx, agent, session),
-    )
+    sql = """SELECT count(*) AS runs, coalesce(sum(iterations), 0) AS iterations, sum(cost) AS cost,
+                    coalesce(sum(input_tokens), 0) AS input, coalesce(sum(output_tokens), 0) AS output
+             FROM runs WHERE root IN (SELECT run FROM journal WHERE session = ?)"""
+    (row,) = await tx.all(sql, await journal.session_id(tx, agent, session))
     return row
 
 
@@ -130,10 +124,7 @@ async def audience(tx: Tx, run: str) -> list[str]:
 
 async def awaiting(tx: Tx, bridge: str) -> dict[str, bool]:
     """A bridge's chats that await an answer, and whether it is being worked on."""
-    rows = await tx.all(
-        """SELECT l.address, r.hold FROM runs r JOIN listeners l ON l.run = r.id
-           WHERE r.finished IS NULL AND r.source = ? AND l.lane = ? AND coalesce(r.hold, '') <> 'session'""",
-        f"chat:{bridge}",
-        LANE,
-    )
+    sql = """SELECT l.address, r.hold FROM runs r JOIN listeners l ON l.run = r.id
+             WHERE r.finished IS NULL AND r.source = ? AND l.lane = ? AND coalesce(r.hold, '') <> 'session'"""
+    rows = await tx.all(sql, f"chat:{bridge}", LANE)
     return {address.partition(":")[2]: hold in (None, Wait.CHILD, Wait.RESERVATIONS) for address, hold in rows}

@@ -5,15 +5,13 @@ import hashlib
 import logging
 import time
 from collections.abc import Callable
-from functools import partial
 from itertools import islice
-from typing import Any
 
 import orjson
 
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused
-from swarm.core.text import excerpt, valid
+from swarm.core.text import Json, excerpt, valid
 from swarm.features.approvals.request import ApprovalRequest
 from swarm.features.chat import markdown, queries, slash
 from swarm.features.chat.inbound import shown_mark
@@ -34,16 +32,30 @@ async def deliver(
 ) -> None:
     """Send what is left of a letter. Before each part, the store learns that it may be on its way."""
     parts = await asyncio.to_thread(_parts, letter, platform, settings.max_parts, mask)
+
+    async def send(number: int, part: Styled, doubt: float | None) -> None:
+        """`doubt` is when an earlier attempt at this part began, if its outcome is unknown."""
+        key = hashlib.sha256(f"{letter.id} {letter.created} {number}".encode()).hexdigest()[:24]
+        is_last = number == len(parts) - 1
+        while True:
+            await store.write(_note, letter, number, doubt or time.time(), is_last, retry=True)
+            try:
+                return await platform.send(letter.address.partition(":")[2], part, key)
+            except NotSent as error:
+                await store.write(_note, letter, number, doubt, is_last, retry=True)
+                if error.wait is None:
+                    raise
+                await asyncio.sleep(max(error.wait, 0.1))
+
     first, doubt = await store.read(kv.get, queries.progress(letter.id)) or (0, None)
     try:
         for number, part in enumerate(parts[first:], first):
-            send = partial(_send, store, platform, letter, number, is_last=number == len(parts) - 1)
             if number > first or doubt is None:
-                await send(part, None)
+                await send(number, part, None)
             elif time.time() - doubt < platform.key_seconds:
-                await send(part, doubt)
+                await send(number, part, doubt)
             elif settings.in_doubt == "repeat":
-                await send(AGAIN + part, doubt)
+                await send(number, AGAIN + part, doubt)
             else:
                 log.warning("A message to %s may not have arrived. It is not repeated (in_doubt).", letter.address)
     except Refused as error:
@@ -59,29 +71,6 @@ async def give_up(tx: Tx, letter: OutboxMessage, why: str) -> None:
         await outbox.alert(tx, "chat", f"{what} could not be delivered to chat:{letter.address}: {why}")
     await _set_shown(tx, letter, False)
     await _close(tx, letter)
-
-
-async def _send(
-    store: Store,
-    platform: Platform,
-    letter: OutboxMessage,
-    number: int,
-    part: Styled,
-    doubt: float | None,
-    *,
-    is_last: bool,
-) -> None:
-    """`doubt` is when an earlier attempt at this part began, if its outcome is unknown."""
-    key = hashlib.sha256(f"{letter.id} {letter.created} {number}".encode()).hexdigest()[:24]
-    while True:
-        await store.write(_note, letter, number, doubt or time.time(), is_last, retry=True)
-        try:
-            return await platform.send(letter.address.partition(":")[2], part, key)
-        except NotSent as error:
-            await store.write(_note, letter, number, doubt, is_last, retry=True)
-            if error.wait is None:
-                raise
-            await asyncio.sleep(max(error.wait, 0.1))
 
 
 async def _note(tx: Tx, letter: OutboxMessage, number: int, doubt: float | None, is_last: bool) -> None:
@@ -122,7 +111,7 @@ def _parts(letter: OutboxMessage, platform: Platform, most: int, mask: Callable[
     return parts
 
 
-def _ending(result: dict[str, Any], prefix: str) -> str:
+def _ending(result: Json, prefix: str) -> str:
     """What a user must be told besides the output."""
     status, reason = result["status"], excerpt(result["reason"] or "", 500).rstrip(".")
     if status == "completed":

@@ -1,14 +1,11 @@
 """A conversation on a terminal: answers stream to standard output, and all else goes to standard error."""
 
 import sys
-from typing import Any
 
 from swarm.cli.common import harmless, note
 from swarm.cli.progress import describe
 from swarm.core.silence import is_silent, may_become_silent
-from swarm.core.text import excerpt
-
-Json = dict[str, Any]
+from swarm.core.text import Json, excerpt
 
 
 class Screen:

@@ -5,6 +5,7 @@ import secrets
 import signal
 from collections import deque
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -16,12 +17,12 @@ from swarm.cli.run import reach
 from swarm.client import Client, Disconnected
 from swarm.core.errors import Conflict, SwarmError, Unavailable
 from swarm.core.task import new_id
+from swarm.core.text import Json
 from swarm.features.approvals.commands import describe, person
+from swarm.features.approvals.terminal import ask_once, decision, prompt_for
 from swarm.features.chat.keyboard import Keyboard
 from swarm.features.chat.screen import Screen
 from swarm.features.chat.slash import parse
-
-Json = dict[str, Any]
 
 _LOOK_AGAIN_SECONDS = 2.0  # a request can be settled elsewhere, and events stop when the daemon restarts
 
@@ -50,6 +51,7 @@ def _new_session() -> str:
 class _Talk:
     def __init__(self, client: Client, ask: Ask, agent: str | None, session: str, screen: Screen) -> None:
         self._client, self._ask, self._agent, self._session, self._screen = client, ask, agent, session, screen
+        self._call = partial(ask_once, ask)
         self._keyboard = Keyboard()
         self._pending: deque[str] = deque()  # lines that came too late to steer
         self._interrupted = asyncio.Event()
@@ -79,10 +81,8 @@ class _Talk:
         self._interrupted.clear()
         if self._pending:
             return self._pending.popleft()
-        typed, interrupted = (
-            asyncio.create_task(self._keyboard.prompt("> ")),
-            asyncio.create_task(self._interrupted.wait()),
-        )
+        typed = asyncio.create_task(self._keyboard.prompt("> "))
+        interrupted = asyncio.create_task(self._interrupted.wait())
         await asyncio.wait([typed, interrupted], return_when=asyncio.FIRST_COMPLETED)
         interrupted.cancel()
         return None if typed.cancel() else typed.result()
@@ -156,8 +156,7 @@ class _Talk:
         if not requests:
             return None
         self._keyboard.discard()  # what was typed before a request was shown does not answer it
-        ask = "Your answer (none to decline):" if requests[0]["kind"] == "question" else "Run it? [y/N, or say why not]"
-        self._screen.note(f"{describe(requests[0])}\n{ask}")
+        self._screen.note(f"{describe(requests[0])}\n{prompt_for(requests[0])}")
         return requests[0]
 
     async def _interject(self, run: str, request: Json | None, line: str | None) -> None:
@@ -166,24 +165,11 @@ class _Talk:
             if parse(line):
                 await self._command(line)
             elif request:
-                await self._command(_decision(request, line))
+                verb, words = decision(request, line)
+                await self._command(f"/{verb} {request['id']} {words}")
             elif line:
                 await self._call("steer", id=run, text=line)
         except Conflict:
             self._pending.append(line)
         except SwarmError as error:
             self._screen.note(str(error))
-
-    async def _call(self, op: str, **fields: Any) -> Any:
-        (value,) = [value async for value in self._ask(op, **fields)]
-        return value
-
-
-def _decision(request: Json, line: str) -> str:
-    """The command that a line stands for, in answer to a request."""
-    id = request["id"]
-    if request["kind"] == "question":
-        return f"/answer {id} {line}" if line else f"/deny {id}"
-    if line.lower() in ("y", "yes"):
-        return f"/approve {id}"
-    return f"/deny {id}" if line.lower() in ("n", "no") else f"/deny {id} {line}"

@@ -132,9 +132,8 @@ def _check_platform(config: Config, name: str) -> None:
             if bridge.token and other.token == bridge.token:
                 raise config.document.error(key, f"has the token of {other_name}. A bot can serve only one bridge")
             if bridge.platform == "discord" and (other.url, other.gateway_url) != (bridge.url, bridge.gateway_url):
-                raise config.document.error(
-                    key, f"needs the `url` and `gateway_url` of {other_name}, as both are Discord"
-                )
+                problem = f"needs the `url` and `gateway_url` of {other_name}, as both are Discord"
+                raise config.document.error(key, problem)
 
 
 def _check_agents(config: Config, name: str) -> None:

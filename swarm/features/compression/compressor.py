@@ -35,9 +35,8 @@ class Compressor:
         return fill.at_least > _threshold(run, fill.model) and fill.at_least > self._uncompressible.get(run, 0)
 
     async def compress(self, run: Run, fill: Fill, overflow: Ended | None) -> None:
-        self._uncompressible[run] = await (
-            _after_overflow(run, fill, overflow) if overflow else _at_threshold(run, fill)
-        )
+        attempt = _after_overflow(run, fill, overflow) if overflow else _at_threshold(run, fill)
+        self._uncompressible[run] = await attempt
 
 
 async def _at_threshold(run: Run, fill: Fill) -> int:

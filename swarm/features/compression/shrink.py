@@ -138,9 +138,8 @@ def _stub(result: ToolResult | Message, recall: bool) -> str:
 
 
 def _mark(result: ToolResult | Message, what: str, recall: bool) -> str:
-    return (
-        f'[{what} to save room; recall with id "{result.call}" has all of it]' if recall else f"[{what} to save room]"
-    )
+    hint = f'; recall with id "{result.call}" has all of it' if recall else ""
+    return f"[{what} to save room{hint}]"
 
 
 def _earlier_summary(middle: Sequence[Spoken]) -> str:

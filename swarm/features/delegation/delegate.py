@@ -93,9 +93,8 @@ def restrict(run: Run) -> None:
     if run.lease.depth - lineage.hops >= lineage.most_depth:  # messages do not count toward depth
         run.withhold("delegate", f"children.depth is {lineage.most_depth}. Do the work yourself")
     elif "delegate" in run.tools and (others := run.agent.children.agents):
-        run.tools["delegate"] = replace(
-            delegate, description=f"{delegate.description}\n`agent` may be:{listing(run, others)}"
-        )
+        description = f"{delegate.description}\n`agent` may be:{listing(run, others)}"
+        run.tools["delegate"] = replace(delegate, description=description)
     elif "delegate" in run.tools and not run.agent.graph:
         run.tools["delegate"] = delegate.hiding("agent")
 

@@ -38,6 +38,5 @@ def restrict(run: Run) -> None:
         run.withhold("send_message", "the agent's `messages` names nobody")
     elif "send_message" in run.tools:
         names = delegate.listing(run, settings.agents) + "".join(f"\n- {name} (no answer)" for name in settings.deliver)
-        run.tools["send_message"] = replace(
-            send_message, description=f"{send_message.description}\n`to` may be:{names}"
-        )
+        description = f"{send_message.description}\n`to` may be:{names}"
+        run.tools["send_message"] = replace(send_message, description=description)

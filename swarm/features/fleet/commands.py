@@ -10,6 +10,7 @@ from swarm.cli.options import AsJson, group
 from swarm.config.document import read_document
 from swarm.config.home import Home, find_config
 from swarm.core.errors import ConfigError
+from swarm.core.text import Json
 from swarm.daemon.serve import only_daemon
 from swarm.features.memory import files
 from swarm.store import is_postgres, leases, open_store
@@ -60,15 +61,9 @@ def workers(as_json: AsJson = False) -> None:
     elif not live:
         note("No worker is running. Start one with `swarm serve`.")
     else:
-        rows = [
-            (
-                each["id"],
-                each["host"],
-                each["pid"],
-                f"{each['runs']}/{each['slots']}",
-                ", ".join(each["agents"]) or None,
-                ", ".join(each["duties"]) or None,
-            )
-            for each in live
-        ]
-        say_table(("WORKER", "HOST", "PID", "RUNS", "AGENTS", "DUTIES"), rows)
+        say_table(("WORKER", "HOST", "PID", "RUNS", "AGENTS", "DUTIES"), map(_row, live))
+
+
+def _row(worker: Json) -> tuple[object, ...]:
+    agents, duties = ", ".join(worker["agents"]) or None, ", ".join(worker["duties"]) or None
+    return worker["id"], worker["host"], worker["pid"], f"{worker['runs']}/{worker['slots']}", agents, duties

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
@@ -75,7 +75,7 @@ async def _copy_table(source: sqlite3.Connection, target: asyncpg.Connection, ta
     columns, sent = [column[0] for column in cursor.description], Tally()
     try:
         await target.execute(f"DELETE FROM {_quoted(table)}")
-        for batch in _batches(cursor):
+        while batch := [tuple(map(storable, row)) for row in islice(cursor, _BATCH)]:
             sent.add(batch)
             await target.copy_records_to_table(table, records=batch, columns=columns, timeout=_SECONDS)
     except (asyncpg.PostgresError, TypeError, ValueError, OverflowError) as error:
@@ -88,16 +88,10 @@ async def _copy_table(source: sqlite3.Connection, target: asyncpg.Connection, ta
     return sent.rows
 
 
-def _batches(cursor: sqlite3.Cursor) -> Iterator[list[tuple[Any, ...]]]:
-    while batch := [tuple(map(storable, row)) for row in islice(cursor, _BATCH)]:
-        yield batch
-
-
 async def _read_back(target: asyncpg.Connection, table: str, columns: list[str]) -> Tally:
     found = Tally()
-    await target.execute(
-        f"DECLARE back NO SCROLL CURSOR FOR SELECT {', '.join(map(_quoted, columns))} FROM {_quoted(table)}"
-    )
+    select = f"SELECT {', '.join(map(_quoted, columns))} FROM {_quoted(table)}"
+    await target.execute(f"DECLARE back NO SCROLL CURSOR FOR {select}")
     # The comment keeps the statement of one table from being taken for the next one's.
     while rows := await target.fetch(f"FETCH {_BATCH} FROM back -- {table}"):
         found.add(map(tuple, rows))

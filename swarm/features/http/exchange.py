@@ -11,10 +11,9 @@ from aiohttp import web
 
 from swarm.config.web import Http, Webhooks
 from swarm.core.errors import Refused, TooLarge
-from swarm.core.text import encoding_of
+from swarm.core.text import Json, encoding_of
 from swarm.features.http.signing import Codes
 
-Json = dict[str, Any]
 Perform = Callable[[str, Json], AsyncGenerator[Any, None]]
 """Carries out one of the daemon's operations, and yields its answer or its stream."""
 

@@ -10,10 +10,11 @@ from aiohttp import web
 from pydantic import TypeAdapter
 
 from swarm.core.task import Result, Task
+from swarm.core.text import Json
 from swarm.core.version import VERSION
 from swarm.features.approvals.request import ApprovalRequest
 from swarm.features.http.access import Access
-from swarm.features.http.exchange import Exchange, Json
+from swarm.features.http.exchange import Exchange
 
 _REFERENCE = "#/components/schemas/{model}"
 _PROBLEM = {

@@ -1,12 +1,13 @@
 """The operations behind the HTTP API."""
 
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, cast
 
 from pydantic import Field
 
 from swarm.core.errors import NotFound, Refused
 from swarm.core.task import Origin, make_task
+from swarm.core.text import Json
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.store import results
@@ -15,7 +16,6 @@ from swarm.store.outbox import destinations
 if TYPE_CHECKING:
     from swarm.features.http.server import Server
 
-Json = dict[str, Any]
 
 _POLL_SECONDS = 2.0
 
@@ -30,9 +30,8 @@ async def webhook(context: OpContext, name: str, id: str, prompt: str) -> str:
     if (hook := context.config.webhooks.incoming.get(name)) is None:
         raise NotFound("There is no such name under webhooks.incoming.")
     task = make_task({"id": id, "prompt": prompt, "session": hook.session})
-    return await context.store.write(
-        context.intake.admit, hook.agent, task, Origin(f"webhook:{name}"), destinations(hook.deliver)
-    )
+    origin = Origin(f"webhook:{name}")
+    return await context.store.write(context.intake.admit, hook.agent, task, origin, destinations(hook.deliver))
 
 
 @op("health")

@@ -7,9 +7,10 @@ from aiohttp import web
 
 from swarm.core.errors import Refused, suggest
 from swarm.core.task import Status
+from swarm.core.text import Json
 from swarm.features.http import incoming, runs
 from swarm.features.http.dashboard import pages
-from swarm.features.http.exchange import Exchange, Json, answer
+from swarm.features.http.exchange import Exchange, answer
 from swarm.features.http.openapi import Route, describe, schema
 from swarm.features.http.signing import SIGNATURE
 
@@ -26,6 +27,7 @@ _PAGE: dict[str, Json] = {
     "before": _TEXT | {"description": "The last id of the previous page."},
 }
 _DECISION = {"by": _TEXT, "reason": _TEXT}
+_ANSWER = {"text": _TEXT, "by": _TEXT}
 
 
 def require_known(what: str, given: Iterable[str], known: Collection[str]) -> None:
@@ -34,14 +36,15 @@ def require_known(what: str, given: Iterable[str], known: Collection[str]) -> No
             raise Refused(f"There is no {what} {name[:200]!r} here. {suggest(name, known)}")
 
 
-def _action(path: str, operation: str, summary: str, fields: Json, gives: Json, required: Iterable[str] = ()) -> Route:
-    """A POST whose body holds an operation's fields."""
+def _action(path: str, operation: str, summary: str, fields: Json, gives: Json) -> Route:
+    """A POST whose body holds an operation's fields. Only `text` is ever required."""
 
     async def act(exchange: Exchange) -> web.Response:
         require_known("field", given := await exchange.fields(), fields)
         return answer(await exchange.ask(operation, given | exchange.request.match_info))
 
-    body = {"type": "object", "properties": fields, "required": list(required), "additionalProperties": False}
+    required = ["text"] if "text" in fields else []
+    body = {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
     return Route("POST", path, act, summary, takes={"application/json": body}, gives=gives)
 
 
@@ -93,9 +96,7 @@ ROUTES = (
         media="text/event-stream",
     ),
     _action("/v1/runs/{id}/cancel", "cancel", "Stop a run and all below it.", {"reason": _TEXT}, _RESULT),
-    _action(
-        "/v1/runs/{id}/steer", "steer", "Put a message before a run's next turn.", {"text": _TEXT}, _RESULT, ["text"]
-    ),
+    _action("/v1/runs/{id}/steer", "steer", "Put a message before a run's next turn.", {"text": _TEXT}, _RESULT),
     _action("/v1/runs/{id}/resume", "resume", "Continue an exhausted or failed run.", {"iterations": _COUNT}, _RESULT),
     Route(
         "GET",
@@ -107,14 +108,7 @@ ROUTES = (
     ),
     _action("/v1/approvals/{id}/approve", "approvals.approve", "Let a waiting call run.", _DECISION, _REQUEST),
     _action("/v1/approvals/{id}/deny", "approvals.deny", "Refuse a waiting call.", _DECISION, _REQUEST),
-    _action(
-        "/v1/approvals/{id}/answer",
-        "approvals.answer",
-        "Answer an agent's question.",
-        fields={"text": _TEXT, "by": _TEXT},
-        gives=_REQUEST,
-        required=["text"],
-    ),
+    _action("/v1/approvals/{id}/answer", "approvals.answer", "Answer an agent's question.", _ANSWER, _REQUEST),
     Route(
         "POST",
         "/v1/webhooks/{name}",

@@ -10,9 +10,9 @@ from aiohttp import web
 
 from swarm.core.errors import Refused, SwarmError
 from swarm.core.task import FINAL, parse_task
-from swarm.core.text import encoding_of
+from swarm.core.text import Json, encoding_of
 from swarm.features.http.access import has_token
-from swarm.features.http.exchange import Exchange, Json, answer
+from swarm.features.http.exchange import Exchange, answer
 
 _LONGEST_KEY = 255
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")

@@ -6,11 +6,11 @@ import re
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from swarm.config.root import Config
 from swarm.core.errors import ToolError, Unavailable
-from swarm.core.text import Masker, fits, valid
+from swarm.core.text import Json, Masker, fits, valid
 from swarm.tools.arguments import loosened
 from swarm.tools.context import Context
 from swarm.tools.registry import Tool, cached
@@ -88,7 +88,7 @@ def tool_name(server: str, tool: str) -> str:
     return f"{plain[: _LONGEST_NAME - 9]}_{hashlib.sha256(whole.encode(errors='replace')).hexdigest()[:8]}"
 
 
-def _validate(schema: dict[str, Any], text: str) -> Arguments:
+def _validate(schema: Json, text: str) -> Arguments:
     """The server checks the rest: a pattern in its schema could stall the daemon."""
     arguments = loosened(parse_arguments(text), schema)
     if missing := [name for name in schema.get("required") or () if name not in arguments]:

@@ -99,10 +99,9 @@ class Connection:
     async def _http(self) -> AsyncIterator[Any]:
         assert self._settings.url is not None
         url, headers = self._settings.url.get_secret_value(), revealed(self._settings.headers)
+        timeout = httpx2.Timeout(self._settings.start_timeout, read=None)
         async with (
-            httpx2.AsyncClient(
-                headers=headers, timeout=httpx2.Timeout(self._settings.start_timeout, read=None)
-            ) as http,
+            httpx2.AsyncClient(headers=headers, timeout=timeout) as http,
             streamable_http_client(url, http_client=http, keep_open_on_network_error=True) as streams,
         ):
             yield streams
@@ -111,12 +110,8 @@ class Connection:
     async def _stdio(self) -> AsyncIterator[Any]:
         """Messages pass through here, as the client does not tell when an idle server exits."""
         settings = self._settings
-        program = StdioServerParameters(
-            command=settings.command or "",
-            args=settings.args,
-            env=revealed(settings.env),
-            cwd=settings.cwd or self._folder,
-        )
+        env, cwd = revealed(settings.env), settings.cwd or self._folder
+        program = StdioServerParameters(command=settings.command or "", args=settings.args, env=env, cwd=cwd)
         send, receive = anyio.create_memory_object_stream[Any]()
 
         async def forward(read: Any) -> None:

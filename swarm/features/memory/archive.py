@@ -75,13 +75,10 @@ async def index(tx: Tx) -> int | None:
     cursor = await kv.get(tx, _CURSOR) or 0
     if (end := await _batch_end(tx, cursor)) is None:
         return None
-    lines = await tx.all(
-        """SELECT j.id, j.session, j.run, s.agent, j.at, j.kind, j.body, j.whole, t.origin
-           FROM journal j JOIN sessions s ON s.id = j.session JOIN tasks t ON t.run = j.run
-           WHERE j.id > ? AND j.id <= ? AND j.kind IN ('Begun', 'Message', 'Reply', 'ToolResult') ORDER BY j.id""",
-        cursor,
-        end,
-    )
+    sql = """SELECT j.id, j.session, j.run, s.agent, j.at, j.kind, j.body, j.whole, t.origin
+             FROM journal j JOIN sessions s ON s.id = j.session JOIN tasks t ON t.run = j.run
+             WHERE j.id > ? AND j.id <= ? AND j.kind IN ('Begun', 'Message', 'Reply', 'ToolResult') ORDER BY j.id"""
+    lines = await tx.all(sql, cursor, end)
     rows, texts = [], []
     for id, session, run, agent, at, kind, body, whole, origin in lines:
         if said := spoken(journal.decoded(kind, body, whole)):
@@ -107,16 +104,11 @@ async def search(tx: Tx, query: str, within: Within, limit: int, context: int) -
     ids = await fulltext.best(tx, exact, where, values, limit, every=True)
     if partial := not ids and len(loose := words.loose_terms(query)) > 1:
         ids = await fulltext.best(tx, loose, where, values, limit, every=False)
-    return [
-        Hit(
-            said,
-            (await _beside(tx, id, "<", within, context))[::-1],
-            await _beside(tx, id, ">", within, context),
-            partial,
-        )
-        for id in ids
-        for said in await _messages(tx, "a.id = ?", id)
-    ]
+    hits = []
+    for id in ids:
+        before, after = await _beside(tx, id, "<", within, context), await _beside(tx, id, ">", within, context)
+        hits += [Hit(said, before[::-1], after, partial) for said in await _messages(tx, "a.id = ?", id)]
+    return hits
 
 
 def _conditions(within: Within) -> tuple[str, list[object]]:
@@ -135,23 +127,15 @@ def _conditions(within: Within) -> tuple[str, list[object]]:
 async def _beside(tx: Tx, id: int, side: str, within: Within, count: int) -> list[Said]:
     """A hit's neighbours, nearest first. In a group chat, those of other users stay hidden."""
     where, values = _conditions(Within(user=within.user))
-    return await _messages(
-        tx,
-        f"""a.session = (SELECT session FROM archive WHERE id = ?) AND a.id {side} ? AND {where}
-            ORDER BY a.id {"DESC" if side == "<" else "ASC"} LIMIT ?""",
-        id,
-        id,
-        *values,
-        count,
-    )
+    condition = f"""a.session = (SELECT session FROM archive WHERE id = ?) AND a.id {side} ? AND {where}
+                    ORDER BY a.id {"DESC" if side == "<" else "ASC"} LIMIT ?"""
+    return await _messages(tx, condition, id, id, *values, count)
 
 
 async def _messages(tx: Tx, condition: str, *values: object) -> list[Said]:
-    rows = await tx.all(
-        f"""SELECT a.id, a.agent, s.name, a.run, a.at, j.kind, j.body, j.whole
-            FROM archive a JOIN journal j ON j.id = a.id JOIN sessions s ON s.id = a.session WHERE {condition}""",
-        *values,
-    )
+    sql = f"""SELECT a.id, a.agent, s.name, a.run, a.at, j.kind, j.body, j.whole
+              FROM archive a JOIN journal j ON j.id = a.id JOIN sessions s ON s.id = a.session WHERE {condition}"""
+    rows = await tx.all(sql, *values)
     return [
         Said(id, agent, session, run, at, *said)
         for id, agent, session, run, at, kind, body, whole in rows

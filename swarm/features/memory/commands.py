@@ -8,14 +8,14 @@ from base64 import b64decode, b64encode
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from swarm.cli.common import call, note, say, say_json
 from swarm.cli.options import AgentName, AsJson, group
 from swarm.core.errors import SwarmError
-from swarm.core.text import valid
+from swarm.core.text import Json, valid
 from swarm.features.memory.search import as_text
 
 memory = group("Show, edit and trace memory files.")
@@ -80,7 +80,7 @@ def revert(revision: Annotated[int, typer.Argument(min=1, help="A number from th
     note(f"Undid revision {revision} in {done['path']}." if done["changed"] else "That is undone already.")
 
 
-def say_changes(changes: list[dict[str, Any]], as_json: bool) -> None:
+def say_changes(changes: list[Json], as_json: bool) -> None:
     if as_json:
         say_json(changes)
         return

@@ -1,10 +1,8 @@
 """Files that many processes and people change, each change exactly once and on record."""
 
 import logging
-from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from swarm.config.home import Home
 from swarm.config.memory import Memory
@@ -20,22 +18,8 @@ from swarm.store.base import Store
 log = logging.getLogger(__name__)
 
 
-class Files(Protocol):
-    """The memory files and skills. Names are relative to the state folder."""
-
-    @property
-    def store(self) -> Store: ...
-
-    @property
-    def home(self) -> Home: ...
-
-    async def change(self, name: str, change: Change, edit: Edit) -> bool:
-        """Apply an edit to a file as it is now, unless its key has been applied. False if it changes nothing."""
-
-    async def content(self, name: str) -> bytes | None: ...
-
-    async def refresh(self, names: Collection[str] = (), *, folders: Iterable[str] = ()) -> None:
-        """Bring this host's files up to date, and look whether people have touched these."""
+Files = LocalFiles | Mirror
+"""The memory files and skills, on one host or on several. Names are relative to the state folder."""
 
 
 def files_of(store: Store, home: Home, settings: Memory) -> Files:

@@ -24,14 +24,10 @@ async def best(tx: Tx, phrases: list[str], where: str, values: list[object], lim
     if tx.dialect == "postgres":
         return (await pgtext.ranked(tx, phrases, where, values, RANKED, every=every))[:limit]
     quoted = ('"' + phrase.replace('"', '""') + '"' for phrase in phrases)
-    rows = await tx.all(
-        f"""SELECT id FROM (
-                SELECT a.id, bm25(archive_words) AS score
-                FROM archive_words CROSS JOIN archive a ON a.id = archive_words.rowid
-                WHERE archive_words MATCH ? AND {where} ORDER BY archive_words.rowid DESC LIMIT {RANKED}
-            ) ORDER BY score, id DESC LIMIT ?""",
-        (" AND " if every else " OR ").join(quoted),
-        *values,
-        limit,
-    )
+    sql = f"""SELECT id FROM (
+                  SELECT a.id, bm25(archive_words) AS score
+                  FROM archive_words CROSS JOIN archive a ON a.id = archive_words.rowid
+                  WHERE archive_words MATCH ? AND {where} ORDER BY archive_words.rowid DESC LIMIT {RANKED}
+              ) ORDER BY score, id DESC LIMIT ?"""
+    rows = await tx.all(sql, (" AND " if every else " OR ").join(quoted), *values, limit)
     return [row[0] for row in rows]

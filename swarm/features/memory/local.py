@@ -28,6 +28,7 @@ class LocalFiles:
     lock_seconds: float
 
     async def change(self, name: str, change: Change, edit: Edit) -> bool:
+        """Apply an edit to a file as it is now, unless its key has been applied. False if it changes nothing."""
         path = self.home.path / name
         try:
             async with disk.locked(disk.lock_of(self.home, name), self.lock_seconds):

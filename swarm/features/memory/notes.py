@@ -102,9 +102,7 @@ class Notes:
         holders = [item for item in items if wanted in _comparable(item.marker + item.text)]
         if len(holders) == 1 and holders[0].text in seen:
             return holders[0]
-        why = (
-            "several entries hold that text" if len(holders) > 1 else "no entry reads so now; it may have been changed"
-        )
+        why = "several entries hold that text" if holders[1:] else "no entry reads so now; it may have been changed"
         raise Conflict(f"Conflict: {why}. Quote one whole entry. The present text:\n{self.text or '(empty)'}")
 
     def splice(self, start: int, end: int, lines: list[str]) -> None:

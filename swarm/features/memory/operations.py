@@ -1,13 +1,13 @@
 """Operations on prompt memory and the archive."""
 
 from base64 import b64encode
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Base64Bytes, Field
 
 from swarm.config.memory import Memory
 from swarm.core.task import Count, new_id
-from swarm.core.text import valid
+from swarm.core.text import Json, valid
 from swarm.daemon.intake import choose_agent
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
@@ -16,8 +16,6 @@ from swarm.features.memory import search as searching
 from swarm.features.memory.archive import Within
 from swarm.features.memory.files import Files, GuardedFile, files_of
 from swarm.features.memory.revisions import Change
-
-Json = dict[str, Any]
 
 
 @op("show")
@@ -77,9 +75,8 @@ async def search(
 ) -> list[Json]:
     """The operator's search, which sees every scope and every chat."""
     dates = searching.moment("since", since), searching.moment("until", until)
-    return await searching.search(
-        context.store, query, Within([valid(agent)] if agent else None, None, *dates), limit, around
-    )
+    within = Within([valid(agent)] if agent else None, None, *dates)
+    return await searching.search(context.store, query, within, limit, around)
 
 
 def files_in(context: OpContext) -> Files:

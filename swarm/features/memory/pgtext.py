@@ -8,7 +8,7 @@ import math
 import unicodedata
 from collections.abc import Sequence
 
-from swarm.store.base import Tx
+from swarm.store.base import Row, Tx
 
 _STEMS = "string_to_array(btrim(words), '  ')"  # as the index has it
 _LONGEST_WORD = 200  # a key of the index must fit in a third of a page
@@ -48,22 +48,18 @@ async def ranked(tx: Tx, phrases: list[str], where: str, values: list[object], m
     held = [value for stems in wanted for value in (stems, joined(stems))]
     # Both the setting and `+ 0` keep the planner to the index: it does not know what taking a text apart costs.
     await tx.value("SELECT set_config('enable_seqscan', 'off', true)")
-    rows = await tx.all(
-        f"""SELECT id, octet_length(words), ARRAY(
-                SELECT (octet_length(words) - octet_length(replace(words, phrase, ''))) / octet_length(phrase)
-                FROM unnest(?::text[]) phrase
-            ) FROM (
-                SELECT a.id, words FROM (SELECT rowid + 0 AS id, words FROM archive_words WHERE {holds}) found
-                JOIN archive a ON a.id = found.id WHERE {where} ORDER BY found.id DESC LIMIT {most}
-            ) newest""",
-        [joined(stems) for stems in wanted],
-        *held,
-        *values,
-    )
-    return _by_bm25([(row[0], row[1], row[2]) for row in rows]) if rows else []
+    sql = f"""SELECT id, octet_length(words), ARRAY(
+                  SELECT (octet_length(words) - octet_length(replace(words, phrase, ''))) / octet_length(phrase)
+                  FROM unnest(?::text[]) phrase
+              ) FROM (
+                  SELECT a.id, words FROM (SELECT rowid + 0 AS id, words FROM archive_words WHERE {holds}) found
+                  JOIN archive a ON a.id = found.id WHERE {where} ORDER BY found.id DESC LIMIT {most}
+              ) newest"""
+    rows = await tx.all(sql, [joined(stems) for stems in wanted], *held, *values)
+    return _by_bm25(rows) if rows else []
 
 
-def _by_bm25(matches: list[tuple[int, int, list[int]]]) -> list[int]:
+def _by_bm25(matches: Sequence[Row]) -> list[int]:
     """From each match's id, length and count of each phrase. What is rare or long is judged among the matches."""
     usual = sum(length for _, length, _ in matches) / len(matches)
     holders = [sum(map(bool, column)) for column in zip(*(counts for _, _, counts in matches), strict=True)]

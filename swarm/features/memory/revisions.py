@@ -44,15 +44,8 @@ _BATCH = 200
 
 
 async def record(tx: Tx, path: str, change: Change, diff: str, content: bytes | None, *, settled: bool) -> None:
-    await tx.run(
-        "INSERT INTO revisions (path, key, action, run, settled, at, diff, content) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        path,
-        *change,
-        int(settled),
-        tx.now,
-        diff,
-        content,
-    )
+    sql = "INSERT INTO revisions (path, key, action, run, settled, at, diff, content) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+    await tx.run(sql, path, *change, int(settled), tx.now, diff, content)
 
 
 async def intents(tx: Tx, path: str) -> list[Revision]:
@@ -98,11 +91,9 @@ async def follow(tx: Tx, path: str, parent: int, change: Change, diff: str, cont
 async def after(tx: Tx, key: str) -> tuple[int, dict[str, str]]:
     """The id of the revision with this key, or 0, and the files changed since with their latest keys, newest last."""
     id: int = await tx.value("SELECT id FROM revisions WHERE key = ?", key) or 0
-    rows = await tx.all(
-        """SELECT path, key FROM revisions
-           WHERE id IN (SELECT max(id) FROM revisions WHERE id > ? AND settled = 1 GROUP BY path) ORDER BY id""",
-        id,
-    )
+    sql = """SELECT path, key FROM revisions
+             WHERE id IN (SELECT max(id) FROM revisions WHERE id > ? AND settled = 1 GROUP BY path) ORDER BY id"""
+    rows = await tx.all(sql, id)
     return id, {row[0]: row[1] for row in rows}
 
 
@@ -138,27 +129,21 @@ async def prune(tx: Tx, keep: float, after: int) -> int | None:
 
     The rows stay: they trace old facts, and their keys keep a change from being applied again.
     """
-    rows = await tx.all(
-        """UPDATE revisions SET pruned = 1, content = NULL WHERE id IN (
-               SELECT id FROM revisions old WHERE id > ? AND settled = 1 AND pruned = 0 AND ? > (
-                   SELECT at FROM revisions WHERE path = old.path AND settled = 1 AND id > old.id ORDER BY id LIMIT 1)
-               ORDER BY id LIMIT ?) RETURNING id""",
-        after,
-        tx.now - keep,
-        _BATCH,
-    )
+    sql = """UPDATE revisions SET pruned = 1, content = NULL WHERE id IN (
+                 SELECT id FROM revisions old WHERE id > ? AND settled = 1 AND pruned = 0 AND ? > (
+                     SELECT at FROM revisions WHERE path = old.path AND settled = 1 AND id > old.id ORDER BY id LIMIT 1)
+                 ORDER BY id LIMIT ?) RETURNING id"""
+    rows = await tx.all(sql, after, tx.now - keep, _BATCH)
     return max((row[0] for row in rows), default=None)
 
 
 async def log(tx: Tx, path: str, limit: int, containing: str = "") -> list[dict[str, object]]:
     """A file's changes, newest first, without its content."""
     names = ("id", "path", "at", "run", "action", "diff")
+    sql = f"""SELECT {", ".join(names)} FROM revisions WHERE path = ? AND settled = 1
+              AND lower(diff) LIKE lower(?) ESCAPE '!' ORDER BY id DESC LIMIT ?"""
     rows = await tx.all(
-        f"""SELECT {", ".join(names)} FROM revisions WHERE path = ? AND settled = 1
-            AND lower(diff) LIKE lower(?) ESCAPE '!' ORDER BY id DESC LIMIT ?""",
-        path,
-        "%" + containing.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%",
-        limit,
+        sql, path, "%" + containing.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%", limit
     )
     return [dict(zip(names, row, strict=True)) for row in rows]
 

@@ -2,10 +2,9 @@
 
 import re
 from datetime import date, datetime, timedelta
-from typing import Any
 
 from swarm.core.errors import Refused
-from swarm.core.text import excerpt, valid
+from swarm.core.text import Json, excerpt, valid
 from swarm.features.memory import archive, words
 from swarm.features.memory.archive import Said, Within
 from swarm.store.base import Store
@@ -21,7 +20,7 @@ async def catch_up(store: Store) -> None:
             continue
 
 
-async def search(store: Store, query: str, within: Within, limit: int, context: int) -> list[dict[str, Any]]:
+async def search(store: Store, query: str, within: Within, limit: int, context: int) -> list[Json]:
     """Hits, best first, each with a snippet and the messages around it."""
     await catch_up(store)
     query = valid(query[: words.MAX_QUERY_CHARS])
@@ -57,7 +56,7 @@ def moment(name: str, text: str | None) -> float | None:
         raise Refused(f"{name}: {text[:50]!r} is not a date. Write 2026-01-31 or 2026-01-31T09:00.") from None
 
 
-def as_text(hits: list[dict[str, Any]]) -> str:
+def as_text(hits: list[Json]) -> str:
     blocks = ["No message has all the words. These have some."] if hits and hits[0]["partial"] else []
     for hit in hits:
         when = f"{datetime.fromtimestamp(hit['at']):%Y-%m-%d %H:%M}"

@@ -34,21 +34,17 @@ def _hide_agent(run: Run) -> None:
 
 async def _shared_snapshot(planned: dict[tuple[str, str | None], asyncio.Task[str]], run: Run) -> str:
     """Runs that begin together share one reading. None joins a reading that has started, so none misses a write."""
-    key = run.lease.agent, run.lease.origin.user
+    agent, user, settings = run.lease.agent, run.lease.origin.user, run.agent.memory
+    key = agent, user
 
     async def read() -> str:
         del planned[key]
-        return await _snapshot(run)
+        names = [prompt.file_name(settings, agent, which, user) for which in ("memory", "user")]
+        return await prompt.snapshot(run.workspace, files_of(run.store, run.home, settings), names, settings)
 
     if key not in planned:
         planned[key] = asyncio.create_task(read())
     return await asyncio.shield(planned[key])
-
-
-async def _snapshot(run: Run) -> str:
-    lease, settings = run.lease, run.agent.memory
-    names = [prompt.file_name(settings, lease.agent, which, lease.origin.user) for which in ("memory", "user")]
-    return await prompt.snapshot(run.workspace, files_of(run.store, run.home, settings), names, settings)
 
 
 async def _keep_index(store: Store) -> None:

@@ -34,27 +34,18 @@ class Sighting(NamedTuple):
 async def record(tx: Tx, run: str, until: int = _END) -> Record:
     row = await results.find(tx, run)
     task, origin = await results.task_of(tx, run)
-    rows = await tx.all(
-        """SELECT id, run, at, kind, body FROM journal
-           WHERE session = ? AND id <= ? AND (run = ? OR kind = 'Target') AND kind <> 'Setup' ORDER BY id""",
-        await journal.session_id(tx, row["agent"], row["session"]),
-        until,
-        run,
-    )
+    sql = """SELECT id, run, at, kind, body FROM journal
+             WHERE session = ? AND id <= ? AND (run = ? OR kind = 'Target') AND kind <> 'Setup' ORDER BY id"""
+    rows = await tx.all(sql, await journal.session_id(tx, row["agent"], row["session"]), until, run)
     lines = [Line(id, of, at, decode(kind, body)) for id, of, at, kind, body in rows]
     return Record(row, task.prompt, task.traceparent, origin.call, await results.children(tx, row), lines, tx.now)
 
 
 async def sightings(tx: Tx, after: int, until: int, since: float, kinds: Sequence[str]) -> list[Sighting]:
     """The entries of these kinds in a range of ids, but for those written before a time."""
-    rows = await tx.all(
-        f"""SELECT j.id, j.session, r.agent, r.iterations, j.kind, j.body FROM journal j JOIN runs r ON r.id = j.run
-            WHERE j.id > ? AND j.id <= ? AND j.at >= ? AND j.kind IN ({marks(kinds)}) ORDER BY j.id""",
-        after,
-        until,
-        since,
-        *kinds,
-    )
+    sql = f"""SELECT j.id, j.session, r.agent, r.iterations, j.kind, j.body FROM journal j JOIN runs r ON r.id = j.run
+              WHERE j.id > ? AND j.id <= ? AND j.at >= ? AND j.kind IN ({marks(kinds)}) ORDER BY j.id"""
+    rows = await tx.all(sql, after, until, since, *kinds)
     return [Sighting(id, session, agent, turns, decode(kind, body)) for id, session, agent, turns, kind, body in rows]
 
 

@@ -4,12 +4,12 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from swarm.config.base import require
 from swarm.core.errors import Refused, SwarmError
 from swarm.core.task import Count
-from swarm.core.text import Masker
+from swarm.core.text import Json, Masker
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.observe import history
@@ -20,7 +20,6 @@ from swarm.store import journal, ledger, results
 if TYPE_CHECKING:
     from swarm.features.observe.replay import Moment
 
-Json = dict[str, Any]
 _LOOK_AGAIN_SECONDS = 0.25
 _SESSIONS_AT_ONCE = 200
 
@@ -41,9 +40,8 @@ async def follow(context: OpContext, id: str, chars: Count | None = 2000) -> Asy
         if follower.states != known:
             known, began = follower.states, time.monotonic()
             yield traces.as_json(await traces.tree(context.store, id, context.mask), chars)
-            await asyncio.sleep(
-                5 * (time.monotonic() - began)
-            )  # however large the tree, it takes a small share of the time
+            # However large the tree, building it takes a small share of the time.
+            await asyncio.sleep(5 * (time.monotonic() - began))
 
 
 @op("replay")

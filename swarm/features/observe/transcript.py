@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from typing import Any
 
 from swarm.core.entries import Begun, Compressed, Entry, Message, Ordered, Reply, Setup, Target, ToolResult
+from swarm.core.text import Json
 from swarm.store.journal import Line
 
 
-def messages(lines: Iterable[Line]) -> Iterator[dict[str, Any]]:
+def messages(lines: Iterable[Line]) -> Iterator[Json]:
     model = None
     for line in lines:
         if isinstance(line.entry, Target):
@@ -17,18 +17,13 @@ def messages(lines: Iterable[Line]) -> Iterator[dict[str, Any]]:
             yield message | {"run": line.run, "at": line.at}
 
 
-def _message(entry: Entry, model: str | None) -> dict[str, Any] | None:
+def _message(entry: Entry, model: str | None) -> Json | None:
     match entry:
         case Setup():
             return {"role": "system", "content": entry.system, "tools": entry.tools}
         case Begun():
-            return {
-                "role": "user",
-                "kind": "task",
-                "content": entry.prompt,
-                "notes": entry.notes,
-                "context": entry.context,
-            }
+            said: Json = {"role": "user", "kind": "task", "content": entry.prompt}
+            return said | {"notes": entry.notes, "context": entry.context}
         case Message():
             return {"role": "user", "kind": entry.kind, "content": entry.text}
         case Compressed(summary=str(summary)):

@@ -10,11 +10,8 @@ _BATCH = 100
 async def prune(tx: Tx, keep: float, after: int) -> int | None:
     """Look at the next top-level runs after `after`. Gives where to go on, or `None` when the rest are too young."""
     cutoff = tx.now - keep
-    rows = await tx.all(
-        "SELECT seq, id, agent, session, depth, created, finished FROM runs WHERE seq > ? ORDER BY seq LIMIT ?",
-        after,
-        _BATCH,
-    )
+    sql = "SELECT seq, id, agent, session, depth, created, finished FROM runs WHERE seq > ? ORDER BY seq LIMIT ?"
+    rows = await tx.all(sql, after, _BATCH)
     for row in rows:
         if row["created"] >= cutoff:
             return None

@@ -2,7 +2,7 @@
 
 import time
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -10,6 +10,7 @@ from swarm.cli.common import call, note, say, say_json, say_table
 from swarm.cli.options import AsJson, group
 from swarm.config.home import Home
 from swarm.core.errors import Refused
+from swarm.core.text import Json
 from swarm.core.timetable import Cron, iso, parse_cron, parse_instant, parse_zone, slots
 
 ScheduleName = Annotated[str, typer.Argument(help="A name that `swarm schedule list` shows.")]
@@ -20,11 +21,7 @@ schedule = group("List, run, pause and resume schedules and heartbeats.")
 @schedule.command("list")
 def list_all(as_json: AsJson = False) -> None:
     """List schedules, heartbeats and the jobs that agents have set."""
-    rows = call("schedule.list")
-    if as_json:
-        say_json(rows)
-    else:
-        _say_schedules(rows)
+    _say_schedules(call("schedule.list"), as_json)
 
 
 @schedule.command("next")
@@ -66,13 +63,13 @@ def run(name: ScheduleName, as_json: AsJson = False) -> None:
 @schedule.command()
 def pause(name: ScheduleName, as_json: AsJson = False) -> None:
     """Stop a schedule from firing. Runs under way go on."""
-    _say_one(call("schedule.pause", name=name), as_json)
+    _say_schedules(call("schedule.pause", name=name), as_json)
 
 
 @schedule.command()
 def resume(name: ScheduleName, as_json: AsJson = False) -> None:
     """Let a schedule fire again from its next slot, and end any back-off."""
-    _say_one(call("schedule.resume", name=name), as_json)
+    _say_schedules(call("schedule.resume", name=name), as_json)
 
 
 @schedule.command()
@@ -90,21 +87,16 @@ def history(
         say_table([column.upper() for column in columns], ([tick[column] for column in columns] for tick in ticks))
 
 
-def _say_one(row: dict[str, Any], as_json: bool) -> None:
+def _say_schedules(found: Json | list[Json], as_json: bool) -> None:
     if as_json:
-        say_json(row)
+        say_json(found)
     else:
-        _say_schedules([row])
+        rows = found if isinstance(found, list) else [found]
+        cells = ((row["name"], row["agent"], row["when"], row["next"], _state(row)) for row in rows)
+        say_table(("NAME", "AGENT", "WHEN", "NEXT", "STATE"), cells)
 
 
-def _say_schedules(rows: list[dict[str, Any]]) -> None:
-    say_table(
-        ("NAME", "AGENT", "WHEN", "NEXT", "STATE"),
-        ((row["name"], row["agent"], row["when"], row["next"], _state(row)) for row in rows),
-    )
-
-
-def _state(row: dict[str, Any]) -> str:
+def _state(row: Json) -> str:
     if row["paused"]:
         return f"paused: {row['reason']}"
     if row["failures"]:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import orjson
 
 from swarm.config.root import Config
-from swarm.config.schedules import Heartbeat, Schedule, Timed
+from swarm.config.schedules import Heartbeat, Schedule
 from swarm.core.errors import suggest
 from swarm.core.task import Origin
 from swarm.features.schedules.queries import State
@@ -29,7 +29,10 @@ class Job:
     @property
     def timing(self) -> str:
         """When it fires, in words. A change to these starts its slots afresh."""
-        return _timing(self.settings)
+        settings = self.settings
+        if settings.cron is None and settings.at is None:
+            return f"every {settings.interval:.12g}s"
+        return f"{settings.cron or f'at {settings.at}'} {settings.timezone or ''}".rstrip()
 
     def run_id(self, slot: float) -> str:
         """The same on every host and after every restart."""
@@ -48,13 +51,10 @@ class Job:
 
 def declared(config: Config) -> dict[str, Job]:
     """The jobs that the configuration defines."""
-    jobs = [
-        _job(name, _agent_of(config, name), each, f"schedule:{name}") for name, each in config.schedules.items()
-    ] + [
-        _job(f"heartbeat:{name}", name, agent.heartbeat, f"heartbeat:{name}")
-        for name, agent in config.agents.items()
-        if agent.heartbeat
-    ]
+    jobs = [_job(name, _agent_of(config, name), each, f"schedule:{name}") for name, each in config.schedules.items()]
+    for name, agent in config.agents.items():
+        if agent.heartbeat:
+            jobs.append(_job(f"heartbeat:{name}", name, agent.heartbeat, f"heartbeat:{name}"))
     return {job.name: job for job in jobs}
 
 
@@ -79,9 +79,3 @@ def _agent_of(config: Config, name: str) -> str:
         message = f"there is no agent named {agent!r}. {suggest(agent, config.agents)}"
         raise config.document.error(("schedules", name, "agent"), message)
     return agent
-
-
-def _timing(settings: Timed) -> str:
-    if settings.cron is None and settings.at is None:
-        return f"every {settings.interval:.12g}s"
-    return f"{settings.cron or f'at {settings.at}'} {settings.timezone or ''}".rstrip()

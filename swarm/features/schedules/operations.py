@@ -1,20 +1,17 @@
 """Operations on schedules."""
 
-from typing import Any
-
 from pydantic import ValidationError
 
 from swarm.config.load import explain
 from swarm.config.root import Config
 from swarm.core.errors import NotFound, suggest
 from swarm.core.task import Count, new_id
+from swarm.core.text import Json
 from swarm.core.timetable import iso
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.schedules import listing, plans, queries, slots
 from swarm.features.schedules.jobs import Job
-
-Json = dict[str, Any]
 
 
 @op("list")
@@ -26,9 +23,8 @@ async def list_all(context: OpContext) -> list[Json]:
 async def run(context: OpContext, name: str) -> Json:
     job = await _find(context, name)
     id = job.id_with(new_id())
-    await context.store.write(
-        slots.run_now, context.intake, job, id, await plans.plan(job, _config(context), context.home, by_hand=True)
-    )
+    plan = await plans.plan(job, _config(context), context.home, by_hand=True)
+    await context.store.write(slots.run_now, context.intake, job, id, plan)
     return {"id": id, "daemon": context.node is not None}
 
 

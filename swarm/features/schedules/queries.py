@@ -7,6 +7,7 @@ from typing import Any, Literal
 from swarm.core.waits import Wait
 from swarm.store import queue
 from swarm.store.base import Row, Tx, marks
+from swarm.store.outbox import Destination
 
 TickStatus = Literal["skipped", "silent", "completed", "exhausted", "failed", "cancelled"]
 _ENDED_JOBS_KEPT = 100  # for each agent
@@ -127,33 +128,27 @@ async def trim_history(tx: Tx, name: str, keep: int) -> None:
 async def history(tx: Tx, name: str | None, limit: int) -> list[dict[str, Any]]:
     """The ticks of one schedule or of all, newest first."""
     named = [name] if name else []
-    rows = await tx.all(
-        f"""SELECT t.schedule, t.slot, t.run, coalesce(t.status, r.status), coalesce(t.reason, r.reason)
-            FROM {_TICKS} {"WHERE t.schedule = ?" if name else ""} ORDER BY t.id DESC LIMIT ?""",
-        *named,
-        limit,
-    )
+    sql = f"""SELECT t.schedule, t.slot, t.run, coalesce(t.status, r.status), coalesce(t.reason, r.reason)
+              FROM {_TICKS} {"WHERE t.schedule = ?" if name else ""} ORDER BY t.id DESC LIMIT ?"""
+    rows = await tx.all(sql, *named, limit)
     return [dict(zip(("schedule", "slot", "run", "status", "reason"), row, strict=True)) for row in rows]
 
 
-async def audience(tx: Tx, run: str) -> list[tuple[str, str]]:
-    """The lanes and addresses that a run answers to."""
-    rows = await tx.all("SELECT lane, address FROM listeners WHERE run = ? ORDER BY lane, address", run)
-    return [(lane, address) for lane, address in rows]
+async def audience(tx: Tx, run: str) -> list[Destination]:
+    """Where a run's result goes."""
+    sql = "SELECT lane, address FROM listeners WHERE run = ? ORDER BY lane, address"
+    return [Destination(*row) for row in await tx.all(sql, run)]
 
 
 async def lag(tx: Tx, agents: Sequence[str]) -> float:
     """How late the oldest slot is that has no started run yet, or how late the latest slot's run started."""
-    unclaimed = await tx.value(
-        f"""SELECT min(next_at) FROM schedules
-            WHERE next_at IS NOT NULL AND paused IS NULL AND agent IN ({marks(agents)})""",
-        *agents,
-    )
+    sql = f"""SELECT min(next_at) FROM schedules
+              WHERE next_at IS NOT NULL AND paused IS NULL AND agent IN ({marks(agents)})"""
+    unclaimed = await tx.value(sql, *agents)
     unstarted = await tx.value(
         """SELECT min(t.slot) FROM ticks t JOIN runs r ON r.id = t.run
            WHERE t.status IS NULL AND r.started IS NULL AND r.finished IS NULL"""
     )
-    latest = await tx.value(
-        """SELECT (SELECT started FROM runs WHERE id = t.run) - t.slot FROM ticks t ORDER BY t.id DESC LIMIT 1"""
-    )
+    sql = "SELECT (SELECT started FROM runs WHERE id = t.run) - t.slot FROM ticks t ORDER BY t.id DESC LIMIT 1"
+    latest = await tx.value(sql)
     return float(max(0, latest or 0, *(tx.now - slot for slot in (unclaimed, unstarted) if slot)))

@@ -81,9 +81,8 @@ class Ticker:
             seen = time.time()
             plan = await plans.plan(job, self._harness.config, self._harness.home)
             claim = partial(slots.claim, seen=seen, up_since=self._up_since)
-            await self._store.write(
-                claim, Intake.of(self._harness.config, self._harness.mask), job, state.next_at, plan, retry=True
-            )
+            intake = Intake.of(self._harness.config, self._harness.mask)
+            await self._store.write(claim, intake, job, state.next_at, plan, retry=True)
 
     async def _may_plan(self, job: Job) -> bool:
         """A heartbeat's check is a command, and runs before its slot is claimed. So one host does it for all."""

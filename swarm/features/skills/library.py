@@ -46,9 +46,8 @@ class Installed:
         folder = self.path.parent.resolve()
         path = Path(os.path.realpath(folder / name.replace("\0", "")))
         if not path.is_relative_to(folder) or (content := disk.read(path)) is None:
-            raise NotFound(
-                f"The skill {self.skill.name} has no file {name[:200]!r}. Loading the skill lists its files."
-            )
+            advice = "Loading the skill lists its files."
+            raise NotFound(f"The skill {self.skill.name} has no file {name[:200]!r}. {advice}")
         notes = Notes(content)
         if any("\0" in line for line in notes.lines):
             raise Refused(f"{path} is not a text file.")

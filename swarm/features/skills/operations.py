@@ -4,11 +4,11 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from swarm.config.memory import Skills
 from swarm.core.errors import Conflict, NotFound, Refused, TooLarge
 from swarm.core.task import Count, new_id
+from swarm.core.text import Json
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.memory import disk
@@ -20,8 +20,6 @@ from swarm.features.memory.revisions import Action, Change
 from swarm.features.skills import library
 from swarm.features.skills.library import Installed, Library
 from swarm.features.skills.skill import slug
-
-Json = dict[str, Any]
 
 
 @op("list")

@@ -11,7 +11,7 @@ from swarm.agent.run import Outcome, Run, Stop
 from swarm.config.strategies import Graph, Node
 from swarm.core.entries import Ended
 from swarm.core.template import Missing, field_of
-from swarm.core.text import excerpt
+from swarm.core.text import Json, excerpt
 from swarm.features.strategies import orders
 from swarm.features.strategies.orders import Done, Order
 from swarm.features.strategies.references import TASK_OR_RESULTS, Filler, Lenient
@@ -78,9 +78,8 @@ async def _follow(run: Run, name: str, node: Node, done: Done) -> list[str]:
         except Missing as error:
             raise _failed(f"no edge from the node {name} can be chosen: {error}") from None
     if done.status != "completed":
-        raise Stop(
-            Ended(done.status, f"the node {name} ended {done.status}: {excerpt(done.reason, 500)}", cause="graph")
-        )
+        reason = f"the node {name} ended {done.status}: {excerpt(done.reason, 500)}"
+        raise Stop(Ended(done.status, reason, cause="graph"))
     return []
 
 
@@ -118,7 +117,7 @@ def _order(run: Run, name: str, node: Node, values: dict[str, str]) -> Order:
         return Order(name, node.tool, node.arguments, Filler(TASK_OR_RESULTS, values))
     # A graph has no model of its own to read a steer, so the agents that start after it do.
     steers = [f"[swarm] The user has since added: {steer.text}" for steer in run.conversation.live[1:]]
-    arguments: dict[str, Any] = {"agent": node.agent, "task": "\n\n".join([node.prompt, *steers])}
+    arguments: Json = {"agent": node.agent, "task": "\n\n".join([node.prompt, *steers])}
     if node.output_schema is not None:
         arguments["output_schema"] = node.output_schema
     return Order(name, "delegate", arguments, Lenient(TASK_OR_RESULTS, values))

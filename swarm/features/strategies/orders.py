@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 
@@ -14,7 +14,7 @@ from swarm.core.conversation import OpenCall
 from swarm.core.entries import Call, Ordered, ToolResult
 from swarm.core.errors import suggest
 from swarm.core.task import new_id
-from swarm.core.text import valid
+from swarm.core.text import Json, valid
 from swarm.features.strategies.references import Filler, check_command, steps_in, texts_in
 from swarm.store import journal
 from swarm.tools.registry import Tool
@@ -24,7 +24,7 @@ from swarm.tools.signature import BadArguments
 class Order(NamedTuple):
     step: str
     tool: str
-    arguments: dict[str, Any]  # with their references still in them
+    arguments: Json  # with their references still in them
     filler: Filler
 
 
@@ -35,7 +35,7 @@ class Done(NamedTuple):
     output: str | None  # `None` if it is so long that it stays in the store
 
 
-def check_arguments(tool: Tool, arguments: dict[str, Any], references: re.Pattern[str]) -> None:
+def check_arguments(tool: Tool, arguments: Json, references: re.Pattern[str]) -> None:
     """Raise `ValueError` for all that is wrong before the references have values."""
     if not any(map(references.search, texts_in(arguments))):
         try:
@@ -94,7 +94,7 @@ def _done(tool: str, result: ToolResult) -> Done:
     return Done(status, reason, result.call, output)
 
 
-def _as_released(tool: str, result: ToolResult) -> dict[str, Any]:
+def _as_released(tool: str, result: ToolResult) -> Json:
     """The data of a result from version 0.1.0, which stored only the text."""
     text = result.whole or result.text
     if tool == "delegate":

@@ -103,12 +103,10 @@ def _account(run: Caller, plan: str) -> str:
 
 
 def _abandon(context: Context, wait: Wait, why: str) -> Output | None:
+    if wait is not Wait.STEPS:
+        return None
     stopped = f"[swarm] The plan stopped here, and no other step ran: {why}."
-    return (
-        Output(f"{_account(context.run, context.call_id)}\n\n{stopped}", fault="skipped")
-        if wait is Wait.STEPS
-        else None
-    )
+    return Output(f"{_account(context.run, context.call_id)}\n\n{stopped}", fault="skipped")
 
 
 def _count_failure(run: Run) -> str:

@@ -33,6 +33,7 @@ class _Hole(NamedTuple):
 
 
 def check(command: str) -> None:
+    """Raises `Unsafe` if data cannot go where the command's holes are."""
     _holes(command)
 
 

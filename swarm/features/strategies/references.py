@@ -10,7 +10,7 @@ import orjson
 
 from swarm.core import template
 from swarm.core.schema import unfenced
-from swarm.core.text import valid
+from swarm.core.text import Json, valid
 from swarm.features.strategies import quoting
 
 RESULTS = template.references_to(r"results\.[\w-]+")
@@ -44,7 +44,7 @@ class Filler(template.Filler):
         values = [valid(self.as_text(found)) for found in self.references.finditer(written)]
         return quoting.fill(self.references.sub(quoting.HOLE, valid(written)), values) if values else written
 
-    def arguments(self, tool: str, parameters: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    def arguments(self, tool: str, parameters: Json, arguments: Json) -> Json:
         filled = {}
         for name, value in arguments.items():
             if (tool, name) == ("shell", "command") and isinstance(value, str):

@@ -147,9 +147,8 @@ async def _by_command(run: Run, output: str) -> str | None:
         return None
     how = f"exited with status {ran.exit_status}"
     if ran.exit_status is None:
-        how = (
-            f"ran past verify.timeout ({settings.timeout or run.agent.shell.timeout:g} s)" if ran.timed_out else "died"
-        )
+        limit = settings.timeout or run.agent.shell.timeout
+        how = f"ran past verify.timeout ({limit:g} s)" if ran.timed_out else "died"
     said = clip(run.harness.mask(ran.output.strip()), run.config.limits.tool_output_chars, "limits.tool_output_chars")
     return f"The check {how}." + (f" Its output:\n{said}" if said else "")
 

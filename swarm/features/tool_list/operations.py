@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
 
 from swarm.config.agents import Agent
 from swarm.config.tools import DEFAULT_TOOLSETS, MAIN_ARGUMENT
+from swarm.core.text import Json
 from swarm.daemon import wiring
 from swarm.daemon.intake import choose_agent
 from swarm.daemon.ops import op
@@ -15,8 +15,6 @@ from swarm.features.approvals.permissions import main_argument, permission_of
 from swarm.features.mcp.server import Server
 from swarm.features.mcp.wiring import Servers
 from swarm.tools.registry import Tool
-
-Json = dict[str, Any]
 
 
 @op("list")

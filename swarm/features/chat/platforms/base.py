@@ -95,7 +95,7 @@ class Platform(ABC):
         return await download(source, most)
 
     async def typing(self, chat: str) -> None:
-        """Show for some five seconds that an answer is being worked on."""
+        """Show a typing indicator for about five seconds."""
         return
 
 

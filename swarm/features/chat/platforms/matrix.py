@@ -13,12 +13,12 @@ import nio
 
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused, SwarmError, Unavailable
+from swarm.core.text import Json
 from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, download
 from swarm.features.chat.styled import Styled, escape_html, wrap_html
 
 log = logging.getLogger(__name__)
 
-Json = dict[str, Any]
 
 _POLL_MILLISECONDS = 25_000
 _LARGEST_CONTENT = 40_000  # an event may have 65,536 bytes, with what the server adds

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import groupby
-from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -19,10 +18,9 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused, Unavailable
+from swarm.core.text import Json
 from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, download
 from swarm.features.chat.styled import Styled, Styles, escape_html, utf16_length
-
-Json = dict[str, Any]
 
 _URL = "https://slack.com/api"
 _LONGEST_TEXT = 3000

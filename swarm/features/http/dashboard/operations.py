@@ -2,10 +2,10 @@
 
 import time
 from dataclasses import replace
-from typing import Any
 
 from swarm.core.errors import NotFound
 from swarm.core.task import Budget, Count, Status
+from swarm.core.text import Json
 from swarm.daemon import logs
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
@@ -14,7 +14,6 @@ from swarm.features.http.dashboard import queries
 from swarm.features.observe import trace
 from swarm.store import overview
 
-Json = dict[str, Any]
 _PAGE = 25
 _RUNS_OF_A_TREE = 20
 _LATEST_TASKS = 5000

@@ -2,14 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import orjson
 
+from swarm.core.text import Json
 from swarm.store import results
 from swarm.store.base import Row, Tx, marks
-
-Json = dict[str, Any]
 
 _SHOWN = ("seq", "id", "agent", "parent", "depth", "source", "status", "hold", "created", "finished", "iterations")
 
@@ -17,12 +15,10 @@ _SHOWN = ("seq", "id", "agent", "parent", "depth", "source", "status", "hold", "
 async def live(tx: Tx, limit: int, runs_each: int) -> list[Json]:
     """The newest trees that have started and not ended. A large one shows only runs that are not over."""
     # Materialized, or the planner may walk all runs by `seq` instead of only the unfinished ones.
-    roots = await tx.all(
-        """WITH live AS MATERIALIZED (
-               SELECT seq FROM runs WHERE finished IS NULL AND parent IS NULL AND started IS NOT NULL)
-           SELECT * FROM runs WHERE seq IN (SELECT seq FROM live ORDER BY seq DESC LIMIT ?) ORDER BY seq DESC""",
-        limit,
-    )
+    sql = """WITH live AS MATERIALIZED (
+                 SELECT seq FROM runs WHERE finished IS NULL AND parent IS NULL AND started IS NOT NULL)
+             SELECT * FROM runs WHERE seq IN (SELECT seq FROM live ORDER BY seq DESC LIMIT ?) ORDER BY seq DESC"""
+    roots = await tx.all(sql, limit)
     trees = []
     for root in roots:
         shown = family = await results.subtree(tx, root)
@@ -48,11 +44,9 @@ async def run(tx: Tx, id: str) -> Json:
 
 async def iterations(tx: Tx, latest: int) -> list[tuple[int, int]]:
     """For each number of iterations, how many of the latest tasks that ran to an end took that many of their own."""
-    rows = await tx.all(
-        """SELECT iterations FROM runs WHERE parent IS NULL AND finished IS NOT NULL AND iterations > 0
-           ORDER BY seq DESC LIMIT ?""",
-        latest,
-    )
+    sql = """SELECT iterations FROM runs WHERE parent IS NULL AND finished IS NOT NULL AND iterations > 0
+             ORDER BY seq DESC LIMIT ?"""
+    rows = await tx.all(sql, latest)
     return sorted(Counter(row[0] for row in rows).items())
 
 

@@ -9,8 +9,7 @@ import typer
 
 from swarm.cli.common import call, note, say, say_json
 from swarm.cli.options import RunId
-
-Json = dict[str, Any]
+from swarm.core.text import Json
 
 
 def replay(
@@ -32,9 +31,8 @@ def replay(
     elif as_json:
         sys.stdout.buffer.write(found["body"].encode())  # with no line end, so that it has the recorded hash
     else:
-        which = (
-            f"iteration {found['iteration']}" if found["iteration"] else "critique" if critique else "closing report"
-        )
+        purpose = "critique" if critique else "closing report"
+        which = f"iteration {found['iteration']}" if found["iteration"] else purpose
         check = f"SHA-256 {found['digest']}, as recorded" if found["exact"] else "NOT as it was sent"
         note(f"Run {id}, {which}: {len(found['body'].encode()):,} bytes, {check}.")
         parts = [*_request(json.loads(found["body"]))] if model is None else []

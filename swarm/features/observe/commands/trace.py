@@ -67,9 +67,8 @@ async def _follow(id: str, chars: int | None, full: bool) -> None:
 async def _follow_as_json(id: str) -> None:
     async for span, run, parent, _ in _news(id, None):
         if span["end"] is not None:
-            say_json(
-                {name: value for name, value in span.items() if name != "children"} | {"run": run, "parent": parent}
-            )
+            fields = {name: value for name, value in span.items() if name != "children"}
+            say_json(fields | {"run": run, "parent": parent})
 
 
 async def _news(id: str, chars: int | None) -> AsyncIterator[Placed]:
