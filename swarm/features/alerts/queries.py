@@ -11,8 +11,8 @@ from swarm.store.outbox import Destination, OutboxMessage
 _KEPT = 20
 
 
-async def pass_on(tx: Tx, alert: OutboxMessage, destinations: Sequence[Destination]) -> bool:
-    """Keep an alert among the recent ones, and post it on. False if that has been done already."""
+async def forward(tx: Tx, alert: OutboxMessage, destinations: Sequence[Destination]) -> bool:
+    """Keep an alert among the recent ones, and forward it. False if that has been done already."""
     if not await tx.run("DELETE FROM outbox WHERE id = ?", alert.id):
         return False
     latest = {"at": iso(alert.created, None), "text": alert.payload.decode(errors="replace")}

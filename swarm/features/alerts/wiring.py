@@ -20,11 +20,11 @@ def check(config: Config, toolbox: Toolbox) -> None:
 
 async def start(node: Node) -> None:
     if node.serving:
-        node.relay("alert", partial(_pass_on, node))
+        node.relay("alert", partial(_forward, node))
 
 
-async def _pass_on(node: Node, alert: OutboxMessage) -> None:
-    if await node.store.write(queries.pass_on, alert, destinations(node.config.alerts), retry=True):
+async def _forward(node: Node, alert: OutboxMessage) -> None:
+    if await node.store.write(queries.forward, alert, destinations(node.config.alerts), retry=True):
         log.warning("Alert: %s", alert.payload.decode(errors="replace"))
 
 

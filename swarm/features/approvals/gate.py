@@ -1,4 +1,4 @@
-"""Holding calls to an agent's permissions, and parking a run until a person answers."""
+"""Enforcing an agent's permissions on its calls, and parking a run until a person answers."""
 
 import secrets
 
@@ -59,7 +59,7 @@ async def ask_user(context: RunContext, question: str) -> Pending | str:
     """
     if not question.strip():
         raise ToolError("The question is empty.")
-    # The answer comes back through here, not as mail, so that it is masked and cut to size like any output.
+    # The answer comes back through here, not through the inbox, so that it is masked and cut to size like any output.
     answer = await context.run.store.read(queries.answer_to, context.run_id, context.call_id)
     return answer or _request(context.run, context.call_id, "question", "ask_user", show_question(valid(question)))
 

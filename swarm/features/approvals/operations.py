@@ -52,8 +52,8 @@ async def answer(context: OpContext, id: str, text: Answer, approval: str | None
 
 
 async def _settle(
-    context: OpContext, id: str, approval: str | None, outcome: queries.Decision, by: str | None, words: str | None
+    context: OpContext, id: str, approval: str | None, outcome: queries.Decision, by: str | None, text: str | None
 ) -> Json:
-    words = context.mask(valid(words)) if words else ""
-    request = await context.store.write(queries.settle, id, approval, outcome, valid(by or ""), words)
+    text = context.mask(valid(text)) if text else ""
+    request = await context.store.write(queries.settle, id, approval, outcome, valid(by or ""), text)
     return asdict(request) | {"outcome": outcome}

@@ -43,20 +43,20 @@ async def listing(tx: Tx, run: str | None = None) -> list[ApprovalRequest]:
     return [_request(row) for row in await tx.all(f"{sql} AND r.root = ? {order}", tx.now, root) if row["run"] in below]
 
 
-async def settle(tx: Tx, id: str, approval: str | None, outcome: Decision, by: str, words: str = "") -> ApprovalRequest:
-    """Take a person's decision, which is final, and wake the run. `words` are an answer, or a denial's reason."""
+async def settle(tx: Tx, id: str, approval: str | None, outcome: Decision, by: str, text: str = "") -> ApprovalRequest:
+    """Take a person's decision, which is final, and wake the run. `text` is an answer, or a denial's reason."""
     row = await _choose(tx, id, approval)
     _require_open(row, tx.now)
     if outcome == "approved" and row["kind"] == "question":
         raise Refused(f"{row['id']} is a question. Reply with `swarm answer {row['id']} TEXT`, or deny it.")
     if outcome == "answered" and row["kind"] == "call":
         raise Refused(f"{row['id']} is a call of {row['tool']}, not a question. Approve or deny it.")
-    answer = words if outcome == "answered" else None
+    answer = text if outcome == "answered" else None
     sql = "UPDATE approvals SET outcome = ?, person = ?, answer = ? WHERE id = ?"
     await tx.run(sql, outcome, by, answer, row["id"])
     if outcome == "denied":
         what = "declined to answer" if row["kind"] == "question" else "denied this call, so it was not run"
-        await _refuse(tx, row, f"{by or 'A person'} {what}." + (f" Their reason: {words}" if words else ""))
+        await _refuse(tx, row, f"{by or 'A person'} {what}." + (f" Their reason: {text}" if text else ""))
     else:
         await inbox.post(tx, row["run"], Released(row["call_id"], by))
     return _request(row)

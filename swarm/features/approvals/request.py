@@ -13,7 +13,7 @@ _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\uf
 
 @dataclass(frozen=True, slots=True)
 class ApprovalRequest:
-    """As listed, and as the payload of a letter of the kind `approval`."""
+    """As listed, and as the payload of an outbox message of the kind `approval`."""
 
     id: str
     run: str

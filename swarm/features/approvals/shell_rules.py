@@ -1,4 +1,4 @@
-"""Reading a shell command well enough to hold it against a rule."""
+"""Reading a shell command well enough to match it against a rule."""
 
 import re
 import shlex
@@ -38,7 +38,7 @@ def guess(command: str) -> list[Words]:
 
 
 def bare(words: Words) -> Words:
-    """A command without what only leads up to it, and without its program's folder."""
+    """A command without prefixes such as `sudo` or `VAR=value`, and without its program's folder."""
     rest = list(dropwhile(_PRELUDE.fullmatch, words))
     return [rest[0].rpartition("/")[2], *rest[1:]] if rest else rest
 
@@ -47,7 +47,7 @@ def words_of(pattern: str) -> Words:
     return list(_split_rule(pattern))
 
 
-@lru_cache(maxsize=1024)  # each rule is held against each command in a line
+@lru_cache(maxsize=1024)  # each rule is matched against each command in a line
 def _split_rule(pattern: str) -> Words:
     try:
         return shlex.split(pattern)

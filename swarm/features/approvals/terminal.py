@@ -1,4 +1,4 @@
-"""Putting a tree's requests to the person who started it with `swarm run`."""
+"""Showing a tree's approval requests to the person who started it with `swarm run`."""
 
 import asyncio
 import os
@@ -16,7 +16,7 @@ from swarm.core.wakeup import Wakeup
 from swarm.features.approvals.commands import describe, person
 from swarm.features.approvals.request import commands_for
 
-_LOOK_AGAIN_SECONDS = 5.0  # events stop when the daemon restarts
+_POLL_SECONDS = 5.0  # events stop when the daemon restarts
 _TYPING_SECONDS = 0.5
 
 
@@ -27,11 +27,11 @@ class Attendant:
         self._call = partial(ask_once, ask)
         self._run = run
         self._shown: set[str] = set()
-        self._wanted = Wakeup()
+        self._wakeup = Wakeup()
         self._held: list[str] | None = None  # progress that would scroll an open prompt away
 
     def look(self) -> None:
-        self._wanted.set()
+        self._wakeup.set()
 
     def progress(self, line: str) -> None:
         if self._held is None:
@@ -45,7 +45,7 @@ class Attendant:
                 while fresh := [each for each in await self._open() if each["id"] not in self._shown]:
                     await self._present(fresh[0])
                     self._shown.add(fresh[0]["id"])
-            await self._wanted.wait(_LOOK_AGAIN_SECONDS)
+            await self._wakeup.wait(_POLL_SECONDS)
 
     async def _present(self, request: Json) -> None:
         id = request["id"]

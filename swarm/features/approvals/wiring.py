@@ -1,4 +1,4 @@
-"""Checks each agent's permissions, and holds its calls to them."""
+"""Checks each agent's permissions, and enforces them on its calls."""
 
 from collections.abc import Iterable, Iterator
 

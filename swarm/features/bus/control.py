@@ -26,7 +26,7 @@ async def listen(node: Node, subscriber: Subscriber, bus: Bus) -> None:
     async with asyncio.TaskGroup() as answering:
         while True:
             for delivery in await bus.control.take(_AT_ONCE):
-                if not delivery.retained:  # an old order must not be obeyed again at each connection
+                if not delivery.retained:  # an old command must not run again at each connection
                     await slots.acquire()
                     task = answering.create_task(_answer(node, subscriber, bus, delivery))
                     task.add_done_callback(lambda _: slots.release())
@@ -39,7 +39,7 @@ async def _answer(node: Node, subscriber: Subscriber, bus: Bus, delivery: Delive
         if (named := fields.pop("reply_to", None)) is not None:
             bus.subjects.check_reply(str(named))
             reply = str(named)
-        answer = await _carry_out(node, run, fields, bus.largest)
+        answer = await _execute(node, run, fields, bus.largest)
     except Exception as error:
         if isinstance(error, NotFound) and subscriber.behind:
             error = Full(f"There is no run {run!r} yet. Tasks are waiting in the broker, and it may be among them.")
@@ -61,7 +61,7 @@ def _read(payload: bytes) -> Json:
     raise Refused('A control message is a JSON object, such as {"op": "show", "reply_to": "my.inbox"}.')
 
 
-async def _carry_out(node: Node, run: str, fields: Json, largest: int) -> bytes:
+async def _execute(node: Node, run: str, fields: Json, largest: int) -> bytes:
     if (op := str(fields.pop("op", ""))) not in CONTROLS:
         raise Refused(f"There is no control operation {op[:100]!r}. {suggest(op, CONTROLS)}")
     if fields.setdefault("id", run) != run:

@@ -49,7 +49,7 @@ async def next_due(tx: Tx, agents: Sequence[str]) -> float | None:
     return None if due is None else float(due - tx.now)
 
 
-async def ripe(tx: Tx, agents: Sequence[str], limit: int) -> list[Firing]:
+async def take_due(tx: Tx, agents: Sequence[str], limit: int) -> list[Firing]:
     """Those that are due. Run as a write, it gives only what `offer` will no longer change."""
     sql = f"""SELECT id, agent, name, subject, session, prompt FROM firings
               WHERE due <= ? AND agent IN ({marks(agents)}) ORDER BY due, place LIMIT ?"""

@@ -22,7 +22,7 @@ from swarm.store.outbox import Destination
 log = logging.getLogger(__name__)
 
 _BATCH = 100
-_LOOK_AGAIN_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 _BEHIND_SECONDS = 2.0
 _LONGEST_CORRELATION = 512  # in hex digits
 
@@ -53,14 +53,14 @@ class Subscriber:
             elif held := deque(await queue.take(min(room, _BATCH))):
                 if len(held) > 1:
                     self._last_behind = time.monotonic()
-                holding = asyncio.create_task(_keep_holding(held, bus.broker.ack_seconds / 3))
+                holding = asyncio.create_task(_extend_ack_deadlines(held, bus.broker.ack_seconds / 3))
                 try:
                     await self._store_all(bus, held)
                 finally:
                     holding.cancel()
 
     async def _room(self) -> int:
-        """There is none while the store is away. To hang up instead would lose the messages of triggers."""
+        """There is none while the store is unavailable. Disconnecting instead would lose the messages of triggers."""
         try:
             return self._node.config.limits.queued_tasks - await self._node.store.read(queue.length)
         except Unavailable:
@@ -80,7 +80,7 @@ class Subscriber:
                 await self._wait_for_room()
 
     async def _store(self, bus: Bus, delivery: Delivery) -> bool:
-        """False if the queue is full, or the store away."""
+        """False if the queue is full, or the store unavailable."""
         store, topic, content = self._node.store, delivery.subject, delivery.content
         try:
             if content and not delivery.payload:
@@ -113,7 +113,7 @@ class Subscriber:
             await self._dead_letter(bus, delivery, id, error)
 
     async def _dead_letter(self, bus: Bus, delivery: Delivery, id: str, error: SwarmError) -> None:
-        mask, fields = self._node.harness.mask, _salvage(delivery.payload)
+        mask, fields = self._node.harness.mask, _readable_fields(delivery.payload)
         payload = mask(delivery.payload[: MAX_TASK_BYTES + 1].decode(errors="surrogateescape"))
         agent, reason = valid(bus.subjects.agent_of(delivery.subject)[:200]), valid(mask(str(error)))
         reply = usable_reply(bus.subjects, delivery.reply)
@@ -135,37 +135,37 @@ class Subscriber:
     async def _wait_for_room(self) -> None:
         self._last_behind = time.monotonic()
         with self._node.store.wakeup("finished") as moved:
-            await moved.wait(_LOOK_AGAIN_SECONDS)
+            await moved.wait(_POLL_SECONDS)
 
 
 async def admit_message(context: OpContext, agent: str, task: Task, id: str, reply: str | None) -> str:
-    """Admit a task from the bus, under `id` unless it has its own. `reply` came beside it, not in it."""
+    """Admit a task from the bus, under `id` unless it has its own. `reply` is the transport's reply address."""
     if reply:
-        _check_beside(context.subjects, reply)
+        _check_transport_reply(context.subjects, reply)
     deliver = [Destination("reply", reply)] if reply else []
     task = task.model_copy(update={"id": task.id or id})
     return await context.store.write(context.intake.admit, agent, task, Origin("bus"), deliver)
 
 
 def usable_reply(subjects: Subjects, address: object, *, named: bool = False) -> str | None:
-    """The address, if an answer may go there. A `named` one is a `reply_to`; the others came beside the payload."""
+    """The address, if an answer may go there. A `named` one is a `reply_to`; the others come from the transport."""
     if not isinstance(address, str):
         return None
     try:
-        subjects.check_reply(address) if named else _check_beside(subjects, address)
+        subjects.check_reply(address) if named else _check_transport_reply(subjects, address)
     except Refused:
         return None
     return address
 
 
-def _check_beside(subjects: Subjects, address: str) -> None:
+def _check_transport_reply(subjects: Subjects, address: str) -> None:
     subject, _, correlation = address.rpartition("#") if "#" in address else (address, "", "")
     subjects.check_reply(subject)
     if len(correlation) > _LONGEST_CORRELATION:
         raise Refused(f"The correlation data is longer than {_LONGEST_CORRELATION // 2} bytes.")
 
 
-def _salvage(payload: bytes) -> Json:
+def _readable_fields(payload: bytes) -> Json:
     """What can be read of a bad task, to tell its sender."""
     with suppress(ValueError):
         if isinstance(fields := orjson.loads(payload.decode(encoding_of(payload), "replace")), dict):
@@ -173,7 +173,7 @@ def _salvage(payload: bytes) -> Json:
     return {}
 
 
-async def _keep_holding(held: deque[Delivery], seconds: float) -> None:
+async def _extend_ack_deadlines(held: deque[Delivery], seconds: float) -> None:
     with suppress(Exception):  # if the connection has gone, the acknowledgement will say so
         while True:
             await asyncio.sleep(seconds)

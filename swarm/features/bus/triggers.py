@@ -15,16 +15,16 @@ from swarm.features.bus.firings import Firing
 log = logging.getLogger(__name__)
 
 _BATCH = 100
-_LOOK_AGAIN_SECONDS = 5.0
+_POLL_SECONDS = 5.0
 _FULL_SECONDS = 1.0
 
 
 async def listen(node: Node, agent: str, name: str, bus: Bus) -> None:
     while True:
         deliveries = await bus.triggers[agent, name].take(_BATCH)
-        # A retained message is old news, and swarm's own would let a run trigger the next for ever.
-        news = [each for each in deliveries if not each.retained and not bus.subjects.is_own(each.subject)]
-        await asyncio.gather(*(_offer(node, agent, name, each) for each in news))
+        # A retained message is stale, and swarm's own messages would let a run trigger the next for ever.
+        fresh = [each for each in deliveries if not each.retained and not bus.subjects.is_own(each.subject)]
+        await asyncio.gather(*(_offer(node, agent, name, each) for each in fresh))
         for delivery in deliveries:
             await delivery.ack()
 
@@ -36,10 +36,10 @@ async def fire(node: Node) -> None:
             agents = list(node.config.agents)
             wait = await node.store.read(firings.next_due, agents)
             if wait is None or wait > 0:
-                await offered.wait(min(wait or _LOOK_AGAIN_SECONDS, _LOOK_AGAIN_SECONDS))
+                await offered.wait(min(wait or _POLL_SECONDS, _POLL_SECONDS))
                 continue
-            ripe = await node.store.write(firings.ripe, agents, _BATCH, retry=True)
-            if not all(await asyncio.gather(*(_start(node, each) for each in ripe))):
+            due = await node.store.write(firings.take_due, agents, _BATCH, retry=True)
+            if not all(await asyncio.gather(*(_start(node, each) for each in due))):
                 await asyncio.sleep(_FULL_SECONDS)
 
 

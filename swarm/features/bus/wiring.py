@@ -49,7 +49,7 @@ async def start(node: Node) -> None:
 
 
 async def _relay_while_connected(node: Node, link: Link, lane: str, send: Sender) -> None:
-    """A host that cannot reach the broker leaves the letters to those that can."""
+    """A host that cannot reach the broker leaves the messages to those that can."""
     await link.use(lambda _: relay(node.store, lane, send, node.membership))
 
 

@@ -30,7 +30,7 @@ _TYPING_SECONDS = 4.0
 class Bridge:
     def __init__(self, name: str, harness: Harness) -> None:
         self.name = name
-        self._rejection: ConfigError | None = None  # the platform has said not to come back with these settings
+        self._rejection: ConfigError | None = None  # the platform has rejected these settings, so do not reconnect
         self._harness = harness
         self._store = harness.store
         self._adapter = platforms.find(harness.config.bridges[name].platform)
@@ -38,18 +38,18 @@ class Bridge:
         self._platform: Platform | None = None
         self._trouble: str | None = None
         self._up = asyncio.Event()
-        self._heard = Wakeup()
+        self._received = Wakeup()
         self._in_order = asyncio.Lock()
         self._connection = self._inbound.settings.connection
 
-    def follow(self, config: Config) -> None:
+    def reconfigure(self, config: Config) -> None:
         self._inbound = replace(self._inbound, config=config)
 
-    def suits(self, wanted: bridges.Bridge | None) -> bool:
+    def can_stay(self, wanted: bridges.Bridge | None) -> bool:
         """Whether the connection can stay after a reload."""
         return wanted is not None and wanted.connection == self._connection and not self._rejection
 
-    async def hold(self) -> None:
+    async def serve(self) -> None:
         """The service that holds the connection."""
         if self._rejection:
             raise self._rejection
@@ -67,22 +67,22 @@ class Bridge:
             typing.cancel()
             await asyncio.wait([typing])
 
-    async def send(self, letter: OutboxMessage) -> None:
+    async def send(self, message: OutboxMessage) -> None:
         await self._up.wait()
         assert self._platform
-        await replies.deliver(self._store, self._platform, self._inbound.settings, letter, self._harness.mask)
+        await replies.deliver(self._store, self._platform, self._inbound.settings, message, self._harness.mask)
 
-    async def bring_in(self, letter: OutboxMessage) -> None:
-        """Fetch the files of a message that was set aside, and act on it."""
+    async def fetch_deferred(self, deferred: OutboxMessage) -> None:
+        """Fetch the files of a deferred message, and act on it."""
         await self._up.wait()
         assert self._platform
-        inbound, fields = self._inbound, orjson.loads(letter.payload)
+        inbound, fields = self._inbound, orjson.loads(deferred.payload)
         message = Incoming(**fields | {"files": [Attachment(**file) for file in fields["files"]]})
         place = Place(inbound.config, self._harness.home, inbound.agent_of(message.chat))
         tag = inbound.id_of(message)[-8:]
-        message = await files.bring_in(message, tag, place, self._platform, inbound.settings)
-        await self._store.write(self._inbound.take_up, letter.id, message, retry=True)
-        self._heard.set()
+        message = await files.save_attachments(message, tag, place, self._platform, inbound.settings)
+        await self._store.write(self._inbound.receive_deferred, deferred.id, message, retry=True)
+        self._received.set()
 
     async def report(self) -> Json:
         return {
@@ -102,15 +102,15 @@ class Bridge:
         async with self._in_order:
             ready = [self._clean(message) for message in messages if message.addressed]
             if ready or cursor is not None:
-                await self._store.write(self._inbound.take, ready, cursor, retry=True)
+                await self._store.write(self._inbound.receive, ready, cursor, retry=True)
         if ready:
-            self._heard.set()
+            self._received.set()
 
     async def cursor(self) -> Any:
         return await self._store.read(self._inbound.cursor)
 
     async def welcomes(self, user: str) -> bool:
-        return await self._store.read(self._inbound.welcomes, user)
+        return await self._store.read(self._inbound.is_allowed, user)
 
     def _clean(self, message: Incoming) -> Incoming:
         attached = [Attachment(valid(file.name), file.size, valid(file.source)) for file in message.files]
@@ -122,6 +122,6 @@ class Bridge:
             with suppress(Unavailable, TimeoutError):
                 awaiting = await self._store.read(queries.awaiting, self.name)
                 async with asyncio.timeout(_TYPING_SECONDS):
-                    signs = [platform.typing(chat) for chat, at_work in awaiting.items() if at_work]
-                    await asyncio.gather(*signs, return_exceptions=True)  # a lost sign is not worth a word
-            await self._heard.wait(_TYPING_SECONDS if awaiting else None)
+                    indicators = [platform.typing(chat) for chat, is_working in awaiting.items() if is_working]
+                    await asyncio.gather(*indicators, return_exceptions=True)  # a lost indicator is not worth logging
+            await self._received.wait(_TYPING_SECONDS if awaiting else None)

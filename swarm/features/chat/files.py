@@ -1,4 +1,4 @@
-"""Bringing the files of a message into the agent's workspace."""
+"""Saving a message's attachments in the agent's workspace."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _FOLDER = "attachments"
 
 
-async def bring_in(message: Incoming, tag: str, place: Place, platform: Platform, settings: Bridge) -> Incoming:
+async def save_attachments(message: Incoming, tag: str, place: Place, platform: Platform, settings: Bridge) -> Incoming:
     """The message with a line for each file, and an answer for those that failed. Doing it again changes nothing."""
     lines, faults = [message.text], [message.unreadable]
     for number, file in enumerate(message.files, 1):

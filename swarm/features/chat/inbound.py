@@ -46,15 +46,15 @@ class Inbound:
     async def cursor(self, tx: Tx) -> Any:
         return await kv.get(tx, f"chat:cursor:{self.name}")
 
-    async def welcomes(self, tx: Tx, user: str) -> bool:
+    async def is_allowed(self, tx: Tx, user: str) -> bool:
         listed = user in self.settings.allow or user in self.settings.approvers
         return listed or await pairings.is_paired(tx, self.name, user)
 
-    async def take(self, tx: Tx, messages: Sequence[Incoming], cursor: Any) -> None:
+    async def receive(self, tx: Tx, messages: Sequence[Incoming], cursor: Any) -> None:
         for message in messages:
             if await queries.is_marked(tx, self.name, message.id):
                 continue
-            if await self.welcomes(tx, message.user):
+            if await self.is_allowed(tx, message.user):
                 reply = await self._from_user(tx, message)
             elif not (reply := await self._from_stranger(tx, message)):
                 continue  # unmarked, so that strangers cannot fill the store
@@ -64,9 +64,9 @@ class Inbound:
         if cursor is not None:
             await kv.put(tx, f"chat:cursor:{self.name}", cursor)
 
-    async def take_up(self, tx: Tx, letter: int, message: Incoming) -> None:
-        """Act on a message that was set aside, unless it was stopped or its user was shut out meanwhile."""
-        is_wanted = await queries.take_back(tx, letter) and await self.welcomes(tx, message.user)
+    async def receive_deferred(self, tx: Tx, outbox_id: int, message: Incoming) -> None:
+        """Act on a deferred message, unless it was stopped or its user's access was revoked meanwhile."""
+        is_wanted = await queries.take_deferred(tx, outbox_id) and await self.is_allowed(tx, message.user)
         if is_wanted and (reply := await self._act_on(tx, message)):
             await queries.tell(tx, self.name, message.chat, reply)
 
@@ -89,8 +89,8 @@ class Inbound:
         if (excess := await queries.count_use(tx, self.name, message.user, rate.per) - rate.messages) > 0:
             warning = f"That is too fast: rate.messages is {rate.messages} in {rate.per:g} s. Send it again later."
             return warning if excess == 1 else None
-        if message.files or (not command and await queries.has_set_aside(tx, self.name, message.chat)):
-            await queries.set_aside(tx, self.name, message.chat, orjson.dumps(message))
+        if message.files or (not command and await queries.has_deferred(tx, self.name, message.chat)):
+            await queries.defer(tx, self.name, message.chat, orjson.dumps(message))
             return None
         return await self._act_on(tx, message)
 
@@ -99,27 +99,27 @@ class Inbound:
         if command := slash.parse(message.text):
             if command.name == "new":
                 await kv.count(tx, f"chat:sessions:{self.name}:{message.chat}", 1)
-            dropped = command.name in ("new", "stop") and await queries.drop_set_aside(tx, self.name, message.chat)
-            reply = await slash.obey(tx, context, command)
+            dropped = command.name in ("new", "stop") and await queries.drop_deferred(tx, self.name, message.chat)
+            reply = await slash.execute(tx, context, command)
             return "Stopped." if dropped and reply == slash.NOTHING_RUNS else reply
         if not message.text.strip():
             return message.unreadable or f"I found no text in that. {self.prefix}help lists the commands."
         if message.unreadable:
             await queries.tell(tx, self.name, message.chat, message.unreadable)
         try:
-            return await self._pass_on(tx, context, message)
+            return await self._to_agent(tx, context, message)
         except (Refused, Full) as error:
             return f"Your message was not taken. {error}"
 
-    async def _pass_on(self, tx: Tx, context: CommandContext, message: Incoming) -> str | None:
+    async def _to_agent(self, tx: Tx, context: CommandContext, message: Incoming) -> str | None:
         speaker = f"{excerpt(message.name, 60) or message.user} says: " if message.group else ""
         task = make_task({"id": self.id_of(message), "prompt": speaker + message.text, "session": context.session})
-        line = await queries.unfinished(tx, context.agent, context.session)
-        asked = [request for request in context.shown if line and request.root == line[0]["id"]]
+        runs = await queries.unfinished(tx, context.agent, context.session)
+        asked = [request for request in context.shown if runs and request.root == runs[0]["id"]]
         if len(asked) == 1 and asked[0].kind == "question":
             await approvals.settle(tx, asked[0].id, None, "answered", context.person, task.prompt)
             return None
-        await self._steer_or_admit(tx, context, message, task, line[-1]["id"] if line else None)
+        await self._steer_or_admit(tx, context, message, task, runs[-1]["id"] if runs else None)
         if asked:
             return f"I will read that once {asked[0].tool} is settled. {slash.how_to_reply(asked[0], self.prefix)}"
         return None
@@ -137,7 +137,7 @@ class Inbound:
         await intake.admit(tx, context.agent, task, origin, deliver, own_session=True)
 
     def _on_behalf_of(self, message: Incoming) -> str:
-        """A group is a user of its own, or its answers could draw on a member's private notes and chats."""
+        """A group counts as a separate user. Otherwise its answers could draw on a member's private notes and chats."""
         return f"{self.name}:group:{message.chat.partition('/')[0]}" if message.group else f"{self.name}:{message.user}"
 
     async def _context(self, tx: Tx, message: Incoming) -> CommandContext:
@@ -150,11 +150,13 @@ class Inbound:
         for request in await approvals.listing(tx):
             if await queries.is_marked(tx, self.name, shown_mark(request.id, message.chat)):
                 context.shown.append(request)
-            elif may_approve and any(to.startswith(f"{self.name}:") for to in await queries.audience(tx, request.root)):
+            elif may_approve and any(
+                to.startswith(f"{self.name}:") for to in await queries.listening_chats(tx, request.root)
+            ):
                 context.reachable.append(request)
         return context
 
 
 def shown_mark(request: str, chat: str) -> str:
-    """Marks a request as put to a chat. Until then, nothing that is said there can settle it by accident."""
+    """Marks a request as shown in a chat. Until then, nothing that is said there can settle it by accident."""
     return f"shown:{request}:{chat}"

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 
-_GLANCE_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 
 class Keyboard:
@@ -60,7 +60,7 @@ class Keyboard:
     async def line(self) -> str | None:
         """A line as it comes. Cancelling this loses nothing."""
         while b"\n" not in self._unread and not self._ended:
-            if (await asyncio.to_thread(select.select, [0], [], [], _GLANCE_SECONDS))[0]:
+            if (await asyncio.to_thread(select.select, [0], [], [], _POLL_SECONDS))[0]:
                 self._unread += (more := os.read(0, 65536))
                 self._ended = not more
         if not self._unread:

@@ -48,7 +48,7 @@ async def history(context: OpContext, session: str, agent: str | None = None) ->
 
 @op("command")
 async def command(context: OpContext, text: str, session: str, by: Short, agent: str | None = None) -> Json:
-    """Carry out a slash command. Gives its reply, and the task that is then at the head of the session's line."""
+    """Carry out a slash command. Gives its reply, and the task that is then at the head of the session's queue."""
     text = context.node.harness.mask(valid(text)) if context.node else valid(text)
     if not (parsed := slash.parse(text)):
         raise Refused(f"{text[:50]!r} is not a command. /help lists them.")
@@ -69,9 +69,9 @@ async def _history(tx: Tx, agent: str, session: str) -> list[Json]:
 
 
 async def _command(tx: Tx, agent: str, session: str, by: str, command: slash.Command) -> Json:
-    line = await queries.unfinished(tx, agent, session)
-    shown = await approvals.listing(tx, line[0]["id"]) if line else []
-    reply = await slash.obey(tx, slash.CommandContext(agent, session, by, shown=shown), command)
-    line = await queries.unfinished(tx, agent, session)
-    task = (await results.task_of(tx, line[0]["id"]))[0].model_dump(exclude_none=True) if line else None
+    runs = await queries.unfinished(tx, agent, session)
+    shown = await approvals.listing(tx, runs[0]["id"]) if runs else []
+    reply = await slash.execute(tx, slash.CommandContext(agent, session, by, shown=shown), command)
+    runs = await queries.unfinished(tx, agent, session)
+    task = (await results.task_of(tx, runs[0]["id"]))[0].model_dump(exclude_none=True) if runs else None
     return {"reply": reply, "task": task}

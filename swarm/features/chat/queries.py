@@ -1,4 +1,4 @@
-"""What bridges keep: marks on messages, users' rates, and the runs of a chat's session."""
+"""What bridges store: which messages were seen, users' rate limits, and the runs of a chat's session."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from swarm.store.base import Row, Tx
 from swarm.store.outbox import Destination
 
 LANE = "chat"
-ASIDE_LANE = "chat_files"  # messages that wait for their files, or behind one that does
+DEFERRED_LANE = "chat_files"  # messages that wait for their files, or behind one that does
 _MARK_SECONDS = 30 * 86_400  # far longer than any platform goes on repeating a message
 _ORPHAN_SECONDS = 7 * 86_400
 
@@ -25,42 +25,44 @@ async def explain_wait(tx: Tx, root: str, cause: str, text: str) -> None:
     """Tell a person who waits in a chat why the answer will be late, once for each cause."""
     run = await results.find(tx, root)
     id = f"wait:{root}:{run['resumes']}:{cause}"
-    for address in await audience(tx, root):
+    for address in await listening_chats(tx, root):
         bridge, _, chat = address.partition(":")
         if not await is_marked(tx, bridge, id):
             await mark(tx, bridge, id)
             await tell(tx, bridge, chat, text)
 
 
-async def set_aside(tx: Tx, bridge: str, chat: str, message: bytes) -> None:
-    await outbox.add(tx, Destination(ASIDE_LANE, f"{bridge}:{chat}"), "message", message)
+async def defer(tx: Tx, bridge: str, chat: str, message: bytes) -> None:
+    await outbox.add(tx, Destination(DEFERRED_LANE, f"{bridge}:{chat}"), "message", message)
 
 
-async def has_set_aside(tx: Tx, bridge: str, chat: str) -> bool:
-    return bool(await tx.value("SELECT 1 FROM outbox WHERE lane = ? AND address = ?", ASIDE_LANE, f"{bridge}:{chat}"))
+async def has_deferred(tx: Tx, bridge: str, chat: str) -> bool:
+    return bool(
+        await tx.value("SELECT 1 FROM outbox WHERE lane = ? AND address = ?", DEFERRED_LANE, f"{bridge}:{chat}")
+    )
 
 
-async def drop_set_aside(tx: Tx, bridge: str, chat: str) -> bool:
-    return bool(await tx.run("DELETE FROM outbox WHERE lane = ? AND address = ?", ASIDE_LANE, f"{bridge}:{chat}"))
+async def drop_deferred(tx: Tx, bridge: str, chat: str) -> bool:
+    return bool(await tx.run("DELETE FROM outbox WHERE lane = ? AND address = ?", DEFERRED_LANE, f"{bridge}:{chat}"))
 
 
-async def take_back(tx: Tx, letter: int) -> bool:
-    """False if that message is no longer set aside."""
-    return bool(await tx.run("DELETE FROM outbox WHERE id = ?", letter))
+async def take_deferred(tx: Tx, id: int) -> bool:
+    """False if that message is no longer deferred."""
+    return bool(await tx.run("DELETE FROM outbox WHERE id = ?", id))
 
 
 async def drop_orphans(tx: Tx, bridges: Sequence[str]) -> None:
-    """Letters wait a week for a bridge that has left the configuration."""
+    """Messages wait a week for a bridge that has left the configuration."""
     sql = "SELECT id, address FROM outbox WHERE lane IN (?, ?) AND created < ?"
-    for id, address in await tx.all(sql, LANE, ASIDE_LANE, tx.now - _ORPHAN_SECONDS):
+    for id, address in await tx.all(sql, LANE, DEFERRED_LANE, tx.now - _ORPHAN_SECONDS):
         if address.partition(":")[0] not in bridges:
             await outbox.remove(tx, [id])
             await kv.forget(tx, progress(id))
 
 
-def progress(letter: int) -> str:
-    """The fact that says how far a letter has been sent."""
-    return f"chat:letter:{letter}"
+def progress(id: int) -> str:
+    """The kv key that says how far an outbox message has been sent."""
+    return f"chat:letter:{id}"
 
 
 async def is_marked(tx: Tx, bridge: str, id: str) -> bool:
@@ -92,7 +94,7 @@ async def count_use(tx: Tx, bridge: str, person: str, period: float) -> int:
 
 
 async def unfinished(tx: Tx, agent: str, session: str) -> Sequence[Row]:
-    """A session's line, from its head."""
+    """A session's unfinished runs, in queue order."""
     sql = "SELECT * FROM runs WHERE agent = ? AND session = ? AND finished IS NULL ORDER BY ticket"
     return await tx.all(sql, agent, session)
 
@@ -117,7 +119,7 @@ async def usage(tx: Tx, agent: str, session: str) -> Row:
     return row
 
 
-async def audience(tx: Tx, run: str) -> list[str]:
+async def listening_chats(tx: Tx, run: str) -> list[str]:
     """The addresses of the chats that a run answers to."""
     return [row[0] for row in await tx.all("SELECT address FROM listeners WHERE run = ? AND lane = ?", run, LANE)]
 

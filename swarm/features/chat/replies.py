@@ -1,4 +1,4 @@
-"""A letter from the outbox as messages, each of which is sent once as far as the platform allows."""
+"""Sends an outbox message in parts, each of which is sent once as far as the platform allows."""
 
 import asyncio
 import hashlib
@@ -28,83 +28,85 @@ _LONGEST_REPLY = 1_000_000
 
 
 async def deliver(
-    store: Store, platform: Platform, settings: Bridge, letter: OutboxMessage, mask: Callable[[str], str]
+    store: Store, platform: Platform, settings: Bridge, message: OutboxMessage, mask: Callable[[str], str]
 ) -> None:
-    """Send what is left of a letter. Before each part, the store learns that it may be on its way."""
-    parts = await asyncio.to_thread(_parts, letter, platform, settings.max_parts, mask)
+    """Send what is left of a message. Before each part, record that it may be in flight."""
+    parts = await asyncio.to_thread(_parts, message, platform, settings.max_parts, mask)
 
-    async def send(number: int, part: Styled, doubt: float | None) -> None:
-        """`doubt` is when an earlier attempt at this part began, if its outcome is unknown."""
-        key = hashlib.sha256(f"{letter.id} {letter.created} {number}".encode()).hexdigest()[:24]
+    async def send(number: int, part: Styled, unconfirmed: float | None) -> None:
+        """`unconfirmed` is when an earlier attempt at this part began, if its outcome is unknown."""
+        key = hashlib.sha256(f"{message.id} {message.created} {number}".encode()).hexdigest()[:24]
         is_last = number == len(parts) - 1
         while True:
-            await store.write(_note, letter, number, doubt or time.time(), is_last, retry=True)
+            await store.write(_record_progress, message, number, unconfirmed or time.time(), is_last, retry=True)
             try:
-                return await platform.send(letter.address.partition(":")[2], part, key)
+                return await platform.send(message.address.partition(":")[2], part, key)
             except NotSent as error:
-                await store.write(_note, letter, number, doubt, is_last, retry=True)
+                await store.write(_record_progress, message, number, unconfirmed, is_last, retry=True)
                 if error.wait is None:
                     raise
                 await asyncio.sleep(max(error.wait, 0.1))
 
-    first, doubt = await store.read(kv.get, queries.progress(letter.id)) or (0, None)
+    first, unconfirmed = await store.read(kv.get, queries.progress(message.id)) or (0, None)
     try:
         for number, part in enumerate(parts[first:], first):
-            if number > first or doubt is None:
+            if number > first or unconfirmed is None:
                 await send(number, part, None)
-            elif time.time() - doubt < platform.key_seconds:
-                await send(number, part, doubt)
+            elif time.time() - unconfirmed < platform.key_seconds:
+                await send(number, part, unconfirmed)
             elif settings.in_doubt == "repeat":
-                await send(number, AGAIN + part, doubt)
+                await send(number, AGAIN + part, unconfirmed)
             else:
-                log.warning("A message to %s may not have arrived. It is not repeated (in_doubt).", letter.address)
+                log.warning("A message to %s may not have arrived. It is not repeated (in_doubt).", message.address)
     except Refused as error:
-        await store.write(give_up, letter, mask(str(error)), retry=True)
+        await store.write(give_up, message, mask(str(error)), retry=True)
         raise
-    await store.write(_close, letter, retry=True)
+    await store.write(_remove, message, retry=True)
 
 
-async def give_up(tx: Tx, letter: OutboxMessage, why: str) -> None:
-    await kv.count(tx, f"chat:undelivered:{letter.address.partition(':')[0]}", 1)
-    if letter.kind != "text":  # alerts are text, and one about an alert could go round for ever
-        what = f"The {letter.kind} {orjson.loads(letter.payload)['id']}"
-        await outbox.alert(tx, "chat", f"{what} could not be delivered to chat:{letter.address}: {why}")
-    await _set_shown(tx, letter, False)
-    await _close(tx, letter)
+async def give_up(tx: Tx, message: OutboxMessage, why: str) -> None:
+    await kv.count(tx, f"chat:undelivered:{message.address.partition(':')[0]}", 1)
+    if message.kind != "text":  # alerts are text, and one about an alert could loop for ever
+        what = f"The {message.kind} {orjson.loads(message.payload)['id']}"
+        await outbox.alert(tx, "chat", f"{what} could not be delivered to chat:{message.address}: {why}")
+    await _set_shown(tx, message, False)
+    await _remove(tx, message)
 
 
-async def _note(tx: Tx, letter: OutboxMessage, number: int, doubt: float | None, is_last: bool) -> None:
-    await kv.put(tx, queries.progress(letter.id), [number, doubt])
-    await _set_shown(tx, letter, is_last and doubt is not None)
+async def _record_progress(
+    tx: Tx, message: OutboxMessage, number: int, unconfirmed: float | None, is_last: bool
+) -> None:
+    await kv.put(tx, queries.progress(message.id), [number, unconfirmed])
+    await _set_shown(tx, message, is_last and unconfirmed is not None)
 
 
-async def _set_shown(tx: Tx, letter: OutboxMessage, is_shown: bool) -> None:
-    """A request counts as put to a chat only while all of it may have arrived there."""
-    if letter.kind == "approval":
-        bridge, _, chat = letter.address.partition(":")
+async def _set_shown(tx: Tx, message: OutboxMessage, is_shown: bool) -> None:
+    """A request counts as shown in a chat only while all of it may have arrived there."""
+    if message.kind == "approval":
+        bridge, _, chat = message.address.partition(":")
         change = queries.mark if is_shown else queries.unmark
-        await change(tx, bridge, shown_mark(orjson.loads(letter.payload)["id"], chat))
+        await change(tx, bridge, shown_mark(orjson.loads(message.payload)["id"], chat))
 
 
-async def _close(tx: Tx, letter: OutboxMessage) -> None:
-    """The letter goes with the record of its progress, or a crash between the two would start it afresh."""
-    await kv.forget(tx, queries.progress(letter.id))
-    await outbox.remove(tx, [letter.id])
+async def _remove(tx: Tx, message: OutboxMessage) -> None:
+    """Remove the message and its progress together. A crash between the two would send it again from the start."""
+    await kv.forget(tx, queries.progress(message.id))
+    await outbox.remove(tx, [message.id])
 
 
-def _parts(letter: OutboxMessage, platform: Platform, most: int, mask: Callable[[str], str]) -> list[Styled]:
+def _parts(message: OutboxMessage, platform: Platform, most: int, mask: Callable[[str], str]) -> list[Styled]:
     def pieces(text: Styled, limit: int | None = None) -> list[Styled]:
         return list(islice(split(text, lambda part: platform.fits(AGAIN + part)), limit))
 
-    if letter.kind == "approval":  # never cut: a person must see all that they approve
-        return pieces(_request(ApprovalRequest(**orjson.loads(letter.payload)), platform.prefix))
-    if letter.kind == "result":
-        result = orjson.loads(letter.payload)
+    if message.kind == "approval":  # never cut: a person must see all that they approve
+        return pieces(_request(ApprovalRequest(**orjson.loads(message.payload)), platform.prefix))
+    if message.kind == "result":
+        result = orjson.loads(message.payload)
         output = valid(mask(result["output"] or ""))
         body, ending = markdown.read(output[:_LONGEST_REPLY]), mask(_ending(result, platform.prefix))
         rest = f" `swarm show {result['id']}` has it all."
     else:
-        body, ending, rest = Styled.of(mask(letter.payload.decode(errors="replace"))), "", ""
+        body, ending, rest = Styled.of(mask(message.payload.decode(errors="replace"))), "", ""
     parts = pieces(body + Styled.of(f"\n\n{ending}"), most + 1)
     if len(parts) > most:
         parts[most:] = pieces(Styled.of(f"[The rest is cut: max_parts is {most}.{rest}]\n\n{ending}"))

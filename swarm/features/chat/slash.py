@@ -43,12 +43,12 @@ class CommandContext:
     person: str
     may_approve: bool = True
     prefix: str = "/"
-    shown: list[ApprovalRequest] = field(default_factory=list)  # the open requests that were put to this conversation
+    shown: list[ApprovalRequest] = field(default_factory=list)  # the open requests shown in this conversation
     reachable: list[ApprovalRequest] = field(default_factory=list)  # others that this person may settle, by their ids
 
 
 def parse(text: str) -> Command | None:
-    """The command that a message is, if any. `/etc/hosts is wrong` and `/tmp is full` are none."""
+    """The command that a message is, if any. `/etc/hosts is wrong` and `/tmp is full` are not commands."""
     if not (found := _COMMAND.fullmatch(text.strip())):
         return None
     prefix, name, words = found[1], found[2].lower(), found[3] or ""
@@ -57,7 +57,7 @@ def parse(text: str) -> Command | None:
     return None
 
 
-async def obey(tx: Tx, context: CommandContext, command: Command) -> str | None:
+async def execute(tx: Tx, context: CommandContext, command: Command) -> str | None:
     """Carry a command out, and give the reply if it needs one. The caller of `new` moves on to another session."""
     try:
         match command.name:
@@ -88,19 +88,19 @@ def how_to_reply(request: ApprovalRequest, prefix: str) -> str:
 
 
 async def _stop(tx: Tx, context: CommandContext) -> bool:
-    line = await queries.unfinished(tx, context.agent, context.session)
-    for run in reversed(line):
+    runs = await queries.unfinished(tx, context.agent, context.session)
+    for run in reversed(runs):
         await endings.cancel(tx, run["id"], f"stopped by {context.person}")
-    return bool(line)
+    return bool(runs)
 
 
 async def _status(tx: Tx, context: CommandContext) -> str:
     lines = [f"Agent {context.agent}, session {context.session}."]
-    if line := await queries.unfinished(tx, context.agent, context.session):
-        run = line[0]
+    if runs := await queries.unfinished(tx, context.agent, context.session):
+        run = runs[0]
         hold = f" ({run['hold']})" if run["hold"] else ""
         lines.append(f"Run {run['id']} is {run['status']}{hold}, after {counted(run['iterations'], 'iteration')}.")
-        lines += [f"{len(line) - 1} more in line."] if line[1:] else []
+        lines += [f"{len(runs) - 1} more in line."] if runs[1:] else []
     else:
         last = await queries.latest(tx, context.agent, context.session)
         lines += [NOTHING_RUNS, *(f"The last run, {run['id']}, ended as {run['status']}." for run in last)]

@@ -43,7 +43,7 @@ class Styled:
         return len(self.text)
 
     def spans(self) -> Iterator[tuple[str, Styles]]:
-        """The stretches of one look."""
+        """Runs of text that have the same styles."""
         start = 0
         for styles, run in groupby(self.styles):
             end = start + len(list(run))

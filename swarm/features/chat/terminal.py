@@ -24,7 +24,7 @@ from swarm.features.chat.keyboard import Keyboard
 from swarm.features.chat.screen import Screen
 from swarm.features.chat.slash import parse
 
-_LOOK_AGAIN_SECONDS = 2.0  # a request can be settled elsewhere, and events stop when the daemon restarts
+_POLL_SECONDS = 2.0  # a request can be settled elsewhere, and events stop when the daemon restarts
 
 
 def chat(
@@ -41,24 +41,24 @@ def chat(
 
 async def _chat(agent: str | None, session: str, screen: Screen) -> None:
     async with Client() as client, reach(client) as ask:
-        await _Talk(client, ask, agent, session, screen).hold()
+        await _ChatSession(client, ask, agent, session, screen).run()
 
 
 def _new_session() -> str:
     return f"terminal-{secrets.token_hex(4)}"
 
 
-class _Talk:
+class _ChatSession:
     def __init__(self, client: Client, ask: Ask, agent: str | None, session: str, screen: Screen) -> None:
         self._client, self._ask, self._agent, self._session, self._screen = client, ask, agent, session, screen
         self._call = partial(ask_once, ask)
         self._keyboard = Keyboard()
         self._pending: deque[str] = deque()  # lines that came too late to steer
         self._interrupted = asyncio.Event()
-        self._stirred = asyncio.Event()  # the run has been stored, or may be waiting for a person
+        self._run_changed = asyncio.Event()  # the run has been stored, or may be waiting for a person
         self._leaving = False
 
-    async def hold(self) -> None:
+    async def run(self) -> None:
         past = await self._call("chat.history", agent=self._agent, session=self._session)
         note(f"Talking to {past['agent']} in session {self._session}. /help lists the commands; Ctrl-D leaves.")
         self._screen.recall(past["runs"])
@@ -67,7 +67,7 @@ class _Talk:
         with self._keyboard.editing(run["prompt"] for run in past["runs"]):
             while not self._leaving and (line := await self._next_line()) is not None:
                 try:
-                    await self._take(line)
+                    await self._handle(line)
                 except SwarmError as error:
                     self._screen.note(str(error))
         agent = f" --agent {self._agent}" if self._agent else ""
@@ -87,7 +87,7 @@ class _Talk:
         interrupted.cancel()
         return None if typed.cancel() else typed.result()
 
-    async def _take(self, line: str) -> None:
+    async def _handle(self, line: str) -> None:
         if command := parse(line):
             task = await self._command(line)
             if task and command.name in ("continue", "approve", "deny", "answer"):
@@ -106,14 +106,14 @@ class _Talk:
 
     async def _follow(self, task: Json) -> None:
         """Show a run to its end. Meanwhile put its requests to the person, and take what they type."""
-        self._stirred.clear()
+        self._run_changed.clear()
         watching = asyncio.create_task(self._watch(task))
-        watching.add_done_callback(lambda _: self._stirred.set())
+        watching.add_done_callback(lambda _: self._run_changed.set())
         request: Json | None = None
         try:
-            await self._stirred.wait()  # until it is stored
+            await self._run_changed.wait()  # until it is stored
             while not watching.done():
-                self._stirred.clear()
+                self._run_changed.clear()
                 if self._interrupted.is_set():
                     self._interrupted.clear()
                     await self._call("cancel", id=task["id"], reason="interrupted at the terminal")
@@ -121,7 +121,7 @@ class _Talk:
                     request = self._present(await self._call("approvals.list", id=task["id"]), request)
                 # Piped lines wait for their turn, which comes early only for a request.
                 if typed := await self._wait(watching, listen=bool(request) or self._keyboard.is_terminal):
-                    await self._interject(task["id"], request, typed.result())
+                    await self._handle_during_run(task["id"], request, typed.result())
             watching.result()
         finally:
             watching.cancel()
@@ -132,18 +132,18 @@ class _Talk:
                 async for event in events:
                     self._screen.show(event)
                     if event["type"] in ("accepted", "waiting"):
-                        self._stirred.set()
+                        self._run_changed.set()
         except Disconnected:
             self._screen.note("The daemon went away. The run goes on when it is back; still waiting.")
-            self._stirred.set()
+            self._run_changed.set()
             self._screen.show({"type": "result", "result": await self._client.outcome(task["id"], None)})
 
     async def _wait(self, watching: asyncio.Task[None], *, listen: bool) -> asyncio.Task[str | None] | None:
-        """Wait for the run to end or stir, for a signal, or for a line, whose reading is then given."""
+        """Wait for the run to end or change, for a signal, or for a line. Gives the task that read a line, if any."""
         typed = asyncio.create_task(self._keyboard.line()) if listen else None
-        waits = [asyncio.create_task(each.wait()) for each in (self._stirred, self._interrupted)]
+        waits = [asyncio.create_task(each.wait()) for each in (self._run_changed, self._interrupted)]
         either: list[asyncio.Task[Any]] = [*waits, *([typed] if typed else [])]
-        await asyncio.wait([watching, *either], timeout=_LOOK_AGAIN_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([watching, *either], timeout=_POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         was_read = typed is not None and typed.done()
         for each in either:
             each.cancel()
@@ -159,7 +159,7 @@ class _Talk:
         self._screen.note(f"{describe(requests[0])}\n{prompt_for(requests[0])}")
         return requests[0]
 
-    async def _interject(self, run: str, request: Json | None, line: str | None) -> None:
+    async def _handle_during_run(self, run: str, request: Json | None, line: str | None) -> None:
         line = (line or "").strip()  # the end of input denies a request
         try:
             if parse(line):

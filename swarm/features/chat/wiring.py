@@ -60,8 +60,8 @@ async def _probe(check: str, bridge: bridges.Bridge) -> Finding:
         async with asyncio.timeout(PATIENCE_SECONDS):
             bot = await platforms.find(bridge.platform).probe(bridge)
     except Exception as error:  # an adapter from another package may raise anything
-        mend = "Check its `token` and `url`, and that the platform can be reached from here."
-        return Finding(check, "failed", str(error) or f"no answer within {PATIENCE_SECONDS:g} s", mend)
+        advice = "Check its `token` and `url`, and that the platform can be reached from here."
+        return Finding(check, "failed", str(error) or f"no answer within {PATIENCE_SECONDS:g} s", advice)
     if bot is None:
         return Finding(check, "skipped", f"{bridge.platform} has no test. `swarm status` shows its connection")
     return Finding(check, "ok", f"{bridge.platform} knows it as {bot}")
@@ -75,8 +75,8 @@ class _Bridges:
     async def apply(self) -> None:
         node = self._node
         for name, bridge in list(self._bridges.items()):
-            if bridge.suits(node.config.bridges.get(name)):
-                bridge.follow(node.config)
+            if bridge.can_stay(node.config.bridges.get(name)):
+                bridge.reconfigure(node.config)
             else:
                 await node.services.stop_named([_duty(name)])
                 del self._bridges[name]
@@ -93,14 +93,14 @@ class _Bridges:
         for name in node.config.bridges.keys() - self._bridges.keys():
             self._bridges[name] = bridge = Bridge(name, node.harness)
             # Not among the sources, which stop first: the runs that end while the daemon drains are still answered.
-            node.only_one(_duty(name), partial(self._hold, bridge), node.services)
+            node.only_one(_duty(name), partial(self._serve, bridge), node.services)
 
-    async def _hold(self, bridge: "Bridge") -> None:
-        """A bridge's letters are sent by the worker that has its connection."""
-        lanes = {queries.LANE: unless_silent(bridge.send), queries.ASIDE_LANE: bridge.bring_in}
+    async def _serve(self, bridge: "Bridge") -> None:
+        """A bridge's messages are sent by the worker that has its connection."""
+        lanes = {queries.LANE: unless_silent(bridge.send), queries.DEFERRED_LANE: bridge.fetch_deferred}
         relays = [self._node.relay(lane, sender, under=f"{bridge.name}:") for lane, sender in lanes.items()]
         try:
-            await bridge.hold()
+            await bridge.serve()
         finally:
             await self._node.services.stop_named(relays)
 

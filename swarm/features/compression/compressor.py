@@ -114,7 +114,7 @@ async def _summarise(run: Run, cut: shrink.Cut, limit: int, longest_input: int) 
     try:
         answer = await side_call(run, "summary", system, text, model=name, patient=False)
         if answer.text.strip() and not answer.cut:
-            return shrink.ends(answer.text.strip(), limit), None
+            return shrink.head_and_tail(answer.text.strip(), limit), None
         failure = f"model {answer.model}: the summary was {'cut off' if answer.cut else 'empty'}."
     except Unanswered as error:
         failure = run.harness.mask(str(error))

@@ -63,10 +63,10 @@ def choose(conversation: Conversation, size: int, allowed: int, *, recall: bool)
 def transcript(middle: Sequence[Spoken], limit: int) -> str:
     """The middle as text for a summariser. The longest messages give way first, and an earlier summary last."""
     earlier, lines = _earlier_summary(middle), [line for message in middle for line in _lines(message)]
-    earlier = earlier and f"Earlier summary:\n{ends(earlier, limit // 2)}\n\n"
+    earlier = earlier and f"Earlier summary:\n{head_and_tail(earlier, limit // 2)}\n\n"
     limit -= len(earlier.encode())
     share = max(_fair_share([len(line.encode()) + 1 for line in lines], limit), 120)
-    return earlier + ends("\n".join(ends(line, share) for line in lines), limit)
+    return earlier + head_and_tail("\n".join(head_and_tail(line, share) for line in lines), limit)
 
 
 def digest(middle: Sequence[Spoken], limit: int) -> str:
@@ -74,9 +74,9 @@ def digest(middle: Sequence[Spoken], limit: int) -> str:
     calls = Counter(excerpt(call.name) for each in middle if isinstance(each, Reply) for call in each.calls)
     lines = [excerpt(line, 200) for message in middle for line in _lines(message)]
     parts = [
-        ends(_earlier_summary(middle), limit * 2 // 5),
+        head_and_tail(_earlier_summary(middle), limit * 2 // 5),
         "Calls made since: " + ", ".join(f"{name} × {count}" for name, count in calls.most_common(10)) if calls else "",
-        ends("\n".join(line for line in lines if line.startswith(("User", "Agent answered"))), limit // 5),
+        head_and_tail("\n".join(line for line in lines if line.startswith(("User", "Agent answered"))), limit // 5),
     ]
     head = "\n".join(filter(None, parts))
     latest: list[str] = []
@@ -91,7 +91,7 @@ def framed(summary: str, *, recall: bool) -> str:
     return f"{_OPENING}{summary}{_CLOSING}{hint}"
 
 
-def ends(text: str, limit: int) -> str:
+def head_and_tail(text: str, limit: int) -> str:
     """The start and the end of a text, in about `limit` bytes."""
     data, half = text.encode(), max(limit // 2 - 4, 1)
     if len(data) <= limit:
@@ -112,11 +112,12 @@ def _replies_within(messages: Sequence[Spoken], live: set[int], limit: int) -> i
 def _shorten_results(tail: Sequence[Spoken], limit: int, recall: bool) -> dict[str, str]:
     sizes = [(each, len(orjson.dumps(each.text))) for each in _results(tail)]
     share = max(_fair_share([size for _, size in sizes], limit), _STUB)
-    return {
-        each.call: f"{ends(each.text, share * len(each.text.encode()) // size - 120)}\n{_mark(each, 'Cut', recall)}"
-        for each, size in sizes
-        if size > share
-    }
+    stubs = {}
+    for each, size in sizes:
+        if size > share:
+            kept = head_and_tail(each.text, share * len(each.text.encode()) // size - 120)
+            stubs[each.call] = f"{kept}\n{_mark(each, 'Cut', recall)}"
+    return stubs
 
 
 def _fair_share(sizes: list[int], total: int) -> int:
@@ -129,7 +130,7 @@ def _fair_share(sizes: list[int], total: int) -> int:
 
 
 def _results(messages: Iterable[Spoken]) -> list[ToolResult | Message]:
-    """A background child's comes as a message."""
+    """A background child's result arrives as a message."""
     return [each for each in messages if not isinstance(each, Reply) and each.call]
 
 

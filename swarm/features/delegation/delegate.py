@@ -37,12 +37,12 @@ async def _delegate(
     agent = agent or run.lease.agent
     in_graph = [node.agent for node in run.agent.graph.nodes.values() if node.agent] if run.agent.graph else []
     if agent not in (allowed := [run.lease.agent, *children.agents, *([] if run.is_subtask else in_graph)]):
-        mend = suggest(agent, allowed) if len(allowed) > 1 else "Call again without `agent`."
-        raise ToolError(f"children.agents does not allow delegating to {agent!r}. {mend}")
+        advice = suggest(agent, allowed) if len(allowed) > 1 else "Call again without `agent`."
+        raise ToolError(f"children.agents does not allow delegating to {agent!r}. {advice}")
     fields = {"prompt": task, "output_schema": output_schema}
     most = min(iterations or children.iterations, children.iterations)
     id = spawn(context, agent, fields, "child", lineage=lineage_below(run), iterations=most, background=background)
-    return promise(id) if background else Pending(Wait.CHILD, id)
+    return background_notice(id) if background else Pending(Wait.CHILD, id)
 
 
 def _abandon(context: Context, wait: Wait, why: str) -> Output | None:
@@ -80,7 +80,7 @@ def spawn(
     return id
 
 
-def promise(child: str) -> str:
+def background_notice(child: str) -> str:
     return (
         f"Handed over as {child}. Its result will come as a message. Go on with other work; "
         "if you answer before it comes, you will be asked again when it has."
@@ -88,7 +88,7 @@ def promise(child: str) -> str:
 
 
 def restrict(run: Run) -> None:
-    """Withhold `delegate` from the last generation, and tell the others whom they may call on."""
+    """Withhold `delegate` at the maximum depth. Otherwise list the agents that it may name."""
     lineage = lineage_below(run)
     if run.lease.depth - lineage.hops >= lineage.most_depth:  # messages do not count toward depth
         run.withhold("delegate", f"children.depth is {lineage.most_depth}. Do the work yourself")
@@ -104,7 +104,7 @@ def listing(run: Run, agents: list[str]) -> str:
 
 
 def lineage_below(run: Run) -> Lineage:
-    """That of a child which this run starts."""
+    """The lineage of a child that this run starts."""
     depth = run.agent.children.depth
     above = run.lease.origin.lineage or Lineage(run.lease.agent, depth)
     hops = above.hops if run.lease.parent else 0  # a job that a child has set starts a tree of its own

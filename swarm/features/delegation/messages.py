@@ -29,7 +29,7 @@ async def send_message(context: RunContext, to: str, text: str) -> str:
         raise ToolError(f"not sent: this chain of messages has reached messages.hops ({limit}). Give your answer.")
     lineage = replace(lineage, hops=lineage.hops + 1, most_hops=limit)
     id = delegate.spawn(context, to, {"prompt": text}, "message", background=True, lineage=lineage)
-    return delegate.promise(id)
+    return delegate.background_notice(id)
 
 
 def restrict(run: Run) -> None:

@@ -12,7 +12,7 @@ from swarm.features.http.exchange import Rejected
 from swarm.features.http.signing import admits
 
 Access = Literal["token", "same origin", "known host", "anyone"]
-"""Each of these asks for what those after it ask for, too."""
+"""Strictest first. Each level includes the checks of those after it."""
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "

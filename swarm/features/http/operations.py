@@ -54,7 +54,7 @@ async def link(context: OpContext) -> str:
 async def follow(
     context: OpContext, id: str, after: Annotated[int, Field(ge=0, le=2**62)] = 0
 ) -> AsyncIterator[Json | None]:
-    """The events of a run and those below it from the position `after`, then its result. `None` is a sign of life."""
+    """The events of a run and those below it from the position `after`, then its result. `None` is a keep-alive."""
     from swarm.daemon.following import Follower
 
     follower, harness = Follower(context.store, id, after), context.daemon.harness

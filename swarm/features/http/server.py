@@ -14,11 +14,11 @@ from swarm.features.http.routes import ROUTES, require_known
 log = logging.getLogger(__name__)
 
 # aiohttp would log each malformed request with a traceback, and quote its headers.
-_unheard = logging.getLogger(f"{__name__}.protocol")
-_unheard.disabled = True
+_protocol_log = logging.getLogger(f"{__name__}.protocol")
+_protocol_log.disabled = True
 
 _STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, Refused: 400, Full: 429, Unavailable: 503}  # narrowest first
-_ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "5"}}
+_EXTRA_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "5"}}
 _CLOSING_SECONDS = 0.5
 
 
@@ -33,7 +33,7 @@ class Server:
         self._runner = web.AppRunner(
             app,
             access_log=None,
-            logger=_unheard,
+            logger=_protocol_log,
             auto_decompress=False,
             handler_cancellation=True,  # a caller that leaves must not leave its wait behind
             keepalive_timeout=75,
@@ -98,4 +98,4 @@ def _status_of(error: SwarmError) -> int:
 
 
 def _problem(status: int, code: str, message: str) -> web.Response:
-    return answer({"error": code, "message": message}, status, _ADVICE.get(status))
+    return answer({"error": code, "message": message}, status, _EXTRA_HEADERS.get(status))

@@ -34,7 +34,7 @@ def admits(token: str, given: str) -> bool:
 
 
 class Codes:
-    """Each buys one pass. A link ends up in a process list and a browser's history, so the token is never in one."""
+    """One-time sign-in codes. A link ends up in process lists and browser history, so it never holds the token."""
 
     def __init__(self) -> None:
         self._expiries: dict[str, float] = {}

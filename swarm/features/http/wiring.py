@@ -95,10 +95,10 @@ class _Port:
         log.info("Listening on http://%s.", settings.listen)
 
 
-async def _send(node: Node, letter: OutboxMessage) -> None:
+async def _send(node: Node, message: OutboxMessage) -> None:
     from swarm.features.http.outgoing import send
 
-    await send(node.config.webhooks.outgoing.get(letter.address), letter)
+    await send(node.config.webhooks.outgoing.get(message.address), message)
 
 
 def _is_loopback(host: str) -> bool:

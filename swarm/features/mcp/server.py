@@ -45,9 +45,9 @@ class Server:
         try:
             wire = await asyncio.to_thread(import_module, "swarm.features.mcp.wire")
             connection = wire.Connection(self.settings, self._folder)
-            await connection.hold(partial(self._listed, connection))
+            await connection.serve(partial(self._listed, connection))
         except Exception as error:
-            said = self._mask(connection.last_words.decode(errors="replace")).strip() if connection else ""
+            said = self._mask(connection.stderr_tail.decode(errors="replace")).strip() if connection else ""
             self.trouble = self._mask(_cause(error)) + (f". It said: {said[-500:]!r}" if said else "")
             raise Unavailable(f"{self.trouble}.") from None
         finally:

@@ -20,27 +20,27 @@ from swarm.core.errors import ToolError, Unavailable
 from swarm.tools.registry import OutcomeUnknown, as_text
 from swarm.tools.signature import Arguments
 
-_LAST_WORDS_BYTES = 16_384
+_STDERR_BYTES = 16_384
 
 
 class Connection:
     def __init__(self, settings: McpServer, folder: Path) -> None:
-        self.last_words = b""  # the end of the server's standard error
+        self.stderr_tail = b""  # the end of the server's standard error
         self._settings = settings
         self._folder = folder
         self._client: Client | None = None
-        self._doubt = asyncio.Event()
+        self._recheck = asyncio.Event()
         self._scope = anyio.CancelScope()
 
-    async def hold(self, listed: Callable[[list[types.Tool]], None]) -> None:
+    async def serve(self, listed: Callable[[list[types.Tool]], None]) -> None:
         """Stay connected until the server fails, or this is cancelled. Either way its process is reaped first."""
         # The client's clean-up withstands anyio's cancellation but not asyncio's.
-        holding = asyncio.create_task(self._hold(listed))
+        serving = asyncio.create_task(self._serve(listed))
         try:
-            await asyncio.shield(holding)
+            await asyncio.shield(serving)
         except asyncio.CancelledError:
             self._scope.cancel()
-            await asyncio.gather(holding, return_exceptions=True)
+            await asyncio.gather(serving, return_exceptions=True)
             raise
 
     async def call(self, name: str, arguments: Arguments) -> str:
@@ -49,10 +49,10 @@ class Connection:
             async with asyncio.timeout(self._settings.timeout):
                 result = await self._client.call_tool(name, arguments)
         except TimeoutError:
-            self._doubt.set()
+            self._recheck.set()
             raise OutcomeUnknown(f"The MCP server ran past its `timeout` ({self._settings.timeout:g} s).") from None
         except MCPError as error:
-            self._doubt.set()
+            self._recheck.set()
             if isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, httpx2.ConnectError):
                 raise ToolError("The MCP server was away, and did not get this call. Try again shortly.") from None
             if error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND):
@@ -64,21 +64,21 @@ class Connection:
             raise ToolError(text)
         return text
 
-    async def _hold(self, listed: Callable[[list[types.Tool]], None]) -> None:
-        """Listing the tools is also the test of health, made whenever something casts doubt on the server."""
-        patience = self._settings.start_timeout
-        self._scope.deadline = anyio.current_time() + patience
+    async def _serve(self, listed: Callable[[list[types.Tool]], None]) -> None:
+        """Listing the tools is also the health check. It is repeated after a failed call or a notification."""
+        seconds = self._settings.start_timeout
+        self._scope.deadline = anyio.current_time() + seconds
         with self._scope:
             transport = self._http() if self._settings.url else self._stdio()
             client = Client(transport, message_handler=self._notified, validate_tool_results=False, cache=None)
             async with client as self._client:
                 while True:
-                    self._doubt.clear()
+                    self._recheck.clear()
                     listed(await self._list(client))
                     self._scope.deadline = float("inf")
-                    await self._doubt.wait()
-                    self._scope.deadline = anyio.current_time() + patience
-        raise Unavailable(f"it did not answer within its `start_timeout` ({patience:g} s)")
+                    await self._recheck.wait()
+                    self._scope.deadline = anyio.current_time() + seconds
+        raise Unavailable(f"it did not answer within its `start_timeout` ({seconds:g} s)")
 
     async def _list(self, client: Client) -> list[types.Tool]:
         tools: list[types.Tool] = []
@@ -93,7 +93,7 @@ class Connection:
 
     async def _notified(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
-            self._doubt.set()
+            self._recheck.set()
 
     @asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
@@ -118,7 +118,7 @@ class Connection:
             with send, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 async for message in read:
                     await send.send(message)
-            self._doubt.set()
+            self._recheck.set()
 
         async with AsyncExitStack() as stack:
             read, write = await stack.enter_async_context(stdio_client(program, stack.enter_context(self._stderr())))
@@ -133,7 +133,7 @@ class Connection:
 
         def read() -> None:
             with suppress(BlockingIOError):
-                self.last_words = (self.last_words + os.read(ours, 65536))[-_LAST_WORDS_BYTES:]
+                self.stderr_tail = (self.stderr_tail + os.read(ours, 65536))[-_STDERR_BYTES:]
 
         with os.fdopen(theirs, "w") as pipe:
             asyncio.get_running_loop().add_reader(ours, read)

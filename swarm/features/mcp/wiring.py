@@ -13,7 +13,7 @@ from swarm.store import queue
 from swarm.store.steps import Park
 from swarm.tools.registry import Toolbox
 
-_LOOK_AGAIN_SECONDS = 2.0  # a server that comes up wakes its runs sooner
+_POLL_SECONDS = 2.0  # a server that comes up wakes its runs sooner
 
 
 def check(config: Config, toolbox: Toolbox) -> None:
@@ -63,7 +63,7 @@ class Servers:
         for name in run.agent.mcp:
             server = self.get(name, run.config)
             if not server.tried.is_set() and not run.lease.recoveries:  # parking would clear its count of crashes
-                raise Stop(Park(Wait.TOOL_SERVER, _LOOK_AGAIN_SECONDS, queued=not run.conversation.turn))
+                raise Stop(Park(Wait.TOOL_SERVER, _POLL_SECONDS, queued=not run.conversation.turn))
             await server.tried.wait()
             run.tools |= server.tools
 

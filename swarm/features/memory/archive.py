@@ -28,10 +28,10 @@ class Within:
     user: str | None = None  # a chat user, or "" for all that is outside chats
     since: float | None = None
     until: float | None = None
-    asker: str | None = None  # the searching run, whose own task is no news to it
+    asker: str | None = None  # the searching run, whose own task is left out
 
 
-class Said(NamedTuple):
+class Archived(NamedTuple):
     id: int
     agent: str
     session: str
@@ -42,13 +42,13 @@ class Said(NamedTuple):
 
 
 class Hit(NamedTuple):
-    said: Said
-    before: list[Said]
-    after: list[Said]
+    message: Archived
+    before: list[Archived]
+    after: list[Archived]
     partial: bool  # it holds only some of the query's words
 
 
-def spoken(entry: Entry) -> tuple[str, str] | None:
+def role_and_text(entry: Entry) -> tuple[str, str] | None:
     """The role and text of an entry that belongs in a transcript."""
     match entry:
         case Begun():
@@ -81,7 +81,7 @@ async def index(tx: Tx) -> int | None:
     lines = await tx.all(sql, cursor, end)
     rows, texts = [], []
     for id, session, run, agent, at, kind, body, whole, origin in lines:
-        if said := spoken(journal.decoded(kind, body, whole)):
+        if said := role_and_text(journal.decoded(kind, body, whole)):
             rows.append((id, session, run, agent, orjson.loads(origin).get("user") or "", at, said[0]))
             texts.append((id, words.spaced(valid(said[1]))))
     await tx.many("INSERT INTO archive VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
@@ -106,7 +106,7 @@ async def search(tx: Tx, query: str, within: Within, limit: int, context: int) -
         ids = await fulltext.best(tx, loose, where, values, limit, every=False)
     hits = []
     for id in ids:
-        before, after = await _beside(tx, id, "<", within, context), await _beside(tx, id, ">", within, context)
+        before, after = await _neighbours(tx, id, "<", within, context), await _neighbours(tx, id, ">", within, context)
         hits += [Hit(said, before[::-1], after, partial) for said in await _messages(tx, "a.id = ?", id)]
     return hits
 
@@ -124,7 +124,7 @@ def _conditions(within: Within) -> tuple[str, list[object]]:
     return " AND ".join(used) or "TRUE", [value for values in used.values() for value in values]
 
 
-async def _beside(tx: Tx, id: int, side: str, within: Within, count: int) -> list[Said]:
+async def _neighbours(tx: Tx, id: int, side: str, within: Within, count: int) -> list[Archived]:
     """A hit's neighbours, nearest first. In a group chat, those of other users stay hidden."""
     where, values = _conditions(Within(user=within.user))
     condition = f"""a.session = (SELECT session FROM archive WHERE id = ?) AND a.id {side} ? AND {where}
@@ -132,14 +132,14 @@ async def _beside(tx: Tx, id: int, side: str, within: Within, count: int) -> lis
     return await _messages(tx, condition, id, id, *values, count)
 
 
-async def _messages(tx: Tx, condition: str, *values: object) -> list[Said]:
+async def _messages(tx: Tx, condition: str, *values: object) -> list[Archived]:
     sql = f"""SELECT a.id, a.agent, s.name, a.run, a.at, j.kind, j.body, j.whole
               FROM archive a JOIN journal j ON j.id = a.id JOIN sessions s ON s.id = a.session WHERE {condition}"""
     rows = await tx.all(sql, *values)
     return [
-        Said(id, agent, session, run, at, *said)
+        Archived(id, agent, session, run, at, *said)
         for id, agent, session, run, at, kind, body, whole in rows
-        if (said := spoken(journal.decoded(kind, body, whole)))
+        if (said := role_and_text(journal.decoded(kind, body, whole)))
     ]
 
 

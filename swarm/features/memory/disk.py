@@ -18,7 +18,7 @@ _ORPHAN_SECONDS = 3600  # by then, no intent for a draft can still be on its way
 _GENERATED = ("node_modules", "__pycache__")
 
 Edit = Callable[[bytes | None], bytes | None]
-"""From a file's content to its next. `None` is no file."""
+"""From a file's content to its next. `None` means that there is no file."""
 
 
 def names(home: Home, folder: str) -> Iterator[str]:

@@ -38,20 +38,20 @@ class GuardedFile:
     async def change(self, change: Change, edit: Edit) -> bool:
         return await self.files.change(self.name, change, edit)
 
-    async def notice(self) -> None:
-        """Put on record what people did to the file since swarm last looked."""
+    async def record_manual_edits(self) -> None:
+        """Record any change that was made outside swarm as a revision."""
         await self.change(Change(new_id(), "found"), lambda content: content)
 
     async def log(self, limit: int, containing: str = "") -> list[dict[str, object]]:
-        """The file's changes, up to what people did to it since swarm last looked."""
+        """The file's changes, including any that were just made outside swarm."""
         if self.path.parent.is_dir():
-            await self.notice()
+            await self.record_manual_edits()
         return await self.files.store.read(revisions.log, self.name, limit, containing)
 
     async def revert(self, revision: revisions.Revision) -> bool:
         """Undo one change, and keep those that came after it."""
         before = await self.files.store.read(revisions.content, self.name, revision.id)
-        return await self.change(Change(new_id(), "revert"), lambda now: notes.carry(revision.content, before, now))
+        return await self.change(Change(new_id(), "revert"), lambda now: notes.merge(revision.content, before, now))
 
 
 async def record_all(store: Store, home: Home) -> None:
@@ -59,6 +59,6 @@ async def record_all(store: Store, home: Home) -> None:
     for folder in disk.FOLDERS:
         for name in sorted({*await store.read(revisions.paths, folder), *disk.names(home, folder)}):
             try:
-                await GuardedFile(files_of(store, home, Memory()), name).notice()
+                await GuardedFile(files_of(store, home, Memory()), name).record_manual_edits()
             except TooLarge as error:
                 log.warning("Other hosts will not get this file. %s", error)

@@ -1,8 +1,8 @@
 """Memory and skills where hosts share the store. The revisions are the truth, and each host's files mirror them.
 
-A change is one revision on top of the one that it read, so it is whole and once whenever its host dies. The state
-folder notes the revision that its files have reached. A file that reads as it did then, or at any time since, is
-merely behind. Any other is a person's work: it is shared if the store has no such file, and set aside if it has.
+A change is one revision on top of the one that it read, so it is atomic and applied once if its host dies. The state
+folder notes the revision that its files have reached. A file with the content it had then, or at any time since, is
+merely behind. Any other was edited by hand: it is shared if the store has no such file, and moved aside if it has.
 """
 
 import asyncio
@@ -58,7 +58,7 @@ class Mirror:
 
     async def refresh(self, names: Collection[str] = (), *, folders: Iterable[str] = ()) -> None:
         """Write out the new revisions, and look whether people have touched these files. Trouble on disk is logged."""
-        touched = {*names, *await self.survey(folders)}
+        touched = {*names, *await self.list_files(folders)}
         try:
             if touched or (await self.store.read(revisions.after, self._reached()))[1]:
                 async with self._queue(""), disk.locked(self.home.path / "mirror.lock", self.lock_seconds):
@@ -68,7 +68,7 @@ class Mirror:
         except (OSError, SwarmError) as error:
             log.warning("This host's memory files and skills may be behind the store's: %s", error)
 
-    async def survey(self, folders: Iterable[str]) -> set[str]:
+    async def list_files(self, folders: Iterable[str]) -> set[str]:
         """The files in these folders, whether on this host or in the store."""
         found: set[str] = set()
         for folder in folders:
@@ -114,17 +114,17 @@ class Mirror:
         except TooLarge:
             if head.content is None:
                 raise
-            self._set_aside(name)
+            self._move_aside(name)
             return False
         if found == head.content:
             return True
-        if found is None or await self.store.read(revisions.has_read, name, found, reached):
+        if found is None or await self.store.read(revisions.had_content, name, found, reached):
             if found is None and head.id <= reached:
                 log.warning("%s was deleted by hand, and is put back: it mirrors the store.", path)
             return await self._replace(name, found, head)
         if head.content is None and head.id <= reached:
             return await self._commit(name, head, Change(new_id(), "found"), found)
-        self._set_aside(name)
+        self._move_aside(name)
         return await self._replace(name, None, head)
 
     async def _replace(self, name: str, found: bytes | None, head: Head) -> bool:
@@ -145,7 +145,7 @@ class Mirror:
                 await asyncio.to_thread(disk.sync_folder, target.parent)
         return True
 
-    def _set_aside(self, name: str) -> None:
+    def _move_aside(self, name: str) -> None:
         path, kept = self.home.path / name, self.home.path / ASIDE / f"{name}.{time.strftime('%F-%H%M%S')}.{new_id()}"
         kept.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(path, kept)
@@ -163,7 +163,7 @@ async def keep(mirror: Mirror) -> None:
                 await mirror.refresh()
                 if time.monotonic() >= looked + LOOK_SECONDS:
                     looked = time.monotonic()
-                    stamps = await asyncio.to_thread(_stamps, mirror.home, await mirror.survey(disk.FOLDERS))
+                    stamps = await asyncio.to_thread(_stamps, mirror.home, await mirror.list_files(disk.FOLDERS))
                     await mirror.refresh([name for name, stamp in stamps.items() if seen.get(name, 0) != stamp])
                     seen = stamps
             await changed.wait(LOOK_SECONDS)

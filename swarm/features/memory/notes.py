@@ -23,7 +23,7 @@ _BOMS = {
     codecs.BOM_UTF8: "utf-8",
     b"": "utf-8",
 }
-GARBLED = "%s is not UTF-8, so the model cannot read some of its characters. Save it as UTF-8."
+NOT_UTF8 = "%s is not UTF-8, so the model cannot read some of its characters. Save it as UTF-8."
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _MARKER = re.compile(r"[ \t]*(?:[-*+•]|\d{1,9}[.)])[ \t]+")
 
@@ -147,7 +147,7 @@ def summary(name: str, old: bytes | None, new: bytes | None) -> str:
     return "\n".join(f"{sign}{len(each):,} bytes" for sign, each in (("-", old), ("+", new)) if each is not None)
 
 
-def carry(old: bytes | None, new: bytes | None, onto: bytes | None) -> bytes | None:
+def merge(old: bytes | None, new: bytes | None, onto: bytes | None) -> bytes | None:
     """Make the change from `old` to `new` in `onto`, which also descends from `old`."""
     if onto == old:
         return new

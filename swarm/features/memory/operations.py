@@ -40,7 +40,7 @@ async def save(
 ) -> bool:
     """Store a person's edit of `base`, together with what others have changed since."""
     target = _memory_file(context, agent, file, user)
-    return await target.change(Change(new_id(), "edit"), lambda now: notes.carry(base, content, now or b""))
+    return await target.change(Change(new_id(), "edit"), lambda now: notes.merge(base, content, now or b""))
 
 
 @op("log")
@@ -74,7 +74,7 @@ async def search(
     around: Annotated[int, Field(ge=0, le=10)] = 1,
 ) -> list[Json]:
     """The operator's search, which sees every scope and every chat."""
-    dates = searching.moment("since", since), searching.moment("until", until)
+    dates = searching.parse_bound("since", since), searching.parse_bound("until", until)
     within = Within([valid(agent)] if agent else None, None, *dates)
     return await searching.search(context.store, query, within, limit, around)
 

@@ -16,7 +16,7 @@ _K1, _B = 1.2, 0.75  # BM25's, as in FTS5
 
 
 class _Folding(dict[int, str]):
-    """For `str.translate`: Latin letters lose their accents, and what is no part of a word becomes a space."""
+    """For `str.translate`: Latin letters lose their accents, and what is not part of a word becomes a space."""
 
     def __missing__(self, code: int) -> str:
         kind, base = unicodedata.category(chr(code)), unicodedata.normalize("NFD", chr(code))[0]

@@ -13,7 +13,7 @@ from swarm.core.errors import Refused
 from swarm.core.text import clip
 from swarm.features.memory import disk
 from swarm.features.memory.files import Files
-from swarm.features.memory.notes import GARBLED, Notes
+from swarm.features.memory.notes import NOT_UTF8, Notes
 
 log = logging.getLogger(__name__)
 
@@ -73,5 +73,5 @@ def _unreadable(path: Path, error: Refused) -> bytes:
 
 def _shown(path: Path, content: bytes, settings: Memory) -> str:
     if (notes := Notes(content)).is_garbled:
-        log.warning(GARBLED, path)
+        log.warning(NOT_UTF8, path)
     return clip(notes.text.strip(), max(settings.shown_chars, settings.max_chars), "memory.shown_chars")

@@ -97,7 +97,7 @@ async def after(tx: Tx, key: str) -> tuple[int, dict[str, str]]:
     return id, {row[0]: row[1] for row in rows}
 
 
-async def has_read(tx: Tx, path: str, content: bytes, since: int) -> bool:
+async def had_content(tx: Tx, path: str, content: bytes, since: int) -> bool:
     """Whether the file had this content at the time of revision `since`, or at any later time."""
     first = await tx.value("SELECT max(id) FROM revisions WHERE path = ? AND settled = 1 AND id <= ?", path, since)
     sql = "SELECT 1 FROM revisions WHERE path = ? AND settled = 1 AND id >= ? AND content = ? LIMIT 1"

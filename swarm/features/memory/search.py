@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from swarm.core.errors import Refused
 from swarm.core.text import Json, excerpt, valid
 from swarm.features.memory import archive, words
-from swarm.features.memory.archive import Said, Within
+from swarm.features.memory.archive import Archived, Within
 from swarm.store.base import Store
 
 _SNIPPET_CHARS = 400
@@ -25,8 +25,8 @@ async def search(store: Store, query: str, within: Within, limit: int, context: 
     await catch_up(store)
     query = valid(query[: words.MAX_QUERY_CHARS])
     return [
-        {name: getattr(hit.said, name) for name in ("session", "agent", "run", "at", "role")}
-        | {"snippet": snippet(hit.said.text, query), "partial": hit.partial}
+        {name: getattr(hit.message, name) for name in ("session", "agent", "run", "at", "role")}
+        | {"snippet": snippet(hit.message.text, query), "partial": hit.partial}
         | {"before": _briefly(hit.before), "after": _briefly(hit.after)}
         for hit in await store.read(archive.search, query, within, limit, context)
     ]
@@ -43,7 +43,7 @@ def snippet(text: str, query: str) -> str:
     return "…" * bool(start) + excerpt(text[start:], _SNIPPET_CHARS)
 
 
-def moment(name: str, text: str | None) -> float | None:
+def parse_bound(name: str, text: str | None) -> float | None:
     """The bound `since` or `until`, from an ISO date or time. Both include a day that stands alone."""
     if not text:
         return None
@@ -66,5 +66,5 @@ def as_text(hits: list[Json]) -> str:
     return "\n\n".join(blocks)
 
 
-def _briefly(messages: list[Said]) -> list[dict[str, str]]:
+def _briefly(messages: list[Archived]) -> list[dict[str, str]]:
     return [{"role": said.role, "text": excerpt(said.text, _SNIPPET_CHARS)} for said in messages]

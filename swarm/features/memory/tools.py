@@ -91,7 +91,7 @@ async def session_search(
     agents = [name for name, other in run.config.agents.items() if other.memory.scope_of(name) == scope]
     if agent and agent not in agents:
         raise ToolError(f"Call again without `agent`. memory.scope lets you search only these: {', '.join(agents)}.")
-    dates = search.moment("since", since), search.moment("until", until)
+    dates = search.parse_bound("since", since), search.parse_bound("until", until)
     within = Within([agent] if agent else agents, run.lease.origin.user or "", *dates, asker=context.run_id)
     hits = await search.search(run.store, query, within, _HITS, around)
     return f"{QUOTED}\n{search.as_text(hits) or 'Nothing matches.'}"

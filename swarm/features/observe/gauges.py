@@ -23,7 +23,7 @@ class Gauges(NamedTuple):
     unfinished: list[overview.Tally]
     queued: int
     spent: list[Spent]
-    outbox: dict[str, tuple[int, float]]  # by lane: letters, and the age of the oldest
+    outbox: dict[str, tuple[int, float]]  # by lane: messages, and the age of the oldest
     schedule_lag: float
 
 
@@ -33,14 +33,14 @@ async def read(tx: Tx, agents: Sequence[str]) -> Gauges:
                coalesce(sum(cost), 0) FROM usage GROUP BY agent"""
     )
     lanes = await tx.all(
-        """SELECT l.lane, l.letters, o.created FROM outbox o
-           JOIN (SELECT lane, count(*) AS letters, min(id) AS oldest FROM outbox GROUP BY lane) l ON o.id = l.oldest"""
+        """SELECT l.lane, l.messages, o.created FROM outbox o
+           JOIN (SELECT lane, count(*) AS messages, min(id) AS oldest FROM outbox GROUP BY lane) l ON o.id = l.oldest"""
     )
     return Gauges(
         ended={status: await kv.counted(tx, f"runs:{status}") for status in FINAL},
         unfinished=await overview.unfinished(tx),
         queued=await queue.length(tx),
         spent=[Spent(agent, *map(float, sums)) for agent, *sums in spent],
-        outbox={lane: (letters, max(0.0, tx.now - created)) for lane, letters, created in lanes},
+        outbox={lane: (messages, max(0.0, tx.now - created)) for lane, messages, created in lanes},
         schedule_lag=await schedules.lag(tx, agents),
     )

@@ -1,4 +1,4 @@
-"""The journal as those who look on read it: by run, by session, or all of it in the order of its commits."""
+"""Reading the journal for traces, exports and metrics: by run, by session, or all of it in the order of its commits."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ class Record(NamedTuple):
     now: float
 
 
-class Sighting(NamedTuple):
+class AgentEntry(NamedTuple):
     id: int
     session: int
     agent: str
@@ -41,12 +41,12 @@ async def record(tx: Tx, run: str, until: int = _END) -> Record:
     return Record(row, task.prompt, task.traceparent, origin.call, await results.children(tx, row), lines, tx.now)
 
 
-async def sightings(tx: Tx, after: int, until: int, since: float, kinds: Sequence[str]) -> list[Sighting]:
+async def entries_between(tx: Tx, after: int, until: int, since: float, kinds: Sequence[str]) -> list[AgentEntry]:
     """The entries of these kinds in a range of ids, but for those written before a time."""
     sql = f"""SELECT j.id, j.session, r.agent, r.iterations, j.kind, j.body FROM journal j JOIN runs r ON r.id = j.run
               WHERE j.id > ? AND j.id <= ? AND j.at >= ? AND j.kind IN ({marks(kinds)}) ORDER BY j.id"""
     rows = await tx.all(sql, after, until, since, *kinds)
-    return [Sighting(id, session, agent, turns, decode(kind, body)) for id, session, agent, turns, kind, body in rows]
+    return [AgentEntry(id, session, agent, turns, decode(kind, body)) for id, session, agent, turns, kind, body in rows]
 
 
 async def endings(tx: Tx, after: int, until: int, limit: int) -> list[tuple[int, str]]:

@@ -65,7 +65,7 @@ class Meter:
         self._after = max(self._after, latest - MOST_ENTRIES)
         while self._after < latest:
             until = min(latest, self._after + _BATCH)
-            for seen in await self._store.read(history.sightings, self._after, until, self._since, _KINDS):
+            for seen in await self._store.read(history.entries_between, self._after, until, self._since, _KINDS):
                 await self._count(seen)
                 self._after = seen.id  # a scraper that hangs up has nothing counted twice
             self._after = until
@@ -73,7 +73,7 @@ class Meter:
                 while len(remembered) > _MOST_REMEMBERED:
                     remembered.popitem(last=False)
 
-    async def _count(self, seen: history.Sighting) -> None:
+    async def _count(self, seen: history.AgentEntry) -> None:
         match entry := seen.entry:
             case Target():
                 self._models[seen.session] = entry.name
@@ -90,7 +90,7 @@ class Meter:
             case Ended():
                 self._iterations.labels(self._label("agent", seen.agent)).observe(seen.iterations)
 
-    async def _model_of(self, seen: history.Sighting) -> str:
+    async def _model_of(self, seen: history.AgentEntry) -> str:
         if seen.session not in self._models:
             name = await self._store.read(history.model_at, seen.session, seen.id)
             self._models[seen.session] = name or OTHER
@@ -116,13 +116,13 @@ class _Stored:
         for tally in figures.unfinished:
             live[self._agent(tally.agent), tally.status] += tally.runs
         ended = {(status,): runs for status, runs in figures.ended.items()}
-        letters = {(lane,): count for lane, (count, _) in figures.outbox.items()}
+        messages = {(lane,): count for lane, (count, _) in figures.outbox.items()}
         age = max((age for _, age in figures.outbox.values()), default=0)
         yield _family(CounterMetricFamily("swarm_runs_ended", "Runs that have ended.", labels=["status"]), ended)
         yield _family(gauge("swarm_runs", "Runs that have not ended.", labels=["agent", "status"]), live)
         yield gauge("swarm_queue_depth", "Top-level tasks that have yet to start.", figures.queued)
         yield from self._spending()
-        yield _family(gauge("swarm_outbox_letters", "What has yet to be sent.", labels=["lane"]), letters)
+        yield _family(gauge("swarm_outbox_letters", "What has yet to be sent.", labels=["lane"]), messages)
         yield gauge("swarm_outbox_age_seconds", "Age of the oldest thing that has yet to be sent.", age)
         yield gauge("swarm_schedule_lag_seconds", "How late scheduled runs start.", figures.schedule_lag)
 

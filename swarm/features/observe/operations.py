@@ -18,9 +18,9 @@ from swarm.features.observe.transcript import messages
 from swarm.store import journal, ledger, results
 
 if TYPE_CHECKING:
-    from swarm.features.observe.replay import Moment
+    from swarm.features.observe.replay import RecordedRequest
 
-_LOOK_AGAIN_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _SESSIONS_AT_ONCE = 200
 
 
@@ -36,7 +36,7 @@ async def follow(context: OpContext, id: str, chars: Count | None = 2000) -> Asy
     from swarm.daemon.following import Follower
 
     follower, known = Follower(context.store, id, await context.store.read(journal.latest)), None
-    async for _ in follower.events(_LOOK_AGAIN_SECONDS, to_last=True):
+    async for _ in follower.events(_POLL_SECONDS, to_last=True):
         if follower.states != known:
             known, began = follower.states, time.monotonic()
             yield traces.as_json(await traces.tree(context.store, id, context.mask), chars)
@@ -63,11 +63,11 @@ async def replay(
     purpose = "closing" if closing else "critique" if critique else "turn"
     agent = (await context.store.read(results.find, id))["agent"]
     entries = [line.entry for line in await context.store.read(journal.lines_of_run, id)]
-    moment = await asyncio.to_thread(find, entries, id, iteration, purpose=purpose)
-    asked = moment.asked
+    recorded = await asyncio.to_thread(find, entries, id, iteration, purpose=purpose)
+    asked = recorded.asked
     answer: Json = {"run": id, "iteration": asked.iteration, "body": asked.body.decode(), "exact": asked.exact}
-    answer |= {"digest": asked.reply.digest, "reply": reply_json(moment.target.name, asked.reply)}
-    return answer if model is None else answer | {"other": await _ask_again(context, agent, moment, model)}
+    answer |= {"digest": asked.reply.digest, "reply": reply_json(recorded.target.name, asked.reply)}
+    return answer if model is None else answer | {"other": await _ask_again(context, agent, recorded, model)}
 
 
 @op("export")
@@ -97,7 +97,7 @@ async def metrics(context: OpContext) -> str:
     return await meter.text(context.agents)
 
 
-async def _ask_again(context: OpContext, agent: str, moment: "Moment", name: str) -> Json:
+async def _ask_again(context: OpContext, agent: str, recorded: "RecordedRequest", name: str) -> Json:
     from swarm.features.observe.replay import ask_again, reply_json
     from swarm.models.base import ModelError
     from swarm.models.registry import Providers, with_default_model
@@ -113,7 +113,7 @@ async def _ask_again(context: OpContext, agent: str, moment: "Moment", name: str
             exits.push_async_callback(providers.close)
         route = providers.route(name, config.models[name])
         try:
-            reply = await ask_again(moment, route)
+            reply = await ask_again(recorded, route)
         except ModelError as error:
             raise SwarmError(Masker(config.secrets())(route.explain(error))) from None
     await context.store.write(ledger.book, agent, "replay", reply.tokens, 0)

@@ -1,4 +1,4 @@
-"""One request of a run: finding it, and putting it to another model."""
+"""One request of a run: finding it, and sending it to another model."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -13,13 +13,13 @@ from swarm.models.replay import Asked, requests
 from swarm.models.route import Route
 
 
-class Moment(NamedTuple):
+class RecordedRequest(NamedTuple):
     asked: Asked
     conversation: Conversation  # as it stood then
     target: Target
 
 
-def find(entries: Sequence[Entry], run: str, iteration: int | None, *, purpose: str = "turn") -> Moment:
+def find(entries: Sequence[Entry], run: str, iteration: int | None, *, purpose: str = "turn") -> RecordedRequest:
     """The request of one iteration (by default the latest), of the critique after it, or of the closing report."""
     found, made = None, 0
     for asked in requests(entries):
@@ -36,12 +36,12 @@ def find(entries: Sequence[Entry], run: str, iteration: int | None, *, purpose: 
     position = next(index for index, entry in enumerate(entries) if entry is found.reply)
     conversation = Conversation(entries[:position])
     assert conversation.target is not None
-    return Moment(found, conversation, conversation.target)
+    return RecordedRequest(found, conversation, conversation.target)
 
 
-async def ask_again(moment: Moment, route: Route) -> Reply:
-    """Word the same conversation for a model, and make one attempt. Raises `ModelError`."""
-    conversation, original = moment.conversation, moment.asked.reply
+async def ask_again(recorded: RecordedRequest, route: Route) -> Reply:
+    """Encode the same conversation for another model, and make one attempt. Raises `ModelError`."""
+    conversation, original = recorded.conversation, recorded.asked.reply
     await route.settings.learn_window()
 
     async def attempt() -> Reply:
@@ -50,7 +50,7 @@ async def ask_again(moment: Moment, route: Route) -> Reply:
         assert conversation.setup is not None
         encoder = encoder_for(provider.target, conversation.setup)
         encoder.catch_up(conversation)
-        max_output = original.max_output if route.name == moment.target.name else route.model.output_limit
+        max_output = original.max_output if route.name == recorded.target.name else route.model.output_limit
         request = encoder.request(original.notice, max_output, tools=original.purpose == "turn")
         return await route.ask(provider, request, conversation)
 

@@ -56,7 +56,7 @@ class Span:
             yield from child.walk()
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """The part of a run between its start, or a resumption, and an end."""
 
     number: int
@@ -80,13 +80,13 @@ class Timeline:
         self.steps: list[Span] = []
         self.prompt: str | None = None  # as the model saw it, without secrets
         self.ended: Ended | None = None
-        self.stretch = Stretch(0, 0, record.row["created"])  # the latest
+        self.segment = Segment(0, 0, record.row["created"])  # the latest
         self.worked: list[tuple[float, float]] = []  # when tools ran
         self._run: str = record.row["id"]
         self._clock: float = record.row["started"] or record.row["created"]  # of the previous commit
         self._target: Target | None = None
         self._iterations = 0
-        self._news: list[str] = []  # what the model has yet to see
+        self._unseen: list[str] = []  # what the model has yet to see
         self._open: dict[str, Span] = {}  # by call
         self._begun: set[str] = set()  # the open calls whose start is known
         self._waits: dict[str, Span] = {}  # by call, or by "" for the run itself
@@ -108,9 +108,9 @@ class Timeline:
                 case Begun():
                     self._resume(at)
                     self.prompt = entry.prompt
-                    self._news.append(entry.prompt)
+                    self._unseen.append(entry.prompt)
                 case Message():
-                    self._news.append(entry.text)
+                    self._unseen.append(entry.text)
                 case Reply():
                     self._reply(entry, line.id, at)
                 case FailedRequest():
@@ -142,16 +142,16 @@ class Timeline:
 
     def _resume(self, at: float) -> None:
         if self.ended:
-            number = self.stretch.number + 1
+            number = self.segment.number + 1
             id = span_id(self._run, f"pause/{number}")
             self.steps.append(Span(id, "wait", "resume", self._clock, at, self.ended.reason))
-            self.stretch, self.ended = Stretch(number, len(self.steps), at), None
+            self.segment, self.ended = Segment(number, len(self.steps), at), None
 
     def _reply(self, reply: Reply, line: int, at: float) -> None:
         spans = []
         if reply.digest:  # else swarm wrote it, and no model was asked
             spans.append(model := self._model(reply, line, at, self._target.name if self._target else None))
-            model.input, self._news = "\n\n".join([*self._news, *filter(None, [reply.notice])]), []
+            model.input, self._unseen = "\n\n".join([*self._unseen, *filter(None, [reply.notice])]), []
             model.details |= {"calls": [call.id for call in reply.calls], "max_output": reply.max_output}
             model.details |= {"reasoning": reply.reasoning or None, "fault": "bad call" if reply.flaw else None}
         spans += [self._call(call, at) for call in reply.calls]
@@ -167,7 +167,7 @@ class Timeline:
         model = self._model(nothing, line, at, failure.model)
         model.details["fault"] = failure.cause
         if failure.digest:
-            model.input = "\n\n".join([*self._news, *filter(None, [failure.notice])])
+            model.input = "\n\n".join([*self._unseen, *filter(None, [failure.notice])])
         if failure.purpose != "turn":
             self.steps.append(model)
             return
@@ -236,7 +236,7 @@ class Timeline:
         tool = self._open.pop(result.call)
         tool.end, tool.output, tool.details["fault"] = max(tool.start, end), result.text, result.fault
         if "step" not in tool.details:
-            self._news.append(f"[the result of {tool.name}, {result.call}]")
+            self._unseen.append(f"[the result of {tool.name}, {result.call}]")
 
     def _is_child(self, call: str) -> bool:
         return "child" in self._open[call].details if call in self._open else call in self._waits
@@ -282,5 +282,5 @@ class Timeline:
     def _in_flight(self, is_turn: bool) -> None:
         name = self._target.name if self._target and is_turn else "model"
         model = Span(span_id(self._run, "model/live"), "model", name, self._clock)
-        model.input = "\n\n".join(self._news) if is_turn else None
+        model.input = "\n\n".join(self._unseen) if is_turn else None
         self.steps.append(self._iteration(self._iterations + 1, self._clock, [model]) if is_turn else model)

@@ -56,7 +56,7 @@ async def _branch(store: Store, run: str, mask: Callable[[str], str]) -> tuple[S
 
 
 def _time(run: Span, timeline: Timeline, started: float | None, now: float) -> dict[str, float]:
-    """Where a run's time went. The parts add up to its length: what is no work of its own is waiting."""
+    """Where a run's time went. The parts add up to its length: whatever is not its own work counts as waiting."""
     end = run.end or now
     parts = {
         "queue": max(0.0, (started or end) - run.start),

@@ -10,7 +10,7 @@ from swarm.core.text import Json
 from swarm.core.timetable import iso
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
-from swarm.features.schedules import listing, plans, queries, slots
+from swarm.features.schedules import actions, listing, queries, slots
 from swarm.features.schedules.jobs import Job
 
 
@@ -23,8 +23,8 @@ async def list_all(context: OpContext) -> list[Json]:
 async def run(context: OpContext, name: str) -> Json:
     job = await _find(context, name)
     id = job.id_with(new_id())
-    plan = await plans.plan(job, _config(context), context.home, by_hand=True)
-    await context.store.write(slots.run_now, context.intake, job, id, plan)
+    action = await actions.action_for(job, _config(context), context.home, by_hand=True)
+    await context.store.write(slots.run_now, context.intake, job, id, action)
     return {"id": id, "daemon": context.node is not None}
 
 

@@ -13,12 +13,12 @@ _NEEDS_A_PERSON = ("key", "billing")
 
 
 async def settle(tx: Tx, name: str, settings: Timed) -> State:
-    """Take in each run that has ended, once, and let the next that waits begin."""
+    """Record each run that has ended, once, and release the next one that waits."""
     state = await queries.find(tx, name)
     assert state is not None
     if ended := await queries.endings(tx, name):
         for ending in ended:
-            await _learn(tx, state, settings, ending)
+            await _record_ending(tx, state, settings, ending)
         await queries.release_next(tx, name)
         await queries.save(tx, state)
     return state
@@ -34,7 +34,7 @@ async def count_failure(tx: Tx, state: State, policy: Failures, reason: str) -> 
     state.not_before = tx.now + backoff(state.failures - policy.after + 1, policy.backoff, policy.longest)
 
 
-async def _learn(tx: Tx, state: State, settings: Timed, ending: Row) -> None:
+async def _record_ending(tx: Tx, state: State, settings: Timed, ending: Row) -> None:
     status, reason = ending["status"], ending["reason"] and excerpt(ending["reason"], 500)
     if status == "completed":
         state.failures, state.not_before, state.checked = 0, 0.0, ending["checked"]

@@ -134,7 +134,7 @@ async def history(tx: Tx, name: str | None, limit: int) -> list[dict[str, Any]]:
     return [dict(zip(("schedule", "slot", "run", "status", "reason"), row, strict=True)) for row in rows]
 
 
-async def audience(tx: Tx, run: str) -> list[Destination]:
+async def listeners_of(tx: Tx, run: str) -> list[Destination]:
     """Where a run's result goes."""
     sql = "SELECT lane, address FROM listeners WHERE run = ? ORDER BY lane, address"
     return [Destination(*row) for row in await tx.all(sql, run)]

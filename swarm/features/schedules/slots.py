@@ -1,4 +1,4 @@
-"""The store operations by which a slot becomes a run. Nothing but `claim` and `resume` moves a schedule on."""
+"""The store operations by which a slot becomes a run. Only `claim` and `resume` advance a schedule."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,10 +35,10 @@ class Broken:
     reason: str
 
 
-Plan = Work | Skip | Broken
+Action = Work | Skip | Broken
 
 
-async def enrol(tx: Tx, job: Job) -> State:
+async def register(tx: Tx, job: Job) -> State:
     """Where a job stands. Its slots start from now if it is new or its timing has changed."""
     state = await queries.find(tx, job.name) or State(job.name, job.agent, None, None, tx.now, None)
     if (state.timing, state.agent) != (job.timing, job.agent):
@@ -56,10 +56,10 @@ async def declare(tx: Tx, agents: Sequence[str], jobs: dict[str, Job]) -> None:
             state.timing = state.next_at = None
             await queries.save(tx, state)
     for job in jobs.values():
-        await enrol(tx, job)
+        await register(tx, job)
 
 
-async def claim(tx: Tx, intake: Intake, job: Job, due: float, plan: Plan, *, seen: float, up_since: float) -> None:
+async def claim(tx: Tx, intake: Intake, job: Job, due: float, action: Action, *, seen: float, up_since: float) -> None:
     """Take the slots from `due` until `seen`, and admit at most one run for them. Whoever comes second finds none."""
     settings = job.settings
     state = await outcomes.settle(tx, job.name, settings)
@@ -70,22 +70,22 @@ async def claim(tx: Tx, intake: Intake, job: Job, due: float, plan: Plan, *, see
     if slot > due:
         await queries.record(tx, job.name, due, "skipped", f"missed, as was any before {iso(slot, settings.zone)}")
     if settings.missed == "skip" and slot < max(up_since, seen - _LATE_SECONDS):
-        plan = Skip("missed")
+        action = Skip("missed")
     elif tx.now < state.not_before:
-        plan = Skip(f"backing off until {iso(state.not_before, settings.zone)}, after {state.failures} failures")
-    await _carry_out(tx, intake, job, state, slot, job.run_id(slot), plan)
+        action = Skip(f"backing off until {iso(state.not_before, settings.zone)}, after {state.failures} failures")
+    await _apply(tx, intake, job, state, slot, job.run_id(slot), action)
 
 
-async def run_now(tx: Tx, intake: Intake, job: Job, run: str, plan: Plan) -> None:
+async def run_now(tx: Tx, intake: Intake, job: Job, run: str, action: Action) -> None:
     """A run outside the timetable, even of a schedule that is paused or backing off."""
-    await enrol(tx, job)
+    await register(tx, job)
     state = await outcomes.settle(tx, job.name, job.settings)
-    if why_not := await _carry_out(tx, intake, job, state, tx.now, run, plan):
+    if why_not := await _apply(tx, intake, job, state, tx.now, run, action):
         raise Conflict(f"{job.name} was not run: {why_not}.")
 
 
 async def pause(tx: Tx, job: Job) -> State:
-    state = await enrol(tx, job)
+    state = await register(tx, job)
     state.paused = state.paused or "by hand"
     await queries.save(tx, state)
     return state
@@ -93,7 +93,7 @@ async def pause(tx: Tx, job: Job) -> State:
 
 async def resume(tx: Tx, job: Job) -> State:
     """End a pause and any back-off. The slots that passed meanwhile are skipped, but a one-off still runs."""
-    await enrol(tx, job)
+    await register(tx, job)
     state = await outcomes.settle(tx, job.name, job.settings)
     timetable, due = job.settings.timetable, state.next_at
     if state.paused and due is not None and due <= tx.now and not isinstance(timetable, Once):
@@ -104,25 +104,25 @@ async def resume(tx: Tx, job: Job) -> State:
     return state
 
 
-async def _carry_out(tx: Tx, intake: Intake, job: Job, state: State, slot: float, run: str, plan: Plan) -> str | None:
+async def _apply(tx: Tx, intake: Intake, job: Job, state: State, slot: float, run: str, action: Action) -> str | None:
     """Record the tick, and say why if it made no run."""
-    if isinstance(plan, Work):
-        plan = await _hindrance(tx, job, state, run, plan) or plan
-    match plan:
+    if isinstance(action, Work):
+        action = await _reason_to_skip(tx, job, state, run, action) or action
+    match action:
         case Work():
-            await _admit(tx, intake, job, state, slot, run, plan)
+            await _admit(tx, intake, job, state, slot, run, action)
         case Skip():
-            await queries.record(tx, job.name, slot, "skipped", plan.reason)
-            state.checked = None if plan.all_clear else state.checked
+            await queries.record(tx, job.name, slot, "skipped", action.reason)
+            state.checked = None if action.all_clear else state.checked
         case Broken():
-            await queries.record(tx, job.name, slot, "failed", plan.reason)
-            await outcomes.count_failure(tx, state, job.settings.failures, plan.reason)
+            await queries.record(tx, job.name, slot, "failed", action.reason)
+            await outcomes.count_failure(tx, state, job.settings.failures, action.reason)
     await queries.trim_history(tx, job.name, job.settings.history)
     await queries.save(tx, state)
-    return None if isinstance(plan, Work) else plan.reason
+    return None if isinstance(action, Work) else action.reason
 
 
-async def _hindrance(tx: Tx, job: Job, state: State, run: str, work: Work) -> Skip | None:
+async def _reason_to_skip(tx: Tx, job: Job, state: State, run: str, work: Work) -> Skip | None:
     earlier, settings = await queries.open_runs(tx, job.name), job.settings
     if work.checked and work.checked == state.checked:
         return Skip("nothing changed")

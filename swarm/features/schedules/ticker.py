@@ -1,4 +1,4 @@
-"""The service that claims slots as they come due. It keeps nothing that matters: any host may run one."""
+"""The service that claims slots as they come due. All its state is in the store, so any host may run one."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from functools import partial
 from swarm.agent.run import Harness
 from swarm.config.schedules import Heartbeat, Timed
 from swarm.daemon.intake import Intake
-from swarm.features.schedules import outcomes, plans, queries, slots
+from swarm.features.schedules import actions, outcomes, queries, slots
 from swarm.features.schedules.alarm import Alarm
 from swarm.features.schedules.jobs import RUN_PREFIXES, Job, declared, job_of
 from swarm.features.schedules.queries import State
@@ -18,7 +18,7 @@ from swarm.store import fleet
 
 log = logging.getLogger(__name__)
 
-_LOOK_AGAIN_SECONDS = 5.0  # for what other processes wrote, and for a clock that was set
+_POLL_SECONDS = 5.0  # for what other processes wrote, and for a clock that was set
 _OTHER_HOST_SECONDS = 1.0
 
 
@@ -48,14 +48,14 @@ class Ticker:
         with closing(alarm), listening("schedule", alarm.ring), listening("finished", on_finish):
             try:
                 while True:
-                    await alarm.wait(await self._look(alarm), _LOOK_AGAIN_SECONDS)
+                    await alarm.wait(await self._start_due(alarm), _POLL_SECONDS)
             finally:
                 tasks, self._busy = self._busy.values(), {}
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _look(self, alarm: Alarm) -> float | None:
+    async def _start_due(self, alarm: Alarm) -> float | None:
         """Start on all that is due, each in a task of its own, and give the seconds until more is."""
         self._busy = {key: task for key, task in self._busy.items() if not task.done()}
         agents = self._agents()
@@ -75,16 +75,16 @@ class Ticker:
 
     async def _tick(self, state: State) -> None:
         if (job := job_of(state, self._jobs)) and state.next_at is not None:
-            if not await self._may_plan(job):
+            if not await self._may_prepare(job):
                 await asyncio.sleep(_OTHER_HOST_SECONDS)
                 return
             seen = time.time()
-            plan = await plans.plan(job, self._harness.config, self._harness.home)
+            action = await actions.action_for(job, self._harness.config, self._harness.home)
             claim = partial(slots.claim, seen=seen, up_since=self._up_since)
             intake = Intake.of(self._harness.config, self._harness.mask)
-            await self._store.write(claim, intake, job, state.next_at, plan, retry=True)
+            await self._store.write(claim, intake, job, state.next_at, action, retry=True)
 
-    async def _may_plan(self, job: Job) -> bool:
+    async def _may_prepare(self, job: Job) -> bool:
         """A heartbeat's check is a command, and runs before its slot is claimed. So one host does it for all."""
         if self._store.shared and isinstance(job.settings, Heartbeat):
             return await self._store.write(fleet.take_duty, job.name, self._worker, retry=True)

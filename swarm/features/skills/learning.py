@@ -29,7 +29,7 @@ from swarm.store.outbox import Destination, OutboxMessage
 log = logging.getLogger(__name__)
 
 LANE = "learn"
-_ATTEMPTS = 4  # after failures that may pass
+_ATTEMPTS = 4  # after transient failures
 _DRAFTS = 3  # side calls in one attempt
 _SHOWN_SKILLS = 3
 _MOST_WAITING = 10_000
@@ -61,19 +61,19 @@ def request(run: Run, ending: Ended) -> None:
     settings, lease = run.agent.skills, run.lease
     worthy = ending.status == "completed" and run.conversation.progress.tool_calls >= settings.min_tool_calls
     if worthy and lease.parent is None and wanted(settings, lease.origin):
-        # One address for each agent, so that each lesson sees the skill of the one before.
+        # One address for each agent, so that its runs are learned from in order.
         run.on_commit(admission.listen, lease.id, [Destination(LANE, lease.agent)])
 
 
-async def learn(harness: Harness, letter: OutboxMessage) -> None:
+async def learn(harness: Harness, message: OutboxMessage) -> None:
     """The lane's sender."""
-    result = Result.model_validate_json(letter.payload)
+    result = Result.model_validate_json(message.payload)
     try:
-        await _learn(harness, result, Change(f"learn-{letter.id}", "learn", result.id))
+        await _learn(harness, result, Change(f"learn-{message.id}", "learn", result.id))
     except Exception as error:
-        lasting = isinstance(error, Unanswered) and error.kind not in ("transient", "rate_limit")
+        permanent = isinstance(error, Unanswered) and error.kind not in ("transient", "rate_limit")
         reason = harness.mask(f"No skill was learned from run {result.id}: {error}")
-        if lasting or isinstance(error, Refused) or letter.attempts + 1 >= _ATTEMPTS:
+        if permanent or isinstance(error, Refused) or message.attempts + 1 >= _ATTEMPTS:
             raise Refused(reason) from None
         raise Unavailable(reason) from None
 
@@ -83,11 +83,11 @@ def learn_at_exit(node: Node) -> None:
     own: set[str] = set()
 
     async def learn_from_own() -> None:
-        for letter in await node.store.read(outbox.due, LANE, _MOST_WAITING):
-            if Result.model_validate_json(letter.payload).id in own:
+        for message in await node.store.read(outbox.due, LANE, _MOST_WAITING):
+            if Result.model_validate_json(message.payload).id in own:
                 try:
-                    await learn(node.harness, letter)
-                    await node.store.write(outbox.remove, [letter.id])
+                    await learn(node.harness, message)
+                    await node.store.write(outbox.remove, [message.id])
                 except SwarmError as error:
                     log.warning("%s", error)
 
@@ -107,18 +107,18 @@ async def _learn(harness: Harness, result: Result, change: Change) -> None:
         lines = await store.read(journal.lines_of_run, result.id)
         window = harness.providers.route(model, config.models[model]).model.window
         transcript = _transcript(lines, result.id, min(_TRANSCRIPT_CHARS, window))
-        await _Lesson(harness, result, change, task.prompt, transcript, held=mode == "review").draft()
+        await _Learner(harness, result, change, task.prompt, transcript, held=mode == "review").draft()
 
 
 def _transcript(lines: list[journal.Line], run: str, limit: int) -> str:
     own = dropwhile(lambda entry: not isinstance(entry, Begun), (line.entry for line in lines if line.run == run))
-    spoken = filter(None, map(archive.spoken, own))
+    spoken = filter(None, map(archive.role_and_text, own))
     text = "\n".join(f"{role}: {clip(said, _MESSAGE_CHARS, 'the room for a message')}" for role, said in spoken)
     return scrub(clip(text, limit, "the room for the transcript"))
 
 
 @dataclass(slots=True)
-class _Lesson:
+class _Learner:
     harness: Harness
     result: Result
     change: Change
@@ -137,8 +137,8 @@ class _Lesson:
             known = known_skills.skills.get(skill.name)
             if known and known not in shown:
                 shown, remark = [known], f"{skill.name} exists. Improve it as it stands above."
-            elif not known and not remark and (twin := known_skills.twin(skill)):
-                shown, remark = [twin], f"Improve {twin.skill.name}, unless yours is for quite another job."
+            elif not known and not remark and (similar := known_skills.near_duplicate(skill)):
+                shown, remark = [similar], f"Improve {similar.skill.name}, unless yours is for quite another job."
             elif await self._save(skill, known):
                 return
 

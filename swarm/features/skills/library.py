@@ -13,7 +13,7 @@ from pathlib import Path
 from swarm.config.home import Home
 from swarm.core.errors import NotFound, Refused, SwarmError, suggest
 from swarm.features.memory import disk
-from swarm.features.memory.notes import GARBLED, Notes
+from swarm.features.memory.notes import NOT_UTF8, Notes
 from swarm.features.memory.words import stems
 from swarm.features.skills.skill import Skill, parse
 
@@ -27,7 +27,7 @@ _COMMON = stems("a an and are as at be by for from how i in is it of on or that 
 
 @dataclass(frozen=True, slots=True)
 class Installed:
-    """A skill where it lies."""
+    """A skill and its file on disk."""
 
     skill: Skill
     path: Path
@@ -73,7 +73,7 @@ class Library:
         shared.sort(key=lambda pair: -sum(math.log(1 + len(self.skills) / holders[stem]) for stem in pair[1]))
         return [each for each, _ in shared[:count]]
 
-    def twin(self, skill: Skill) -> Installed | None:
+    def near_duplicate(self, skill: Skill) -> Installed | None:
         """A skill that is described in nearly the same words."""
         own = _stems_of(skill)
         near = self.matches(f"{skill.name} {skill.description}", 3)
@@ -124,7 +124,7 @@ def _read(path: Path, version: object) -> Installed | str:
         log.warning("%s", warning := f"The skill {path} is left out. {error}")
         return warning
     if notes.is_garbled:
-        log.warning(GARBLED, path)
+        log.warning(NOT_UTF8, path)
     return Installed(skill, path, content, _stems_of(skill))
 
 

@@ -54,7 +54,7 @@ async def approve(context: OpContext, name: str, force: bool = False) -> Json:
     for number, other in enumerate(_other_files(context, held)):
         with suppress(TooLarge):
             target = _file(context, path.parent / other.relative_to(held.path.parent))
-            await target.change(change.companion(number), partial(_instead, disk.read(other)))
+            await target.change(change.companion(number), partial(_replace_with, disk.read(other)))
     await _discard(context, held, "approve")
     return {"name": name, "path": str(path)}
 
@@ -64,7 +64,7 @@ async def remove(context: OpContext, name: str) -> Json:
     """Reject the version that awaits review or, if there is none, remove the one in use."""
     found = await _find(context, name)
     await _discard(context, found, "remove")
-    return _about(context, found) | {"left": not _is_loose(context, found) and found.path.parent.exists()}
+    return _about(context, found) | {"left": not _has_no_folder(context, found) and found.path.parent.exists()}
 
 
 @op("log")
@@ -84,29 +84,29 @@ async def _discard(context: OpContext, found: Installed, action: Action) -> None
             raise Conflict(f"{found.path} has just changed, and stays. Look at it again.")
 
     main, change = _file(context, found.path), Change(new_id(), action)
-    if found.path.parent.is_symlink() and not _is_loose(context, found):
+    if found.path.parent.is_symlink() and not _has_no_folder(context, found):
         found.path.parent.unlink()  # what it points to is not swarm's
     others = [_file(context, path) for path in _other_files(context, found)]
     await main.change(change, drop)
     for number, other in enumerate(others):
         with suppress(TooLarge):
-            await other.change(change.companion(number), partial(_instead, None))
+            await other.change(change.companion(number), partial(_replace_with, None))
     for file in (*others, main):
         disk.prune(context.home, file.name)
 
 
-def _instead(content: bytes | None, present: bytes | None) -> bytes | None:
+def _replace_with(content: bytes | None, present: bytes | None) -> bytes | None:
     return content
 
 
 def _other_files(context: OpContext, found: Installed) -> list[Path]:
-    if _is_loose(context, found):
+    if _has_no_folder(context, found):
         return []
     names = disk.names(context.home, str(found.path.parent.relative_to(context.home.path)))
     return [path for name in sorted(names) if (path := context.home.path / name) != found.path]
 
 
-def _is_loose(context: OpContext, found: Installed) -> bool:
+def _has_no_folder(context: OpContext, found: Installed) -> bool:
     """Whether its SKILL.md has no folder of its own, and so lies beside all the other skills."""
     return found.path.parent.parent == context.home.path
 

@@ -52,8 +52,10 @@ def parse(text: str, folder: str = "") -> Skill:
 
 def render(skill: Skill) -> bytes:
     """A SKILL.md that the reference validator accepts. Keys that the format lacks go under `metadata`."""
-    extras = {_tame(key): _tame(value) for key, value in skill.extras.items() if key and value}
-    front: dict[str, Any] = {"name": skill.name, "description": _tame(skill.description)}
+    extras = {
+        _without_delimiters(key): _without_delimiters(value) for key, value in skill.extras.items() if key and value
+    }
+    front: dict[str, Any] = {"name": skill.name, "description": _without_delimiters(skill.description)}
     front |= {key: extras.pop(key) for key in _OPTIONAL_KEYS if key in extras}
     if "compatibility" in front:
         front["compatibility"] = front["compatibility"][:_MAX_COMPATIBILITY_CHARS]
@@ -63,7 +65,7 @@ def render(skill: Skill) -> bytes:
     return f"---\n{header}---\n\n{skill.body}\n".encode()
 
 
-def _tame(text: str) -> str:
+def _without_delimiters(text: str) -> str:
     """The reference parser ends the front matter at any three hyphens."""
     return re.sub(r"-{3,}", "--", text)
 

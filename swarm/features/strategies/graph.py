@@ -13,8 +13,8 @@ from swarm.core.entries import Ended
 from swarm.core.template import Missing, field_of
 from swarm.core.text import Json, excerpt
 from swarm.features.strategies import orders
-from swarm.features.strategies.orders import Done, Order
-from swarm.features.strategies.references import TASK_OR_RESULTS, Filler, Lenient
+from swarm.features.strategies.orders import Order, StepResult
+from swarm.features.strategies.references import TASK_OR_RESULTS, Filler, LenientFiller
 from swarm.features.strategies.state import Position, Steps
 from swarm.store import endings
 
@@ -68,7 +68,7 @@ def _resume(run: Run, graph: Graph, position: Position) -> None:
     position.visits = {}
 
 
-async def _follow(run: Run, name: str, node: Node, done: Done) -> list[str]:
+async def _follow(run: Run, name: str, node: Node, done: StepResult) -> list[str]:
     """Where the first edge that matches leads."""
     output = await orders.output_of(run, done) if any(edge.when for edge in node.next) else ""
     for edge in node.next:
@@ -89,7 +89,7 @@ def _has(output: str, path: str, wanted: Any) -> bool:
     return any(value == each and isinstance(value, bool) == isinstance(each, bool) for each in choices)
 
 
-async def _start(run: Run, graph: Graph, position: Position, done: dict[str, Done]) -> None:
+async def _start(run: Run, graph: Graph, position: Position, done: dict[str, StepResult]) -> None:
     due = [name for name in graph.nodes if name in position.due]
 
     def is_held(name: str) -> bool:
@@ -120,21 +120,21 @@ def _order(run: Run, name: str, node: Node, values: dict[str, str]) -> Order:
     arguments: Json = {"agent": node.agent, "task": "\n\n".join([node.prompt, *steers])}
     if node.output_schema is not None:
         arguments["output_schema"] = node.output_schema
-    return Order(name, "delegate", arguments, Lenient(TASK_OR_RESULTS, values))
+    return Order(name, "delegate", arguments, LenientFiller(TASK_OR_RESULTS, values))
 
 
-async def _finish(run: Run, graph: Graph, position: Position, done: dict[str, Done]) -> Outcome:
+async def _finish(run: Run, graph: Graph, position: Position, done: dict[str, StepResult]) -> Outcome:
     if graph.output is None:
         outputs = {name: await orders.output_of(run, done[name]) for name in position.ends}
         return finish(run, orjson.dumps(outputs).decode() if len(outputs) > 1 else outputs.popitem()[1])
     try:
-        output = Lenient(TASK_OR_RESULTS, await _values(run, done, graph.output)).text(graph.output)
+        output = LenientFiller(TASK_OR_RESULTS, await _values(run, done, graph.output)).text(graph.output)
     except Missing as error:
         raise _failed(f"graph.output cannot be filled: {error}") from None
     return finish(run, run.harness.mask(output))
 
 
-async def _values(run: Run, done: dict[str, Done], wanted_by: object) -> dict[str, str]:
+async def _values(run: Run, done: dict[str, StepResult], wanted_by: object) -> dict[str, str]:
     return {"task": run.lease.task.prompt} | await orders.values(run, done, wanted_by)
 
 

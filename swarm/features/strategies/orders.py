@@ -28,7 +28,7 @@ class Order(NamedTuple):
     filler: Filler
 
 
-class Done(NamedTuple):
+class StepResult(NamedTuple):
     status: NodeStatus
     reason: str
     call: str
@@ -67,13 +67,13 @@ def place(run: Run, orders: list[Order], by: str = "") -> None:
         run.record(ToolResult(call.id, why, "invalid"))
 
 
-def latest(calls: Iterable[OpenCall]) -> dict[str, Done]:
+def latest(calls: Iterable[OpenCall]) -> dict[str, StepResult]:
     """How each step or node came out, the last time that it ran."""
     last = {call.step: (call.call.name, call.result) for call in calls if call.result}
     return {step: _done(tool, result) for step, (tool, result) in last.items()}
 
 
-async def output_of(run: Run, done: Done) -> str:
+async def output_of(run: Run, done: StepResult) -> str:
     if done.output is not None:
         return done.output
     result = await run.store.read(journal.result_of, run.lease.session_id, done.call)
@@ -81,20 +81,20 @@ async def output_of(run: Run, done: Done) -> str:
     return result.whole
 
 
-async def values(run: Run, done: dict[str, Done], wanted_by: object) -> dict[str, str]:
+async def values(run: Run, done: dict[str, StepResult], wanted_by: object) -> dict[str, str]:
     """The outputs that something refers to."""
     return {f"results.{step}": await output_of(run, done[step]) for step in done.keys() & set(steps_in(wanted_by))}
 
 
-def _done(tool: str, result: ToolResult) -> Done:
-    data = result.data or _as_released(tool, result)
+def _done(tool: str, result: ToolResult) -> StepResult:
+    data = result.data or _legacy_data(tool, result)
     status: NodeStatus = "failed" if result.fault else data.get("status", "completed")
     reason = data.get("reason", result.text if result.fault else "")
     output = None if result.cut else data.get("output", data.get("reason", "") if data else result.whole or result.text)
-    return Done(status, reason, result.call, output)
+    return StepResult(status, reason, result.call, output)
 
 
-def _as_released(tool: str, result: ToolResult) -> Json:
+def _legacy_data(tool: str, result: ToolResult) -> Json:
     """The data of a result from version 0.1.0, which stored only the text."""
     text = result.whole or result.text
     if tool == "delegate":

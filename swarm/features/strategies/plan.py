@@ -79,7 +79,7 @@ async def _advance(run: Run, call: str) -> None:
         filler = Filler(RESULTS, values)
         orders.place(run, [orders.Order(step.id, step.tool, step.arguments, filler) for step in ready], call)
         return
-    parts = [_account(run, call)]
+    parts = [_report(run, call)]
     if left:
         parts.append(f"[swarm] Not run{'' if failed else ', as a message came'}: {', '.join(s.id for s in left)}.")
     if failed:
@@ -87,7 +87,7 @@ async def _advance(run: Run, call: str) -> None:
     run.record(ToolResult(call, "\n\n".join(filter(None, parts)), "error" if failed else None))
 
 
-def _account(run: Caller, plan: str) -> str:
+def _report(run: Caller, plan: str) -> str:
     """The results of a plan's steps, in about the room of one. Short ones leave their room to the long."""
     calls, limit = run.conversation.state(Steps).course.calls, run.config.limits.tool_output_chars
     results = [(each, each.result) for each in calls if each.by == plan and each.result]
@@ -106,7 +106,7 @@ def _abandon(context: Context, wait: Wait, why: str) -> Output | None:
     if wait is not Wait.STEPS:
         return None
     stopped = f"[swarm] The plan stopped here, and no other step ran: {why}."
-    return Output(f"{_account(context.run, context.call_id)}\n\n{stopped}", fault="skipped")
+    return Output(f"{_report(context.run, context.call_id)}\n\n{stopped}", fault="skipped")
 
 
 def _count_failure(run: Run) -> str:

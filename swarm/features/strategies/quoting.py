@@ -9,7 +9,7 @@ from swarm.tools import shell_syntax
 
 HOLE = "\0"  # marks where data goes. No command can hold this character.
 
-_LEADS_UP = re.compile(r"[A-Za-z_]\w*=[^\0]*|[!{]|if|then|elif|else|while|until|do", re.DOTALL)
+_COMMAND_PREFIX = re.compile(r"[A-Za-z_]\w*=[^\0]*|[!{]|if|then|elif|else|while|until|do", re.DOTALL)
 _NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 # These make commands of their arguments or their input, or evaluate the names of variables.
@@ -78,7 +78,7 @@ def _holes(command: str) -> list[_Hole]:
             words.append(word)
             past_options |= word == "--"
     for words in commands:
-        _check_command(list(dropwhile(_LEADS_UP.fullmatch, words)))
+        _check_command(list(dropwhile(_COMMAND_PREFIX.fullmatch, words)))
     return holes
 
 

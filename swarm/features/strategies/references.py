@@ -76,8 +76,8 @@ class Filler(template.Filler):
         return quote(self.as_text(found), safe="") if found.start() else self.as_text(found)
 
 
-class Lenient(Filler):
-    """For prose, in which a node that has not run, as on a cycle's first lap, is no error."""
+class LenientFiller(Filler):
+    """For prose, in which a node that has not run, as in a cycle's first pass, is not an error."""
 
     def look_up(self, found: re.Match[str]) -> Any:
         return super().look_up(found) if found[1] in self.values else "(none)"

@@ -9,7 +9,7 @@ from swarm.core.entries import Ended, Hidden
 from swarm.features.strategies import graph, plan, verify
 from swarm.features.strategies.state import Following, Steps
 
-# Each is called again after a crash, a wait or late mail.
+# Each is called again after a crash, a wait or a late inbox message.
 _STRATEGIES: dict[StrategyName, Callable[[Run], Awaitable[Outcome]]] = {
     "react": react,
     "plan": plan.work,
@@ -27,7 +27,7 @@ async def work(run: Run) -> Outcome:
         outcome = await _STRATEGIES[strategy](run)
         if not (isinstance(outcome, Ended) and outcome.status == "completed"):
             return outcome
-        if ending := await verify.examine(run, outcome):
+        if ending := await verify.check_answer(run, outcome):
             return ending
 
 

@@ -1,4 +1,4 @@
-"""Explicit done: an answer must pass its checks, and after a miss the agent writes a critique and tries again."""
+"""Verification: an answer must pass its checks, and after a miss the agent writes a critique and tries again."""
 
 import asyncio
 import json
@@ -61,8 +61,8 @@ async def instructions(run: Run) -> str:
     )
 
 
-async def examine(run: Run, answer: Ended) -> Ended | None:
-    """The run's ending, if the answer passes. Otherwise the journal has a miss, or mail that came first."""
+async def check_answer(run: Run, answer: Ended) -> Ended | None:
+    """The run's ending, if the answer passes. Otherwise the journal has a miss, or a message that came first."""
     settings, schemas = _settings(run), _schemas(run)
     if not (schemas or settings.command or settings.judge):
         return answer
@@ -110,7 +110,7 @@ async def _by_schemas(run: Run, output: str) -> str | None:
         if flaw := schema.flaw_in(each):
             raise Refused(f"The output schema {flaw}.")
         if schema.may_be_slow(each):
-            misfit = await _misfit_apart(each, output, run.agent.verify.schema_seconds)
+            misfit = await _misfit_in_subprocess(each, output, run.agent.verify.schema_seconds)
         else:
             misfit = await asyncio.to_thread(schema.misfit, each, output)
         if misfit:
@@ -118,7 +118,7 @@ async def _by_schemas(run: Run, output: str) -> str | None:
     return None
 
 
-async def _misfit_apart(each: schema.Schema, output: str, seconds: float) -> str:
+async def _misfit_in_subprocess(each: schema.Schema, output: str, seconds: float) -> str:
     pipe, env = asyncio.subprocess.PIPE, {"PYTHONPATH": os.pathsep.join(sys.path)}
     command = sys.executable, "-P", schema.__file__, str(seconds)
     process = await asyncio.create_subprocess_exec(

@@ -1,4 +1,4 @@
-"""Spans in the words of OpenTelemetry's GenAI semantic conventions, version 0.1.0."""
+"""Spans mapped to OpenTelemetry's GenAI semantic conventions, version 0.1.0."""
 
 import hashlib
 import re
@@ -16,13 +16,13 @@ Attributes = dict[str, Any]
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(?:-.*)?")
 
 
-class Context(NamedTuple):
+class TraceContext(NamedTuple):
     trace: str
     parent: str  # empty at the top of a trace
     sampled: bool = True
 
 
-class Worded(NamedTuple):
+class OtelSpan(NamedTuple):
     trace: str
     id: str
     parent: str
@@ -32,35 +32,35 @@ class Worded(NamedTuple):
     attributes: Attributes  # `None` leaves one out; `error.type` marks a failure
 
 
-def context_of(root: str, traceparent: str | None) -> Context:
+def context_of(root: str, traceparent: str | None) -> TraceContext:
     """The caller's trace, or else one that is the tree's own. As W3C asks, a malformed header counts as none."""
     if given := _TRACEPARENT.fullmatch((traceparent or "").strip().lower()):
-        return Context(given[1], given[2], bool(int(given[3], 16) & 1))
-    return Context(hashlib.sha256(root.encode()).hexdigest()[:32], "")
+        return TraceContext(given[1], given[2], bool(int(given[3], 16) & 1))
+    return TraceContext(hashlib.sha256(root.encode()).hexdigest()[:32], "")
 
 
-class Wording:
+class SpanMapper:
     """`content` makes a text fit to send. Without it, no text of a user, model or tool is sent."""
 
     def __init__(self, models: Mapping[str, Model], content: Callable[[str], str] | None) -> None:
         self._models, self._content = models, content
 
-    def spans(self, record: Record) -> Iterator[Worded]:
-        """The spans of a run's latest stretch, which has ended. Its children's come with their own ends."""
+    def spans(self, record: Record) -> Iterator[OtelSpan]:
+        """The spans of a run's latest segment, which has ended. Its children's come with their own ends."""
         row, timeline = record.row, Timeline(record)
-        context, stretch = context_of(row["root"], record.traceparent), timeline.stretch
+        context, segment = context_of(row["root"], record.traceparent), timeline.segment
         if not context.sampled or timeline.ended is None:
             return
-        id = span_id(row["id"], f"resumed/{stretch.number}") if stretch.number else span_id(row["id"])
-        run = Span(id, "run", row["agent"], stretch.start, record.lines[-1].at, timeline.prompt, timeline.ended.output)
-        run.children = timeline.steps[stretch.first_step :]
+        id = span_id(row["id"], f"resumed/{segment.number}") if segment.number else span_id(row["id"])
+        run = Span(id, "run", row["agent"], segment.start, record.lines[-1].at, timeline.prompt, timeline.ended.output)
+        run.children = timeline.steps[segment.first_step :]
         shared = {"gen_ai.agent.name": row["agent"], "gen_ai.conversation.id": row["session"], "swarm.run": row["id"]}
         parents = {child.id: span.id for span in run.walk() for child in span.children}
         parents[id] = call_span_id(row["parent"], record.call or "") if row["parent"] else context.parent
         for span in run.walk():
             name, attributes = self._run(span, timeline.ended) if span is run else self._step(span)
             end = max(span.start, span.end or 0)
-            yield Worded(context.trace, span.id, parents[span.id], name, span.start, end, shared | attributes)
+            yield OtelSpan(context.trace, span.id, parents[span.id], name, span.start, end, shared | attributes)
 
     def _run(self, span: Span, ended: Ended) -> tuple[str, Attributes]:
         used = [each.tokens for each in span.walk() if each.kind == "model" and each.tokens]

@@ -11,7 +11,7 @@ from yarl import URL
 
 from swarm.config.observe import Telemetry
 from swarm.core.errors import Refused, Unavailable
-from swarm.features.telemetry.conventions import Worded
+from swarm.features.telemetry.conventions import OtelSpan
 from swarm.models.http import proxy_for
 
 _PATH = "/v1/traces"
@@ -55,7 +55,7 @@ class Collector:
             raise Unavailable(f"{who} answered with status {status}. Check telemetry.endpoint and telemetry.headers.")
 
 
-def bodies(spans: Iterable[Worded], service: str) -> Iterator[bytes]:
+def bodies(spans: Iterable[OtelSpan], service: str) -> Iterator[bytes]:
     """Requests of about a megabyte at most."""
     batch, size = [], 0
     for span in map(_span, spans):
@@ -76,7 +76,7 @@ def _request(spans: list[Span], service: str) -> bytes:
     return body
 
 
-def _span(span: Worded) -> Span:
+def _span(span: OtelSpan) -> Span:
     is_remote = span.attributes.get("gen_ai.operation.name") == "chat"
     return Span(
         trace_id=bytes.fromhex(span.trace),

@@ -3,7 +3,7 @@
 from swarm.store import fleet, journal, kv
 from swarm.store.base import Tx
 
-NAME = "telemetry"  # of the fact that holds the position, and of the duty to send
+NAME = "telemetry"  # of the kv key that holds the position, and of the duty to send
 
 
 async def position(tx: Tx) -> int | None:

@@ -15,7 +15,7 @@ from swarm.core.errors import NotFound, Refused
 from swarm.core.text import clip
 from swarm.features.observe import history
 from swarm.features.telemetry import queries
-from swarm.features.telemetry.conventions import Worded, Wording
+from swarm.features.telemetry.conventions import OtelSpan, SpanMapper
 from swarm.features.telemetry.otlp import Collector, bodies
 from swarm.store import journal
 
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _RUNS_AT_ONCE = 100
 _ENTRIES_AT_ONCE = 10_000
 _GATHER_SECONDS = 0.5  # so that runs which end together share a request
-_LOOK_AGAIN_SECONDS = 5.0
+_POLL_SECONDS = 5.0
 
 
 async def serve(harness: Harness) -> None:
@@ -32,7 +32,7 @@ async def serve(harness: Harness) -> None:
     with harness.store.wakeup("finished") as ended:
         while True:
             await flush(harness)
-            await ended.wait(_LOOK_AGAIN_SECONDS)
+            await ended.wait(_POLL_SECONDS)
             await asyncio.sleep(_GATHER_SECONDS)
 
 
@@ -57,12 +57,12 @@ async def _send(harness: Harness, collector: Collector, after: int, until: int) 
     def fit(text: str) -> str:
         return clip(harness.mask(text), settings.content_chars, "telemetry.content_chars")
 
-    wording = Wording(harness.config.models, fit if settings.content else None)
+    mapper = SpanMapper(harness.config.models, fit if settings.content else None)
     endings = await store.read(history.endings, after, until, _RUNS_AT_ONCE)
-    spans: list[Worded] = []
+    spans: list[OtelSpan] = []
     for line, run in endings:
         with suppress(NotFound):  # its retention has just run out
-            spans += wording.spans(await store.read(history.record, run, line))
+            spans += mapper.spans(await store.read(history.record, run, line))
     for body in await asyncio.to_thread(list[bytes], bodies(spans, settings.service)):
         try:
             await collector.send(body)

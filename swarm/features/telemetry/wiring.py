@@ -14,7 +14,7 @@ from swarm.tools.registry import Toolbox
 
 log = logging.getLogger(__name__)
 
-_PARTING_SECONDS = 1.0  # the most that a collector can add to the end of a lone `swarm run`
+_EXIT_FLUSH_SECONDS = 1.0  # the most that a collector can add to the end of a lone `swarm run`
 
 
 def check(config: Config, toolbox: Toolbox) -> None:
@@ -45,7 +45,7 @@ async def _send_before_leaving(node: Node) -> None:
     from swarm.features.telemetry import shipper
 
     try:
-        async with asyncio.timeout(_PARTING_SECONDS):
+        async with asyncio.timeout(_EXIT_FLUSH_SECONDS):
             if not await node.store.read(queries.has_sender):
                 await shipper.flush(node.harness)
     except (TimeoutError, Unavailable) as error:

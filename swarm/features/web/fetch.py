@@ -21,7 +21,7 @@ _TEXTUAL = re.compile(r"^text/|json|[/+]xml$|yaml|javascript|toml|^application/o
 _DECLARED = re.compile(rb"""<(?:meta[^>]{1,200}?charset|\?xml[^>]{1,200}?encoding)\s*=\s*["']?([\w-]+)""", re.I)
 
 
-class _Checked(AbstractResolver):
+class _PinnedResolver(AbstractResolver):
     """Gives the connection the very addresses that were checked, so that a second look-up cannot change them."""
 
     def __init__(self, allow: list[str]) -> None:
@@ -44,7 +44,7 @@ class _Checked(AbstractResolver):
 
 
 async def fetch(address: str, limits: Web) -> str:
-    resolver = _Checked(limits.allow)
+    resolver = _PinnedResolver(limits.allow)
     async with session(address, limits, resolver) as http:
         url = URL(address.strip())
         for _ in range(limits.redirects + 1):
@@ -60,7 +60,7 @@ async def fetch(address: str, limits: Web) -> str:
 async def session(
     what: str, limits: Web, resolver: AbstractResolver | None = None
 ) -> AsyncIterator[aiohttp.ClientSession]:
-    """A session that lasts `web.timeout` at most, and whose failures are put to the model."""
+    """A session that lasts `web.timeout` at most, and whose failures are reported to the model."""
     connector = aiohttp.TCPConnector(resolver=resolver, use_dns_cache=False)
     headers = {"User-Agent": "swarm-daemon"}
     try:

@@ -19,6 +19,6 @@ def quiet(site):
 
     async def is_quiet(tx):
         unsent = await overview.unsent(tx)
-        return not (await overview.unfinished(tx) or queries.LANE in unsent or queries.ASIDE_LANE in unsent)
+        return not (await overview.unfinished(tx) or queries.LANE in unsent or queries.DEFERRED_LANE in unsent)
 
     eventually(lambda: site.read(is_quiet))

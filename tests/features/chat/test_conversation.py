@@ -162,7 +162,7 @@ def test_a_slow_file_holds_up_only_its_own_chat_and_outlasts_a_restart(site, mod
     telegram.write("and sum it up")
     assert telegram.ask("hello", user=BOB) == "ok" and "Nothing is running" in telegram.ask("/status")
     telegram.settle()
-    eventually(lambda: telegram.downloads and site.read(overview.unsent) == {queries.ASIDE_LANE: 2})
+    eventually(lambda: telegram.downloads and site.read(overview.unsent) == {queries.DEFERRED_LANE: 2})
     site.stop()
     telegram.holds_files = False
     site.start()

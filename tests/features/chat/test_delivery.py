@@ -75,7 +75,7 @@ def test_bad_tokens_and_outages_leave_the_rest_running_and_are_shown(site, teleg
     assert "-secret" not in site.log + status and "Traceback" not in site.log and not telegram.conflicts
 
 
-def test_a_reload_changes_who_is_let_in_and_letters_wait_for_a_removed_bridge(site, model, gate, telegram, connect):
+def test_a_reload_changes_who_is_let_in_and_messages_wait_for_a_removed_bridge(site, model, gate, telegram, connect):
     model.on("slow", say("Late.").after(gate))
     connect(telegram)
     telegram.write("slow")
@@ -94,13 +94,13 @@ def test_a_reload_changes_who_is_let_in_and_letters_wait_for_a_removed_bridge(si
 
 
 @pytest.mark.both_stores
-async def test_letters_for_a_bridge_that_is_gone_are_dropped_after_a_week(store):
+async def test_messages_for_a_bridge_that_is_gone_are_dropped_after_a_week(store):
     for bridge in ("gone", "kept"):
         await store.write(queries.tell, bridge, "1", "old")
     await store.write(lambda tx: tx.run("UPDATE outbox SET created = 0"))
     await store.write(queries.tell, "gone", "1", "new")
     await store.write(queries.drop_orphans, ["kept"])
-    left = [(letter.address, letter.payload) for letter in await store.read(outbox.due, "chat", 9)]
+    left = [(message.address, message.payload) for message in await store.read(outbox.due, "chat", 9)]
     assert left == [("kept:1", b"old"), ("gone:1", b"new")]
 
 

@@ -99,8 +99,8 @@ def test_a_message_reaches_a_named_target_and_no_other(site, model):
     sends = call("send_message", to="team", text="é, sold out") + call("send_message", to="shop.other", text="x")
     model.on("go", sends, say("done"))
     site.cli("run", "go")
-    letters = site.read(outbox.due, "subject", 9)
-    assert [(each.address, each.payload.decode()) for each in letters] == [("shop.notices", "é, sold out")]
+    messages = site.read(outbox.due, "subject", 9)
+    assert [(each.address, each.payload.decode()) for each in messages] == [("shop.notices", "é, sold out")]
 
 
 def test_the_hop_limit_ends_a_ping_pong(site, model):

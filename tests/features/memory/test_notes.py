@@ -7,7 +7,7 @@ from swarm.config.memory import Memory
 from swarm.core.errors import Conflict
 from swarm.features.memory import prompt
 from swarm.features.memory.local import LocalFiles
-from swarm.features.memory.notes import Notes, carry
+from swarm.features.memory.notes import Notes, merge
 from swarm.features.skills import library
 
 TYPED = "# Café\n\nprose  \n* one\n  goes on\n    + nested\n* two"
@@ -73,7 +73,7 @@ def test_adding_keeps_every_byte_and_the_entry_can_be_found(typed, text):
 
 
 def test_a_change_is_carried_over_later_ones_unless_they_touch_its_lines():
-    assert carry(b"a\nb\nc\n", b"a\nB\nc\n", b"z\na\nb\nc\nd\n") == b"z\na\nB\nc\nd\n"
-    assert carry(b"a\n", b"a\nb\n", b"a\nc\n") == b"a\nb\nc\n"
+    assert merge(b"a\nb\nc\n", b"a\nB\nc\n", b"z\na\nb\nc\nd\n") == b"z\na\nB\nc\nd\n"
+    assert merge(b"a\n", b"a\nb\n", b"a\nc\n") == b"a\nb\nc\n"
     with pytest.raises(Conflict, match="changed since: b"):
-        carry(b"a\nb\n", b"a\nB\n", b"a\nbee\n")
+        merge(b"a\nb\n", b"a\nB\n", b"a\nbee\n")

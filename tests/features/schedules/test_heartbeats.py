@@ -5,8 +5,8 @@ import pytest
 
 from swarm.config.load import load_config
 from swarm.config.schedules import Heartbeat
+from swarm.features.schedules.actions import action_for
 from swarm.features.schedules.jobs import declared
-from swarm.features.schedules.plans import plan
 from swarm.features.schedules.slots import Broken, Skip
 from tests.features.schedules.support import overhear, ticks
 from tests.support.model import say
@@ -19,7 +19,7 @@ CHECKLIST = "# Café\n- [ ] look at the disk\n"
 async def planned(site, **keys):
     site.configure({"heartbeat": keys})
     config = load_config(site.config)
-    return await plan(declared(config)[BEAT], config, site.home)
+    return await action_for(declared(config)[BEAT], config, site.home)
 
 
 def test_only_news_is_delivered_and_later_beats_are_reminded_of_it(site, model):

@@ -38,7 +38,7 @@ class Incoming:
 
 
 class NotSent(Unavailable):
-    """The platform certainly did not take a message. After any other passing error, it may have."""
+    """The platform certainly did not take a message. After any other transient error, it may have."""
 
     def __init__(self, message: str, wait: float | None = None) -> None:
         super().__init__(message)

@@ -39,14 +39,14 @@ class _Client(discord.Client):
         DiscordWebSocket.DEFAULT_GATEWAY = URL(settings.gateway_url or _GATEWAY)
         intents = discord.Intents(guilds=True, messages=True)  # private messages and mentions need no privilege
         super().__init__(intents=intents, allowed_mentions=discord.AllowedMentions.none(), max_messages=None)
-        self.heard: asyncio.Queue[discord.Message] = asyncio.Queue()
-        self.greeted = asyncio.Event()
+        self.received: asyncio.Queue[discord.Message] = asyncio.Queue()
+        self.gateway_connected = asyncio.Event()
 
     async def on_connect(self) -> None:
-        self.greeted.set()
+        self.gateway_connected.set()
 
     async def on_message(self, message: discord.Message) -> None:
-        self.heard.put_nowait(message)
+        self.received.put_nowait(message)
 
     async def before_identify_hook(self, shard_id: int | None, *, initial: bool = False) -> None:
         if not initial:  # a new adapter paces its login, and fetches what was missed
@@ -112,7 +112,7 @@ class Discord(Platform):
         await self.port.receive([], self._cursor)
 
     async def _read_all(self) -> None:
-        await self._client.greeted.wait()
+        await self._client.gateway_connected.wait()
         self.port.connected()
         for chat, (newest, group) in list(self._cursor["chats"].items()):  # the gateway repeats nothing after a login
             try:
@@ -122,7 +122,7 @@ class Discord(Platform):
             for message in reversed(recent):
                 if message.id > newest:
                     await self._take(message, chat, group)
-        while message := await self._client.heard.get():
+        while message := await self._client.received.get():
             channel = message.channel
             chat = f"{channel.parent_id}/{channel.id}" if isinstance(channel, discord.Thread) else str(channel.id)
             await self._take(message, chat, not isinstance(channel, discord.DMChannel))
@@ -131,7 +131,7 @@ class Discord(Platform):
         incoming = self._read(message, chat, group)
         if message.is_system() or not incoming.addressed:
             return
-        # A stranger adds no chat, but moves a known one on, or their message would be fetched again once they are in.
+        # A stranger adds no chat, but advances a known one's cursor, or pairing would fetch their message again.
         if chat not in self._cursor["chats"] and not await self.port.welcomes(incoming.user):
             await self.port.receive([incoming])
             return

@@ -23,8 +23,8 @@ log = logging.getLogger(__name__)
 _POLL_MILLISECONDS = 25_000
 _LARGEST_CONTENT = 40_000  # an event may have 65,536 bytes, with what the server adds
 _PAGE, _MOST_PAGES = 50, 100
-_SPOKEN = ("m.room.message", "m.room.encrypted", "m.sticker")
-_EVENTS = {"types": [*_SPOKEN, "m.room.member"], "limit": _PAGE}
+_MESSAGE_TYPES = ("m.room.message", "m.room.encrypted", "m.sticker")
+_EVENTS = {"types": [*_MESSAGE_TYPES, "m.room.member"], "limit": _PAGE}
 _NONE = {"not_types": ["*"]}
 _FILTER = {
     "presence": _NONE,
@@ -68,10 +68,10 @@ class Matrix(Platform):
         wait = _POLL_MILLISECONDS if since and self._client.next_batch else 0
         sync = await _ask(self._client.sync(wait, _FILTER, since), Unavailable)
         for room, invitation in sync.rooms.invite.items():
-            await self._consider(room, invitation.invite_state)
+            await self._handle_invite(room, invitation.invite_state)
         messages = []
-        for room, news in sync.rooms.join.items() if since else ():  # only the very first sync is mere history
-            messages += await self._messages(room, await self._events(room, news.timeline, since))
+        for room, update in sync.rooms.join.items() if since else ():  # only the very first sync is mere history
+            messages += await self._messages(room, await self._events(room, update.timeline, since))
         if messages or sync.next_batch != since:
             await self.port.receive(messages, {self._me: sync.next_batch})
         return str(sync.next_batch)
@@ -98,8 +98,8 @@ class Matrix(Platform):
     async def typing(self, chat: str) -> None:
         await self._client.room_typing(chat.partition("/")[0], True, 6000)
 
-    async def _consider(self, room: str, state: list[Any]) -> None:
-        """Join for a user who is let in, or for a stranger who wants a private word and may pair."""
+    async def _handle_invite(self, room: str, state: list[Any]) -> None:
+        """Join for a user who is let in, or for a stranger who invites to a direct chat and may pair."""
         for event in state:
             if getattr(event, "state_key", None) == self._me and (
                 await self.port.welcomes(event.sender) or (self.settings.pairing and event.content.get("is_direct"))
@@ -129,14 +129,14 @@ class Matrix(Platform):
         return events[max(invitations, default=0) :]
 
     async def _messages(self, room: str, events: list[Json]) -> list[Incoming]:
-        if not (spoken := [each for each in events if each.get("type") in _SPOKEN and each["sender"] != self._me]):
+        if not (sent := [each for each in events if each.get("type") in _MESSAGE_TYPES and each["sender"] != self._me]):
             return []
         try:
             members = (await _ask(self._client.joined_members(room))).members
         except Refused:
             return []
         names = {member.user_id: member.display_name or "" for member in members}
-        return [message for event in spoken if (message := self._read(room, event, names))]
+        return [message for event in sent if (message := self._read(room, event, names))]
 
     def _read(self, room: str, event: Json, names: dict[str, str]) -> Incoming | None:
         """Servers pass on whatever content a client sends, so nothing in it is sure to have its type."""

@@ -26,9 +26,10 @@ _URL = "https://slack.com/api"
 _LONGEST_TEXT = 3000
 _CHECK_SECONDS = 30
 _REMEMBERED = 1000
-_AT_WORK = "eyes"  # bots have no typing indicator, so this reaction stands for one
-_SPOKEN = (None, "file_share", "thread_broadcast", "me_message")  # the other subtypes are edits, joins and the like
-_ACCOUNT = ("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive", "missing_scope")
+_TYPING_REACTION = "eyes"  # bots have no typing indicator, so this reaction stands for one
+# The other subtypes are edits, joins and the like.
+_MESSAGE_SUBTYPES = (None, "file_share", "thread_broadcast", "me_message")
+_AUTH_ERRORS = ("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive", "missing_scope")
 _RETRYABLE = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
 _CONTAINERS = {"pre": "rich_text_preformatted", "quote": "rich_text_quote"}
 
@@ -65,7 +66,7 @@ class Slack(Platform):
                 async with asyncio.timeout(_CHECK_SECONDS):
                     await socket.connect()  # type: ignore[no-untyped-call]
             self.port.connected()
-            await _outlast(socket)
+            await _wait_until_lost(socket)
         finally:
             await socket.close()  # type: ignore[no-untyped-call]
 
@@ -91,7 +92,7 @@ class Slack(Platform):
         self._latest.pop(chat, None)
         if message := self._marked.pop(chat, None):
             with suppress(SlackApiError, aiohttp.ClientError, TimeoutError):
-                await self._web.reactions_remove(channel=channel, timestamp=message, name=_AT_WORK)
+                await self._web.reactions_remove(channel=channel, timestamp=message, name=_TYPING_REACTION)
 
     async def fetch(self, source: str, most: int) -> bytes:
         api, place = urlsplit(self._url), urlsplit(source)
@@ -102,12 +103,12 @@ class Slack(Platform):
     async def typing(self, chat: str) -> None:
         if chat not in self._marked and (message := self._latest.pop(chat, None)):
             self._marked[chat] = message
-            await self._web.reactions_add(channel=chat.partition("/")[0], timestamp=message, name=_AT_WORK)
+            await self._web.reactions_add(channel=chat.partition("/")[0], timestamp=message, name=_TYPING_REACTION)
 
     async def _on_envelope(self, socket: AsyncBaseSocketModeClient, request: SocketModeRequest) -> None:
         event = request.payload.get("event", {}) if request.type == "events_api" else {}
-        is_spoken = event.get("type") in ("message", "app_mention") and event.get("subtype") in _SPOKEN
-        if is_spoken and "user" in event and "edited" not in event:  # an edit mentions the app anew
+        is_message = event.get("type") in ("message", "app_mention") and event.get("subtype") in _MESSAGE_SUBTYPES
+        if is_message and "user" in event and "edited" not in event:  # an edit mentions the app anew
             message = self._read(event)
             if message.addressed:
                 self._remember(message.chat, event["ts"])
@@ -146,8 +147,8 @@ def _logging_in() -> Iterator[None]:
         raise Unavailable(f"Slack cannot be reached: {str(error) or 'no answer'}.") from None
 
 
-async def _outlast(socket: SocketModeClient) -> None:
-    """The library mends its connection. Return if it has not managed to at two looks in a row."""
+async def _wait_until_lost(socket: SocketModeClient) -> None:
+    """The library reconnects by itself. Return once two checks in a row find it disconnected."""
     misses = 0
     while misses < 2:
         await asyncio.sleep(_CHECK_SECONDS)
@@ -189,5 +190,5 @@ def _failure(error: SlackApiError) -> Exception:
     if code == "ratelimited" or getattr(error.response, "status_code", None) == 429:
         headers = {name.lower(): value for name, value in error.response.headers.items()}
         return NotSent("Slack asks to slow down.", float(headers.get("retry-after", 1)))
-    kind = NotSent if code in _ACCOUNT else Unavailable if code in _RETRYABLE else Refused
+    kind = NotSent if code in _AUTH_ERRORS else Unavailable if code in _RETRYABLE else Refused
     return kind(f"Slack answers {code}.")

@@ -66,17 +66,19 @@ class Telegram(Platform):
             offset = updates[-1].update_id + 1 if updates else None
 
     def fits(self, text: Styled) -> bool:
-        return utf16_length(_disarm(text.plain)) <= _LONGEST_TEXT and len(_html(text).encode()) <= _LARGEST_REQUEST
+        return (
+            utf16_length(_without_pings(text.plain)) <= _LONGEST_TEXT and len(_html(text).encode()) <= _LARGEST_REQUEST
+        )
 
     async def send(self, chat: str, text: Styled, key: str) -> None:
-        post = partial(self._bot.send_message, **_place(chat), link_preview_options=LinkPreviewOptions(True))
+        post = partial(self._bot.send_message, **_address(chat), link_preview_options=LinkPreviewOptions(True))
         try:
             try:
                 await post(text=_html(text), parse_mode="HTML")
             except errors.BadRequest as error:
                 if not re.search("entit|url", error.message, re.IGNORECASE):
                     raise
-                await post(text=_disarm(text.plain))
+                await post(text=_without_pings(text.plain))
         except errors.ChatMigrated as error:
             await self.send(str(error.new_chat_id), text, key)
         except errors.TelegramError as error:
@@ -86,7 +88,7 @@ class Telegram(Platform):
         return await download(str((await self._bot.get_file(source)).file_path), most)
 
     async def typing(self, chat: str) -> None:
-        await self._bot.send_chat_action(**_place(chat), action="typing")
+        await self._bot.send_chat_action(**_address(chat), action="typing")
 
     def _read(self, message: Message) -> Incoming | None:
         text, files = message.text or message.caption or "", self._files(message)
@@ -136,7 +138,7 @@ async def _logged_in(bot: Bot) -> AsyncIterator[None]:
         raise Unavailable(f"Telegram: {error}.") from None
 
 
-def _place(chat: str) -> dict[str, Any]:
+def _address(chat: str) -> dict[str, Any]:
     id, _, thread = chat.partition("/")
     if thread and not thread.isdecimal():
         raise Refused(f"A Telegram topic is a number, not {thread!r}.")
@@ -144,10 +146,10 @@ def _place(chat: str) -> dict[str, Any]:
 
 
 def _html(text: Styled) -> str:
-    return text.render(lambda words: escape_html(_disarm(words)), wrap_html, escape_html)
+    return text.render(lambda words: escape_html(_without_pings(words)), wrap_html, escape_html)
 
 
-def _disarm(text: str) -> str:
+def _without_pings(text: str) -> str:
     """Telegram pings any @name outside code and addresses, whatever the markup. An invisible joiner stops that."""
     return _MENTION.sub(lambda found: found[1] or "@\u2060", text)
 

@@ -49,7 +49,7 @@ async def file(exchange: Exchange) -> web.Response:
 
 
 async def sign_in(exchange: Exchange) -> web.Response:
-    """Trade the token, or the code in a link from `swarm dashboard`, for a pass. A pass buys no other."""
+    """Trade the token, or the code in a link from `swarm dashboard`, for a pass. A pass cannot be renewed."""
     _require_dashboard(exchange)
     code, token = exchange.request.headers.get("X-Swarm-Code", ""), exchange.shared.settings.token.get_secret_value()
     if not (matches(code, token) or exchange.shared.codes.redeem(code)):

@@ -17,7 +17,7 @@ _WIDTH = 160  # of a text on one line
 _INDENT = "  "
 
 
-class Placed(NamedTuple):
+class TreeNode(NamedTuple):
     span: Span
     run: str
     parent: str | None = None
@@ -39,7 +39,7 @@ def trace(
     if as_json:
         say_json(top)
         return
-    tree = list(_walk(Placed(top, id)))
+    tree = list(_walk(TreeNode(top, id)))
     say("\n".join(_describe(each, full) for each in tree))
     if len(runs := [each.span for each in tree if each.span["kind"] == "run"]) > 1:
         tokens = {name: sum(run["tokens"][name] for run in runs) for name in top["tokens"]}
@@ -50,56 +50,56 @@ def trace(
 
 async def _follow(id: str, chars: int | None, full: bool) -> None:
     latest, iterations = id, set()
-    async for placed in _news(id, chars):
-        span, kind = placed.span, placed.span["kind"]
+    async for node in _updates(id, chars):
+        span, kind = node.span, node.span["kind"]
         if (kind == "model" and span["end"] is None) or span["id"] in iterations:
             continue
-        if placed.run != latest and kind != "run":
-            say(f"{_INDENT * (placed.depth - 1)}({placed.run})")
-        latest = placed.run
+        if node.run != latest and kind != "run":
+            say(f"{_INDENT * (node.depth - 1)}({node.run})")
+        latest = node.run
         if kind == "iteration":  # only a heading, as its steps follow one by one
             iterations.add(span["id"])
-            say(_INDENT * placed.depth + span["name"])
+            say(_INDENT * node.depth + span["name"])
         else:
-            say(_describe(placed, full))
+            say(_describe(node, full))
 
 
 async def _follow_as_json(id: str) -> None:
-    async for span, run, parent, _ in _news(id, None):
+    async for span, run, parent, _ in _updates(id, None):
         if span["end"] is not None:
             fields = {name: value for name, value in span.items() if name != "children"}
             say_json(fields | {"run": run, "parent": parent})
 
 
-async def _news(id: str, chars: int | None) -> AsyncIterator[Placed]:
+async def _updates(id: str, chars: int | None) -> AsyncIterator[TreeNode]:
     """Each span when it is first seen live, and when it has ended. This outlasts restarts of the daemon."""
-    told: set[tuple[str, bool]] = set()
+    seen: set[tuple[str, bool]] = set()
     while True:
         try:
             async with Client() as client:
                 async for top in client.stream("observe.follow", id=id, chars=chars):
-                    for placed in _walk(Placed(top, id), ends_last=True):
-                        if (key := (placed.span["id"], placed.span["end"] is None)) not in told:
-                            told.add(key)
-                            yield placed
+                    for node in _walk(TreeNode(top, id), ends_last=True):
+                        if (key := (node.span["id"], node.span["end"] is None)) not in seen:
+                            seen.add(key)
+                            yield node
             return
         except Disconnected:
             continue
 
 
-def _walk(placed: Placed, *, ends_last: bool = False) -> Iterator[Placed]:
-    span = placed.span
+def _walk(node: TreeNode, *, ends_last: bool = False) -> Iterator[TreeNode]:
+    span = node.span
     is_last = ends_last and span["kind"] in ("run", "tool") and span["end"] is not None
     if not is_last:
-        yield placed
+        yield node
     for child in span["children"]:
-        yield from _walk(Placed(child, child.get("run", placed.run), span["id"], placed.depth + 1), ends_last=ends_last)
+        yield from _walk(TreeNode(child, child.get("run", node.run), span["id"], node.depth + 1), ends_last=ends_last)
     if is_last:
-        yield placed
+        yield node
 
 
-def _describe(placed: Placed, full: bool) -> str:
-    span, kind = placed.span, placed.span["kind"]
+def _describe(node: TreeNode, full: bool) -> str:
+    span, kind = node.span, node.span["kind"]
     length = _seconds((span["end"] or time.time()) - span["start"]) + ("" if span["end"] else " so far")
     lines = ["  ".join(filter(None, [_title(span), length, _spent(span), f"[{span['id']}]"]))]
     if kind == "run":
@@ -111,7 +111,7 @@ def _describe(placed: Placed, full: bool) -> str:
             if text:
                 shown = text.replace("\n", "\n  |    ") if full else excerpt(text, _WIDTH)
                 lines += f"  {label + ':':<5}{shown}".split("\n")
-    return "\n".join(_INDENT * placed.depth + line for line in lines)
+    return "\n".join(_INDENT * node.depth + line for line in lines)
 
 
 def _title(span: Span) -> str:

@@ -12,7 +12,7 @@ from swarm.config.schedules import Heartbeat, Schedule
 from swarm.core.errors import SwarmError
 from swarm.core.text import Masker, clip, encoding_of, excerpt, valid
 from swarm.features.schedules.jobs import Job
-from swarm.features.schedules.slots import Broken, Plan, Skip, Work
+from swarm.features.schedules.slots import Action, Broken, Skip, Work
 from swarm.tools import backends, spool
 
 CHECKLIST = "HEARTBEAT.md"
@@ -25,7 +25,7 @@ _COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
 _NO_ITEM = re.compile(r"#+(\s.*)?|```\w*|(\d+[.)]|[-*+_=\s]*)\s*(\[[ xX]?\])?")
 
 
-async def plan(job: Job, config: Config, home: Home, *, by_hand: bool = False) -> Plan:
+async def action_for(job: Job, config: Config, home: Home, *, by_hand: bool = False) -> Action:
     """A heartbeat that is run `by_hand` heeds neither its hours nor its check."""
     mask, settings = Masker(config.secrets()), job.settings
     if isinstance(settings, Schedule):
@@ -79,7 +79,7 @@ def _read(workspace: Path) -> str | None:
     return text
 
 
-def _after_check(prompt: str, done: spool.Spooled, settings: Heartbeat, mask: Masker) -> Plan:
+def _after_check(prompt: str, done: spool.Spooled, settings: Heartbeat, mask: Masker) -> Action:
     output = mask(valid(done.output)).strip()
     if done.timed_out:
         return Broken(f"its check ran past check_timeout ({settings.check_timeout:g} s)")
