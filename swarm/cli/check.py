@@ -8,7 +8,7 @@ from swarm.config.models import model_from_environment
 from swarm.config.root import Config
 from swarm.daemon import wiring
 from swarm.features import FEATURES
-from swarm.models.local import missing_extra
+from swarm.models.local.provider import missing_extra
 
 
 def check(as_json: AsJson = False) -> None:

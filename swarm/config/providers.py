@@ -18,9 +18,9 @@ class ProviderKind(NamedTuple):
 OWN = {
     "openai": ProviderKind("swarm.models.responses:openai_adapter", "gpt-6-luna", "https://api.openai.com/v1"),
     "anthropic": ProviderKind(
-        "swarm.models.anthropic:Anthropic", "claude-sonnet-5-6", "https://api.anthropic.com", 200_000
+        "swarm.models.anthropic:anthropic_adapter", "claude-sonnet-5-6", "https://api.anthropic.com", 200_000
     ),
-    "local": ProviderKind("swarm.models.local:LocalModel", FIRST_LOOK_MODEL, window=8192),
+    "local": ProviderKind("swarm.models.local.provider:LocalModel", FIRST_LOOK_MODEL, window=8192),
 }
 
 

@@ -1,4 +1,4 @@
-"""Which adapter serves a model, and which encoder words requests for it."""
+"""Which adapter serves a model, and which encoder builds its requests."""
 
 import inspect
 import pkgutil

@@ -1,6 +1,6 @@
 """A model's settings, as swarm changes them where its server says how a request must differ.
 
-A key that the user has set is never overridden, but for a window that is larger than the real one.
+A key that the user has set is never overridden, except a window that is larger than the real one.
 """
 
 import asyncio
@@ -8,9 +8,9 @@ import json
 import logging
 import time
 from collections.abc import Iterator
-from typing import Any
 
 from swarm.config.models import Model
+from swarm.core.text import Json
 from swarm.models.adapters import provider_for
 from swarm.models.base import ModelError, Provider
 from swarm.models.failures import OUTPUT_FIELDS
@@ -18,7 +18,7 @@ from swarm.models.window import SMALLEST_WINDOW
 
 log = logging.getLogger(__name__)
 
-Changes = dict[str, Any]  # keys of a model in `agents.yaml`
+Changes = Json  # keys of a model in `agents.yaml`
 _OPTIONAL_FIELDS = ("stream_options", "include", "prompt_cache_key")  # that swarm sends, and can do without
 _WINDOW_SECONDS = 300.0  # after which a local server is asked for its window again
 
@@ -37,7 +37,7 @@ class Settings:
         self._window_lock = asyncio.Lock()
 
     async def learn_window(self) -> None:
-        """Call this before wording a request."""
+        """Call this before encoding a request."""
         if time.monotonic() < self._window_due:
             return
         async with self._window_lock:
@@ -51,7 +51,7 @@ class Settings:
             if stated < (self.configured.context_window or 0):
                 log.warning("model %s: its server's window is only %d tokens, so that applies.", self._name, stated)
 
-    def doubt_window(self) -> None:
+    def expire_window(self) -> None:
         self._window_due = 0.0
 
     def adapt(self, error: ModelError) -> bool:
@@ -94,9 +94,8 @@ def _remedies(configured: Model, present: Model, error: ModelError) -> Iterator[
         case "field_refused" if error.field in _OPTIONAL_FIELDS and error.field not in configured.body:
             yield {"body": present.body | {error.field: None}}
         case "roles" | "call_ids" if configured.provider == "openai":
-            if (
-                key := "strict_roles" if error.diagnosis == "roles" else "short_ids"
-            ) not in configured.model_fields_set:
+            key = "strict_roles" if error.diagnosis == "roles" else "short_ids"
+            if key not in configured.model_fields_set:
                 yield {key: True}
     if error.window and SMALLEST_WINDOW <= error.window < present.window:
         yield {"context_window": error.window}

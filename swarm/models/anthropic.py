@@ -8,11 +8,11 @@ import orjson
 from swarm.config.models import Model
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Call, Reply, Setup, Target, Tokens, ToolResult
-from swarm.core.text import valid
+from swarm.core.text import Json, valid
 from swarm.models.base import REVISION, ModelError, OnText, Request
-from swarm.models.http import Endpoint, url_of
+from swarm.models.encoding import GO_ON, arguments_of, extras_for, head_of, name_of, origin_of
+from swarm.models.http import HttpProvider, url_of
 from swarm.models.stream import Reader, count
-from swarm.models.wording import GO_ON, arguments_of, extras_for, name_of, origin_of
 
 _MARKERS = {
     "5m": b',"cache_control":{"type":"ephemeral"}',
@@ -30,24 +30,13 @@ _DELTA_FIELDS = {
 }
 
 
-class Anthropic:
-    def __init__(self, name: str, model: Model) -> None:
-        self.target = Target(name, "anthropic", model.model, {"cache": model.cache, "body": model.body}, REVISION)
-        self._origin = origin_of(self.target)
-        headers = {"anthropic-version": "2023-06-01"}
-        if model.api_key:
-            headers["x-api-key"] = model.api_key.get_secret_value()
-        path = "/messages" if model.base_url.endswith("/v1") else "/v1/messages"
-        self._endpoint = Endpoint(model, url_of(model, path), headers)
-
-    async def complete(self, body: bytes, on_text: OnText) -> Reply:
-        return await self._endpoint.post(body, MessagesReader(self._origin, on_text))
-
-    async def window(self) -> int | None:
-        return await self._endpoint.window()
-
-    async def close(self) -> None:
-        await self._endpoint.close()
+def anthropic_adapter(name: str, model: Model) -> HttpProvider:
+    target = Target(name, "anthropic", model.model, {"cache": model.cache, "body": model.body}, REVISION)
+    headers = {"anthropic-version": "2023-06-01"}
+    if model.api_key:
+        headers["x-api-key"] = model.api_key.get_secret_value()
+    path = "/messages" if model.base_url.endswith("/v1") else "/v1/messages"
+    return HttpProvider(target, model, url_of(model, path), headers, MessagesReader)
 
 
 class MessagesEncoder:
@@ -58,8 +47,7 @@ class MessagesEncoder:
     """
 
     def __init__(self, target: Target, setup: Setup) -> None:
-        head = {"model": target.model, "stream": True} | target.options.get("body", {})
-        head = {key: value for key, value in head.items() if value is not None}
+        head = head_of(target, {})
         self._thinking = head.pop("thinking", None)
         self._marker = _MARKERS[target.options.get("cache", "5m")]
         if setup.tools:
@@ -89,7 +77,7 @@ class MessagesEncoder:
 
     def request(self, notice: str | None, max_output: int, *, tools: bool) -> Request:
         rest = self._body[self._previous :]
-        if self._user_has_spoken:
+        if self._has_user_content:
             rest[-1:-1] = self._marker
             rest += b"," + _text(notice) if notice else b""
         else:
@@ -103,15 +91,15 @@ class MessagesEncoder:
         return Request(b"".join((memoryview(self._body)[: self._previous], rest)), digest.hexdigest())
 
     @property
-    def _user_has_spoken(self) -> bool:
+    def _has_user_content(self) -> bool:
         return self._latest > self._previous
 
     def _add_block(self, block: bytes) -> None:
-        self._body += b"," + block if self._user_has_spoken else block
+        self._body += b"," + block if self._has_user_content else block
         self._latest = len(self._body) - 1
 
     def _add_reply(self, reply: Reply) -> None:
-        if not self._user_has_spoken:
+        if not self._has_user_content:
             self._add_block(_text(GO_ON))
         self._hash.update(self._body[self._previous : self._latest])
         self._previous = self._latest
@@ -133,11 +121,11 @@ def _text(text: str) -> bytes:
 
 def _result(result: ToolResult) -> bytes:
     content = result.text if result.text.strip() else "(no output)"
-    block: dict[str, Any] = {"type": "tool_result", "tool_use_id": result.call, "content": content}
+    block: Json = {"type": "tool_result", "tool_use_id": result.call, "content": content}
     return orjson.dumps(block | {"is_error": True} if result.fault else block)
 
 
-def _blocks(reply: Reply, layout: list[dict[str, Any]] | None) -> list[dict[str, Any]]:
+def _blocks(reply: Reply, layout: list[Json] | None) -> list[Json]:
     """A reply's content. `layout` is its blocks as they came, with the calls left blank: their ids may have changed."""
     uses = (
         {"type": "tool_use", "id": call.id, "name": name_of(call), "input": orjson.Fragment(arguments_of(call))}
@@ -158,10 +146,10 @@ def _blocks(reply: Reply, layout: list[dict[str, Any]] | None) -> list[dict[str,
 class MessagesReader(Reader):
     def __init__(self, origin: str, on_text: OnText) -> None:
         super().__init__(origin, on_text)
-        self._blocks: dict[Any, tuple[dict[str, Any], dict[str, list[str]]]] = {}  # each as it began, and its deltas
+        self._blocks: dict[Any, tuple[Json, dict[str, list[str]]]] = {}  # each as it began, and its deltas
         self._usage: dict[str, int] = {}
 
-    def _event(self, event: dict[str, Any]) -> None:
+    def _event(self, event: Json) -> None:
         match event.get("type"):
             case "content_block_delta" if field := _DELTA_FIELDS.get(event["delta"].get("type")):
                 piece = event["delta"].get(field) or ""
@@ -169,7 +157,7 @@ class MessagesReader(Reader):
                     raise TypeError(f"{field} is not text")
                 self._blocks[event.get("index")][1].setdefault(field, []).append(piece)
                 if field == "text":
-                    self._say(piece)
+                    self._add_text(piece)
                 else:
                     self._advance(piece)
             case "content_block_start":
@@ -187,13 +175,13 @@ class MessagesReader(Reader):
                 self._count(event.get("usage"))
                 self.finish, self.done = event.get("stop_reason"), True
 
-    def _start(self, index: Any, block: dict[str, Any]) -> None:
+    def _start(self, index: Any, block: Json) -> None:
         self._blocks[index] = block, {}
         self.progress += 1
         if block["type"] == "text" and block.get("text"):
-            self._say(str(block["text"]))
+            self._add_text(str(block["text"]))
 
-    def _count(self, usage: dict[str, Any] | None) -> None:
+    def _count(self, usage: Json | None) -> None:
         """The figures are cumulative, and `input_tokens` leaves out what the cache read or wrote."""
         self._usage |= {name: number for name, value in (usage or {}).items() if (number := count(value))}
         get = self._usage.get
@@ -211,9 +199,8 @@ class MessagesReader(Reader):
             block = start | {field: f"{start.get(field) or ''}{''.join(pieces)}" for field, pieces in deltas.items()}
             if block["type"] == "tool_use" and not cut:
                 arguments = block.get("partial_json") or orjson.dumps(block.get("input") or {}).decode()
-                reply.calls.append(
-                    Call(*(valid(str(each or "")) for each in (block.get("id"), block.get("name"), arguments)))
-                )
+                fields = block.get("id"), block.get("name"), arguments
+                reply.calls.append(Call(*(valid(str(each or "")) for each in fields)))
                 layout.append({"type": "tool_use"})
             elif block["type"] == "text":
                 layout.append({"type": "text", "text": str(block.get("text") or "")})

@@ -21,7 +21,7 @@ Diagnosis = Literal[
     "bad_generation",
 ]
 OnText = Callable[[str], None]
-REVISION = 1  # of the wording of requests. See `Target`
+REVISION = 1  # of the encoding of requests. See `Target`
 
 
 class ModelError(Exception):
@@ -50,7 +50,7 @@ class Request(NamedTuple):
 
 
 class Encoder(Protocol):
-    """Words one generation of a conversation for one provider. It encodes each message once."""
+    """Encodes one generation of a conversation for one provider. It encodes each message once."""
 
     def catch_up(self, conversation: Conversation) -> int:
         """Take in the messages that are new, and give the size in bytes so far."""
@@ -65,7 +65,7 @@ class Provider(Protocol):
         """Make one attempt. Gives a whole reply, or raises `ModelError`."""
 
     async def window(self) -> int | None:
-        """The model's real window, if its server is near by and will say."""
+        """The model's real window, if its server is local and reports it."""
 
     async def close(self) -> None: ...
 

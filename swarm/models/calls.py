@@ -1,6 +1,6 @@
-"""Putting tool calls together from deltas, which compatible servers bend in every field.
+"""Assembling tool calls from deltas, in which compatible servers deviate in every field.
 
-Whatever has one reading is accepted. The rest is kept as it came, fails validation, and so is reported to the model.
+Whatever is unambiguous is accepted. The rest is kept as it came, fails validation, and so is reported to the model.
 """
 
 import ast
@@ -10,15 +10,15 @@ from typing import Any
 
 from swarm.core.entries import Call
 from swarm.core.schema import unfenced
-from swarm.core.text import valid
-from swarm.models.wording import is_object
+from swarm.core.text import Json, valid
+from swarm.models.encoding import is_object
 
 _LONGEST_LITERAL = 100_000
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 
 
 @dataclass(slots=True)
-class Draft:
+class PartialCall:
     id: str
     name: str = ""
     pieces: list[str] = field(default_factory=list)
@@ -33,12 +33,12 @@ class Draft:
         return Call(valid(self.id), valid(self.name).strip(), valid(_arguments(self.pieces)))
 
 
-class Drafts:
+class PartialCalls:
     def __init__(self) -> None:
-        self.all: list[Draft] = []
-        self._by_index: dict[str, Draft] = {}
+        self.all: list[PartialCall] = []
+        self._by_index: dict[str, PartialCall] = {}
 
-    def add(self, delta: dict[str, Any], *, complete: bool = False) -> str:
+    def add(self, delta: Json, *, complete: bool = False) -> str:
         """Gives what is new in the delta."""
         function = delta.get("function") or delta
         id, name, arguments = str(delta.get("id") or ""), str(function.get("name") or ""), function.get("arguments")
@@ -50,13 +50,13 @@ class Drafts:
         if draft is None and not (id or name or arguments):
             return ""
         if draft is None:
-            self.all.append(draft := Draft(id))
+            self.all.append(draft := PartialCall(id))
         elif (name or draft.named_again) and draft.name and draft.whole:
             echo = name in ("", draft.name) and (not arguments.strip() or arguments == "".join(draft.pieces))
             if echo:
                 draft.named_again, arguments = True, ""
             else:
-                self.all.append(draft := Draft(id, "" if name else draft.name))
+                self.all.append(draft := PartialCall(id, "" if name else draft.name))
         if index is not None:
             self._by_index[index] = draft
         draft.id, draft.extra = draft.id or id, extra or draft.extra
@@ -65,7 +65,7 @@ class Drafts:
             draft.pieces.append(arguments)
         return draft.name[len(named) :] + arguments
 
-    def _owner(self, index: str | None, id: str, name: str) -> Draft | None:
+    def _owner(self, index: str | None, id: str, name: str) -> PartialCall | None:
         """The call that a delta continues, or `None` if it starts one."""
         if not self.all:
             return None

@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 
 from swarm.config.models import Model
-from swarm.core.text import excerpt
+from swarm.core.text import Json, excerpt
 from swarm.models.base import Diagnosis, Failure, ModelError
 
 OUTPUT_FIELDS = ("max_tokens", "max_completion_tokens")
@@ -118,11 +118,6 @@ def advice_for(name: str, model: Model, error: ModelError) -> str:
     return _ADVICE[error.diagnosis or error.kind].format(field=error.field, **settings)
 
 
-def explain(name: str, model: Model, error: ModelError) -> str:
-    """What happened to which model, and what to do."""
-    return f"model {name}: {str(error).rstrip('.')}. {advice_for(name, model, error)}."
-
-
 def failure_of(status: int, document: Any, headers: Mapping[str, str] | None = None) -> ModelError:
     """Classify an error response, or with status 200 an error inside a reply. `document` is its JSON or its text."""
     fields = _fields(document)
@@ -145,18 +140,17 @@ def failure_of(status: int, document: Any, headers: Mapping[str, str] | None = N
     return error
 
 
-def _fields(document: Any) -> dict[str, Any]:
+def _fields(document: Any) -> Json:
     error = document[0] if isinstance(document, list) and document else document
     if isinstance(error, dict):
         error = error.get("error") or error
     return error if isinstance(error, dict) else {"message": error}
 
 
-def _described(fields: dict[str, Any], *, is_upstream: bool = False) -> tuple[str, list[str]]:
+def _described(fields: Json, *, is_upstream: bool = False) -> tuple[str, list[str]]:
     """An error's message, and its codes. OpenRouter wraps those of the provider behind it."""
-    message = str(
-        fields.get("message") or fields.get("detail") or (any(fields.values()) and fields) or "no explanation"
-    )
+    fallback = fields if any(fields.values()) else "no explanation"
+    message = str(fields.get("message") or fields.get("detail") or fallback)
     details, metadata = (each if isinstance(each := fields.get(key), dict) else {} for key in ("details", "metadata"))
     codes = [fields.get("type"), fields.get("code"), fields.get("status"), details.get("error_code")]
     labels = [str(code) for code in codes if code]
@@ -208,7 +202,7 @@ def _kind(status: int, text: str) -> Failure:
 
 
 def _output_fills_window(text: str) -> bool:
-    """Several servers word both overflows alike. The output is at fault if it alone takes half the window."""
+    """Several servers report both overflows alike. The output is at fault if it alone takes half the window."""
     window, output = _WINDOW.search(text), _REQUESTED_OUTPUT.search(text)
     return bool(window and output and int(output[1]) * 2 >= int(window[1]))
 

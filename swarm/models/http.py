@@ -12,10 +12,11 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from swarm.config.models import Model
-from swarm.core.entries import Reply
+from swarm.core.entries import Reply, Target
 from swarm.core.errors import ConfigError
-from swarm.core.text import Masker, valid
-from swarm.models.base import ModelError
+from swarm.core.text import Json, Masker, valid
+from swarm.models.base import ModelError, OnText
+from swarm.models.encoding import origin_of
 from swarm.models.failures import failure_of
 from swarm.models.stream import Reader
 from swarm.models.window import ask_window
@@ -28,8 +29,9 @@ _LINGER_SECONDS = 1.0  # for the end of the body after the end marker, which let
 _SLACK = 0.05  # of the stall limit: the timer moves when it is this stale, not for every piece
 
 
-class Endpoint:
-    def __init__(self, model: Model, url: URL, headers: dict[str, str]) -> None:
+class HttpProvider:
+    def __init__(self, target: Target, model: Model, url: URL, headers: dict[str, str], reader: type[Reader]) -> None:
+        self.target, self._origin, self._reader = target, origin_of(target), reader
         base = URL(model.base_url)
         self._url = url
         self._model = model
@@ -48,7 +50,8 @@ class Endpoint:
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
-    async def post(self, body: bytes, reader: Reader) -> Reply:
+    async def complete(self, body: bytes, on_text: OnText) -> Reply:
+        reader = self._reader(self._origin, on_text)
         try:
             try:
                 async with (
@@ -58,11 +61,13 @@ class Endpoint:
                     ) as response,
                 ):
                     if response.status != 200:
-                        raise await self._refusal(response)
+                        raise await self._error_response(response)
                     await self._read(response, reader, deadline)
             except (aiohttp.ClientError, OSError) as error:
                 if reader.finish is None and not reader.done:
-                    raise self._breakdown(error, timed_out=deadline.expired(), begun=reader.progress > 0) from None
+                    raise self._connection_error(
+                        error, timed_out=deadline.expired(), begun=reader.progress > 0
+                    ) from None
             return reader.end()
         except ModelError as error:
             error.args, error.used = (self._mask(valid(str(error))),), reader.tokens
@@ -74,7 +79,7 @@ class Endpoint:
     async def close(self) -> None:
         await self._session.close()
 
-    async def _fetch(self, path: str, body: dict[str, Any] | None, seconds: float) -> Any:
+    async def _fetch(self, path: str, body: Json | None, seconds: float) -> Any:
         """The JSON at another path of the same server, or `None`."""
         method, url = "GET" if body is None else "POST", self._url.with_path(path)
         with suppress(aiohttp.ClientError, OSError, ValueError):
@@ -109,7 +114,7 @@ class Endpoint:
             error.diagnosis = "no_such_path"
             raise error
 
-    async def _refusal(self, response: aiohttp.ClientResponse) -> ModelError:
+    async def _error_response(self, response: aiohttp.ClientResponse) -> ModelError:
         data = await _start_of(response, _ERROR_BYTES)
         document = self._mask(data.decode(errors="replace"))  # before any cut can halve a secret
         with suppress(orjson.JSONDecodeError):
@@ -118,18 +123,17 @@ class Endpoint:
             document = "a redirect, which is not followed because the key would go with it"
         return failure_of(response.status, document, response.headers)
 
-    def _breakdown(self, error: Exception, *, timed_out: bool, begun: bool) -> ModelError:
+    def _connection_error(self, error: Exception, *, timed_out: bool, begun: bool) -> ModelError:
         model = self._model
         if timed_out and begun:
-            return ModelError(
-                "transient", f"the reply stalled for {model.stall_timeout or model.timeout:g} s (stall_timeout)"
-            )
+            stall = model.stall_timeout or model.timeout
+            return ModelError("transient", f"the reply stalled for {stall:g} s (stall_timeout)")
         if timed_out:
             return ModelError("transient", f"no reply began within {model.timeout:g} s (timeout)")
         if isinstance(error, aiohttp.ClientHttpProxyError):
             return ModelError("transient" if error.status >= 500 else "request", f"the proxy answered {error.status}")
-        lasting = isinstance(error, aiohttp.ClientConnectorCertificateError | aiohttp.InvalidURL)
-        return ModelError("request" if lasting else "transient", str(error) or type(error).__name__)
+        permanent = isinstance(error, aiohttp.ClientConnectorCertificateError | aiohttp.InvalidURL)
+        return ModelError("request" if permanent else "transient", str(error) or type(error).__name__)
 
 
 async def _start_of(response: aiohttp.ClientResponse, size: int) -> bytes:

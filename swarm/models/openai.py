@@ -9,18 +9,18 @@ import orjson
 from swarm.config.models import Model
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Message, Reply, Setup, Target, Tokens, ToolResult
-from swarm.core.text import excerpt
+from swarm.core.text import Json, excerpt
 from swarm.models.base import REVISION, ModelError, OnText, Request
-from swarm.models.calls import Drafts
+from swarm.models.calls import PartialCalls
+from swarm.models.encoding import GO_ON, PrefixEncoder, arguments_of, extras_for, head_of, name_of
 from swarm.models.failures import failure_of
-from swarm.models.http import Endpoint, bearer, url_of
+from swarm.models.http import HttpProvider, bearer, url_of
 from swarm.models.stream import Reader, count
-from swarm.models.wording import GO_ON, arguments_of, extras_for, name_of, origin_of
 
-_KNOW_THE_NEW_FIELD = (".openai.com", ".openai.azure.com")  # Azure's other hosts also serve models that do not
-_BRIDGE = b',{"role":"assistant","content":"Noted."}'
+_MAX_COMPLETION_TOKENS_HOSTS = (".openai.com", ".openai.azure.com")  # other Azure hosts may refuse that field
+_FILLER_TURN = b',{"role":"assistant","content":"Noted."}'
 # What these hosts demand on a turn with calls, for the turns that another model made.
-_STAND_INS: dict[str, dict[str, Any]] = {
+_STAND_INS: dict[str, Json] = {
     "api.deepseek.com": {"message": {"reasoning_content": ""}},
     "generativelanguage.googleapis.com": {
         "calls": [{"google": {"thought_signature": "skip_thought_signature_validator"}}]
@@ -28,50 +28,29 @@ _STAND_INS: dict[str, dict[str, Any]] = {
 }
 
 
-class OpenAI:
-    def __init__(self, name: str, model: Model) -> None:
-        host = urlsplit(model.base_url).hostname or ""
-        options = {
-            "limit_key": model.output_field or (host.endswith(_KNOW_THE_NEW_FIELD) and "max_completion_tokens"),
-            "body": model.body,
-            "strict_roles": model.strict_roles,
-            "short_ids": model.short_ids,
-            "stand_in": _STAND_INS.get(host),
-        }
-        options = {key: value for key, value in options.items() if value}
-        self.target = Target(name, "openai", model.model, options, REVISION)
-        self._origin = origin_of(self.target)
-        self._endpoint = Endpoint(model, url_of(model, "/chat/completions"), bearer(model))
-
-    async def complete(self, body: bytes, on_text: OnText) -> Reply:
-        return await self._endpoint.post(body, ChatReader(self._origin, on_text))
-
-    async def window(self) -> int | None:
-        return await self._endpoint.window()
-
-    async def close(self) -> None:
-        await self._endpoint.close()
+def chat_adapter(name: str, model: Model) -> HttpProvider:
+    host = urlsplit(model.base_url).hostname or ""
+    options = {
+        "limit_key": model.output_field or (host.endswith(_MAX_COMPLETION_TOKENS_HOSTS) and "max_completion_tokens"),
+        "body": model.body,
+        "strict_roles": model.strict_roles,
+        "short_ids": model.short_ids,
+        "stand_in": _STAND_INS.get(host),
+    }
+    target = Target(name, "openai", model.model, {key: value for key, value in options.items() if value}, REVISION)
+    return HttpProvider(target, model, url_of(model, "/chat/completions"), bearer(model), ChatReader)
 
 
-class ChatEncoder:
-    """The body is a prefix that only grows, and a short tail that is made for each request."""
-
+class ChatEncoder(PrefixEncoder):
     def __init__(self, target: Target, setup: Setup) -> None:
-        head: dict[str, Any] = {"model": target.model, "stream": True, "stream_options": {"include_usage": True}}
-        head = {key: value for key, value in (head | target.options.get("body", {})).items() if value is not None}
+        head = head_of(target, {"stream_options": {"include_usage": True}})
         if setup.tools:
             head["tools"] = [{"type": "function", "function": spec} for spec in setup.tools]
-        else:
-            head.pop("parallel_tool_calls", None)  # refused without tools
         head["messages"] = [{"role": "system", "content": setup.system}]
-        self._prefix = bytearray(orjson.dumps(head)[:-2])
-        self._hash = hashlib.sha256(self._prefix)
+        super().__init__(target, setup, head)
         self._options = target.options
-        self._origin = origin_of(target)
-        self._has_tools = bool(setup.tools)
-        self._seen = 0
         self._after_result = False
-        self._user: list[str] = []  # neighbours in the user's role go out as one message
+        self._user: list[str] = []  # adjacent texts in the user's role go out as one message
         self._user_size = 0
 
     def catch_up(self, conversation: Conversation) -> int:
@@ -82,38 +61,32 @@ class ChatEncoder:
                 continue
             if isinstance(message, ToolResult):
                 result = {"role": "tool", "tool_call_id": self._id(message.call), "content": message.text}
-                encoded = b"," + orjson.dumps(result)
+                self._append(b"," + orjson.dumps(result))
             else:
-                encoded = b"%b,%b" % (self._user_turn(self._user), orjson.dumps(self._assistant(message)))
+                self._append(b"%b,%b" % (self._user_turn(self._user), orjson.dumps(self._assistant(message))))
                 self._user, self._user_size = [], 0
-            self._prefix += encoded
-            self._hash.update(encoded)
             self._after_result = isinstance(message, ToolResult)
         self._seen = len(conversation.messages)
         return len(self._prefix) + self._user_size
 
     def request(self, notice: str | None, max_output: int, *, tools: bool) -> Request:
         tail = self._user_turn([*self._user, notice] if notice else self._user)
-        tail += b'],"tool_choice":"none"' if self._has_tools and not tools else b"]"
-        tail += f',"{self._options.get("limit_key", "max_tokens")}":{max_output}}}'.encode()
-        digest = self._hash.copy()
-        digest.update(tail)
-        return Request(b"".join((self._prefix, tail)), digest.hexdigest())
+        return self._request(tail, self._options.get("limit_key", "max_tokens"), max_output, tools)
 
     def _user_turn(self, texts: list[str]) -> bytes:
         """What comes between the prefix and the assistant's next message."""
         if self._after_result and not texts:
             return b""
-        bridge = _BRIDGE if self._after_result and self._options.get("strict_roles") else b""
-        return b"%b,%b" % (bridge, orjson.dumps({"role": "user", "content": "\n\n".join(texts) or GO_ON}))
+        filler = _FILLER_TURN if self._after_result and self._options.get("strict_roles") else b""
+        return b"%b,%b" % (filler, orjson.dumps({"role": "user", "content": "\n\n".join(texts) or GO_ON}))
 
     def _id(self, call: str) -> str:
         if self._options.get("short_ids") and not (len(call) == 9 and call.isalnum()):
             return hashlib.sha256(call.encode()).hexdigest()[:9]
         return call
 
-    def _assistant(self, reply: Reply) -> dict[str, Any]:
-        wire: dict[str, Any] = {"role": "assistant", "content": reply.text or None}
+    def _assistant(self, reply: Reply) -> Json:
+        wire: Json = {"role": "assistant", "content": reply.text or None}
         if reply.calls:
             wire["tool_calls"] = calls = [
                 {
@@ -135,11 +108,11 @@ class ChatEncoder:
 class ChatReader(Reader):
     def __init__(self, origin: str, on_text: OnText) -> None:
         super().__init__(origin, on_text)
-        self._drafts = Drafts()
+        self._drafts = PartialCalls()
         self._refusal = ""
         self._reasoning: dict[str, list[Any]] = {}  # in pieces, by the field that it came in
 
-    def _event(self, event: dict[str, Any]) -> None:
+    def _event(self, event: Json) -> None:
         if usage := event.get("usage"):
             details = usage.get("prompt_tokens_details") or {}
             cached = count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"))
@@ -159,13 +132,13 @@ class ChatReader(Reader):
             if finish := choice.get("finish_reason"):
                 self.finish = str(finish).lower()
 
-    def _delta(self, delta: dict[str, Any], *, complete: bool) -> None:
+    def _delta(self, delta: Json, *, complete: bool) -> None:
         for key, value in delta.items():
             if not value:
                 continue
             if key == "content":
                 parts = isinstance(value, list)
-                self._say("".join(part.get("text") or "" for part in value) if parts else str(value))
+                self._add_text("".join(part.get("text") or "" for part in value) if parts else str(value))
             elif key in ("tool_calls", "function_call"):
                 for part in value if isinstance(value, list) else [value]:
                     self._advance(self._drafts.add(part or {}, complete=complete))
@@ -197,7 +170,7 @@ class ChatReader(Reader):
         return reply
 
 
-def _merge_details(details: list[dict[str, Any]], pieces: list[dict[str, Any]]) -> None:
+def _merge_details(details: list[Json], pieces: list[Json]) -> None:
     """OpenRouter streams each block of reasoning in pieces, and wants it back whole."""
     for piece in pieces:
         last = details[-1] if details else {}

@@ -10,8 +10,8 @@ import orjson
 from swarm.config.models import Model
 from swarm.core.entries import Reply, Target
 from swarm.models.base import REVISION, Failure, ModelError, OnText, ignore
+from swarm.models.encoding import origin_of
 from swarm.models.openai import ChatReader
-from swarm.models.wording import origin_of
 
 
 class ModelProvider(ABC):
@@ -41,14 +41,13 @@ class Packaged:
     async def complete(self, body: bytes, on_text: OnText) -> Reply:
         try:
             async with asyncio.timeout(self._model.timeout):
-                completion = await self._made().complete(orjson.loads(body), on_text)
+                completion = await self._instance().complete(orjson.loads(body), on_text)
             document = orjson.dumps(completion)
         except Exception as error:
             if isinstance(error, ModelError) and error.kind in get_args(Failure):
                 raise
-            why = str(error) or f"no answer within `timeout` ({self._model.timeout:g} s)" * isinstance(
-                error, TimeoutError
-            )
+            late = f"no answer within `timeout` ({self._model.timeout:g} s)"
+            why = str(error) or (late if isinstance(error, TimeoutError) else "")
             kind: Failure = "transient" if isinstance(error, OSError) else "request"
             advice = f"Check the package that adds the provider {self._model.provider}"
             raise ModelError(kind, f"{type(error).__name__}: {why}", advice=advice) from None
@@ -63,7 +62,7 @@ class Packaged:
         if self._provider:
             await self._provider.close()
 
-    def _made(self) -> ModelProvider:
+    def _instance(self) -> ModelProvider:
         if self._provider is None:
             model = self._model
             headers = {name: value.get_secret_value() for name, value in model.headers.items()}

@@ -11,7 +11,7 @@ from swarm.models.adapters import encoder_for
 
 class Asked(NamedTuple):
     run: str
-    iteration: int | None  # from 1, across the run's resumptions; `None` for a call that is no turn
+    iteration: int | None  # from 1, across the run's resumptions; `None` for a side call
     body: bytes
     exact: bool  # it has the digest that was taken when it was sent
     reply: Reply | FailedRequest

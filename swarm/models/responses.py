@@ -1,7 +1,6 @@
 """OpenAI's Responses API. Nothing is stored there: each request holds the whole conversation, reasoning included."""
 
 import hashlib
-from typing import Any
 
 import orjson
 from yarl import URL
@@ -9,33 +8,23 @@ from yarl import URL
 from swarm.config.models import Model
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Call, Message, Reply, Setup, Target, Tokens, ToolResult
-from swarm.core.text import excerpt, valid
-from swarm.models.base import REVISION, ModelError, OnText, Provider, Request
+from swarm.core.text import Json, excerpt, valid
+from swarm.models.base import REVISION, ModelError, OnText, Request
+from swarm.models.encoding import GO_ON, PrefixEncoder, arguments_of, extras_for, head_of, name_of
 from swarm.models.failures import failure_of
-from swarm.models.http import Endpoint, bearer, url_of
-from swarm.models.openai import OpenAI
+from swarm.models.http import HttpProvider, bearer, url_of
+from swarm.models.openai import chat_adapter
 from swarm.models.stream import Reader, count
-from swarm.models.wording import GO_ON, arguments_of, extras_for, name_of, origin_of
 
-Item = dict[str, Any]
 _SMALLEST_OUTPUT = 16  # the API refuses a lower limit
 
 
-class Responses:
-    def __init__(self, name: str, model: Model) -> None:
-        url, wanted = _address(model)
-        self.target = Target(name, "openai", wanted, {"api": "responses", "body": _translated(model.body)}, REVISION)
-        self._origin = origin_of(self.target)
-        self._endpoint = Endpoint(model, url, bearer(model))
-
-    async def complete(self, body: bytes, on_text: OnText) -> Reply:
-        return await self._endpoint.post(body, ResponsesReader(self._origin, on_text))
-
-    async def window(self) -> int | None:
-        return await self._endpoint.window()
-
-    async def close(self) -> None:
-        await self._endpoint.close()
+def openai_adapter(name: str, model: Model) -> HttpProvider:
+    if not model.uses_responses:
+        return chat_adapter(name, model)
+    url, wanted = _address(model)
+    target = Target(name, "openai", wanted, {"api": "responses", "body": _translated(model.body)}, REVISION)
+    return HttpProvider(target, model, url, bearer(model), ResponsesReader)
 
 
 def _address(model: Model) -> tuple[URL, str]:
@@ -45,7 +34,7 @@ def _address(model: Model) -> tuple[URL, str]:
     return (url.with_path(f"{root}/openai/v1/responses"), rest.partition("/")[0]) if found else (url, model.model)
 
 
-def _translated(body: dict[str, Any]) -> dict[str, Any]:
+def _translated(body: Json) -> Json:
     """A `body` that was written for Chat Completions, with its fields where this API has them."""
     body = dict(body)
     if isinstance(form := body.get("response_format"), dict):
@@ -62,24 +51,16 @@ def _translated(body: dict[str, Any]) -> dict[str, Any]:
     return body
 
 
-class ResponsesEncoder:
-    """The body is a prefix that only grows, and a short tail that is made for each request."""
-
+class ResponsesEncoder(PrefixEncoder):
     def __init__(self, target: Target, setup: Setup) -> None:
-        head: Item = {"model": target.model, "stream": True, "store": False, "include": ["reasoning.encrypted_content"]}
+        defaults: Json = {"store": False, "include": ["reasoning.encrypted_content"]}
         if target.options.get("cache") != "none":  # requests with one key go to the machines that hold their prefix
-            head["prompt_cache_key"] = hashlib.sha256(orjson.dumps([setup.system, setup.tools])).hexdigest()[:32]
-        head = {key: value for key, value in (head | target.options.get("body", {})).items() if value is not None}
+            defaults["prompt_cache_key"] = hashlib.sha256(orjson.dumps([setup.system, setup.tools])).hexdigest()[:32]
+        head = head_of(target, defaults)
         if setup.tools:  # unless told otherwise, the API would make every parameter required
             head["tools"] = [{"type": "function", **spec, "strict": False} for spec in setup.tools]
-        else:
-            head.pop("parallel_tool_calls", None)
         head["input"] = [_message("system", setup.system)]
-        self._prefix = bytearray(orjson.dumps(head)[:-2])
-        self._hash = hashlib.sha256(self._prefix)
-        self._origin = origin_of(target)
-        self._has_tools = bool(setup.tools)
-        self._seen = 0
+        super().__init__(target, setup, head)
         self._needs_input = True  # nothing has been said since the system prompt or the latest reply
 
     def catch_up(self, conversation: Conversation) -> int:
@@ -96,29 +77,23 @@ class ResponsesEncoder:
 
     def request(self, notice: str | None, max_output: int, *, tools: bool) -> Request:
         tail = b"," + orjson.dumps(_message("user", notice or GO_ON)) if notice or self._needs_input else b""
-        tail += b'],"tool_choice":"none"' if self._has_tools and not tools else b"]"
-        tail += b',"max_output_tokens":%d}' % max(max_output, _SMALLEST_OUTPUT)
-        digest = self._hash.copy()
-        digest.update(tail)
-        return Request(b"".join((self._prefix, tail)), digest.hexdigest())
+        return self._request(tail, "max_output_tokens", max(max_output, _SMALLEST_OUTPUT), tools)
 
-    def _add(self, items: list[Item]) -> None:
-        encoded = b"".join(b"," + orjson.dumps(item) for item in items)
-        self._prefix += encoded
-        self._hash.update(encoded)
+    def _add(self, items: list[Json]) -> None:
+        self._append(b"".join(b"," + orjson.dumps(item) for item in items))
 
 
-def _message(role: str, text: str) -> Item:
+def _message(role: str, text: str) -> Json:
     return {"type": "message", "role": role, "content": text}
 
 
-def _input(message: Message | ToolResult) -> Item:
+def _input(message: Message | ToolResult) -> Json:
     if isinstance(message, Message):
         return _message("user", message.text)
     return {"type": "function_call_output", "call_id": message.call, "output": message.text}
 
 
-def _items(reply: Reply, layout: list[Item] | None) -> list[Item]:
+def _items(reply: Reply, layout: list[Json] | None) -> list[Json]:
     """A reply's items. `layout` is those that came, with the calls left blank: their ids may have changed."""
     calls = (
         {"type": "function_call", "call_id": call.id, "name": name_of(call), "arguments": arguments_of(call)}
@@ -141,26 +116,26 @@ class ResponsesReader(Reader):
 
     def __init__(self, origin: str, on_text: OnText) -> None:
         super().__init__(origin, on_text)
-        self._items: list[Item] = []
+        self._items: list[Json] = []
         self._incomplete: str | None = None  # the reason
 
-    def _event(self, event: Item) -> None:
+    def _event(self, event: Json) -> None:
         match event.get("type") or event.get("object"):
             case "response.output_text.delta":
-                self._say(str(event["delta"]))
+                self._add_text(str(event["delta"]))
             case "response.output_item.added":
                 self.progress += 1
             case "response.output_item.done":
                 self.progress += 1
                 self._items.append(_kept(event["item"]))
             case "response.completed" | "response.incomplete" | "response.failed" as kind:
-                self._conclude({"status": kind.removeprefix("response.")} | event["response"])
+                self._finish_response({"status": kind.removeprefix("response.")} | event["response"])
             case "response":  # from a server that does not stream
-                self._conclude(event)
+                self._finish_response(event)
             case _ if isinstance(delta := event.get("delta"), str):
                 self._advance(delta)
 
-    def _conclude(self, response: Item) -> None:
+    def _finish_response(self, response: Json) -> None:
         usage = response.get("usage") or {}
         details, read = usage.get("input_tokens_details") or {}, count(usage.get("input_tokens"))
         cached, written = min(count(details.get("cached_tokens")), read), count(details.get("cache_write_tokens"))
@@ -192,7 +167,7 @@ class ResponsesReader(Reader):
         return reply
 
 
-def _kept(item: Item) -> Item:
+def _kept(item: Json) -> Json:
     """What matters of an item. An unknown shape raises here, where that is reported as the provider's fault."""
     kept = {key: item[key] for key in ("type", "id", "phase") if isinstance(item.get(key), str)}
     match kept["type"]:
@@ -209,14 +184,14 @@ def _kept(item: Item) -> Item:
     return kept
 
 
-def _layout(items: list[Item]) -> list[Item] | None:
+def _layout(items: list[Json]) -> list[Json] | None:
     """What must go back as it came: reasoning, the ids that tie it to what followed, and each message's phase."""
     reasoning = [item for item in items if item["type"] == "reasoning"]
     # With nothing stored at the provider, reasoning that came only as an id cannot be handed back.
     hands_back = bool(reasoning) and all("encrypted_content" in item or "content" in item for item in reasoning)
     if not (hands_back or any("phase" in item for item in items)):
         return None
-    layout: list[Item] = []
+    layout: list[Json] = []
     for item in items:
         id, phase = _field(item, "id"), _field(item, "phase")
         match item["type"]:
@@ -233,9 +208,5 @@ def _layout(items: list[Item]) -> list[Item] | None:
     return layout
 
 
-def _field(item: Item, key: str) -> Item:
+def _field(item: Json, key: str) -> Json:
     return {key: item[key]} if key in item else {}
-
-
-def openai_adapter(name: str, model: Model) -> Provider:
-    return Responses(name, model) if model.uses_responses else OpenAI(name, model)

@@ -1,4 +1,4 @@
-"""What all the runs on one model share: the one way to ask it, its back-off, its breaker and its slots."""
+"""What all the runs on one model share: the one way to ask it, its back-off, its circuit breaker and its slots."""
 
 import asyncio
 import random
@@ -14,9 +14,9 @@ from swarm.core.text import estimate_tokens, excerpt
 from swarm.models import markup
 from swarm.models.adapting import Settings
 from swarm.models.base import ModelError, OnText, Provider, Request, ignore
-from swarm.models.failures import explain
-from swarm.models.markup.sieve import Sieve
-from swarm.models.window import is_local, silent_cut
+from swarm.models.failures import advice_for
+from swarm.models.markup.streaming import MarkupFilter
+from swarm.models.window import is_local, silent_truncation
 
 T = TypeVar("T")
 MOST_ADAPTATIONS = 8  # in one call
@@ -46,12 +46,12 @@ class Route:
     async def ask(
         self, provider: Provider, request: Request, conversation: Conversation, on_text: OnText = ignore
     ) -> Reply:
-        """Make one attempt with a request that was worded for `provider`. Raises `ModelError`."""
-        began, sieve = time.monotonic(), Sieve(on_text, in_reasoning=self._opens_reasoning)
+        """Make one attempt with a request that was encoded for `provider`. Raises `ModelError`."""
+        began, shown = time.monotonic(), MarkupFilter(on_text, in_reasoning=self._opens_reasoning)
         try:
-            reply = await provider.complete(request.body, sieve.feed)
+            reply = await provider.complete(request.body, shown.feed)
             stated = self.settings.stated_window
-            if cut := silent_cut(conversation, len(request.body), reply.tokens.input, stated, self._local):
+            if cut := silent_truncation(conversation, len(request.body), reply.tokens.input, stated, self._local):
                 cut.used = reply.tokens
                 raise cut
         except ModelError as error:
@@ -64,13 +64,12 @@ class Route:
             self.succeeded(began)
         if not reply.tokens.input:
             written = len(reply.text) + sum(len(call.arguments) for call in reply.calls)
-            reply.tokens = Tokens(
-                estimate_tokens(len(request.body)), 0, reply.tokens.output or estimate_tokens(written)
-            )
+            output = reply.tokens.output or estimate_tokens(written)
+            reply.tokens = Tokens(estimate_tokens(len(request.body)), 0, output)
         if self._opens_reasoning and reply.cut and "</think>" not in reply.text:
             reply.text = f"<think>{reply.text}"
-        self._opens_reasoning |= markup.untangle(reply, conversation)
-        sieve.finish("" if reply.flaw else reply.text)
+        self._opens_reasoning |= markup.extract(reply, conversation)
+        shown.finish("" if reply.flaw else reply.text)
         reply.seconds = time.monotonic() - began
         return reply
 
@@ -85,7 +84,8 @@ class Route:
         return await attempt()
 
     def explain(self, error: ModelError) -> str:
-        return explain(self.name, self.settings.configured, error)
+        """What happened to which model, and what to do."""
+        return f"model {self.name}: {str(error).rstrip('.')}. {advice_for(self.name, self.settings.configured, error)}."
 
     @property
     def pause(self) -> float:
@@ -114,7 +114,7 @@ class Route:
         self.error = ModelError(error.kind, str(error))  # without the traceback, which holds the request
         if began >= self._failed_at:
             self._rounds, self._failed_at = self._rounds + 1, now
-            self.settings.doubt_window()  # the server may come back with another
+            self.settings.expire_window()  # the server may come back with another
             self._not_before = now + (backoff(self._rounds, longest=longest) if error.is_retryable else longest)
         if error.retry_after:
             self._asked_until = max(self._asked_until, now + error.retry_after * random.uniform(1.0, 1.1))

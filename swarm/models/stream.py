@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from swarm.core.entries import Reply, Tokens
-from swarm.core.text import valid
+from swarm.core.text import Json, valid
 from swarm.models.base import ModelError, OnText
 from swarm.models.failures import failure_of
 
@@ -50,7 +50,7 @@ class Reader(ABC):
                 raise failure_of(200, self._parse(line[6:]) or line[6:].decode(errors="replace"))
 
     def end(self) -> Reply:
-        """The reply, once the body is over. A fragment is never one."""
+        """The reply, once the body is over. Raises if it is incomplete."""
         if self._rest and not self.done:
             self._data(self._rest.removeprefix(b"data:"))
         if self.finish is None and not self.done:
@@ -61,18 +61,18 @@ class Reader(ABC):
         return reply
 
     @abstractmethod
-    def _event(self, event: dict[str, Any]) -> None: ...
+    def _event(self, event: Json) -> None: ...
 
     @abstractmethod
     def _reply(self, text: str) -> Reply: ...
 
-    def _say(self, text: str) -> None:
+    def _add_text(self, text: str) -> None:
         self._advance(text)
         self._text.append(text)
         self._on_text(valid(text) if self._lenient else text)
 
     def _advance(self, piece: str) -> None:
-        """Empty events and endless white space are no progress."""
+        """Empty events and endless white space do not count as progress."""
         if piece and not piece.isspace():
             self.progress += 1
 

@@ -1,4 +1,4 @@
-"""A model's real window: asking a local server for it, and noticing that a prompt was cut without a word."""
+"""A model's real window: asking a local server for it, and noticing that a prompt was silently truncated."""
 
 import asyncio
 import ipaddress
@@ -17,7 +17,7 @@ from swarm.models.stream import count
 Fetch = Callable[[str, dict[str, Any] | None, float], Awaitable[Any]]  # path, body to post, seconds
 SMALLEST_WINDOW = 1024  # no server that is worth asking has less
 
-_PATIENCE_SECONDS = 2.0
+_TIMEOUT_SECONDS = 2.0
 _LOCAL_SUFFIXES = (".local", ".localhost", ".internal", ".lan", ".home.arpa", ".svc", ".ts.net")
 _SUSPICIOUS = 6  # bytes for a token; text has about 4
 _AT_LEAST_A_TOKEN = re.compile(r"\w{1,8}")
@@ -50,7 +50,7 @@ async def _ollama(model: Model, fetch: Fetch) -> Any:
     """It says the window only of a model that is loaded. A request with no prompt loads one."""
 
     async def loaded() -> list[Any]:
-        running = (await fetch("/api/ps", None, _PATIENCE_SECONDS))["models"]
+        running = (await fetch("/api/ps", None, _TIMEOUT_SECONDS))["models"]
         names = model.model.lower(), f"{model.model.lower()}:latest"
         return [each.get("context_length") for each in running if each["name"].lower() in names]
 
@@ -61,22 +61,22 @@ async def _ollama(model: Model, fetch: Fetch) -> Any:
 
 
 async def _llama_cpp(model: Model, fetch: Fetch) -> Any:
-    return (await fetch("/props", None, _PATIENCE_SECONDS))["default_generation_settings"]["n_ctx"]
+    return (await fetch("/props", None, _TIMEOUT_SECONDS))["default_generation_settings"]["n_ctx"]
 
 
 async def _vllm(model: Model, fetch: Fetch) -> Any:
-    return _listed(model, await fetch("/v1/models", None, _PATIENCE_SECONDS))["max_model_len"]
+    return _listed(model, await fetch("/v1/models", None, _TIMEOUT_SECONDS))["max_model_len"]
 
 
 async def _lm_studio(model: Model, fetch: Fetch) -> Any:
-    return _listed(model, await fetch("/api/v0/models", None, _PATIENCE_SECONDS))["loaded_context_length"]
+    return _listed(model, await fetch("/api/v0/models", None, _TIMEOUT_SECONDS))["loaded_context_length"]
 
 
 def _listed(model: Model, listing: Any) -> Any:
     return {each["id"]: each for each in listing["data"]}[model.model]
 
 
-def silent_cut(
+def silent_truncation(
     conversation: Conversation, size: int, counted: int, window: int | None, local: bool
 ) -> ModelError | None:
     """The failure to report, if the server's count shows that the model did not see all of a request of `size` bytes.

@@ -6,15 +6,15 @@ from hypothesis import strategies as st
 
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Begun, Reply, Setup, encode
-from swarm.models.markup import UNREADABLE, UNSURE, untangle
-from swarm.models.markup.sieve import Sieve
+from swarm.models.markup import UNREADABLE, UNSURE, extract
+from swarm.models.markup.streaming import MarkupFilter
 
 SETUP = Setup("Be brief.", [{"name": "read_file"}, {"name": "list_files"}], "")
 CALL = '{"name": "read_file", "arguments": {"path": "a"}}'
 
 
-def untangled(text, task="Go.", **fields):
-    untangle(reply := Reply(text, **fields), Conversation([SETUP, Begun("r", task)]))
+def extracted(text, task="Go.", **fields):
+    extract(reply := Reply(text, **fields), Conversation([SETUP, Begun("r", task)]))
     return reply
 
 
@@ -31,14 +31,14 @@ def untangled(text, task="Go.", **fields):
     ],
 )
 def test_reasoning_is_kept_apart(text):
-    reply = untangled(text)
+    reply = extracted(text)
     assert reply.text == "It is 12." and reply.reasoning.startswith("Adding up.")
 
 
 def test_reasoning_that_never_ends_is_no_answer_and_a_call_in_it_is_not_made():
-    reply = untangled(f"<think>Perhaps ``` <tool_call>{CALL}</tool_call>")
+    reply = extracted(f"<think>Perhaps ``` <tool_call>{CALL}</tool_call>")
     assert (reply.text, reply.calls) == ("", [])
-    assert untangled("First this.\n<think>\nNow?\n</think>\nThen that.").text == "First this.\nThen that."
+    assert extracted("First this.\n<think>\nNow?\n</think>\nThen that.").text == "First this.\nThen that."
 
 
 @pytest.mark.parametrize(
@@ -68,14 +68,14 @@ def test_reasoning_that_never_ends_is_no_answer_and_a_call_in_it_is_not_made():
     ],
 )
 def test_a_call_with_one_reading_is_the_call(text):
-    reply = untangled(text)
+    reply = extracted(text)
     assert [(call.name, json.loads(call.arguments)) for call in reply.calls] == [("read_file", {"path": "a"})]
     assert (reply.text, reply.flaw) == ("", None)
 
 
 def test_words_before_calls_stay():
     for text in (f"Both.<tool_call>{CALL}</tool_call>\n<tool_call>{CALL}</tool_call>", f"Both.\n{CALL}\n{CALL}"):
-        assert (untangled(text).text, len(untangled(text).calls)) == ("Both.", 2)
+        assert (extracted(text).text, len(extracted(text).calls)) == ("Both.", 2)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_words_before_calls_stay():
     ],
 )
 def test_the_rest_is_a_flaw(text, flaw):
-    assert (untangled(text).flaw, untangled(text).calls) == (flaw, [])
+    assert (extracted(text).flaw, extracted(text).calls) == (flaw, [])
 
 
 @pytest.mark.parametrize(
@@ -122,24 +122,24 @@ def test_the_rest_is_a_flaw(text, flaw):
     ],
 )
 def test_an_answer_about_such_things_stays_whole(text):
-    assert untangled(text) == Reply(text)
+    assert extracted(text) == Reply(text)
 
 
 def test_a_closing_tag_in_a_calls_argument_or_beside_real_reasoning_is_text():
-    (call,) = untangled('<tool_call>{"name": "read_file", "arguments": {"path": "the </think> tag"}}').calls
+    (call,) = extracted('<tool_call>{"name": "read_file", "arguments": {"path": "the </think> tag"}}').calls
     assert "the </think> tag" in call.arguments
-    assert untangled(text := "It ends so:\n</think>\nSee?", extras={"message": {}}).text == text
+    assert extracted(text := "It ends so:\n</think>\nSee?", extras={"message": {}}).text == text
 
 
 def test_tags_that_the_task_asks_for_stay():
     text = "<reasoning>Five and seven.</reasoning>\n<answer>12</answer>"
-    assert untangled(text, "Put your steps in <reasoning> tags.").text == text
+    assert extracted(text, "Put your steps in <reasoning> tags.").text == text
 
 
 def test_a_call_that_is_quoted_from_the_task_or_cut_off_does_not_run():
     reordered = '<tool_call>{"arguments":{"path":"a"},"name":"read_file"}</tool_call>'
-    quoted = untangled(f"It says:\n<tool_call>{CALL}</tool_call>", f"Repeat this: {reordered}")
-    cut = untangled(f"Now. <tool_call>{CALL}", cut=True)
+    quoted = extracted(f"It says:\n<tool_call>{CALL}</tool_call>", f"Repeat this: {reordered}")
+    cut = extracted(f"Now. <tool_call>{CALL}", cut=True)
     assert (quoted.calls, quoted.flaw, cut.calls, cut.text) == ([], UNSURE, [], "Now.") and cut.flaw
 
 
@@ -148,7 +148,7 @@ PIECES = ["<think>", "</think>", "<tool_call>", "</tool_call>", CALL, "{", "[", 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), st.booleans())
 def test_any_text_gives_a_reply_that_can_be_journaled(text, cut):
-    reply = untangled(text, cut=cut)
+    reply = extracted(text, cut=cut)
     assert encode(reply) and all(isinstance(json.loads(call.arguments), dict) for call in reply.calls)
     assert not reply.text.lstrip().startswith("<think>")
     assert reply.flaw or not reply.text.lstrip().startswith(f"<tool_call>{CALL}")
@@ -166,8 +166,8 @@ def test_any_text_gives_a_reply_that_can_be_journaled(text, cut):
 )
 def test_only_the_answer_is_streamed(text, shown, size):
     pieces = []
-    sieve = Sieve(pieces.append)
+    markup_filter = MarkupFilter(pieces.append)
     for start in range(0, len(text), size):
-        sieve.feed(text[start : start + size])
-    sieve.finish(untangled(text).text)
+        markup_filter.feed(text[start : start + size])
+    markup_filter.finish(extracted(text).text)
     assert "".join(pieces) == shown

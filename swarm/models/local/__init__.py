@@ -1,5 +1,1 @@
-"""The `local` provider: `prompt` words a request, `worker` runs the model, and `provider` looks after the worker."""
-
-from swarm.models.local.provider import LocalModel, missing_extra
-
-__all__ = ["LocalModel", "missing_extra"]
+"""The `local` provider: `prompt` builds a prompt, `worker` runs the model, and `provider` manages the worker."""

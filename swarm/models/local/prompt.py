@@ -6,9 +6,10 @@ CPU reads only a few tokens a second and the grammar enforces the schemas anyway
 
 import json
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from swarm.core.entries import CONTEXT, Call
+from swarm.core.text import Json
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 MOST_CALLS = 4  # in one reply; a small model may otherwise repeat a call until the output limit
@@ -38,7 +39,7 @@ class Prompt(NamedTuple):
         return self._replace(grammar=f"start: {_ANSWER}", loose_grammar=None)
 
 
-def word(request: dict[str, Any]) -> Prompt:
+def build_prompt(request: Json) -> Prompt:
     tools = [each["function"] for each in request.get("tools", ())]
     messages: list[dict[str, str]] = []
     for message in request["messages"]:
@@ -76,7 +77,7 @@ def read_calls(text: str) -> list[Call]:
         return []
 
 
-def _turn(message: dict[str, Any], tools: list[dict[str, Any]]) -> tuple[str, str]:
+def _turn(message: Json, tools: list[Json]) -> tuple[str, str]:
     role, text = message["role"], message.get("content") or ""
     if role == "system" and tools:
         return role, f"{text}\n\n" + _CALLING % "\n".join(map(_signature, tools))
@@ -92,14 +93,14 @@ def _turn(message: dict[str, Any], tools: list[dict[str, Any]]) -> tuple[str, st
     return role, text
 
 
-def _signature(tool: dict[str, Any]) -> str:
+def _signature(tool: Json) -> str:
     """Optional parameters are left out: a small model fills in all that it sees, with guesses."""
     names = tool["parameters"].get("required", ())
     first_sentence = re.split(r"(?<=\.)\s|\n\n", tool.get("description", ""), maxsplit=1)[0]
     return f"{tool['name']}({', '.join(names)}): {' '.join(first_sentence.split())}"
 
 
-def _grammar(schemas: dict[str, Any]) -> str:
+def _grammar(schemas: Json) -> str:
     """Either an answer, or calls of these tools with arguments that fit."""
     spacing = {"x-guidance": {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}}
     rules = [

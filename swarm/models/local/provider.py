@@ -1,4 +1,4 @@
-"""Looks after the process that holds a local model, and puts one request to it at a time."""
+"""Manages the process that holds a local model, and sends it one request at a time."""
 
 import asyncio
 import logging
@@ -8,31 +8,20 @@ from asyncio.subprocess import PIPE
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import orjson
 
 from swarm.config.models import Model
 from swarm.core.entries import Reply, Target, Tokens
-from swarm.core.text import estimate_tokens, excerpt, valid
+from swarm.core.text import Json, estimate_tokens, excerpt, valid
 from swarm.models.base import REVISION, ModelError, OnText
-from swarm.models.local.prompt import Prompt, may_be_calls, read_calls, word
+from swarm.models.local.prompt import Prompt, build_prompt, may_be_calls, read_calls
 
 log = logging.getLogger(__name__)
 
 SECONDS_PER_TOKEN = 2  # added to `timeout` before the first word, as the model is silent while it reads
-_INHERITED = {
-    "PATH",
-    "HOME",
-    "TMPDIR",
-    "LANG",
-    "LC_ALL",
-    "XDG_CACHE_HOME",
-    "PYTHONPATH",
-    "LD_LIBRARY_PATH",
-    "RAYON_NUM_THREADS",
-    "CUDA_VISIBLE_DEVICES",
-}
+_FOR_PYTHON = {"PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "XDG_CACHE_HOME", "PYTHONPATH"}
+_FOR_THE_ENGINE = {"LD_LIBRARY_PATH", "RAYON_NUM_THREADS", "CUDA_VISIBLE_DEVICES"}
 _FOR_THE_HUB = {"SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}
 
 
@@ -53,7 +42,7 @@ class LocalModel:
         self._worker: _Worker | None = None
 
     async def complete(self, body: bytes, on_text: OnText) -> Reply:
-        prompt = word(orjson.loads(body))
+        prompt = build_prompt(orjson.loads(body))
         async with self._turn:
             try:
                 return await self._reply(await self._loaded(), prompt, on_text)
@@ -111,7 +100,7 @@ class LocalModel:
         return Reply(text[:shown], read_calls(text[shown:]), tokens, cut)
 
 
-def _failure(message: dict[str, Any]) -> ModelError:
+def _failure(message: Json) -> ModelError:
     return ModelError(message["kind"], excerpt(message["error"], 600))
 
 
@@ -119,7 +108,7 @@ class _Worker:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         self.busy = True
         self._process = process
-        self._last_words = asyncio.create_task(self._follow_log())
+        self._stderr_tail = asyncio.create_task(self._follow_log())
 
     @classmethod
     async def start(cls, model: str) -> "_Worker":
@@ -137,13 +126,13 @@ class _Worker:
     def alive(self) -> bool:
         return self._process.returncode is None
 
-    def send(self, message: dict[str, Any]) -> None:
+    def send(self, message: Json) -> None:
         assert self._process.stdin
         self.busy = True
         if not self._process.stdin.is_closing():  # if it is, `receive` reports the death
             self._process.stdin.write(orjson.dumps(message) + b"\n")
 
-    async def receive(self, seconds: float | None) -> dict[str, Any]:
+    async def receive(self, seconds: float | None) -> Json:
         assert self._process.stdout
         try:
             async with asyncio.timeout(seconds):
@@ -153,14 +142,14 @@ class _Worker:
         if line.endswith(b"\n"):
             return dict(orjson.loads(line))
         code = await self._process.wait()
-        why = "it was killed, perhaps for lack of memory" if code == -9 else await self._last_words
+        why = "it was killed, perhaps for lack of memory" if code == -9 else await self._stderr_tail
         raise ModelError("transient", f"the model's process ended with status {code}: {why}")
 
     async def kill(self) -> None:
         with suppress(ProcessLookupError):
             self._process.kill()
         await self._process.wait()
-        await self._last_words
+        await self._stderr_tail
 
     async def _follow_log(self) -> str:
         assert self._process.stderr
@@ -176,5 +165,6 @@ def _environment(model: str) -> dict[str, str]:
     return {"NO_COLOR": "1", "RUST_LOG": "warn"} | {
         name: value
         for name, value in os.environ.items()
-        if name in _INHERITED or (from_hub and (name.startswith("HF_") or name.upper() in _FOR_THE_HUB))
+        if name in _FOR_PYTHON | _FOR_THE_ENGINE
+        or (from_hub and (name.startswith("HF_") or name.upper() in _FOR_THE_HUB))
     }

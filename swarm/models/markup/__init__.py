@@ -1,6 +1,6 @@
 """Open models write reasoning and tool calls into their text, and not every server takes them out again.
 
-What has one reading is taken. The rest is a flaw that the model is told about. None of it is the answer.
+What is unambiguous is extracted. The rest is a flaw that the model is told about. None of it is the answer.
 """
 
 from collections.abc import Iterator
@@ -16,11 +16,12 @@ UNREADABLE = f"Your last reply held a tool call that could not be read, so nothi
 UNSURE = f"Your last reply held a tool call as text, so nothing was run. {_USE_THE_TOOLS} {_AS_AN_EXAMPLE}"
 
 
-def untangle(reply: Reply, conversation: Conversation) -> bool:
+def extract(reply: Reply, conversation: Conversation) -> bool:
     """Move reasoning and calls out of a reply's text. Gives whether the server had left out the opening tag."""
     original = reply.text
     asked_for, quoted = partial(_is_asked_for, conversation), partial(_is_quoted, conversation)
-    split = reasoning.split(original, asked_for, quoted, only_leading=reply.extras is not None)  # then it came apart
+    # With extras, the server has already sent the reasoning separately.
+    split = reasoning.split(original, asked_for, quoted, only_leading=reply.extras is not None)
     reply.text, reply.reasoning = split.text, split.reasoning
     if conversation.setup and conversation.setup.tools:
         _take_calls(reply, conversation, {tool["name"] for tool in conversation.setup.tools})
@@ -34,14 +35,14 @@ def _take_calls(reply: Reply, conversation: Conversation, tools: set[str]) -> No
         return
     before = reply.text[: written.start].rstrip()
     if reply.calls:  # the server has read them, and left an echo
-        reply.text = before if written.is_sure else reply.text
+        reply.text = before if written.is_certain else reply.text
     elif reply.cut:
         reply.text, reply.flaw = before, "Your last call ran into the output limit, and was not run. Make it smaller."
-    elif written.calls and written.is_sure and not _is_copied(conversation, written.calls):
+    elif written.calls and written.is_certain and not _is_copied(conversation, written.calls):
         reply.text, reply.calls, reply.flaw = before, written.calls, None  # what follows them is an invented result
     elif not written.may_be_text:
         reply.flaw = UNSURE if written.calls else UNREADABLE
-    elif conversation.progress.flaw != UNSURE:  # else it has been told once, and insists
+    elif conversation.progress.flaw != UNSURE:  # else it has been told once, and means it as text
         reply.flaw = UNSURE
 
 
@@ -51,13 +52,13 @@ def _is_asked_for(conversation: Conversation, tag: str) -> bool:
 
 
 def _is_quoted(conversation: Conversation, text: str) -> bool:
-    return any(text in heard for heard in _heard(conversation))
+    return any(text in seen for seen in _inputs(conversation))
 
 
 def _is_copied(conversation: Conversation, made: list[Call]) -> bool:
     """Showing a file must not run a call that it holds, however the model spaces it."""
-    return any(calls.holds(heard, call) for heard in _heard(conversation) for call in made if call.name in heard)
+    return any(calls.holds(seen, call) for seen in _inputs(conversation) for call in made if call.name in seen)
 
 
-def _heard(conversation: Conversation) -> Iterator[str]:
+def _inputs(conversation: Conversation) -> Iterator[str]:
     return (each.text for each in conversation.messages if not isinstance(each, Reply))

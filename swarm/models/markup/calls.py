@@ -70,15 +70,15 @@ _MENTION = re.compile(r"(?:[.,)]| +([\w-]+))")
 _DECODER = json.JSONDecoder(strict=False)  # models put raw line breaks in strings
 
 
-class Written(NamedTuple):
+class TextCalls(NamedTuple):
     start: int
     end: int
     calls: list[Call]  # none, if they cannot be read
-    is_sure: bool = True  # they are meant to be run
+    is_certain: bool = True  # they are meant to be run
     may_be_text: bool = False  # they could well be an example, or data
 
 
-def find(text: str, tools: Container[str]) -> Written | None:
+def find(text: str, tools: Container[str]) -> TextCalls | None:
     """The first run of calls in a reply."""
     if not _HINT.search(text):
         return None
@@ -86,9 +86,9 @@ def find(text: str, tools: Container[str]) -> Written | None:
     if (first := re.match(r"\[?\s*([\w-]+)\s?[({]", text[opening : opening + 100])) and first[1] in tools:
         calls, end = _read(text, opening)
         if calls and _ENDING.fullmatch(text, end):
-            return Written(0, len(text), calls)
+            return TextCalls(0, len(text), calls)
     if (first := _ATTEMPT.match(text, opening)) and first[1] in tools:
-        return Written(0, len(text), [], may_be_text=first[0].endswith("=") and "(" not in first[0])
+        return TextCalls(0, len(text), [], may_be_text=first[0].endswith("=") and "(" not in first[0])
     position = 0
     for _ in range(_MOST_CANDIDATES):
         while (found := _NEXT.search(text, position)) and not found.lastgroup:
@@ -111,29 +111,29 @@ def holds(text: str, call: Call) -> bool:
     )
 
 
-def _examine(text: str, found: re.Match[str], tools: Container[str]) -> Written | None:
+def _examine(text: str, found: re.Match[str], tools: Container[str]) -> TextCalls | None:
     start, body = found.start(), found.end() if found["fence"] else found.start()
     is_marked = text.startswith(MARKERS, body)
     if found["marker"] and is_marked and (word := _MENTION.match(text, found.end())) and word[1] not in tools:
         return None  # a sentence about the tag
     calls, end = _read(text, body)
     leads, ends = not text[:start].strip(), _ENDING.fullmatch(text, end) is not None
-    if found["marker"]:  # with prose on both sides it may be spoken of
-        return Written(start, end, calls, is_sure=leads or ends or _RESULT.match(text, end) is not None)
+    if found["marker"]:  # with prose on both sides it may only be mentioned
+        return TextCalls(start, end, calls, is_certain=leads or ends or _RESULT.match(text, end) is not None)
     if not calls:
         named = _NAMED.search(text, body, body + 200)
         if not (is_marked or (named and named[1] in tools)) or (found["fence"] and not leads):
             return None
         is_valid = not is_marked and _json_at(text, body) is not None  # a tool's name among other fields
-        return Written(start, end, [], may_be_text=is_valid) if leads or not is_valid else None
+        return TextCalls(start, end, [], may_be_text=is_valid) if leads or not is_valid else None
     if is_marked and not (leads and ends):
         return None  # markup in a fence, among prose
     is_known = all(call.name in tools for call in calls)
     if not (is_known or leads):
         return None
     is_alone_on_its_line = not text[text.rfind("\n", 0, start) + 1 : start].strip()
-    is_sure = is_known and (leads or (ends and is_alone_on_its_line and not found["fence"]))
-    return Written(start, end, calls, is_sure, may_be_text=not (is_known and (leads or ends)))
+    is_certain = is_known and (leads or (ends and is_alone_on_its_line and not found["fence"]))
+    return TextCalls(start, end, calls, is_certain, may_be_text=not (is_known and (leads or ends)))
 
 
 def _read(text: str, position: int) -> tuple[list[Call], int]:
@@ -186,7 +186,7 @@ def _json_at(text: str, position: int) -> tuple[Any, int] | None:
         return _DECODER.raw_decode(text, position)
     except (ValueError, RecursionError):
         end = closer if (closer := text.find("</", position)) >= 0 else len(text.rstrip("` \r\n"))
-        return (json.loads(mended), end) if (mended := repaired(text[position:end])) else None
+        return (json.loads(fixed), end) if (fixed := repaired(text[position:end])) else None
 
 
 def _call(value: Any) -> tuple[str, str] | None:
@@ -199,7 +199,7 @@ def _call(value: Any) -> tuple[str, str] | None:
     if len(names) != 1 or not isinstance(names[0], str) or len(given) != 1:
         return None
     if isinstance(given[0], str):
-        return (names[0], mended) if (mended := repaired(given[0] or "{}")) else None
+        return (names[0], fixed) if (fixed := repaired(given[0] or "{}")) else None
     return (names[0], json.dumps(given[0] or {}, ensure_ascii=False)) if isinstance(given[0], dict | None) else None
 
 

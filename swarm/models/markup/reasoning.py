@@ -44,8 +44,8 @@ def split(text: str, is_asked_for: Test, is_quoted: Test, *, only_leading: bool)
             starts_a_line = start == taken or text[start - 1] == "\n"
             if leads or (starts_a_line and not only_leading and tag not in _PLAIN_WORDS):
                 end = close if (close := text.find(TAGS[tag], position)) >= 0 else len(text)
-                is_sure = leads and tag not in _PLAIN_WORDS
-                if is_sure or not (is_asked_for(tag) or is_quoted(text[start:end])):
+                is_certain = leads and tag not in _PLAIN_WORDS
+                if is_certain or not (is_asked_for(tag) or is_quoted(text[start:end])):
                     said += "" if leads else text[taken:start]
                     thoughts.append(text[position:end])
                     taken = position = _skip_space(text, min(end + len(TAGS[tag]), len(text)))

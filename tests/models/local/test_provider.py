@@ -13,7 +13,8 @@ from aiohttp import web
 from swarm.config.load import load_config
 from swarm.config.models import Model
 from swarm.models.base import ModelError
-from swarm.models.local import LocalModel, provider
+from swarm.models.local import provider
+from swarm.models.local.provider import LocalModel
 from tests.support.site import ROOT
 from tests.support.waiting import eventually
 

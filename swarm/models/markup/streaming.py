@@ -6,14 +6,14 @@ from swarm.models.base import OnText
 from swarm.models.markup.calls import MARKERS
 from swarm.models.markup.reasoning import TAGS
 
-_SUSPECTS = (*TAGS, "</think>", *MARKERS, "<tools>", '{"name"', '{\n  "name"', "```json\n{")
-_SUSPECT = re.compile("|".join(map(re.escape, _SUSPECTS)))
-_BEGINNINGS = frozenset(each[:length] for each in _SUSPECTS for length in range(1, len(each)))
-_FIRST_CHARACTER = re.compile(f"[{re.escape(''.join({each[0] for each in _SUSPECTS}))}]")
-_LONGEST = max(map(len, _SUSPECTS))
+_OPENERS = (*TAGS, "</think>", *MARKERS, "<tools>", '{"name"', '{\n  "name"', "```json\n{")
+_OPENER = re.compile("|".join(map(re.escape, _OPENERS)))
+_PREFIXES = frozenset(each[:length] for each in _OPENERS for length in range(1, len(each)))
+_FIRST_CHARACTER = re.compile(f"[{re.escape(''.join({each[0] for each in _OPENERS}))}]")
+_LONGEST = max(map(len, _OPENERS))
 
 
-class Sieve:
+class MarkupFilter:
     """Skips leading reasoning, and stops at anything else that may be markup. `finish` shows what it held back."""
 
     def __init__(self, on_text: OnText, *, in_reasoning: bool = False) -> None:
@@ -51,10 +51,10 @@ class Sieve:
             self._on_text(text[len(shown) :])
 
     def _hold_back(self, text: str) -> str:
-        if found := _SUSPECT.search(text):
+        if found := _OPENER.search(text):
             self._stopped = True
             return text[: found.start()]
         starts = range(max(0, len(text) - _LONGEST), len(text))
-        safe = next((start for start in starts if text[start:] in _BEGINNINGS), len(text))
+        safe = next((start for start in starts if text[start:] in _PREFIXES), len(text))
         self._held = text[safe:]
         return text[:safe]
