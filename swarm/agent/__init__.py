@@ -1,1 +1,1 @@
-"""The agent loop (`loop`), and what stands around it."""
+"""The agent loop (`loop`), and the `runner` that drives it."""

@@ -26,13 +26,13 @@ UNKNOWN = "Outcome unknown: this call may or may not have had its effect. Check 
 
 @dataclass(slots=True)
 class RunContext(Context):
-    """The context of swarm's own tools, which reach into the run."""
+    """The context of swarm's own tools, which may use the whole run."""
 
     run: Run
 
 
 async def act(run: Run) -> Park | None:
-    """Run the next group of calls: concurrent neighbours together, any other alone. Gives what it must wait for."""
+    """Run the next group of calls: adjacent concurrent ones together, any other alone. Gives what it must wait for."""
     group = _next_group(run)
     due = [call for call in group if not call.waiting]
     if due and due[0].started:
@@ -44,7 +44,7 @@ async def act(run: Run) -> Park | None:
         if waiting := next((call.waiting for call in group if call.waiting), None):
             return Park(waiting.on)
         raise Stop(caps.exhausted("budget.tool_calls", limit or 0))
-    ready = [(call, *checked) for call in due if (checked := _check(run, call)) and _passes(run, call, *checked)]
+    ready = [(call, *checked) for call in due if (checked := _check(run, call)) and _allowed(run, call, *checked)]
     if not ready:
         return None
     run.stop_if_draining()
@@ -67,11 +67,9 @@ async def abandon(run: Run, why: str) -> None:
             await _recover(run, call)
             continue
         tool = toolbox.internal.get(call.call.name) or toolbox.tools.get(call.call.name)
-        own = (
-            tool.abandon(RunContext(run, call.call.id), call.waiting.on, why)
-            if call.waiting and tool and tool.abandon
-            else None
-        )
+        own = None
+        if call.waiting and tool and tool.abandon:
+            own = tool.abandon(RunContext(run, call.call.id), call.waiting.on, why)
         output = own or Output(f"This call was interrupted or not run: {why}.", fault="skipped")
         _answer(run, call, output.text, output.fault)
 
@@ -91,10 +89,8 @@ def _next_steps(run: Run, steps: list[OpenCall]) -> list[OpenCall]:
     """Steps that are open together are independent. Those that start at a commit go first, or they would start last."""
     if interrupted := [call for call in steps if call.started]:
         return interrupted[:1]
-    tools = run.tools
-    first = [
-        call for call in steps if call.waiting or (call.call.name in tools and tools[call.call.name].starts_at_commit)
-    ]
+    early = {name for name, tool in run.tools.items() if tool.starts_at_commit}
+    first = [call for call in steps if call.waiting or call.call.name in early]
     return steps if all(call.waiting for call in first) else first
 
 
@@ -115,7 +111,7 @@ def _check(run: Run, call: OpenCall) -> tuple[Tool, Arguments] | None:
     return None
 
 
-def _passes(run: Run, call: OpenCall, tool: Tool, arguments: Arguments) -> bool:
+def _allowed(run: Run, call: OpenCall, tool: Tool, arguments: Arguments) -> bool:
     for gate in run.harness.hooks.gates:
         if (held := gate(run, call, tool, arguments)) is None:
             continue
@@ -128,7 +124,7 @@ def _passes(run: Run, call: OpenCall, tool: Tool, arguments: Arguments) -> bool:
 
 
 async def _perform(run: Run, call: OpenCall, tool: Tool, arguments: Arguments) -> None:
-    await _conclude(run, call, tool.call(RunContext(run, call.call.id), arguments))
+    await _record_result(run, call, tool.call(RunContext(run, call.call.id), arguments))
     run.step.progress = True
 
 
@@ -136,12 +132,12 @@ async def _recover(run: Run, call: OpenCall) -> None:
     """An unsafe call that was started is never run again."""
     tool = run.harness.toolbox.tools.get(call.call.name)
     if tool and tool.recover:
-        await _conclude(run, call, tool.recover(RunContext(run, call.call.id)))
+        await _record_result(run, call, tool.recover(RunContext(run, call.call.id)))
     else:
         _answer(run, call, f"{UNKNOWN}\nIt was interrupted.", "unknown")
 
 
-async def _conclude(run: Run, call: OpenCall, work: Awaitable[Any]) -> None:
+async def _record_result(run: Run, call: OpenCall, work: Awaitable[Any]) -> None:
     began = time.monotonic()
     try:
         value = await work
@@ -154,7 +150,7 @@ async def _conclude(run: Run, call: OpenCall, work: Awaitable[Any]) -> None:
         output = Output(f"{UNKNOWN}\n{detail}", fault="unknown") if call.started else _error(detail)
     except (ToolError, SwarmError) as error:
         output = _error(str(error))
-    except Exception as error:  # a tool's bug is the model's to work round, and the operator's to read about
+    except Exception as error:  # a bug in the tool: the model gets an error, and the log a traceback
         log.warning("The tool %s raised.", call.call.name, exc_info=True, extra={"run": run.lease.id})
         output = _error(f"{type(error).__name__}: {error}")
     run.record(run.fit(ToolResult(call.call.id, output.text, output.fault, time.monotonic() - began, data=output.data)))

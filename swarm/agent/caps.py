@@ -4,18 +4,18 @@ import time
 
 from swarm.agent.run import Run, Stop
 from swarm.config.models import Model
-from swarm.core.budget import Cap, Crowded, Granted, Reached, Wanted, judge
+from swarm.core.budget import Cap, Contended, Granted, Reached, Wanted, check_budget
 from swarm.core.entries import Capped, Ended, Tokens
 from swarm.core.waits import Wait
 from swarm.store.steps import Park, Reserve
 
 _MILLION = 1_000_000
 _DAY = 86_400
-_LOOK_AGAIN_SECONDS = 2.0  # a settlement wakes a crowded run sooner
+_POLL_SECONDS = 2.0  # another run's settlement wakes a waiting run sooner
 
 
 async def reserve(run: Run, model: Model, estimate: int, output: int, purpose: str) -> int | None:
-    """Commit the step with a reservation, and give the output limit. `None` if mail came first: decide again."""
+    """Commit the step with a reservation, and give the output limit. `None` if inbox entries came first."""
     run.stop_if_draining()
     require_price(run, model)
     most = wanted(model, estimate, output, iteration=purpose == "turn")
@@ -23,8 +23,8 @@ async def reserve(run: Run, model: Model, estimate: int, output: int, purpose: s
     match done.verdict:
         case Granted(output):
             return output
-        case Crowded():
-            raise Stop(Park(Wait.RESERVATIONS, _LOOK_AGAIN_SECONDS))
+        case Contended():
+            raise Stop(Park(Wait.RESERVATIONS, _POLL_SECONDS))
         case Reached(cap):
             raise Stop(_at_cap(run, cap, most))
     return None
@@ -46,8 +46,8 @@ def settle(run: Run, model: Model, used: Tokens, purpose: str) -> None:
 def wanted(model: Model, estimate: int, output: int, *, iteration: bool) -> Wanted:
     if model.price is None:
         return Wanted(estimate, output, iteration=iteration)
-    dearest_input = max(model.price.input, model.cache_write_price)
-    return Wanted(estimate, output, dearest_input / _MILLION, model.price.output / _MILLION, iteration)
+    input_price = max(model.price.input, model.cache_write_price)
+    return Wanted(estimate, output, input_price / _MILLION, model.price.output / _MILLION, iteration)
 
 
 def price(model: Model, used: Tokens) -> None:
@@ -64,7 +64,7 @@ def exhausted(name: str, limit: float) -> Ended:
 
 
 def _at_cap(run: Run, cap: Cap, most: Wanted) -> Ended | Park:
-    fits_a_new_day = isinstance(judge(most, [(cap, 0, 0)]), Granted)
+    fits_a_new_day = isinstance(check_budget(most, [(cap, 0, 0)]), Granted)
     if cap.scope == "day" and fits_a_new_day and not run.conversation.progress.iterations:
         run.record(Capped(reason := str(exhausted(cap.name, cap.limit).reason)))
         return Park(Wait.DAILY_CAP, _DAY - time.time() % _DAY, queued=True, reason=reason)

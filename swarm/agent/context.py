@@ -1,4 +1,4 @@
-"""What the model is told besides the conversation: the system prompt, and what travels with a task."""
+"""What the model is told besides the conversation: the system prompt, and what is added to a task."""
 
 import hashlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator
@@ -32,7 +32,7 @@ async def begin(run: Run, idle_seconds: float) -> None:
     if setup is None or setup.basis != _basis(run) or idle_seconds > run.config.limits.session_idle_seconds:
         await rebuild_setup(run)
     lease, mask, hooks = run.lease, run.harness.mask, run.harness.hooks
-    context = "\n".join([CONTEXT[0], *_situation(run), *await texts_of(hooks.task_context, run), CONTEXT[1]])
+    context = "\n".join([CONTEXT[0], *_context_lines(run), *await texts_of(hooks.task_context, run), CONTEXT[1]])
     notes = "\n\n".join(await texts_of(hooks.instructions, run))
     run.record(Begun(lease.id, mask(lease.task.prompt), mask(notes), lease.resumes, mask(context), new_id()))
 
@@ -41,7 +41,7 @@ async def texts_of(hooks: Iterable[Callable[[Run], Awaitable[str]]], run: Run) -
     return [text for hook in hooks if (text := await hook(run))]
 
 
-def _situation(run: Run) -> Iterator[str]:
+def _context_lines(run: Run) -> Iterator[str]:
     lease, before = run.lease, run.conversation.progress
     yield f"It is {datetime.now().astimezone():%A %Y-%m-%d, %H:%M %Z}."
     if lease.resumes:
@@ -61,7 +61,7 @@ async def rebuild_setup(run: Run) -> None:
 
 
 def _guidance(run: Run) -> list[str]:
-    """The `local` provider has its own words on calling tools, and reads only a few tokens a second."""
+    """The `local` provider has its own instructions on calling tools, and reads only a few tokens a second."""
     model = run.config.models.get(retries.model_of(run))
     if model and model.provider == "local":
         return [_BRIEF_ROLE]

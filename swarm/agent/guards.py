@@ -25,17 +25,17 @@ def stuck(run: Run) -> Ended | None:
 
 
 def notice(run: Run) -> str | None:
-    """What to put at the very tail of the next request."""
+    """Text to append to the next request."""
     progress, guards = run.conversation.progress, run.agent.guards
     notices = []
     if progress.flaw:
         notices.append(progress.flaw)
-    elif progress.lapse == "cut":
+    elif progress.incomplete == "cut":
         notices.append(
             "Your last reply ran into the output limit, and no call in it was run. "
             "Continue an answer exactly where it stopped; make a call again in smaller parts."
         )
-    elif progress.lapse == "empty":  # some servers swallow a call of a tool that does not exist
+    elif progress.incomplete == "empty":  # some servers swallow a call of a tool that does not exist
         or_call = f", or call one of these tools: {excerpt(', '.join(run.tools), 300)}" if run.tools else ""
         notices.append(f"Your last reply was empty. Go on with the request above: answer in plain words{or_call}.")
     if (times := _repeats(run)) >= guards.warn_repeats:

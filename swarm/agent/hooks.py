@@ -59,7 +59,7 @@ class Hooks(Generic[R]):
     """Add effects to the step that parks a run, or have it wake sooner."""
 
     before_end: list[Callable[[R, Ended], None]] = field(default_factory=list)
-    """Add effects to the step that ends a run. Late mail can make it try again."""
+    """Add effects to the step that ends a run. A late inbox entry makes this run again."""
 
     compressor: Compressor[R] | None = None
 

@@ -44,7 +44,7 @@ async def close(run: Run, limit: int) -> Ended:
         while progress.report is None:
             await think(run, notice=_CLOSING.format(limit=limit), purpose="closing")
     except Stop as stop:
-        # A report that cannot be had does not change why the run ended.
+        # Failing to get the report does not change why the run ended.
         if isinstance(stop.outcome, Park) or stop.outcome.status == "cancelled":
             raise
     return Ended("exhausted", f"budget.iterations ({limit}) is used up", progress.report or None, "budget.iterations")

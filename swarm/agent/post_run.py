@@ -28,7 +28,7 @@ async def post_run_call(harness: Harness, id: str, purpose: str, system: str, te
     lease = await harness.store.write(leases.lease_of, await harness.store.read(results.find, id))
     run = _EndedRun(harness, lease, Conversation())
     try:
-        answer = await _when_there_is_room(run, purpose, system, text)
+        answer = await _call_within_budget(run, purpose, system, text)
     except Unanswered:
         await run.commit()
         raise
@@ -36,7 +36,7 @@ async def post_run_call(harness: Harness, id: str, purpose: str, system: str, te
     return answer
 
 
-async def _when_there_is_room(run: Run, purpose: str, system: str, text: str) -> str | None:
+async def _call_within_budget(run: Run, purpose: str, system: str, text: str) -> str | None:
     while True:
         try:
             return (await side_call(run, purpose, system, text, patient=False)).text

@@ -1,4 +1,4 @@
-"""An account of a run that is built from its journal, for when no model call may be made."""
+"""A report on a run, built from its journal, for when no model call may be made."""
 
 from collections import Counter
 

@@ -25,7 +25,7 @@ Errors = dict[str, list[ModelError]]  # of one call, by model
 SHORT_PAUSE = 5.0  # seconds; a run parks for a longer one, and holds no slot
 
 
-class Question(NamedTuple):
+class ModelCall(NamedTuple):
     """A request that has its reservation, and what it was made from."""
 
     provider: Provider
@@ -62,7 +62,7 @@ async def call_with_retries(
 ) -> T:
     """Make attempts on a model and its fallbacks until one returns. Raises `Unanswered`, or `Stop` to park.
 
-    A call that is not `patient` has a way to do without a reply: it tries each model twice at most, and never parks.
+    A call that is not `patient` can do without a reply: it tries each model twice at most, and never parks.
     """
     errors: Errors = {}
     first, adaptations = route_of(run, name), 0
@@ -98,44 +98,44 @@ def output_limit(run: Run, route: Route, estimate: int) -> int:
     return min(run.output_limits.get(route.name) or model.output_limit, max(model.window - estimate, SMALLEST_REPLY))
 
 
-async def send(run: Run, route: Route, question: Question, on_text: OnText = ignore) -> Reply:
+async def send(run: Run, route: Route, call: ModelCall, on_text: OnText = ignore) -> Reply:
     """Make one attempt under an open reservation, and settle that whichever way it goes."""
     began = time.monotonic()
     try:
-        reply = await route.ask(question.provider, question.request, question.conversation, on_text)
+        reply = await route.ask(call.provider, call.request, call.conversation, on_text)
     except ModelError as error:
         caps.settle(run, route.model, used := error.used or Tokens(), "failure")
-        _record_failure(run, route, question, error, used, time.monotonic() - began)
+        _record_failure(run, route, call, error, used, time.monotonic() - began)
         if error.kind == "output_limit" and not error.adapted:
-            run.output_limits[route.name] = question.max_output // 2
+            run.output_limits[route.name] = call.max_output // 2
         raise
-    caps.settle(run, route.model, reply.tokens, question.purpose)
+    caps.settle(run, route.model, reply.tokens, call.purpose)
     return reply
 
 
-def _record_failure(run: Run, route: Route, asked: Question, error: ModelError, used: Tokens, seconds: float) -> None:
-    """Each rejection is a step. The retries of an outage are not: its first failure stands for them."""
+def _record_failure(run: Run, route: Route, call: ModelCall, error: ModelError, used: Tokens, seconds: float) -> None:
+    """Each rejection is journaled. Of the retries in an outage, only the first failure is."""
     if error.is_retryable and (route.name, error.kind) in run.conversation.progress.failed_requests:
         return
-    is_ours = asked.conversation is run.conversation
-    replies = (each for each in asked.conversation.messages if isinstance(each, Reply))
+    is_ours = call.conversation is run.conversation
+    replies = (each for each in call.conversation.messages if isinstance(each, Reply))
     drops_reasoning = error.diagnosis == "stale_reasoning" and any(reply.extras for reply in replies)
     error.adapted |= drops_reasoning
-    failure = FailedRequest(route.name, error.kind, run.harness.mask(str(error)), asked.purpose, asked.notice)
-    failure.max_output, failure.digest = asked.max_output, asked.request.digest if is_ours else ""
+    failure = FailedRequest(route.name, error.kind, run.harness.mask(str(error)), call.purpose, call.notice)
+    failure.max_output, failure.digest = call.max_output, call.request.digest if is_ours else ""
     failure.seconds, failure.tokens, failure.drops_reasoning = seconds, used, drops_reasoning
     run.record(failure)
 
 
-def best_of(routes: list[Route]) -> Route | None:
-    """The first model that is ready or nearly so. Failing that, a key or an account may have been mended by now."""
+def _best_route(routes: list[Route]) -> Route | None:
+    """The first model that is ready or nearly so. Failing that, a key or an account may have been fixed by now."""
     for route in routes:
         if route.pause <= (0 if route.broken else SHORT_PAUSE):
             return route
-    return min((route for route in routes if wait_for(route) <= SHORT_PAUSE), key=wait_for, default=None)
+    return min((route for route in routes if _wait_seconds(route) <= SHORT_PAUSE), key=_wait_seconds, default=None)
 
 
-def wait_for(route: Route) -> float:
+def _wait_seconds(route: Route) -> float:
     return route.pause if route.error and route.error.is_retryable else 0.0
 
 
@@ -145,12 +145,12 @@ async def _choose(run: Run, name: str, errors: Errors, patient: bool) -> Route:
         return not ours or (ours[-1].is_retryable and len(ours) <= (retries if patient else min(retries, 1)))
 
     chain = run.harness.providers.chain(name, run.config.models)
-    while route := best_of([each for each in chain if worth_trying(each)]):
-        if not (seconds := wait_for(route)):
+    while route := _best_route([each for each in chain if worth_trying(each)]):
+        if not (seconds := _wait_seconds(route)):
             route.probe()
             return route
         run.stop_if_draining()
-        await asyncio.sleep(seconds + random.uniform(0.001, seconds / 4))  # so that the runs do not return as one
+        await asyncio.sleep(seconds + random.uniform(0.001, seconds / 4))  # so that runs do not all retry at once
     last = [(route, error) for route in chain if (error := errors.get(route.name, [route.error])[-1])]
     if patient and (down := [(route, error) for route, error in last if error.is_retryable]):
         lost = "".join(f"{route.explain(error)} " for route, error in last if not error.is_retryable)
@@ -170,6 +170,6 @@ def _outage(run: Run, first: Route, soonest: Route, error: ModelError, others: s
         return Unanswered(soonest, error, f"{others}Gave up: models.{first.name}.outage_seconds is {limit:g}.")
     if not outage:
         run.record(Outage(now, limit, run.harness.mask(soonest.explain(error))))
-    # The model may be well for other runs, so this one also backs off by how long it has waited.
+    # The model may work for other runs, so this one also backs off by how long it has waited.
     pause = max(soonest.pause, min(waited / 4 + 0.5, soonest.model.backoff_seconds)) * random.uniform(1.0, 1.2)
     return Stop(Park(Wait.MODEL, min(pause, limit - waited)))

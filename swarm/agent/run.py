@@ -101,7 +101,7 @@ class Run:
 
     @contextmanager
     def off_the_clock(self) -> Iterator[None]:
-        """For a wait in a queue, which is no working time."""
+        """For a wait in a queue, which does not count as working time."""
         began, deadline = time.monotonic(), self.deadline
         due = deadline.when() if deadline and not deadline.expired() else None
         if deadline and due:
@@ -149,7 +149,7 @@ class Run:
     async def commit(self, then: Reserve | Outcome | None = None) -> Committed:
         """Write the step and read the inbox. Raises `Stop` if the run was cancelled."""
         step, recorded, now = self.step, self._recorded, time.monotonic()
-        step.seconds, step.fit = now - self._committed, self._fit_mail
+        step.seconds, step.fit = now - self._committed, self._fit_inbox_entry
         self.step, self._recorded, self._committed = Step(), [], now
         done = await self.store.write(steps.commit, self.lease, step, then, retry=True)
         for entry in done.mail:
@@ -170,7 +170,7 @@ class Run:
         if self.harness.draining:
             raise Stop(Park(Wait.RESTART, seconds=0, queued=True))
 
-    def _fit_mail(self, entry: Entry) -> Entry:
+    def _fit_inbox_entry(self, entry: Entry) -> Entry:
         if isinstance(entry, ToolResult) and (entry.data or entry.fault):
             return self.fit(entry)
         if isinstance(entry, Message | ToolResult):  # a child's answer from version 0.1.0 is read from its text

@@ -36,7 +36,7 @@ class Runner:
                 deadline.reschedule(0)
 
     async def execute(self) -> Outcome | None:
-        """Gives how the run left, or `None` if another worker has taken it over. A run that raises fails alone."""
+        """The outcome, or `None` if another worker took the run over. An exception fails only this run."""
         try:
             try:
                 return await self._execute()
@@ -59,7 +59,7 @@ class Runner:
         run = self._run = Run(self._harness, lease, loaded.conversation)
         while True:
             outcome = await self._work(run, loaded)
-            outcome = await (self._wind_up(run, outcome) if isinstance(outcome, Ended) else self._park(run, outcome))
+            outcome = await (self._finish(run, outcome) if isinstance(outcome, Ended) else self._park(run, outcome))
             try:
                 if (await run.commit(outcome)).left:
                     break
@@ -117,7 +117,7 @@ class Runner:
             park = await hook(run, park)
         return park
 
-    async def _wind_up(self, run: Run, ending: Ended) -> Ended:
+    async def _finish(self, run: Run, ending: Ended) -> Ended:
         if run.has_begun:
             if any(call.waiting for call in run.conversation.open_calls):
                 with suppress(Stop):

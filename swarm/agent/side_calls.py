@@ -1,4 +1,4 @@
-"""A side call within a run: a question of its own, which the conversation neither feeds nor sees."""
+"""A side call within a run: a model call with its own prompt, outside the conversation."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ async def side_call(
 ) -> SideCall:
     """Ask the run's model, or another, without tools. The answer is journaled with its tokens by the next commit.
 
-    It is no iteration, but counts toward tokens and cost. A run has one reservation, so make one such call at a time.
+    It counts toward tokens and cost, not iterations. A run has one reservation, so make one such call at a time.
     Raises `Unanswered`, and `Stop` at a cap, on a cancel or to park. For `patient`, see `call_with_retries`.
     """
     assert purpose not in ("turn", "closing")
@@ -28,12 +28,11 @@ async def side_call(
         encoder = encoder_for(replace(provider.target, options=provider.target.options | {"cache": "none"}), setup)
         estimate = estimate_tokens(encoder.catch_up(conversation))
         max_output = None
-        while max_output is None:  # mail is for the conversation, and changes nothing here
+        while max_output is None:  # inbox entries go to the conversation, and change nothing here
             wanted = retries.output_limit(run, route, estimate)
             max_output = await caps.reserve(run, route.model, estimate, wanted, purpose)
         request = encoder.request(None, max_output, tools=False)
-        question = retries.Question(provider, conversation, request, purpose, max_output)
-        reply = await retries.send(run, route, question)
+        reply = await retries.send(run, route, retries.ModelCall(provider, conversation, request, purpose, max_output))
         run.record(answer := SideCall(purpose, route.name, reply.text, reply.tokens, reply.cut, reply.seconds))
         return answer
 

@@ -1,10 +1,10 @@
-"""One call that puts the conversation to the model: measure, reserve, ask, record."""
+"""One model call on the conversation: measure, reserve, ask, record."""
 
 from functools import partial
 
 from swarm.agent import caps, retries
 from swarm.agent.fill import Fill, measure
-from swarm.agent.retries import Question, Unanswered
+from swarm.agent.retries import ModelCall, Unanswered
 from swarm.agent.run import Delta, Run, Stop
 from swarm.core.entries import Target
 from swarm.models.adapters import encoder_for
@@ -13,7 +13,7 @@ from swarm.models.route import Route
 
 
 async def think(run: Run, *, notice: str | None = None, purpose: str = "turn") -> None:
-    """Record the model's reply, unless mail or a compression comes first: then the caller decides again.
+    """Record the model's reply, unless inbox entries or a compression come first: then the caller decides again.
 
     Only a turn may call tools.
     """
@@ -42,8 +42,8 @@ async def _attempt(run: Run, notice: str | None, purpose: str, route: Route) -> 
     if (max_output := await caps.reserve(run, route.model, fill.tokens, wanted, purpose)) is None:
         return None
     request = encoder.request(notice, max_output, tools=purpose == "turn")
-    question = Question(provider, run.conversation, request, purpose, max_output, notice)
-    reply = await retries.send(run, route, question, partial(_stream, run))
+    call = ModelCall(provider, run.conversation, request, purpose, max_output, notice)
+    reply = await retries.send(run, route, call, partial(_stream, run))
     reply.purpose, reply.notice, reply.max_output = purpose, notice, max_output
     reply.digest, reply.size = request.digest, fill.size
     if purpose != "turn":

@@ -1,4 +1,4 @@
-"""Getting in at a broker: TLS, key files, and what to tell someone who could not."""
+"""Authenticating to a broker: TLS, key files, and advice when connecting fails."""
 
 import re
 import ssl

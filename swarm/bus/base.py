@@ -98,7 +98,7 @@ class Duties:
 
 
 class Bus(ABC):
-    """One connection. It is never mended: once it is lost, its owner makes another."""
+    """One connection. It never reconnects: once it is lost, its owner makes another."""
 
     def __init__(self, broker: Broker) -> None:
         self.broker = broker
@@ -124,7 +124,7 @@ class Bus(ABC):
 
     @abstractmethod
     def listen(self, pattern: str) -> AbstractAsyncContextManager[Mailbox]:
-        """Hear what is published from now on."""
+        """Receive what is published from now on."""
 
     async def request(self, subject: str, fields: dict[str, Any]) -> bytes:
         """Send a control message and give its answer, or raise `NoDaemon`."""
@@ -143,7 +143,7 @@ class Bus(ABC):
         return
 
     def fit_within(self, announced: int) -> None:
-        """Heed the broker's limit on a whole message, leaving room for its address and headers."""
+        """Respect the broker's limit on a whole message, leaving room for its address and headers."""
         self.largest = min(self.broker.max_message_bytes or announced, announced - min(1024, announced // 4))
 
     def no_daemon(self) -> NoDaemon:

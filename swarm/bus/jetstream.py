@@ -18,10 +18,10 @@ from nats.js import JetStreamContext
 from swarm.bus.base import ANSWER_SECONDS, Delivery, Duties, Queue
 from swarm.config.broker import Broker
 from swarm.core.errors import Unavailable
+from swarm.core.text import Json
 
 log = logging.getLogger(__name__)
 
-Json = dict[str, Any]
 _NANOSECONDS = 10**9
 _PULL_SECONDS = 5
 _DUPLICATE_SECONDS = 120
@@ -127,20 +127,19 @@ class _Consumer:
     def __init__(self, streams: Streams, agent: str, subscription: JetStreamContext.PullSubscription) -> None:
         self._streams, self._agent, self._subscription = streams, agent, subscription
         self._oldest = 0  # the sequence of the agent's oldest task in the stream, when last looked at
-        self._in_vain = 0.0  # seconds of pulling that brought nothing, while that task was there
+        self._empty_seconds = 0.0  # seconds of pulling that brought nothing, while that task was there
 
-    async def mend_if_stalled(self) -> None:
+    async def repair_if_stalled(self) -> None:
         """After a failover, a consumer can lose sight of tasks that the stream has. A new one starts from the first."""
         streams = self._streams
-        first = await streams.ask(
-            f"STREAM.MSG.GET.{streams.tasks}", next_by_subj=streams.subjects.task(self._agent), seq=1
-        )
+        subject = streams.subjects.task(self._agent)
+        first = await streams.ask(f"STREAM.MSG.GET.{streams.tasks}", next_by_subj=subject, seq=1)
         oldest = first["message"]["seq"] if first else 0
         if not oldest or oldest != self._oldest:
-            self._oldest, self._in_vain = oldest, 0.0
-        elif self._in_vain > _PULL_SECONDS + 2 * streams.broker.ack_seconds:
+            self._oldest, self._empty_seconds = oldest, 0.0
+        elif self._empty_seconds > _PULL_SECONDS + 2 * streams.broker.ack_seconds:
             log.warning("NATS holds tasks for %s that it does not deliver. Making its consumer anew.", self._agent)
-            self._in_vain = 0.0
+            self._empty_seconds = 0.0
             await streams.remake(self._agent)
 
     async def take(self, most: int) -> list[Delivery]:
@@ -153,12 +152,12 @@ class _Consumer:
                     messages += await self._subscription.fetch(more, 0.5)
         except errors.Error as error:
             raise Unavailable(f"Cannot pull tasks: {error}.") from None
-        self._in_vain += 0 if messages else _PULL_SECONDS
+        self._empty_seconds += 0 if messages else _PULL_SECONDS
         return [_delivery(message) for message in messages]
 
 
 class _Sweeper:
-    """Looks over the stream from time to time: mends what is deleted or stalled, and takes the tasks of no agent."""
+    """Checks the stream from time to time: repairs what is deleted or stalled, and takes unknown agents' tasks."""
 
     def __init__(self, streams: Streams, served: dict[str, _Consumer]) -> None:
         self._streams = streams
@@ -183,7 +182,7 @@ class _Sweeper:
         waiting = set(tasks["state"].get("subjects", ())) if tasks else set()
         ours = {streams.subjects.task(agent): consumer for agent, consumer in self._served.items()}
         for subject in waiting & ours.keys():
-            await ours[subject].mend_if_stalled()
+            await ours[subject].repair_if_stalled()
         unconsumed = waiting and waiting - set(map(streams.subjects.task, await streams.consumers()))
         if unconsumed & ours.keys() or not tasks or not await streams.ask(f"STREAM.INFO.{streams.results}"):
             await streams.reconcile(list(self._served))
@@ -198,9 +197,8 @@ class _Sweeper:
             message = answer["message"]
             after, payload = message["seq"], b64decode(message.get("data", ""))
             if message["subject"] == subject:
-                found.append(
-                    Delivery(subject, payload, id=_id(after, message["time"]), ack=partial(self._delete, after))
-                )
+                ack = partial(self._delete, after)
+                found.append(Delivery(subject, payload, id=_id(after, message["time"]), ack=ack))
         return found
 
     async def _delete(self, sequence: int) -> None:
@@ -209,10 +207,10 @@ class _Sweeper:
 
 
 def _delivery(message: Msg) -> Delivery:
-    facts = message.metadata
-    id = _id(facts.sequence.stream, facts.timestamp.timestamp())
+    metadata = message.metadata
+    id = _id(metadata.sequence.stream, metadata.timestamp.timestamp())
     return Delivery(
-        message.subject, message.data, id=id, attempts=facts.num_delivered, ack=message.ack, hold=message.in_progress
+        message.subject, message.data, id=id, attempts=metadata.num_delivered, ack=message.ack, hold=message.in_progress
     )
 
 

@@ -1,4 +1,4 @@
-"""A daemon's standing connection to its bus."""
+"""A daemon's persistent connection to its bus."""
 
 import asyncio
 import logging
@@ -62,7 +62,7 @@ class Link:
                 return await bus.during(work(bus))
 
     async def attend(self, listener: Callable[[Bus], Coroutine[Any, Any, None]]) -> None:
-        """Keep a listener at work. If it fails, hang up, so that the broker takes back what it held."""
+        """Keep a listener running. If it fails, disconnect, so that the broker takes back what it held."""
 
         async def guarded(bus: Bus) -> None:
             try:
@@ -76,7 +76,7 @@ class Link:
         await self.use(guarded)
 
     def subscribe(self, pattern: str) -> AbstractAsyncContextManager[Mailbox]:
-        """Hear a subject for as long as the present connection lasts."""
+        """Subscribe to a subject for as long as the present connection lasts."""
         if self.bus is None:
             raise Unavailable(self.trouble or "The bus is not connected yet.")
         return self.bus.listen(pattern)

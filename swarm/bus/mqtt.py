@@ -10,7 +10,6 @@ import logging
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import Any
 
 import aiomqtt
 import orjson
@@ -20,6 +19,7 @@ from swarm.bus.mqtt_session import Session, filter_of, topic_of
 from swarm.config.broker import Broker
 from swarm.core.errors import Unavailable
 from swarm.core.subjects import matches
+from swarm.core.text import Json
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class MqttBus(Bus):
     def __init__(self, broker: Broker) -> None:
         super().__init__(broker)
         self._patterns: dict[Mailbox, str] = {}
-        self._status: dict[str, Any] | None = None  # the daemon's, as a client last heard it
+        self._status: Json | None = None  # the daemon's, as a client last heard it
 
     async def open(self, exits: AsyncExitStack, duties: Duties | None) -> None:
         if duties:
@@ -58,7 +58,7 @@ class MqttBus(Bus):
             if pattern not in self._patterns.values() and not self.lost.done():
                 await self._main.unsubscribe(pattern)
 
-    async def request(self, subject: str, fields: dict[str, Any]) -> bytes:
+    async def request(self, subject: str, fields: Json) -> bytes:
         inbox = f"{self.subjects.prefix}.reply.{secrets.token_hex(8)}"
         async with self.listen(inbox) as answers:
             if self._status and self._status.get("status") == "online":

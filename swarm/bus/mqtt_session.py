@@ -1,6 +1,6 @@
 """One MQTT connection.
 
-aiomqtt 2 can neither hold back an acknowledgement nor tell of a refused message, so this reaches for its paho client.
+aiomqtt 2 can neither hold back an acknowledgement nor tell of a refused message, so this uses its paho client directly.
 """
 
 import asyncio
@@ -74,7 +74,7 @@ class Session:
         self._paho.on_publish = self._on_publish
         self._paho.on_socket_register_write = self._on_output
         self._loop = asyncio.get_running_loop()
-        self._verdicts: dict[int, asyncio.Future[ReasonCode]] = {}
+        self._acks: dict[int, asyncio.Future[ReasonCode]] = {}
         self._refusal: ReasonCode | None = None  # of the last message. Some brokers hang up after one
 
     async def open(self, exits: AsyncExitStack) -> None:
@@ -101,21 +101,21 @@ class Session:
         with self._failing(f"publish to {topic}"):
             if correlation and self._modern:
                 properties = _properties(PacketTypes.PUBLISH, CorrelationData=bytes.fromhex(correlation))
-            verdict = await self._verdict(self._paho.publish(topic, payload, qos, retain, properties))
-        if verdict.is_failure:
-            raise self._bus.declined(topic, verdict)
+            ack = await self._wait_for_ack(self._paho.publish(topic, payload, qos, retain, properties))
+        if ack.is_failure:
+            raise self._bus.declined(topic, ack)
 
-    async def _verdict(self, sent: MQTTMessageInfo) -> ReasonCode:
+    async def _wait_for_ack(self, sent: MQTTMessageInfo) -> ReasonCode:
         if sent.rc:
             raise aiomqtt.MqttCodeError(sent.rc)
-        self._verdicts[sent.mid] = self._loop.create_future()
+        self._acks[sent.mid] = self._loop.create_future()
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                return await self._verdicts[sent.mid]
+                return await self._acks[sent.mid]
         except TimeoutError:
             raise aiomqtt.MqttError("the broker does not answer") from None
         finally:
-            del self._verdicts[sent.mid]
+            del self._acks[sent.mid]
 
     def _version_options(self) -> dict[str, Any]:
         if not self._modern:
@@ -144,8 +144,8 @@ class Session:
 
     def _on_publish(self, _client: object, _data: object, mid: int, code: ReasonCode, _properties: object) -> None:
         self._refusal = code if code.is_failure else None
-        if (verdict := self._verdicts.get(mid)) and not verdict.done():
-            verdict.set_result(code)
+        if (ack := self._acks.get(mid)) and not ack.done():
+            ack.set_result(code)
 
     def _on_output(self, _client: object, _data: object, connection: socket.socket) -> None:
         self._loop.call_soon_threadsafe(self._watch, connection)

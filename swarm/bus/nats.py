@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
-from typing import Any
 
 import orjson
 from nats import errors
@@ -19,6 +18,7 @@ from swarm.bus.jetstream import Streams
 from swarm.config.broker import Broker
 from swarm.core.errors import Refused, TooLarge, Unavailable
 from swarm.core.subjects import parts_of
+from swarm.core.text import Json
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ class NatsBus(Bus):
             with suppress(errors.Error):
                 await subscription.unsubscribe()
 
-    async def request(self, subject: str, fields: dict[str, Any]) -> bytes:
+    async def request(self, subject: str, fields: Json) -> bytes:
         with self._failing(f"publish to {subject}"):
             try:
                 return (await self._client.request(subject, orjson.dumps(fields), ANSWER_SECONDS)).data

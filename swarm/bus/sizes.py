@@ -1,17 +1,15 @@
 """Making a message fit the broker."""
 
-from typing import Any
-
 import orjson
 
 from swarm.core.errors import TooLarge
-from swarm.core.text import excerpt
+from swarm.core.text import Json, excerpt
 
 _MARK = "\n[cut to fit the bus: {rest} more characters. `swarm show {id}` has them all]"
 _TEXT_MARK = b"\n[cut to fit the bus]"
 
 
-def fit_result(result: dict[str, Any], largest: int, offset: int | None = None) -> bytes:
+def fit_result(result: Json, largest: int, offset: int | None = None) -> bytes:
     """A result as JSON. If its output is cut, `next_offset` says where. From an `offset`, a page has no mark."""
     output = (result.get("output") or "")[offset:]
     if offset is not None:

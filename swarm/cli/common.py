@@ -10,7 +10,7 @@ from typing import Any
 
 from swarm.client import Client
 from swarm.core.errors import Refused
-from swarm.core.text import counted, encoding_of
+from swarm.core.text import Json, counted, encoding_of
 
 EXIT_CODES = {"completed": 0, "failed": 1, "exhausted": 3, "cancelled": 4}
 TIMED_OUT = 5
@@ -30,7 +30,7 @@ def call(op: str, *, bus: str | None = None, **fields: Any) -> Any:
 
 def task_fields(
     prompt: str, session: str | None, id: str | None, iterations: int | None, schema: Path | None = None
-) -> dict[str, Any]:
+) -> Json:
     if prompt == "-":
         data = sys.stdin.buffer.read(4 * _LARGEST_PROMPT + 8)
         if len(data) > 4 * _LARGEST_PROMPT:
@@ -78,7 +78,7 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
 
 
-def say_result(result: dict[str, Any], as_json: bool) -> None:
+def say_result(result: Json, as_json: bool) -> None:
     if as_json:
         say_json(result)
         return

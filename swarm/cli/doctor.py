@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import asdict
-from typing import Any
 
 import typer
 
@@ -10,9 +9,8 @@ from swarm.cli.common import harmless, say, say_json
 from swarm.cli.options import AsJson
 from swarm.client import Client
 from swarm.config.home import find_config
+from swarm.core.text import Json
 from swarm.features import FEATURES
-
-Json = dict[str, Any]
 
 
 def doctor(as_json: AsJson = False) -> None:

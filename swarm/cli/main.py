@@ -1,4 +1,4 @@
-"""The way in, and the commands that belong to no feature."""
+"""The entry point, and the commands that belong to no feature."""
 
 import io
 import os
@@ -25,7 +25,7 @@ _FRAME = Feature(
         "cancel": ("runs", "Stop a run and all below it."),
         "resume": ("runs", "Continue an exhausted or failed run."),
         "steer": ("runs", "Put a message before a run's next turn."),
-        "usage": ("usage", "Show iterations, tokens and cost."),
+        "usage": ("runs", "Show iterations, tokens and cost."),
         "status": ("status", "Show the daemon, queue and next ticks."),
         "reload": ("status", "Apply a changed agents.yaml."),
         "doctor": ("doctor", "Check the installation and say how to mend it."),
@@ -39,7 +39,7 @@ COMMANDS = {
 }
 
 # These two may stand before or after the command's name.
-_PLACES = {"--config": "SWARM_CONFIG", "--home": "SWARM_HOME"}
+_PATH_FLAGS = {"--config": "SWARM_CONFIG", "--home": "SWARM_HOME"}
 _HELP = """Usage: swarm [--config FILE] [--home FOLDER] COMMAND [ARGS]...
 
 Runs LLM agents unattended.
@@ -58,7 +58,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # an answer is not lost to a locale that lacks one of its letters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _dispatch(_take_places(sys.argv[1:]))
+        _dispatch(_take_path_flags(sys.argv[1:]))
     except SwarmError as error:
         print(f"swarm: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, ConfigError | Refused) else 1)
@@ -90,7 +90,7 @@ def parser_of(name: str) -> Any:
     return typer.main.get_command(app)
 
 
-def _take_places(words: list[str]) -> list[str]:
+def _take_path_flags(words: list[str]) -> list[str]:
     """Move `--config` and `--home` from the command line to the environment, where every command looks."""
     rest: list[str] = []
     remaining = iter(words)
@@ -98,10 +98,10 @@ def _take_places(words: list[str]) -> list[str]:
         flag, equals, value = word.partition("=")
         if word == "--":
             rest += [word, *remaining]
-        elif flag not in _PLACES:
+        elif flag not in _PATH_FLAGS:
             rest.append(word)
         elif value := value if equals else next(remaining, ""):
-            os.environ[_PLACES[flag]] = value
+            os.environ[_PATH_FLAGS[flag]] = value
         else:
             raise ConfigError(f"{flag} needs a path.")
     return rest

@@ -1,16 +1,14 @@
 """A run's events as lines for a person."""
 
-from typing import Any
-
-from swarm.core.text import excerpt
+from swarm.core.text import Json, excerpt
 
 
-def describe(event: dict[str, Any]) -> str | None:
+def describe(event: Json) -> str | None:
     depth = event.get("depth", 0)
     return "\n".join("    " * depth + line for line in _lines(event, is_child=depth > 0)) or None
 
 
-def _lines(event: dict[str, Any], *, is_child: bool) -> list[str]:
+def _lines(event: Json, *, is_child: bool) -> list[str]:
     match event["type"]:
         case "accepted" if behind := event["behind"]:
             return [f"Waiting for run {behind}, which is ahead in this session. `swarm cancel {behind}` ends it."]
@@ -45,5 +43,5 @@ def _lines(event: dict[str, Any], *, is_child: bool) -> list[str]:
     return []
 
 
-def _tokens(tokens: dict[str, Any]) -> str:
+def _tokens(tokens: Json) -> str:
     return f"{tokens['input']:,} tokens in ({tokens['cached']:,} cached), {tokens['output']:,} out"

@@ -7,7 +7,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 import uvloop
@@ -18,6 +18,7 @@ from swarm.cli.progress import describe
 from swarm.client import Client, Disconnected
 from swarm.config.home import find_config
 from swarm.core.errors import SwarmError
+from swarm.core.text import Json
 from swarm.features import FEATURES
 from swarm.features.approvals.terminal import Attendant
 
@@ -42,7 +43,7 @@ def run(
     raise typer.Exit(uvloop.run(_run(task, agent, quiet, as_json)))
 
 
-async def _run(task: dict[str, Any], agent: str | None, quiet: bool, as_json: bool) -> int:
+async def _run(task: Json, agent: str | None, quiet: bool, as_json: bool) -> int:
     interrupted, output = asyncio.Event(), sys.stdout  # a worker in this process sends prints to its log
     for number in _INTERRUPTS:
         asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
@@ -50,15 +51,13 @@ async def _run(task: dict[str, Any], agent: str | None, quiet: bool, as_json: bo
         try:
             result = await _follow(ask, task, agent, quiet, interrupted)
         except Disconnected:
-            result = await _outlast(client, task["id"], interrupted)
+            result = await _wait_for_restart(client, task["id"], interrupted)
         with redirect_stdout(output):
-            say_result(result, as_json)  # before this process's own worker stops, which may first learn a skill
+            say_result(result, as_json)  # before this process's own worker stops, which may have work left to do
     return EXIT_CODES[result["status"]]
 
 
-async def _follow(
-    ask: Ask, task: dict[str, Any], agent: str | None, quiet: bool, interrupted: asyncio.Event
-) -> dict[str, Any]:
+async def _follow(ask: Ask, task: Json, agent: str | None, quiet: bool, interrupted: asyncio.Event) -> Json:
     attendant = Attendant(ask, task["id"])
     helpers: list[asyncio.Task[None]] = []
     try:
@@ -77,7 +76,7 @@ async def _follow(
             helper.cancel()
 
 
-async def _outlast(client: Client, id: str, interrupted: asyncio.Event) -> dict[str, Any]:
+async def _wait_for_restart(client: Client, id: str, interrupted: asyncio.Event) -> Json:
     note("The daemon went away. The run goes on when it is back; still waiting.")
     canceller = asyncio.create_task(_cancel_when(interrupted, client.stream, id))
     try:
@@ -96,7 +95,7 @@ async def _cancel_when(interrupted: asyncio.Event, ask: Ask, id: str) -> None:
         async for _ in ask("cancel", id=id, reason="interrupted at the terminal"):
             continue
     except Disconnected:
-        pass  # `_outlast` asks again
+        pass  # `_wait_for_restart` asks again
     except SwarmError as error:
         note(f"Not cancelled: {error}\nCtrl-C again leaves the run as it is; `swarm cancel {id}` ends it later.")
         for number in _INTERRUPTS:

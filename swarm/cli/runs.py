@@ -1,10 +1,10 @@
-"""Commands on runs."""
+"""Commands on runs and their usage."""
 
 import asyncio
 import itertools
 import time
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -13,7 +13,7 @@ from swarm.cli.options import AsJson, BusUrl, Iterations, RunId
 from swarm.client import Client
 from swarm.core.backoff import backoff
 from swarm.core.errors import SwarmError
-from swarm.core.text import excerpt
+from swarm.core.text import Json, excerpt
 
 
 def wait(
@@ -61,7 +61,7 @@ def runs(
     if as_json:
         say_json(found)
     else:
-        say_table(("ID", "AGENT", "STATUS", "ITERATIONS", "CREATED", "OUTCOME"), map(_row, found))
+        say_table(("ID", "AGENT", "STATUS", "ITERATIONS", "CREATED", "OUTCOME"), map(_run_row, found))
 
 
 def cancel(id: RunId, as_json: AsJson = False, bus: BusUrl = None) -> None:
@@ -81,7 +81,20 @@ def steer(
     _say_status(call("steer", bus=bus, id=id, text=text), as_json)
 
 
-async def _outcome(id: str, timeout: float | None, bus: str | None) -> dict[str, Any]:
+def usage(
+    days: Annotated[int, typer.Option(min=1, help="How many UTC days, up to today.")] = 30, as_json: AsJson = False
+) -> None:
+    """Show iterations, tokens, cache share and cost by day, agent and source. Each schedule is a source."""
+    rows = call("usage", days=days)
+    for row in rows:
+        row["cache_share"] = row["cached_tokens"] / (row["input_tokens"] or 1)
+    if as_json:
+        say_json(rows)
+        return
+    say_table(("DAY", "AGENT", "SOURCE", "ITERATIONS", "INPUT", "CACHED", "OUTPUT", "COST"), map(_usage_row, rows))
+
+
+async def _outcome(id: str, timeout: float | None, bus: str | None) -> Json:
     """Wait for a run, and meanwhile name each obstacle once."""
     async with Client(bus=bus) as client:
         waiting = asyncio.create_task(client.outcome(id, timeout))
@@ -96,13 +109,18 @@ async def _outcome(id: str, timeout: float | None, bus: str | None) -> dict[str,
         return waiting.result()
 
 
-def _row(run: dict[str, Any]) -> tuple[object, ...]:
+def _run_row(run: Json) -> tuple[object, ...]:
     created = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run["created"]))
     outcome = excerpt(run["reason"] or run["output"] or "", 50)
     return run["id"], run["agent"], run["status"], run["iterations"], created, outcome
 
 
-def _say_status(result: dict[str, Any], as_json: bool) -> None:
+def _usage_row(row: Json) -> list[object]:
+    plain = [row[name] for name in ("day", "agent", "source", "iterations", "input_tokens")]
+    return [*plain, f"{row['cache_share']:.0%}", row["output_tokens"], row["cost"] and f"{row['cost']:.4f}"]
+
+
+def _say_status(result: Json, as_json: bool) -> None:
     if as_json:
         say_json(result)
     else:

@@ -19,7 +19,7 @@ def serve(
 ) -> None:
     """Run the daemon until SIGTERM or Ctrl-C. SIGHUP reloads the configuration."""
     logs.log_as_daemon()
-    home = Home(Home().path)  # named, since a daemon is nobody's guest
+    home = Home(Home().path)  # named explicitly, so that it never uses another daemon's socket
     try:
         with logs.prints_logged():
             uvloop.run(daemon.serve(find_config(), home, FEATURES, socket and socket.absolute(), agent or ()))

@@ -127,8 +127,7 @@ def _next_steps(unit: Unit) -> Iterator[str]:
     systemctl = "systemctl --user" if unit.user else "systemctl"
     yield f"{systemctl} daemon-reload"
     yield f"{systemctl} enable --now swarm"
-    yield (
-        "loginctl enable-linger  # so that it outlives your login"
-        if unit.user
-        else "usermod -aG swarm NAME  # each user"
-    )
+    if unit.user:
+        yield "loginctl enable-linger  # so that it outlives your login"
+    else:
+        yield "usermod -aG swarm NAME  # each user"

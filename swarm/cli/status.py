@@ -3,13 +3,11 @@
 import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import Any
 
 from swarm.cli.common import call, harmless, note, say, say_json
 from swarm.cli.options import AsJson
-from swarm.core.text import counted
+from swarm.core.text import Json, counted
 
-Json = dict[str, Any]
 _MOST_ROWS = 10
 
 

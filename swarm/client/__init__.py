@@ -122,7 +122,7 @@ class Client:
 
     async def stream(self, op: str, **fields: Any) -> AsyncGenerator[Any, None]:
         if not (self._bus or self._remote) and (connection := await self.connect()):
-            source = _converse(*connection, {"op": op, **fields})
+            source = _request(*connection, {"op": op, **fields})
         elif remote := self._remote or self._find_remote():
             source = remote.stream(op, fields)
         else:
@@ -172,7 +172,7 @@ class Client:
                 yield value
 
 
-async def _converse(
+async def _request(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, request: dict[str, Any]
 ) -> AsyncGenerator[Any, None]:
     try:

@@ -17,13 +17,13 @@ from swarm.core.backoff import backoff
 from swarm.core.errors import ConfigError, Full, NotFound, TooLarge, Unavailable, error_from
 from swarm.core.subjects import is_part
 from swarm.core.task import FINAL, make_task, new_id
+from swarm.core.text import Json
 from swarm.daemon.intake import choose_agent
 
-Json = dict[str, Any]
 OPERATIONS = {"submit", "wait", "bus.tail", *CONTROLS.values()}
 _VERDICT_SECONDS = 2.0  # for a daemon to store or refuse a task
 _ARRIVAL_SECONDS = 5.0  # for a task to get from the broker to a daemon that has room
-_LOOK_AGAIN_SECONDS = 2.0
+_POLL_SECONDS = 2.0
 
 
 class Remote:
@@ -58,7 +58,7 @@ class Remote:
         elif op == "approvals.list":
             yield (await bus.during(_control(bus, "approvals", **fields)))["requests"]
         else:
-            yield await bus.during(_order(bus, op.removeprefix("approvals."), **fields))
+            yield await bus.during(_control_run(bus, op.removeprefix("approvals."), **fields))
 
     async def _connection(self) -> Bus:
         async with self._connecting:
@@ -118,7 +118,7 @@ async def _submit(bus: Bus, task: Json, agent: str | None = None) -> Json:
         deadline, pauses = time.monotonic() + _VERDICT_SECONDS, count(1)
         # That a known id has a run says nothing about this task, which may yet be refused as a conflict.
         while (stored := known or await _is_stored(bus, id)) is not None and (known or not stored):
-            await _heed(refusals, id, backoff(next(pauses), first=0.01, longest=0.3))
+            await _raise_if_refused(refusals, id, backoff(next(pauses), first=0.01, longest=0.3))
             if time.monotonic() > deadline:
                 break
     return {"id": id, "daemon": bool(stored), "broker": bus.broker.where}
@@ -135,7 +135,7 @@ async def _is_stored(bus: Bus, id: str) -> bool | None:
     return True
 
 
-async def _heed(refusals: Mailbox, id: str, seconds: float) -> None:
+async def _raise_if_refused(refusals: Mailbox, id: str, seconds: float) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             async for delivery in refusals:
@@ -158,7 +158,7 @@ async def _watch(bus: Bus, id: str, seen: list[Json], deadline: float) -> None:
             if (seen and seen[0]["status"] in FINAL) or time.monotonic() >= deadline:
                 return
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(_LOOK_AGAIN_SECONDS, deadline - time.monotonic())):
+                async with asyncio.timeout(min(_POLL_SECONDS, deadline - time.monotonic())):
                     if (result := _object((await anext(results)).payload)).get("status") in FINAL:
                         seen[:] = [result]
                         return
@@ -177,7 +177,7 @@ async def _show(bus: Bus, id: str) -> Json:
     return await _whole(bus, await _state(bus, id))
 
 
-async def _order(bus: Bus, op: str, id: str, **fields: Any) -> Json:
+async def _control_run(bus: Bus, op: str, id: str, **fields: Any) -> Json:
     return await _whole(bus, await _control(bus, op, id, **fields))
 
 

@@ -56,13 +56,7 @@ class Guards(Section):
 
 
 class Agent(
-    backends.PerAgent,
-    broker.PerAgent,
-    memory.PerAgent,
-    schedules.PerAgent,
-    strategies.PerAgent,
-    tools.PerAgent,
-    Section,
+    backends.PerAgent, broker.PerAgent, memory.PerAgent, schedules.PerAgent, strategies.PerAgent, tools.PerAgent
 ):
     """Each area's keys for an agent are in that area's module."""
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, StringConstraints, model_validator
 
-from swarm.config.base import Folded, Listed, Location, Mistake, Natural, Positive, Seconds, Section
+from swarm.config.base import Folded, InvalidValue, Listed, Location, Natural, Positive, Seconds, Section
 
 Kind = Literal["local", "sandbox", "ssh", "docker"]
 _KEYS: dict[Kind, tuple[str, ...]] = {
@@ -76,9 +76,9 @@ class Backend(Section):
     def _keys_fit_kind(self) -> Self:
         for key in sorted(self.model_fields_set - {"kind", *_KEYS[self.kind]}):
             kinds = " or ".join(f"`kind: {kind}`" for kind, keys in _KEYS.items() if key in keys)
-            raise Mistake((key,), f"has no effect on the {self.kind} back end. It goes with {kinds}.")
+            raise InvalidValue((key,), f"has no effect on the {self.kind} back end. It goes with {kinds}.")
         if self.kind == "ssh" and not self.host:
-            raise Mistake(("host",), "the ssh back end needs a host: `backend: {kind: ssh, host: NAME}`.")
+            raise InvalidValue(("host",), "the ssh back end needs a host: `backend: {kind: ssh, host: NAME}`.")
         return self
 
 
@@ -128,9 +128,9 @@ class WebSearch(Section):
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         if self.provider == "searxng" and not self.url:
-            raise Mistake(("url",), "is needed: the address of the SearXNG instance.")
+            raise InvalidValue(("url",), "is needed: the address of the SearXNG instance.")
         if self.provider == "brave" and not self.api_key:
-            raise Mistake(("api_key",), "is needed for Brave.")
+            raise InvalidValue(("api_key",), "is needed for Brave.")
         return self
 
 

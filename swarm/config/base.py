@@ -14,7 +14,7 @@ _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*"
 
 
-class Mistake(ValueError):
+class InvalidValue(ValueError):
     """A wrong value at `key`, counted from the section whose validator raises this."""
 
     def __init__(self, key: Key, message: str) -> None:
@@ -37,7 +37,7 @@ class Section(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data:
             if key not in known:
-                raise Mistake((key,), f"unknown key. {suggest(str(key), known)}")
+                raise InvalidValue((key,), f"unknown key. {suggest(str(key), known)}")
         return {key: value for key, value in data.items() if value is not None}
 
 
@@ -45,7 +45,7 @@ def require(key: Key, name: str, known: Iterable[str], what: str) -> None:
     """Check that the value at `key` names something that exists."""
     known = list(known)
     if name not in known:
-        raise Mistake(key, f"there is no {what} named {name!r}. {suggest(name, known)}")
+        raise InvalidValue(key, f"there is no {what} named {name!r}. {suggest(name, known)}")
 
 
 def parse_seconds(value: Any) -> Any:

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
 
-from swarm.config.base import Listed, Location, Mistake, Name, Positive, Seconds, Section
+from swarm.config.base import InvalidValue, Listed, Location, Name, Positive, Seconds, Section
 from swarm.config.document import Document
 from swarm.core.subjects import Subjects, check_pattern
 from swarm.core.template import check_template
@@ -108,13 +108,13 @@ class Broker(Section):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if len(self.url) > 1 and any(url.startswith("mqtt") for url in self.url):
-            raise Mistake(("url",), "only NATS takes several URLs")
+            raise InvalidValue(("url",), "only NATS takes several URLs")
         for name in ("token", "nkey", "credentials"):
             if getattr(self, name) and self.kind == "mqtt":
-                raise Mistake((name,), "is for NATS. MQTT takes `user` and `password`, or `cert`")
+                raise InvalidValue((name,), "is for NATS. MQTT takes `user` and `password`, or `cert`")
         for name, needed in (("key", "cert"), ("password", "user")):
             if getattr(self, name) and not getattr(self, needed):
-                raise Mistake((name,), f"needs `{needed}` too")
+                raise InvalidValue((name,), f"needs `{needed}` too")
         return self
 
 
@@ -126,7 +126,7 @@ def broker_of(document: Document, url: str | None = None) -> Broker:
     except ValidationError as error:
         problem = error.errors()[0]
         mistake = problem.get("ctx", {}).get("error")
-        key = ("bus", *problem["loc"], *(mistake.key if isinstance(mistake, Mistake) else ()))
+        key = ("bus", *problem["loc"], *(mistake.key if isinstance(mistake, InvalidValue) else ()))
         raise document.error(key, problem["msg"].removeprefix("Value error, ")) from None
 
 

@@ -32,7 +32,7 @@ def config_folder() -> Path:
 
 
 class Home:
-    """The state folder. A guest, who names none and may use a service's socket, works through that alone."""
+    """The state folder. A `guest` names none and has access to a service's socket, so it uses only that socket."""
 
     def __init__(self, given: str | os.PathLike[str] | None = None) -> None:
         named = given or os.environ.get("SWARM_HOME")

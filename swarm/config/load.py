@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from swarm.config.base import Mistake
+from swarm.config.base import InvalidValue
 from swarm.config.document import Document, read_document
 from swarm.config.root import Config
 from swarm.core.errors import ConfigError, suggest
@@ -29,7 +29,7 @@ def explain(document: Document, error: ValidationError, under: tuple[str, ...] =
         key = (*under, *(part for part in problem["loc"] if part != "[key]"))
         context = problem.get("ctx", {})
         message = problem["msg"].removeprefix("Value error, ")
-        if isinstance(mistake := context.get("error"), Mistake):
+        if isinstance(mistake := context.get("error"), InvalidValue):
             key += mistake.key
         elif problem["type"] == "literal_error":
             message += ". " + suggest(str(problem["input"]), context["expected"].split("'")[1::2])

@@ -45,10 +45,6 @@ class Skills(Section):
     """The most skills that the system prompt lists. With more, the best matches travel with each task."""
 
 
-class TopLevel(Section):
-    """Top-level keys for memory."""
-
-
 class PerAgent(Section):
     memory: Memory = Field(default_factory=Memory)
     """Whose memory files the agent shares, and how large they may grow."""

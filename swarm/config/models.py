@@ -18,7 +18,17 @@ from pydantic import (
 )
 
 from swarm.config import providers
-from swarm.config.base import Folded, Listed, Mistake, Natural, Positive, Seconds, Section, beside_file, parse_seconds
+from swarm.config.base import (
+    Folded,
+    InvalidValue,
+    Listed,
+    Natural,
+    Positive,
+    Seconds,
+    Section,
+    beside_file,
+    parse_seconds,
+)
 from swarm.config.document import variable
 from swarm.core.errors import ConfigError
 
@@ -122,7 +132,7 @@ class Model(Section):
     def _are_headers(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
         for name, value in headers.items():
             if not re.fullmatch(r"[A-Za-z0-9_.-]+", name) or not value.get_secret_value().strip().isprintable():
-                raise Mistake((name,), "a header has a name of letters, digits and '-', and a value on one line")
+                raise InvalidValue((name,), "a header has a name of letters, digits and '-', and a value on one line")
         return {name: SecretStr(value.get_secret_value().strip()) for name, value in headers.items()}
 
     @field_validator("body")
@@ -131,7 +141,7 @@ class Model(Section):
         for name in _OWN_FIELDS:
             if name in body:
                 hint = " Use `max_output_tokens`." if name.startswith("max_") else ""
-                raise Mistake((name,), f"swarm sets this field itself.{hint}")
+                raise InvalidValue((name,), f"swarm sets this field itself.{hint}")
         try:
             encoded = orjson.dumps(body, option=orjson.OPT_NON_STR_KEYS)
         except TypeError as error:
@@ -152,22 +162,22 @@ class Model(Section):
     @model_validator(mode="after")
     def _output_fits(self) -> Self:
         if self.output_limit >= self.window:
-            raise Mistake(("max_output_tokens",), "must be less than context_window")
+            raise InvalidValue(("max_output_tokens",), "must be less than context_window")
         return self
 
     @model_validator(mode="after")
     def _has_one_credential(self) -> Self:
         if "@" in urlsplit(self.base_url).netloc and (self.api_key or "authorization" in map(str.lower, self.headers)):
-            raise Mistake(("base_url",), "holds a user name, which cannot be sent together with a key. Remove one")
+            raise InvalidValue(("base_url",), "holds a user name, which cannot be sent together with a key. Remove one")
         return self
 
     @model_validator(mode="after")
     def _fits_its_api(self) -> Self:
         if self.api and self.provider != "openai":
-            raise Mistake(("api",), f"is for `provider: openai`, and this model's is {self.provider}. Remove it")
+            raise InvalidValue(("api",), f"is for `provider: openai`, and this model's is {self.provider}. Remove it")
         for name in _OWN_FIELDS_OF_RESPONSES if self.uses_responses else ():
             if name in self.body:
-                raise Mistake(("body", name), "swarm sets this field itself, or does without it.")
+                raise InvalidValue(("body", name), "swarm sets this field itself, or does without it.")
         return self
 
     @property

@@ -7,9 +7,9 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, Field, PrivateAttr, SecretStr, model_validator
 
-from swarm.config import backends, bridges, broker, memory, observe, schedules, tools, web
+from swarm.config import backends, bridges, broker, observe, schedules, tools, web
 from swarm.config.agents import Agent
-from swarm.config.base import Mistake, Name, Section, require
+from swarm.config.base import InvalidValue, Name, require
 from swarm.config.document import Document
 from swarm.config.limits import Limits, Retention
 from swarm.config.models import Model
@@ -24,12 +24,10 @@ class Config(
     backends.TopLevel,
     bridges.TopLevel,
     broker.TopLevel,
-    memory.TopLevel,
     observe.TopLevel,
     schedules.TopLevel,
     tools.TopLevel,
     web.TopLevel,
-    Section,
 ):
     """Each area's top-level keys are in that area's module."""
 
@@ -60,7 +58,9 @@ class Config(
             if agent.model is not None:
                 require(("agents", name, "model"), agent.model, self.models or ["default"], "model")
             elif len(self.models) > 1 and "default" not in self.models:
-                raise Mistake(("agents", name), "needs a `model`, as there are several and none is named 'default'")
+                raise InvalidValue(
+                    ("agents", name), "needs a `model`, as there are several and none is named 'default'"
+                )
             for index, other in enumerate(agent.children.agents):
                 require(("agents", name, "children", "agents", index), other, self.agents, "agent")
             for index, server in enumerate(agent.mcp):

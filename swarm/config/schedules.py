@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from swarm.config.base import Folded, Mistake, Money, Name, Positive, Seconds, Section
+from swarm.config.base import Folded, InvalidValue, Money, Name, Positive, Seconds, Section
 from swarm.config.targets import Targets
 from swarm.core.timetable import Cron, Every, Once, Timetable, local, parse_cron, parse_instant, parse_zone
 
@@ -124,13 +124,13 @@ class Timed(Section):
     def _check_timing(self) -> Self:
         given = [key for key in ("cron", "every", "at") if getattr(self, key) is not None]
         if len(given) > 1:
-            raise Mistake((given[1],), f"there is also `{given[0]}`. Keep one of `cron`, `every` and `at`")
+            raise InvalidValue((given[1],), f"there is also `{given[0]}`. Keep one of `cron`, `every` and `at`")
         try:
             timetable = self.timetable
         except ValueError as error:
-            raise Mistake(("at",), str(error)) from None
+            raise InvalidValue(("at",), str(error)) from None
         if self.cron and timetable.after(time.time()) is None:
-            raise Mistake(("cron",), "can never fire: the clocks skip every time that fits it. Change its hour")
+            raise InvalidValue(("cron",), "can never fire: the clocks skip every time that fits it. Change its hour")
         return self
 
 

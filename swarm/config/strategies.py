@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
-from swarm.config.base import Folded, Listed, Mistake, Name, Natural, Positive, Seconds, Section, require
+from swarm.config.base import Folded, InvalidValue, Listed, Name, Natural, Positive, Seconds, Section, require
 from swarm.config.targets import Targets
 from swarm.core.schema import Schema, flaw_in
 
@@ -59,7 +59,7 @@ class Verify(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.criteria and not self.judge:
-            raise Mistake(("criteria",), "needs a `judge`: the name of a model")
+            raise InvalidValue(("criteria",), "needs a `judge`: the name of a model")
         return self
 
 
@@ -109,11 +109,13 @@ class Node(Section):
             raise ValueError("needs either `agent` or `tool`")
         kind, foreign = ("an agent", {"arguments"}) if self.agent else ("a tool", {"prompt", "output_schema"})
         if stray := sorted(foreign & self.model_fields_set):
-            raise Mistake((stray[0].removeprefix("output_"),), f"does not go with {kind}")
+            raise InvalidValue((stray[0].removeprefix("output_"),), f"does not go with {kind}")
         taken: set[str] = set()
         for index, edge in enumerate(self.next):
             if taken >= set(edge.status):
-                raise Mistake(("next", index), "is never taken, as an earlier edge always is. To fan out, list in `to`")
+                raise InvalidValue(
+                    ("next", index), "is never taken, as an earlier edge always is. To fan out, list in `to`"
+                )
             taken.update(() if edge.when else edge.status)
         return self
 
@@ -147,13 +149,13 @@ class Graph(Section):
                 require(("nodes", name, "next"), target, self.nodes, "node")
         reached = self.reachable(self.first)
         if lost := [name for name in self.nodes if name not in reached]:
-            raise Mistake(("nodes", lost[0]), f"is unreachable: no edges lead from the start to {', '.join(lost)}")
+            raise InvalidValue(("nodes", lost[0]), f"is unreachable: no edges lead from the start to {', '.join(lost)}")
         try:
             TopologicalSorter({name: node.targets for name, node in self.nodes.items() if not node.visits}).prepare()
         except CycleError as error:
             cycle = error.args[1][::-1]
             message = f"the cycle {' -> '.join(cycle)} is unbounded. Give one of its nodes `visits`"
-            raise Mistake(("nodes", cycle[0]), message) from None
+            raise InvalidValue(("nodes", cycle[0]), message) from None
         return self
 
 
@@ -172,7 +174,7 @@ class PerAgent(Section):
     @model_validator(mode="after")
     def _check_graph(self) -> Self:
         if self.strategy == "graph" and self.graph is None:
-            raise Mistake(("strategy",), "needs a `graph` beside it, with `nodes`")
+            raise InvalidValue(("strategy",), "needs a `graph` beside it, with `nodes`")
         if self.strategy != "graph" and self.graph is not None:
-            raise Mistake(("graph",), "needs `strategy: graph` beside it")
+            raise InvalidValue(("graph",), "needs `strategy: graph` beside it")
         return self

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, WrapValidator, model_validator
 
-from swarm.config.base import Folded, Listed, Location, Mistake, Name, Positive, Seconds, Section
+from swarm.config.base import Folded, InvalidValue, Listed, Location, Name, Positive, Seconds, Section
 from swarm.core.errors import suggest
 
 DEFAULT_TOOLSETS = ("files", "memory", "session_search", "skills", "recall", "delegate")
@@ -114,14 +114,14 @@ class McpServer(Section):
     @model_validator(mode="after")
     def _check_transport(self) -> Self:
         if bool(self.command) == bool(self.url):
-            raise Mistake((), "needs either a `command` or a `url`")
+            raise InvalidValue((), "needs either a `command` or a `url`")
         if self.url and not self.url.get_secret_value().lower().startswith(("http://", "https://")):
-            raise Mistake(("url",), "must start with http:// or https://")
+            raise InvalidValue(("url",), "must start with http:// or https://")
         for key in ("args", "env", "cwd") if self.url else ("headers",):
             if getattr(self, key):
-                raise Mistake((key,), f"does not go with `{'url' if self.url else 'command'}`")
+                raise InvalidValue((key,), f"does not go with `{'url' if self.url else 'command'}`")
         if self.cache and not self.trust_read_only:
-            raise Mistake(("cache",), "needs `trust_read_only: true`, as only read-only tools are cached")
+            raise InvalidValue(("cache",), "needs `trust_read_only: true`, as only read-only tools are cached")
         return self
 
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from swarm.config.base import Folded, Listed, Mistake, Name, Positive, Seconds, Section
+from swarm.config.base import Folded, InvalidValue, Listed, Name, Positive, Seconds, Section
 from swarm.config.targets import Targets
 from swarm.core.task import MAX_TASK_BYTES
 from swarm.core.template import check_template
@@ -77,7 +77,9 @@ class Http(Section):
     @classmethod
     def _has_token(cls, data: Any) -> Any:
         if isinstance(data, dict) and data.get("token") is None and set(data) <= set(cls.model_fields):
-            raise Mistake(("token",), "is needed. Write `token: ${SWARM_TOKEN}`, and set that to a long random text")
+            raise InvalidValue(
+                ("token",), "is needed. Write `token: ${SWARM_TOKEN}`, and set that to a long random text"
+            )
         return data
 
     @property
@@ -137,5 +139,5 @@ class TopLevel(Section):
     @model_validator(mode="after")
     def _incoming_can_arrive(self) -> Self:
         if self.webhooks.incoming and self.http is None:
-            raise Mistake(("webhooks", "incoming"), "needs the `http` section, which opens the port")
+            raise InvalidValue(("webhooks", "incoming"), "needs the `http` section, which opens the port")
         return self

@@ -43,14 +43,14 @@ class Reached:
 
 
 @dataclass(frozen=True, slots=True)
-class Crowded:
-    """The call would fit but for what other runs have reserved."""
+class Contended:
+    """The call fits only once other runs release what they have reserved."""
 
 
-Verdict = Granted | Reached | Crowded
+Verdict = Granted | Reached | Contended
 
 
-def judge(wanted: Wanted, accounts: Iterable[tuple[Cap, float, float]]) -> Verdict:
+def check_budget(wanted: Wanted, accounts: Iterable[tuple[Cap, float, float]]) -> Verdict:
     """Decide on a call, given each cap with what is spent under it and what others have reserved."""
     output = free = wanted.output
     for cap, spent, reserved in accounts:
@@ -58,7 +58,7 @@ def judge(wanted: Wanted, accounts: Iterable[tuple[Cap, float, float]]) -> Verdi
         if output < min(SMALLEST_REPLY, wanted.output):
             return Reached(cap)
         free = min(free, _room(wanted, cap.measure, cap.limit - spent - reserved))
-    return Granted(output) if free >= output else Crowded()
+    return Granted(output) if free >= output else Contended()
 
 
 def _room(wanted: Wanted, measure: Measure, left: float) -> int:

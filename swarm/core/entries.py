@@ -18,7 +18,7 @@ _CLASSES: dict[str, type[Any]] = {}
 _TAGS: dict[type[Any], str] = {}
 
 RELEASED_NOTES: dict[str, Callable[[str, Any], "Entry"]] = {}
-"""Version 0.1.0 stored `Note`s with a topic. By the topic's first part: what makes an entry of its rest and data."""
+"""Version 0.1.0 stored `Note`s with a topic. By its first part: converts the rest and the data to an entry."""
 
 
 @dataclass_transform(field_specifiers=(field,))
@@ -63,7 +63,7 @@ class Setup:
 
 @entry("Target")
 class Target:
-    """The model that requests are worded for, from here on. It holds nothing secret."""
+    """The model that requests are encoded for, from here on. It holds nothing secret."""
 
     name: str
     provider: str
@@ -78,7 +78,7 @@ class Begun:
 
     run: str
     prompt: str
-    notes: str = ""  # follows the prompt: a schema for the answer, matching skills
+    notes: str = ""  # follows the prompt, such as a schema for the answer
     resumes: int = 0
     context: str = ""  # precedes the prompt: the time, the workspace's files
     salt: str = ""  # random, so that a task id that is used again gives its calls new idempotency keys
@@ -114,7 +114,7 @@ class Reply:
     cut: bool = False  # it ran into the output limit
     extras: dict[str, Any] | None = None  # what its provider wants back, such as reasoning
     purpose: str = "turn"  # a "turn" is an iteration; anything else is a side call
-    notice: str | None = None  # stood at the request's very tail
+    notice: str | None = None  # was appended to the request
     max_output: int = 0
     digest: str = ""  # SHA-256 of the request body
     seconds: float = 0.0
@@ -146,7 +146,7 @@ class FailedRequest:
 
 @entry("Aside")
 class SideCall:
-    """A side call with a prompt of its own. It is paid for, and is no part of the conversation."""
+    """A side call with a prompt of its own. It is paid for, but is not part of the conversation."""
 
     purpose: str
     model: str  # its name under `models`
@@ -160,10 +160,10 @@ class SideCall:
 class Compressed:
     """The conversation is shorter from here on. The entries that it replaces stay in the journal."""
 
-    stubs: dict[str, str]  # what stands for each of these calls' results
-    summary: str | None = None  # stands for all but the live request, its steers and the tail
+    stubs: dict[str, str]  # by call: the short text that replaces its result
+    summary: str | None = None  # replaces all but the live request, its steers and the tail
     keep: int = 0  # replies in the tail
-    carried: str = ""  # follows the live request: what must outlive the messages that said it
+    carried: str = ""  # follows the live request: text that must survive the summary
     failure: str | None = None  # why the summary is a digest that no model wrote
     before: int = 0  # estimated tokens
     after: int = 0
@@ -171,7 +171,7 @@ class Compressed:
 
 @entry("Ordered")
 class Ordered:
-    """Calls that swarm itself makes, all at once. They run like a model's, and are no part of the conversation."""
+    """Calls that swarm itself makes, all at once. They run like a model's, but stay out of the conversation."""
 
     calls: list[Call]
     steps: list[str]  # for each call, the name of its step
@@ -220,7 +220,7 @@ class ToolResult:
     seconds: float = 0.0
     whole: str | None = None  # the output before it was cut to size. A run does not load it
     cut: bool = False
-    data: dict[str, Any] | None = None  # for an ordered call, what `text` words. If it is cut, `output` is in `whole`
+    data: dict[str, Any] | None = None  # for an ordered call, `text` as fields. If it is cut, `output` is in `whole`
 
 
 @entry("Hidden")
@@ -230,7 +230,7 @@ class Hidden:
 
 @entry("Checked")
 class Checked:
-    """An answer was put to its checks."""
+    """An answer was checked."""
 
     output: str
     miss: str | None  # why it was not accepted
@@ -282,7 +282,7 @@ def tag_of(kind: type[Entry]) -> str:
 
 
 def encode(entry: Entry) -> tuple[str, bytes]:
-    # orjson leaves several kilobytes of slack behind its result, which a copy sheds.
+    # orjson leaves several kilobytes of slack after its result, which a copy frees.
     return _TAGS[type(entry)], bytes(memoryview(orjson.dumps(entry)))
 
 

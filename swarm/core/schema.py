@@ -1,6 +1,6 @@
 """JSON Schemas for output. Nothing is ever fetched, and jsonschema is imported only when there is one.
 
-Run as a program, this file holds one text against one schema, within a time limit.
+Run as a program, this file validates one text against one schema, within a time limit.
 """
 
 import json
@@ -15,7 +15,7 @@ Schema = dict[str, Any]
 
 MAX_SCHEMA_BYTES = 64 * 1024
 MAX_SCHEMA_VALUES = 2000  # checking a schema takes up to quadratic time in these
-_MOST_MISFITS = 5
+_MOST_ERRORS = 5
 _FENCE = re.compile(r"```\w*[ \t]*\r?\n(.*)```", re.DOTALL)
 
 
@@ -69,7 +69,7 @@ def misfit(schema: Schema, text: str) -> str:
 
     try:
         value = json.loads(text, parse_constant=_no_constant)
-        errors = islice(_dialect(schema)(schema, registry=Registry()).iter_errors(value), _MOST_MISFITS)
+        errors = islice(_dialect(schema)(schema, registry=Registry()).iter_errors(value), _MOST_ERRORS)
         return "; ".join(f"at {error.json_path[:200]}, {error.message[-300:]}" for error in errors)
     except ValueError as error:
         return f"it is not JSON ({error})"

@@ -3,11 +3,11 @@
 import re
 
 _TOKENS = ("heartbeat_ok", "heartbeat ok", "no_reply", "[silent]")
-_LONGEST = 200  # no dressing makes a token longer than this
+_LONGEST = 200  # a token with any markup around it is shorter than this
 
 _MARKUP = re.compile(r"</?[a-z]+>|```[a-z]*\r?\n|\\")
 _UNFINISHED_MARKUP = re.compile(r"(</?[a-z]*|```[a-z]*\r?)\Z")
-_DRESSING = re.compile(r"[\W_]*")
+_DECORATION = re.compile(r"[\W_]*")
 _SILENCE = re.compile(rf"[\W_]*({'|'.join(map(re.escape, _TOKENS))})[\W_]*")
 
 
@@ -23,5 +23,5 @@ def may_become_silent(start: str) -> bool:
     if len(start) > _LONGEST:
         return False
     text = _UNFINISHED_MARKUP.sub("", _MARKUP.sub("", start.lower()))
-    bare = _DRESSING.sub("", text, count=1)
+    bare = _DECORATION.sub("", text, count=1)
     return is_silent(text) or any(token.removeprefix("[").startswith(bare) for token in _TOKENS)

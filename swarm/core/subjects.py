@@ -47,14 +47,14 @@ class Subjects:
         return any(dotted.startswith(f"{self.prefix}.{kind}.") for kind in _OWN)
 
     def check_reply(self, subject: str) -> None:
-        """Refuse an address that would turn swarm's answer into an order to the broker, or to swarm."""
+        """Refuse an address that would turn swarm's answer into a command to the broker, or to swarm."""
         if _WILDCARDS & set(subject):
             fault = "has a wildcard"
         elif subject.startswith(("$", "_SYS.")):
             fault = "is a system subject of the broker"
         elif self.is_own(subject):
             fault = "is one of swarm's own subjects"
-        elif not (fault := _misspelling(subject)):
+        elif not (fault := _syntax_fault(subject)):
             return
         raise Refused(f"reply_to {subject[:200]!r} {fault}. Name a plain subject of your own, such as 'my.inbox'.")
 
@@ -72,7 +72,7 @@ def parts_of(pattern: str) -> list[str]:
 def check_pattern(pattern: str) -> str:
     """Raise `ValueError` unless a broker would accept a subscription to this."""
     parts = parts_of(pattern)
-    if fault := _misspelling(pattern):
+    if fault := _syntax_fault(pattern):
         raise ValueError(fault)
     if any(len(part) > 1 and _WILDCARDS & set(part) for part in parts):
         raise ValueError("a wildcard stands for a whole part, as in `alerts.*` or `home/+/door`")
@@ -89,7 +89,7 @@ def matches(pattern: str, subject: str) -> bool:
     return len(wanted) == len(parts) and all(each in ("*", part) for each, part in zip(wanted, parts, strict=True))
 
 
-def _misspelling(subject: str) -> str:
+def _syntax_fault(subject: str) -> str:
     if len(subject) > _LONGEST or len(re.findall(r"[./]", subject)) >= _MOST_PARTS:
         return f"is longer than {_LONGEST} characters or {_MOST_PARTS} parts"
     if " " in subject or not subject.isprintable():

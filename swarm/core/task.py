@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from swarm.core.errors import Refused, TooLarge, suggest
 from swarm.core.schema import flaw_in
+from swarm.core.subjects import is_part
 from swarm.core.text import encoding_of, valid
 
 MAX_PROMPT_BYTES = 1024 * 1024
@@ -20,7 +21,6 @@ Status = Literal["queued", "running", "waiting", "completed", "exhausted", "fail
 FINAL = ("completed", "exhausted", "failed", "cancelled")
 RESERVED_SESSIONS = ("child:", "chat:", "swarm:")
 
-_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 _WRAPPING = re.compile(r"(?:\s|(?:```|//)[^\n]*\n)*+(?=[{\[])")
 Count = Annotated[int, Field(gt=0, le=10**15, strict=True)]
 Amount = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
@@ -62,7 +62,7 @@ class Task(BaseModel):
     @field_validator("id")
     @classmethod
     def _id_is_plain(cls, value: str | None) -> str | None:
-        if value is not None and not _ID.fullmatch(value):
+        if value is not None and not is_part(value):
             raise ValueError("must be 1 to 128 letters, digits, '_' or '-'")
         return value
 
@@ -76,7 +76,7 @@ class Task(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class Lineage:
-    """What a run has from the runs above it."""
+    """What a run inherits from its ancestors."""
 
     sender: str  # the agent that started it
     most_depth: int  # the lowest `children.depth` above it
@@ -163,10 +163,8 @@ def _refuse_wrapped(text: str) -> None:
     if opening := _WRAPPING.match(text):
         with suppress(orjson.JSONDecodeError):
             fields = orjson.loads(text[opening.end() :].rstrip().removesuffix("```"))
-            if any(
-                isinstance(each, dict) and "prompt" in each
-                for each in (fields if isinstance(fields, list) else [fields])
-            ):
+            candidates = fields if isinstance(fields, list) else [fields]
+            if any(isinstance(each, dict) and "prompt" in each for each in candidates):
                 raise Refused("The task is JSON in a list, in a code fence or after a comment. Send one bare object.")
 
 

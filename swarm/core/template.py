@@ -15,11 +15,11 @@ _PATH = re.compile(r"\w+(\.[\w@$:-]+)*")
 
 
 class Missing(ValueError):
-    """A reference leads nowhere."""
+    """A reference has no value."""
 
 
 def references_to(names: str) -> re.Pattern[str]:
-    """What finds references to the names that a regular expression matches. Its groups are the name and the path."""
+    """A pattern for references to the names that `names` matches. Its groups are the name and the path."""
     return re.compile(rf"\{{\{{\s*({names})((?:\.[^\s.{{}}]+)*)\s*\}}\}}")
 
 
@@ -76,7 +76,7 @@ def check_template(template: str, names: Collection[str]) -> str:
 def render(template: str, values: Mapping[str, str | bytes], limit: int, setting: str) -> str:
     """Fill a prompt from an outside message. Each insertion is cut at `limit` characters, which `setting` names."""
 
-    class Forgiving(Filler):
+    class Lenient(Filler):
         separators = ", ", ": "
 
         def as_text(self, found: re.Match[str]) -> str:
@@ -89,4 +89,4 @@ def render(template: str, values: Mapping[str, str | bytes], limit: int, setting
         name: value if isinstance(value, str) else value.decode(encoding_of(value), "replace")
         for name, value in values.items()
     }
-    return Forgiving(references_to(r"\w+"), texts).text(template)
+    return Lenient(references_to(r"\w+"), texts).text(template)

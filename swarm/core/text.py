@@ -62,7 +62,7 @@ class Masker:
 
     def add(self, secrets: Iterable[str]) -> None:
         long_enough = {each.strip() for each in secrets if len(each.strip()) >= self.SHORTEST}
-        self._spellings = self._spellings | {spelling for each in long_enough for spelling in _spellings(each)}
+        self._spellings = self._spellings | {spelling for each in long_enough for spelling in spellings(each)}
 
     def __call__(self, text: str) -> str:
         if not (found := [each for each in self._spellings if each in text]):
@@ -70,7 +70,7 @@ class Masker:
         return re.sub("|".join(map(re.escape, sorted([*found, self.MARK], key=len, reverse=True))), self.MARK, text)
 
 
-def _spellings(secret: str) -> list[str]:
+def spellings(secret: str) -> list[str]:
     escaped = [json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)]
     return [secret, *escaped, quote(secret, safe="", errors="replace")]
 

@@ -1,4 +1,4 @@
-"""Examines an installation, and says how to mend what is wrong."""
+"""Examines an installation, and says how to fix what is wrong."""
 
 import asyncio
 import os
@@ -109,15 +109,13 @@ async def _model(config: Config, name: str) -> list[Finding]:
         return [Finding(check, "ok", f"the local engine is installed; {model.model} was not loaded")]
     providers = Providers()
     trial = Trial(route := providers.route(name, model))
-    patience = PATIENCE_SECONDS * (5 if is_local(model) else 2)  # a local server may have to load the model first
+    seconds = PATIENCE_SECONDS * (5 if is_local(model) else 2)  # a local server may have to load the model first
     try:
-        async with asyncio.timeout(patience):
+        async with asyncio.timeout(seconds):
             await trial.run()
-    except TimeoutError:
-        late = ModelError("transient", f"no answer within {patience:g} s")
-        return [Finding(check, "failed", str(late), f"{advice_for(name, model, late)}.")]
-    except ModelError as error:
-        return [Finding(check, "failed", str(error), f"{advice_for(name, model, error)}.")]
+    except (ModelError, TimeoutError) as error:
+        failure = error if isinstance(error, ModelError) else ModelError("transient", f"no answer within {seconds:g} s")
+        return [Finding(check, "failed", str(failure), f"{advice_for(name, model, failure)}.")]
     finally:
         await providers.close()
     return [_verdict(check, config, route, trial), *_settings(check, route, trial)]
@@ -142,11 +140,8 @@ def _verdict(check: str, config: Config, route: Route, trial: Trial) -> Finding:
 
 def _settings(check: str, route: Route, trial: Trial) -> Iterator[Finding]:
     """What works only because swarm adapted, or will work badly."""
-    changes, stated, configured = (
-        dict(route.settings.changes),
-        route.settings.stated_window,
-        route.settings.configured.context_window,
-    )
+    changes = dict(route.settings.changes)
+    stated, configured = route.settings.stated_window, route.settings.configured.context_window
     if trial.lowered_output:
         changes["max_output_tokens"] = trial.lowered_output
     if stated:

@@ -10,12 +10,11 @@ from swarm.agent.events import event_of
 from swarm.agent.run import Delta, Harness
 from swarm.core.entries import Entry
 from swarm.core.task import FINAL
+from swarm.core.text import Json
 from swarm.core.wakeup import Wakeup
 from swarm.store import feed
 from swarm.store.base import Store, StoreUnavailable
 from swarm.store.leases import Lease
-
-Event = dict[str, Any]
 
 _BACKLOG = 10_000
 
@@ -24,30 +23,30 @@ class Listener:
     """Holds the wanted events of this process's runs until they are taken."""
 
     def __init__(self, wants: Callable[[Lease, Entry | Delta], bool]) -> None:
-        self.heard: list[Event] = []
+        self.pending: list[Json] = []
         self.wakeup = Wakeup()
         self._wants = wants
 
     @contextmanager
     def watching(self, harness: Harness) -> Iterator[None]:
         """Watching costs at each step, so it ends with this block."""
-        harness.watchers.append(self._hear)
+        harness.watchers.append(self._on_entry)
         try:
             yield
         finally:
-            harness.watchers.remove(self._hear)
+            harness.watchers.remove(self._on_entry)
 
-    def take(self) -> list[Event]:
-        heard, self.heard = self.heard, []
-        return heard
+    def take(self) -> list[Json]:
+        events, self.pending = self.pending, []
+        return events
 
-    def _hear(self, lease: Lease, entry: Entry | Delta) -> None:
-        if len(self.heard) < _BACKLOG and self._wants(lease, entry) and (event := event_of(lease, entry)):
-            self.heard.append(event)
+    def _on_entry(self, lease: Lease, entry: Entry | Delta) -> None:
+        if len(self.pending) < _BACKLOG and self._wants(lease, entry) and (event := event_of(lease, entry)):
+            self.pending.append(event)
             self.wakeup.set()
 
 
-async def all_events(harness: Harness) -> AsyncGenerator[Event, None]:
+async def all_events(harness: Harness) -> AsyncGenerator[Json, None]:
     """The events of this process's runs without streamed text, after one that says that none will be missed."""
     listener = Listener(lambda _, entry: not isinstance(entry, Delta))
     with listener.watching(harness):
@@ -74,27 +73,27 @@ class Follower:
 
     async def events(
         self, poll: float, *, is_behind: bool = False, to_last: bool = False
-    ) -> AsyncIterator[Event | None]:
-        """Until the run has ended or, `to_last`, all of them have. `None` says that a look has found no event.
+    ) -> AsyncIterator[Json | None]:
+        """Until the run has ended or, `to_last`, all of them have. `None` says that a poll found no event.
 
         Text that streams while the reader `is_behind` is left out. Other processes' steps take up to `poll` seconds.
         """
-        listener, looked = self._listener, 0.0
+        listener, polled = self._listener, 0.0
         while True:
-            heard = listener.take()
-            is_only_text = heard and all(event["type"] == "delta" for event in heard)
-            if is_only_text and not is_behind and time.monotonic() < looked + poll:
-                for event in heard:
+            live = listener.take()
+            is_only_text = live and all(event["type"] == "delta" for event in live)
+            if is_only_text and not is_behind and time.monotonic() < polled + poll:
+                for event in live:
                     yield event
             elif page := await self._read():
-                looked, self.states = time.monotonic(), page.states
-                merged = self._merge(page, [] if is_behind else heard, whole=is_behind or not listener.heard)
+                polled, self.states = time.monotonic(), page.states
+                merged = self._merge(page, [] if is_behind else live, whole=is_behind or not listener.pending)
                 for each in merged or [None]:
                     yield each
                 awaited = page.states.values() if to_last else [page.states[self._id]]
                 if is_behind := page.has_more:
                     continue
-                if all(status in FINAL for status, *_ in awaited) and not listener.heard:
+                if all(status in FINAL for status, *_ in awaited) and not listener.pending:
                     return
             await listener.wakeup.wait(poll)
 
@@ -106,13 +105,13 @@ class Follower:
                 raise
             return None
 
-    def _merge(self, page: feed.Page, heard: list[Event], *, whole: bool) -> list[Any]:
-        """Unless `whole`, steps that were not heard yet are left for later, as their text has to come first."""
+    def _merge(self, page: feed.Page, live: list[Json], *, whole: bool) -> list[Any]:
+        """Unless `whole`, steps that the listener has not reported yet wait, as their text has to come first."""
         steps = deque(
             event | {"position": item.position} for item in page.items if (event := event_of(item, item.entry))
         )
         merged = []
-        for event in heard:
+        for event in live:
             if event["type"] == "delta":
                 merged.append(event)
             elif steps:

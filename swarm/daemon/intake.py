@@ -53,9 +53,8 @@ class Intake:
         if task.reply_to:
             self.subjects().check_reply(task.reply_to)
             deliver = [*deliver, Destination("reply", task.reply_to)]
-        await admission.admit(
-            tx, agent, task, origin, deliver, self.limits.queued_tasks if bounded else None, self.pinned
-        )
+        queue_limit = self.limits.queued_tasks if bounded else None
+        await admission.admit(tx, agent, task, origin, deliver, queue_limit, self.pinned)
         return id
 
     async def steer(self, tx: Tx, run: str, text: str) -> None:

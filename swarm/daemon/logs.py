@@ -11,9 +11,8 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, redirect_stdout
 from datetime import datetime
 from typing import Any
-from urllib.parse import quote
 
-from swarm.core.text import Masker
+from swarm.core.text import Masker, spellings
 
 log = logging.getLogger(__name__)
 _printed = logging.getLogger("swarm.print")
@@ -24,18 +23,14 @@ _PRIORITIES = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, loggin
 _BARE = re.compile(r"[A-Za-z0-9_.:+-]{1,200}")
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")  # beyond those that JSON escapes
 
-_secrets: set[str] = set()
 _masker = Masker()
 
 
 def hide(secrets: Iterable[str]) -> None:
     """Mask these from now on, also as errors quote them. None is forgotten: a run may outlive a reload."""
-    global _masker
     for secret in secrets:
-        if len(secret) >= Masker.SHORTEST:
-            escaped = repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace")
-            _secrets.update((secret, *escaped))
-    _masker = Masker(_secrets)
+        if len(secret) >= Masker.SHORTEST:  # the masker escapes these again, which covers nested quoting
+            _masker.add([repr(secret)[1:-1], *spellings(secret)])
 
 
 def masked(text: str) -> str:

@@ -71,7 +71,7 @@ class Node:
     def only_one(self, name: str, service: Callable[[], Awaitable[None]], among: Services | None = None) -> None:
         """Start a service that runs on one host of a fleet at a time, and moves on if that host fails.
 
-        It is one of the `sources`, or of `among`, and is stopped there by its name. It must bear being cancelled
+        It is one of the `sources`, or of `among`, and is stopped there by its name. It must tolerate being cancelled
         and called again.
         """
         (among or self.sources).start(name, partial(self.membership.only_one, name, service))

@@ -41,7 +41,7 @@ class Notifier:
         self._send("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
 
     def status(self, text: str) -> None:
-        self._send(f"STATUS={excerpt(text, 300)}", patience=0)
+        self._send(f"STATUS={excerpt(text, 300)}", timeout=0)
 
     def stopping(self, seconds: int) -> None:
         """The time is asked for anew, as the drain may have grown since the unit was written."""
@@ -50,15 +50,15 @@ class Notifier:
     async def feed_watchdog(self) -> None:
         """This runs on the event loop, so that a loop that is stuck gets the daemon restarted."""
         while self.watchdog_seconds:
-            self._send("WATCHDOG=1", patience=0)
+            self._send("WATCHDOG=1", timeout=0)
             await asyncio.sleep(self.watchdog_seconds / 3)
 
-    def _send(self, *assignments: str, patience: float = 5) -> None:
+    def _send(self, *assignments: str, timeout: float = 5) -> None:
         """A message that will not be repeated waits for room in a busy manager's queue."""
         if not self.address:
             return
         address = "\0" + self.address[1:] if self.address.startswith("@") else self.address
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
-            sender.settimeout(patience)
+            sender.settimeout(timeout)
             sender.connect(address)
             sender.send("\n".join(assignments).encode(errors="replace"))

@@ -51,7 +51,8 @@ async def _reload(node: Node) -> Reloaded:
             raise Unavailable("The daemon is stopping. It reads the file when it next starts.")
         node.notifier.reloading()
         try:
-            return await _apply(node, _read(node))
+            config = load_config(node.config.document.path or find_config())
+            return await _apply(node, with_default_model(config, allow_local=False))
         except ConfigError as error:
             node.refused_reload = logs.masked(str(error))
             log.error("Not reloaded: %s", error)
@@ -59,10 +60,6 @@ async def _reload(node: Node) -> Reloaded:
         finally:
             if not node.harness.draining:
                 node.notifier.ready()
-
-
-def _read(node: Node) -> Config:
-    return with_default_model(load_config(node.config.document.path or find_config()), allow_local=False)
 
 
 async def _apply(node: Node, wanted: Config) -> Reloaded:

@@ -11,13 +11,13 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import orjson
 
 from swarm.config.home import socket_address
 from swarm.core.errors import ConfigError, Refused, SwarmError, TooLarge
 from swarm.core.task import MAX_PROMPT_BYTES, MAX_TASK_BYTES
+from swarm.core.text import Json
 from swarm.daemon import logs
 from swarm.daemon.node import Node
 from swarm.daemon.ops import perform
@@ -34,7 +34,7 @@ async def listening(node: Node, shared: Path | None = None) -> AsyncIterator[Non
     connections: set[asyncio.Task[None]] = set()
 
     def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connections.add(task := asyncio.create_task(_converse(node, reader, writer)))
+        connections.add(task := asyncio.create_task(_handle(node, reader, writer)))
         task.add_done_callback(connections.discard)
 
     try:
@@ -67,7 +67,7 @@ def _bind(path: Path, mode: int) -> socket.socket:
     return bound
 
 
-async def _converse(node: Node, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _handle(node: Node, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     hung_up = None
     try:
         fields = await _read_request(reader)
@@ -93,7 +93,7 @@ async def _converse(node: Node, reader: asyncio.StreamReader, writer: asyncio.St
         writer.close()
 
 
-async def _read_request(reader: asyncio.StreamReader) -> dict[str, Any]:
+async def _read_request(reader: asyncio.StreamReader) -> Json:
     try:
         async with asyncio.timeout(REQUEST_SECONDS):
             fields = orjson.loads(await _read_line(reader))

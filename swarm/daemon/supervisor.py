@@ -13,7 +13,7 @@ from swarm.core.entries import Ended
 from swarm.core.waits import Wait
 from swarm.core.wakeup import Wakeup
 from swarm.store import fleet, leases, results
-from swarm.store.base import PATIENT, StoreUnavailable
+from swarm.store.base import RETRY_IN_OUTAGE, StoreUnavailable
 from swarm.store.leases import Claimed, Lease
 from swarm.store.steps import Park
 from swarm.tools import spool
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _LARGEST_CLAIM = 500
 _HAND_BACK_SECONDS = 3.0
-_COURTESY_SECONDS = 0.5  # for which a run is left to a worker that is less busy
+_DEFER_SECONDS = 0.5  # for which a run is left to a worker that is less busy
 
 
 class Supervisor:
@@ -38,7 +38,7 @@ class Supervisor:
         # On SQLite, only a sweep finds what other processes wrote.
         self._sweep_seconds = 0.2 if solo and not self._store.shared else 2.0
         self._pinned: set[str] = set()  # the trees of a solo worker
-        self._passed: tuple[float, set[str]] = 0.0, set()  # runs left to other workers: until when, and which
+        self._deferred: tuple[float, set[str]] = 0.0, set()  # runs left to other workers: until when, and which
         self._wanted = Wakeup()
         self._claiming = asyncio.Lock()
 
@@ -87,12 +87,10 @@ class Supervisor:
             await spool.tidy(self._harness.home, self._store)
 
     async def abandon(self) -> None:
-        """Stop every run without a word to the store, which has taken them from this worker."""
+        """Stop every run without writing to the store, which has taken them from this worker."""
         for _, task in self.live.values():
             task.cancel()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_HAND_BACK_SECONDS):
-                await self._all_gone()
+        await self._wait_for_runs(_HAND_BACK_SECONDS)
 
     async def start_over(self) -> None:
         """After `abandon`, once this worker has joined again."""
@@ -105,24 +103,24 @@ class Supervisor:
         self._harness.draining = True
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds), self._claiming:
-                await self._all_gone()
+                await self._wait_for_runs()
         for runner, _ in self.live.values():
             runner.interrupt(Park(Wait.RESTART, seconds=0, queued=True))
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_HAND_BACK_SECONDS):
-                await self._all_gone()
+        await self._wait_for_runs(_HAND_BACK_SECONDS)
         for _, task in self.live.values():
             task.cancel()
 
     async def leave(self) -> None:
-        """Last of all, as other workers may then take over this one's duties and the letters that it was sending."""
+        """Last of all, as other workers may then take over this one's duties and the messages that it was sending."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_HAND_BACK_SECONDS):
                 await self._store.write(leases.retire, self.worker, retry=True)
 
-    async def _all_gone(self) -> None:
-        while self.live:
-            await asyncio.wait([task for _, task in self.live.values()])
+    async def _wait_for_runs(self, seconds: float | None = None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self.live:
+                    await asyncio.wait([task for _, task in self.live.values()])
 
     async def _claim(self) -> float | None:
         """Start what there is room for, and give the seconds until a parked run is due."""
@@ -133,8 +131,8 @@ class Supervisor:
         claimed = await self._take(room)
         for lease in claimed.leases:
             runner = Runner(self._harness, lease)
-            task = asyncio.create_task(_patiently(runner), name=lease.id)
-            task.add_done_callback(partial(self._left, lease))
+            task = asyncio.create_task(_execute(runner), name=lease.id)
+            task.add_done_callback(partial(self._on_done, lease))
             self.live[lease.id] = runner, task
             if self._solo:
                 self._pinned.add(lease.root)
@@ -143,17 +141,17 @@ class Supervisor:
     async def _take(self, room: int) -> Claimed:
         if not self._store.shared:
             return await self._store.write(leases.claim, self.worker, self.agents, room, self._solo, retry=True)
-        until, passed = self._passed
-        overdue = passed if time.monotonic() >= until else set()
+        until, deferred = self._deferred
+        overdue = deferred if time.monotonic() >= until else set()
         claimed, left = await self._store.write(
             fleet.claim, self.worker, self.agents, room, self._solo, overdue, retry=True
         )
-        if overdue or not passed & left:
-            self._passed = time.monotonic() + _COURTESY_SECONDS, left
+        if overdue or not deferred & left:
+            self._deferred = time.monotonic() + _DEFER_SECONDS, left
         if not left:
             return claimed
-        look_again = self._passed[0] - time.monotonic()
-        return Claimed(claimed.leases, min(look_again, claimed.next_wake or look_again))
+        wait = self._deferred[0] - time.monotonic()
+        return Claimed(claimed.leases, min(wait, claimed.next_wake or wait))
 
     async def _cancel(self, run: str) -> None:
         if run in self.live:
@@ -161,7 +159,7 @@ class Supervisor:
             if reason and (live := self.live.get(run)):
                 live[0].interrupt(Ended("cancelled", reason, cause="cancelled"))
 
-    def _left(self, lease: Lease, task: asyncio.Task[Outcome | None]) -> None:
+    def _on_done(self, lease: Lease, task: asyncio.Task[Outcome | None]) -> None:
         was_full = len(self.live) >= self._harness.config.limits.concurrent_runs
         if lease.id in self.live and self.live[lease.id][1] is task:  # it may have been claimed again already
             del self.live[lease.id]
@@ -175,6 +173,6 @@ class Supervisor:
             log.info("%s%s", ending.status, f": {ending.reason}" if ending.reason else "", extra={"run": lease.id})
 
 
-async def _patiently(runner: Runner) -> Outcome | None:
-    PATIENT.set(True)
+async def _execute(runner: Runner) -> Outcome | None:
+    RETRY_IN_OUTAGE.set(True)
     return await runner.execute()

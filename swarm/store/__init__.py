@@ -1,4 +1,4 @@
-"""The store holds the truth. `base` is its protocol; the other modules are adapters, or operations by noun."""
+"""The store holds all durable state. `base` is its protocol; the other modules are adapters, or operations by noun."""
 
 from importlib.util import find_spec
 

@@ -1,4 +1,4 @@
-"""How runs come to be: from a task, from a parent, or again by resuming."""
+"""Creating runs: from a task, as a child, or by resuming one."""
 
 from collections.abc import Sequence
 
@@ -58,7 +58,7 @@ async def spawn(tx: Tx, parent_id: str, agent: str, task: Task, origin: Origin, 
 
 
 async def resume(tx: Tx, run: str, iterations: int | None = None) -> None:
-    """Put an exhausted or failed top-level run at the end of its session's line, with a fresh allowance."""
+    """Put an exhausted or failed top-level run at the end of its session's queue, with a fresh allowance."""
     row = await results.find(tx, run)
     if row["parent"] is not None:
         raise Refused(f"Run {run} is a child. Resume its top-level run, {row['root']}.")
@@ -69,17 +69,12 @@ async def resume(tx: Tx, run: str, iterations: int | None = None) -> None:
         budget = (task.budget or Budget()).model_copy(update={"iterations": iterations})
         task = task.model_copy(update={"budget": budget})
     await tx.run("UPDATE tasks SET task = ?, output = NULL WHERE run = ?", _encode(task), run)
-    await tx.run(
-        """UPDATE runs SET spent_runs = CASE WHEN depth = 0 THEN 1 ELSE 0 END,
-               spent_iterations = 0, spent_tokens = 0, spent_cost = 0, spent_seconds = 0 WHERE root = ?""",
-        run,
-    )
-    await tx.run(
-        """UPDATE runs SET status = 'queued', reason = NULL, cause = NULL, finished = NULL, sealed = 0, cancel = NULL,
-               recoveries = 0, quarantined = 0, resumes = resumes + 1, hold = 'session', ticket = ? WHERE id = ?""",
-        await queue.last_ticket(tx, row["agent"], row["session"]) + 1,
-        run,
-    )
+    sql = """UPDATE runs SET spent_runs = CASE WHEN depth = 0 THEN 1 ELSE 0 END,
+                 spent_iterations = 0, spent_tokens = 0, spent_cost = 0, spent_seconds = 0 WHERE root = ?"""
+    await tx.run(sql, run)
+    sql = """UPDATE runs SET status = 'queued', reason = NULL, cause = NULL, finished = NULL, sealed = 0, cancel = NULL,
+                 recoveries = 0, quarantined = 0, resumes = resumes + 1, hold = 'session', ticket = ? WHERE id = ?"""
+    await tx.run(sql, await queue.last_ticket(tx, row["agent"], row["session"]) + 1, run)
     if row["started"] is None:
         await queue.count_in(tx, run)
     await queue.next_in_session(tx, row["agent"], row["session"])
@@ -95,7 +90,7 @@ async def _admit_again(tx: Tx, known: Row, agent: str, task: Task, deliver: Sequ
         if known["ready"] is not None:
             tx.signal("ready")
     elif known["parent"] is None:
-        # A publisher that asks again is answered again. A chat or a schedule is not.
+        # The result goes to the bus and to `reply_to` again, but not to other destinations.
         result = orjson.dumps(await results.show(tx, known["id"]))
         for destination in [Destination("result", known["id"]), *(to for to in deliver if to.lane == "reply")]:
             await outbox.add(tx, destination, "result", result)
@@ -115,21 +110,10 @@ async def _insert(
     hold = Wait.SESSION if ahead else hold
     ready = None if hold else queue.URGENT if parent else queue.NEW
     lineage = (parent["id"], parent["root"], parent["depth"] + 1) if parent else (None, task.id, 0)
-    await tx.run(
-        """INSERT INTO runs (id, agent, session, source, parent, root, depth, created, ticket, ready, hold, pinned,
-               counted) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-        task.id,
-        agent,
-        session,
-        origin.source,
-        *lineage,
-        tx.now,
-        ahead + 1,
-        ready,
-        hold,
-        pinned,
-        int(not parent),
-    )
+    queueing = (tx.now, ahead + 1, ready, hold, pinned, int(not parent))
+    sql = """INSERT INTO runs (id, agent, session, source, parent, root, depth, created, ticket, ready, hold, pinned,
+                 counted) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+    await tx.run(sql, task.id, agent, session, origin.source, *lineage, *queueing)
     await tx.run("INSERT INTO tasks (run, task, origin) VALUES (?, ?, ?)", task.id, _encode(task), orjson.dumps(origin))
     if not hold:
         tx.signal("ready")

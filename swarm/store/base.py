@@ -28,7 +28,7 @@ Args = TypeVarTuple("Args")
 Signal = tuple[str, str]
 
 # Set in a run's task: there, reads and writes wait out an outage of a shared store, which must not fail the run.
-PATIENT = ContextVar("patient", default=False)
+RETRY_IN_OUTAGE = ContextVar("retry_in_outage", default=False)
 
 
 class Row(Protocol):
@@ -61,11 +61,11 @@ Bound = Callable[[Tx], Coroutine[Any, Any, Any]]
 
 
 class StoreUnavailable(Unavailable):
-    """The disk is full, the database locked or its server away. Nothing was written."""
+    """The disk is full, the database locked or its server unreachable. Nothing was written."""
 
 
 @dataclass(slots=True)
-class Settled:
+class OpResult:
     value: Any = None
     error: Exception | None = None
 
@@ -103,7 +103,7 @@ class Store(ABC):
         passes the writes that are queued.
         """
         future = asyncio.get_running_loop().create_future()
-        write = _Write(lambda tx: operation(tx, *args), future, retry or (self.shared and PATIENT.get()))
+        write = _Write(lambda tx: operation(tx, *args), future, retry or (self.shared and RETRY_IN_OUTAGE.get()))
         self._queue.insert(0 if first else len(self._queue), write)
         if self._writer is None:
             self._writer = asyncio.create_task(self._drain())
@@ -133,7 +133,7 @@ class Store(ABC):
             yield wakeup
 
     async def close(self) -> None:
-        """Finish the writes that are queued, unless the store is unavailable, and let go of everything."""
+        """Finish the writes that are queued, unless the store is unavailable, and close the connections."""
         if self._writer:
             for write in self._queue:
                 write.retry = False
@@ -156,7 +156,7 @@ class Store(ABC):
         self._locks.remove(worker)
 
     @abstractmethod
-    async def _commit(self, group: list[Bound]) -> tuple[list[Settled], list[Signal]]:
+    async def _commit(self, group: list[Bound]) -> tuple[list[OpResult], list[Signal]]:
         """Run operations in one transaction. One that raises leaves no trace, and does not harm the others."""
 
     @abstractmethod
@@ -180,20 +180,20 @@ class Store(ABC):
 
     async def _commit_group(self, group: list[_Write]) -> bool:
         try:
-            outcomes, signals = await self._commit([write.operation for write in group])
+            results, signals = await self._commit([write.operation for write in group])
         except Exception as error:
             transient = isinstance(error, StoreUnavailable)
             self._note_trouble(error)
             self._queue[:0] = [write for write in group if write.retry and transient]
             for write in group:
                 if not (write.retry and transient):
-                    _resolve(write.future, Settled(error=error))
+                    _resolve(write.future, OpResult(error=error))
             return False
         if self.trouble:
             log.info("The store can be written again.")
             self.trouble = None
-        for write, outcome in zip(group, outcomes, strict=True):
-            _resolve(write.future, outcome)
+        for write, result in zip(group, results, strict=True):
+            _resolve(write.future, result)
         self._announce(signals)
         return True
 
@@ -202,12 +202,12 @@ class Store(ABC):
             log.error("%s Runs pause until it can be written again.", error)
         self.trouble = str(error)
 
-    def _turn_away(self, error: StoreUnavailable) -> None:
-        """Fail the queued writes that will not wait, while the commit before them is held up."""
+    def _fail_queued(self, error: StoreUnavailable) -> None:
+        """Fail the queued writes that do not retry, while the commit before them is blocked."""
         self._note_trouble(error)
         for write in self._queue:
             if not write.retry:
-                _resolve(write.future, Settled(error=error))
+                _resolve(write.future, OpResult(error=error))
         self._queue = [write for write in self._queue if write.retry]
 
     def _announce(self, signals: list[Signal]) -> None:
@@ -217,13 +217,13 @@ class Store(ABC):
                 loop.call_soon(listener, key)
 
 
-def _resolve(future: asyncio.Future[Any], outcome: Settled) -> None:
+def _resolve(future: asyncio.Future[Any], result: OpResult) -> None:
     if future.done():
         return
-    if outcome.error is None:
-        future.set_result(outcome.value)
+    if result.error is None:
+        future.set_result(result.value)
     else:
-        future.set_exception(outcome.error)
+        future.set_exception(result.error)
 
 
 def marks(values: Sequence[object]) -> str:

@@ -13,15 +13,9 @@ from swarm.store.outbox import Destination
 async def end(tx: Tx, run: str, ending: Ended) -> None:
     row = await results.find(tx, run)
     await ledger.forfeit(tx, row)
-    await tx.run(
-        """UPDATE runs SET status = ?, reason = ?, cause = ?, finished = ?, epoch = epoch + 1,
-               worker = NULL, ready = NULL, hold = NULL, wake_at = NULL, pinned = NULL, counted = 0 WHERE id = ?""",
-        ending.status,
-        ending.reason,
-        ending.cause,
-        tx.now,
-        run,
-    )
+    sql = """UPDATE runs SET status = ?, reason = ?, cause = ?, finished = ?, epoch = epoch + 1,
+                 worker = NULL, ready = NULL, hold = NULL, wake_at = NULL, pinned = NULL, counted = 0 WHERE id = ?"""
+    await tx.run(sql, ending.status, ending.reason, ending.cause, tx.now, run)
     await tx.run("UPDATE tasks SET output = ? WHERE run = ?", ending.output, run)
     await kv.count(tx, f"runs:{ending.status}", 1)
     if row["counted"]:
@@ -46,11 +40,8 @@ async def cancel(tx: Tx, run: str, reason: str) -> None:
     """Cancel a run and all below it. Those that no worker holds end here; the others' workers end them."""
     subtree = [row["id"] for row in await results.subtree(tx, await results.find(tx, run))]
     for id in reversed(subtree):  # the youngest first, so that no queued child gets its turn
-        live = await tx.one(
-            "UPDATE runs SET cancel = coalesce(cancel, ?) WHERE id = ? AND finished IS NULL RETURNING worker",
-            reason,
-            id,
-        )
+        sql = "UPDATE runs SET cancel = coalesce(cancel, ?) WHERE id = ? AND finished IS NULL RETURNING worker"
+        live = await tx.one(sql, reason, id)
         if live and live["worker"]:
             tx.signal("cancel", id)
         elif live:

@@ -1,4 +1,4 @@
-"""The journal entries of a run and those below it, as one sequence that a reader can take up anywhere."""
+"""The journal entries of a run and those below it, as one sequence that a reader can resume at any position."""
 
 from typing import NamedTuple
 
@@ -27,14 +27,10 @@ class Page(NamedTuple):
 async def page(tx: Tx, run: str, after: int) -> Page:
     subtree = await results.subtree(tx, await results.find(tx, run))
     states = {row["id"]: (row["status"], row["epoch"], row["spent_seconds"]) for row in subtree}
-    rows = await tx.all(
-        f"""SELECT j.id, r.id, r.agent, r.root, r.depth, j.kind, j.body FROM runs r
-            CROSS JOIN sessions s CROSS JOIN journal j
-            WHERE r.id IN ({marks(subtree)}) AND s.agent = r.agent AND s.name = r.session
-              AND j.session = s.id AND j.run = r.id AND j.id > ? ORDER BY j.id LIMIT ?""",
-        *states,
-        after,
-        _PAGE,
-    )
+    sql = f"""SELECT j.id, r.id, r.agent, r.root, r.depth, j.kind, j.body FROM runs r
+              CROSS JOIN sessions s CROSS JOIN journal j
+              WHERE r.id IN ({marks(subtree)}) AND s.agent = r.agent AND s.name = r.session
+                AND j.session = s.id AND j.run = r.id AND j.id > ? ORDER BY j.id LIMIT ?"""
+    rows = await tx.all(sql, *states, after, _PAGE)
     items = [Item(at, id, agent, root, depth, decode(kind, body)) for at, id, agent, root, depth, kind, body in rows]
     return Page(states, items, len(rows) == _PAGE)

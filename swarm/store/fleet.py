@@ -1,24 +1,24 @@
-"""Workers that share a store: their signs of life, their duties, and each one's share of the work."""
+"""Workers that share a store: their lease renewals, their duties, and each one's share of the work."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import ceil
-from typing import Any
 
 import orjson
 
 from swarm.core.entries import Ended
+from swarm.core.text import Json
 from swarm.store import endings, leases, queue
 from swarm.store.base import Tx, marks
 from swarm.store.leases import Claimed
 
 _WITH_LOAD = "SELECT w.*, (SELECT count(*) FROM runs WHERE worker = w.id) AS runs FROM workers w"
-_LOOKED_AT = 2000  # the most claimable runs that count toward a share
+_MOST_COUNTED = 2000  # the most claimable runs that count toward a share
 
 
 @dataclass(frozen=True, slots=True)
 class Offer:
-    """What a worker says of itself at each beat."""
+    """What a worker reports each time it renews its lease."""
 
     lease: float | None
     agents: Sequence[str]
@@ -27,35 +27,24 @@ class Offer:
 
 async def beat(tx: Tx, worker: str, offer: Offer) -> bool:
     """Renew a worker's lease. False if it has been retired."""
-    return bool(
-        await tx.run(
-            """UPDATE workers SET steady = CASE WHEN seen + lease / 2 < ? THEN ? ELSE steady END,
-                   seen = ?, lease = ?, agents = ?, slots = ? WHERE id = ?""",
-            tx.now,
-            tx.now,
-            tx.now,
-            offer.lease,
-            orjson.dumps(offer.agents).decode(),
-            offer.slots,
-            worker,
-        )
-    )
+    sql = """UPDATE workers SET steady = CASE WHEN seen + lease / 2 < ? THEN ? ELSE steady END,
+                 seen = ?, lease = ?, agents = ?, slots = ? WHERE id = ?"""
+    agents = orjson.dumps(offer.agents).decode()
+    return bool(await tx.run(sql, tx.now, tx.now, tx.now, offer.lease, agents, offer.slots, worker))
 
 
-async def retire_silent(tx: Tx, witness: str, most_recoveries: int) -> list[str]:
+async def retire_silent(tx: Tx, observer: str, most_recoveries: int) -> list[str]:
     """Retire the workers whose leases have run out.
 
-    In an outage of the database everyone is silent. So silence counts only if the witness has been reaching the
+    In an outage of the database everyone is silent. So silence counts only if the observer has been reaching the
     database, without a break, for long enough that the other could have too.
     """
-    rows = await tx.all(
-        """SELECT w.id FROM workers w JOIN workers witness ON witness.id = ?
-           WHERE w.seen + w.lease < witness.seen AND witness.steady + w.lease / 2 < witness.seen""",
-        witness,
-    )
-    for row in rows:
-        await leases.retire(tx, row["id"], most_recoveries)
-    return [row["id"] for row in rows]
+    sql = """SELECT w.id FROM workers w JOIN workers observer ON observer.id = ?
+             WHERE w.seen + w.lease < observer.seen AND observer.steady + w.lease / 2 < observer.seen"""
+    silent = [row["id"] for row in await tx.all(sql, observer)]
+    for worker in silent:
+        await leases.retire(tx, worker, most_recoveries)
+    return silent
 
 
 async def end_cancelled(tx: Tx) -> None:
@@ -66,18 +55,18 @@ async def end_cancelled(tx: Tx) -> None:
         await endings.end(tx, id, Ended("cancelled", reason, cause="cancelled"))
 
 
-async def is_enlisted(tx: Tx, worker: str) -> bool:
+async def is_registered(tx: Tx, worker: str) -> bool:
     return bool(await tx.value("SELECT 1 FROM workers WHERE id = ?", worker))
 
 
 async def claim(
     tx: Tx, worker: str, agents: Sequence[str], room: int, pinned_only: bool, overdue: Collection[str]
 ) -> tuple[Claimed, set[str]]:
-    """`leases.claim`, held to this worker's share. Also gives the runs that it left to others.
+    """`leases.claim`, limited to this worker's share. Also gives the runs that it left to others.
 
-    It goes beyond its share for the `overdue` runs, which it left before and nobody has come for.
+    It goes beyond its share for the `overdue` runs, which it left before and nobody has claimed.
     """
-    if not await is_enlisted(tx, worker):
+    if not await is_registered(tx, worker):
         return Claimed([], None), set()
     await queue.wake(tx, "wake_at <= ?", tx.now)
     share, waiting = (room, set()) if pinned_only else await _share(tx, worker, agents, room)
@@ -92,12 +81,9 @@ async def _share(tx: Tx, worker: str, agents: Sequence[str], room: int) -> tuple
     me = next((each for each in live if each["id"] == worker), None)
     if me is None or len(live) == 1:
         return room, set()
-    waiting = await tx.all(
-        f"""SELECT id, agent FROM runs WHERE ready IS NOT NULL AND pinned IS NULL AND agent IN ({marks(agents)})
-            ORDER BY ready, seq LIMIT ?""",
-        *agents,
-        min(sum(each["slots"] for each in live), _LOOKED_AT),
-    )
+    sql = f"""SELECT id, agent FROM runs WHERE ready IS NOT NULL AND pinned IS NULL AND agent IN ({marks(agents)})
+              ORDER BY ready, seq LIMIT ?"""
+    waiting = await tx.all(sql, *agents, min(sum(each["slots"] for each in live), _MOST_COUNTED))
     wanted = {run["agent"] for run in waiting}
     able = [each for each in live if each is me or wanted.issubset(orjson.loads(each["agents"]))]
     work = len(waiting) + sum(each["runs"] for each in able)
@@ -106,8 +92,8 @@ async def _share(tx: Tx, worker: str, agents: Sequence[str], room: int) -> tuple
 
 
 async def take_duty(tx: Tx, name: str, worker: str) -> bool:
-    """Whether this worker is the one to run a service, as it becomes if nobody is."""
-    if await is_enlisted(tx, worker):
+    """Take a duty if it is free. True if this worker holds it now."""
+    if await is_registered(tx, worker):
         await tx.run("INSERT INTO duties VALUES (?, ?) ON CONFLICT DO NOTHING", name, worker)
     return await holder(tx, name) == worker
 
@@ -122,7 +108,7 @@ async def leave_duty(tx: Tx, name: str, worker: str) -> None:
         tx.signal("duties")
 
 
-async def listing(tx: Tx) -> list[dict[str, Any]]:
+async def listing(tx: Tx) -> list[Json]:
     """The workers whose leases have not run out, oldest first."""
     duties = await tx.all("SELECT name, worker FROM duties ORDER BY name")
     return [

@@ -19,8 +19,8 @@ async def post(tx: Tx, run: str, entry: Entry) -> bool:
 async def take(tx: Tx, run: str, session: int, fit: Callable[[Entry], Entry] | None = None) -> list[Entry]:
     """`fit` masks each entry and cuts it to size, as its sender could not."""
     rows = await tx.all("SELECT kind, body FROM inbox WHERE run = ? ORDER BY id", run)
-    mail = [fit(decode(*row)) if fit else decode(*row) for row in rows]
-    await journal.append(tx, session, run, [journal.encoded(entry) for entry in mail])
+    entries = [fit(decode(*row)) if fit else decode(*row) for row in rows]
+    await journal.append(tx, session, run, [journal.encoded(entry) for entry in entries])
     await tx.run("DELETE FROM inbox WHERE run = ?", run)
     await tx.run("UPDATE runs SET unread = 0 WHERE id = ?", run)
-    return mail
+    return entries

@@ -42,10 +42,8 @@ def decoded(tag: str, body: bytes, whole: str | None) -> Entry:
 
 
 async def append(tx: Tx, session: int, run: str, entries: Sequence[Encoded]) -> None:
-    await tx.many(
-        "INSERT INTO journal (session, run, at, kind, body, whole) VALUES (?, ?, ?, ?, ?, ?)",
-        [(session, run, tx.now, *entry) for entry in entries],
-    )
+    sql = "INSERT INTO journal (session, run, at, kind, body, whole) VALUES (?, ?, ?, ?, ?, ?)"
+    await tx.many(sql, [(session, run, tx.now, *entry) for entry in entries])
 
 
 async def latest(tx: Tx) -> int:
@@ -56,13 +54,12 @@ async def latest(tx: Tx) -> int:
 async def lines(tx: Tx, session: int, after: int = 0, *, whole: bool = False) -> list[Line]:
     """With `whole`, results that were cut come with their whole outputs."""
     sql = f"SELECT id, run, at, kind, body, {'whole' if whole else 'NULL'} FROM journal WHERE session = ? AND id > ?"
-    return [
-        Line(id, run, at, decoded(*entry)) for id, run, at, *entry in await tx.all(f"{sql} ORDER BY id", session, after)
-    ]
+    rows = await tx.all(f"{sql} ORDER BY id", session, after)
+    return [Line(id, run, at, decoded(*entry)) for id, run, at, *entry in rows]
 
 
 async def checkpoint(tx: Tx, session: int, saved: bytes) -> None:
-    """Keep what stands for all entries before the session's latest `Begun`."""
+    """Store a checkpoint of all entries before the session's latest `Begun`."""
     sql = "SELECT id FROM journal WHERE session = ? AND kind = 'Begun' ORDER BY id DESC LIMIT 1"
     begun = await tx.value(sql, session)
     await tx.run("UPDATE sessions SET checkpoint = ?, checkpointed = ? WHERE id = ?", saved, begun - 1, session)
@@ -75,20 +72,15 @@ async def since_checkpoint(tx: Tx, session: int) -> tuple[bytes | None, list[Lin
 
 async def lines_of_run(tx: Tx, run: str, whole: bool = False) -> list[Line]:
     """The whole journal of a run's session, other runs' lines included."""
-    session = await tx.value(
-        "SELECT s.id FROM runs r JOIN sessions s ON s.agent = r.agent AND s.name = r.session WHERE r.id = ?", run
-    )
+    sql = "SELECT s.id FROM runs r JOIN sessions s ON s.agent = r.agent AND s.name = r.session WHERE r.id = ?"
+    session = await tx.value(sql, run)
     return await lines(tx, session, whole=whole) if session else []
 
 
 async def result_of(tx: Tx, session: int, call: str) -> ToolResult | None:
     """A call's result with its whole output, found without decoding the rest of the journal."""
     start = b'{"call":%b,' % orjson.dumps(call)  # `call` is the first field of a result
-    row = await tx.one(
-        """SELECT kind, body, whole FROM journal WHERE session = ? AND kind = 'ToolResult' AND substr(body, 1, ?) = ?
-           ORDER BY id LIMIT 1""",
-        session,
-        len(start),
-        start,
-    )
+    sql = """SELECT kind, body, whole FROM journal WHERE session = ? AND kind = 'ToolResult' AND substr(body, 1, ?) = ?
+             ORDER BY id LIMIT 1"""
+    row = await tx.one(sql, session, len(start), start)
     return entry if row and isinstance(entry := decoded(*row), ToolResult) else None

@@ -13,11 +13,8 @@ async def get(tx: Tx, name: str) -> Any:
 
 
 async def put(tx: Tx, name: str, value: Any) -> None:
-    await tx.run(
-        "INSERT INTO facts VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
-        name,
-        orjson.dumps(value).decode(),
-    )
+    sql = "INSERT INTO facts VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+    await tx.run(sql, name, orjson.dumps(value).decode())
 
 
 async def forget(tx: Tx, name: str) -> None:
@@ -25,11 +22,8 @@ async def forget(tx: Tx, name: str) -> None:
 
 
 async def count(tx: Tx, name: str, change: int) -> None:
-    await tx.run(
-        "INSERT INTO counters VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = counters.value + excluded.value",
-        name,
-        change,
-    )
+    sql = "INSERT INTO counters VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = counters.value + excluded.value"
+    await tx.run(sql, name, change)
 
 
 async def counted(tx: Tx, name: str) -> int:

@@ -38,18 +38,10 @@ class Claimed:
     next_wake: float | None  # seconds until the next parked run is due
 
 
-async def enlist(tx: Tx, worker: str, lease_seconds: float | None = None) -> None:
-    """Enter this process as a worker."""
-    await tx.run(
-        "INSERT INTO workers (id, host, pid, joined, seen, steady, lease) VALUES (?, ?, ?, ?, ?, ?, ?)",
-        worker,
-        socket.gethostname(),
-        os.getpid(),
-        tx.now,
-        tx.now,
-        tx.now,
-        lease_seconds,
-    )
+async def register(tx: Tx, worker: str, lease_seconds: float | None = None) -> None:
+    """Register this process as a worker."""
+    sql = "INSERT INTO workers (id, host, pid, joined, seen, steady, lease) VALUES (?, ?, ?, ?, ?, ?, ?)"
+    await tx.run(sql, worker, socket.gethostname(), os.getpid(), tx.now, tx.now, tx.now, lease_seconds)
 
 
 async def worker_ids(tx: Tx) -> list[str]:
@@ -57,7 +49,7 @@ async def worker_ids(tx: Tx) -> list[str]:
 
 
 async def claim(tx: Tx, worker: str, agents: Sequence[str], room: int, pinned_only: bool = False) -> Claimed:
-    """Take up to `room` runs: one from quarantine if none is at work, then children and woken runs, then new ones."""
+    """Take up to `room` runs: a quarantined one if none is running, then children and woken runs, then new ones."""
     await queue.wake(tx, "wake_at <= ?", tx.now)
     allowed = f"agent IN ({marks(agents)}) AND " + ("pinned = ?" if pinned_only else "coalesce(pinned, '') = ?")
     values = (*agents, worker if pinned_only else "")
@@ -79,7 +71,7 @@ async def cancelled(tx: Tx, worker: str) -> list[str]:
 
 
 async def pin(tx: Tx, root: str, worker: str) -> None:
-    """Keep a tree for one worker, unless another has done so."""
+    """Pin a tree to one worker, unless it is pinned already."""
     await tx.run("UPDATE runs SET pinned = ? WHERE root = ? AND finished IS NULL AND pinned IS NULL", worker, root)
     tx.signal("ready")
 
@@ -88,10 +80,10 @@ async def retire(tx: Tx, worker: str, most_recoveries: int | None = None) -> Non
     """Take back all that a worker holds. If it crashed, give the limit on recoveries; a clean stop does not count."""
     for (id,) in await tx.all("SELECT id FROM runs WHERE worker = ? ORDER BY seq DESC", worker):
         row = await results.find(tx, id)
-        if ending := _verdict(row, most_recoveries):
+        if ending := _forced_ending(row, most_recoveries):
             await endings.end(tx, id, ending)
         else:
-            await _take_back(tx, row, most_recoveries)
+            await _requeue(tx, row, most_recoveries)
     for row in await tx.all("SELECT * FROM runs WHERE pinned = ? AND finished IS NOT NULL", worker):
         await ledger.forfeit(tx, row)  # of a call that it was making for a run that had ended
     await tx.run("UPDATE runs SET pinned = NULL WHERE pinned = ?", worker)
@@ -102,7 +94,7 @@ async def retire(tx: Tx, worker: str, most_recoveries: int | None = None) -> Non
     tx.signal("ready")
 
 
-def _verdict(row: Row, most_recoveries: int | None) -> Ended | None:
+def _forced_ending(row: Row, most_recoveries: int | None) -> Ended | None:
     if row["cancel"]:
         return Ended("cancelled", row["cancel"], cause="cancelled")
     if most_recoveries is not None and row["quarantined"]:
@@ -111,28 +103,19 @@ def _verdict(row: Row, most_recoveries: int | None) -> Ended | None:
     return None
 
 
-async def _take_back(tx: Tx, row: Row, most_recoveries: int | None) -> None:
+async def _requeue(tx: Tx, row: Row, most_recoveries: int | None) -> None:
     await ledger.forfeit(tx, row)
     recoveries = row["recoveries"] + (most_recoveries is not None)
     quarantined = row["quarantined"] if most_recoveries is None else int(recoveries >= most_recoveries)
-    await tx.run(
-        """UPDATE runs SET status = 'queued', worker = NULL, epoch = epoch + 1, recoveries = ?,
-               quarantined = ?, ready = ? WHERE id = ?""",
-        recoveries,
-        quarantined,
-        queue.QUARANTINED if quarantined else queue.URGENT,
-        row["id"],
-    )
+    sql = """UPDATE runs SET status = 'queued', worker = NULL, epoch = epoch + 1, recoveries = ?,
+                 quarantined = ?, ready = ? WHERE id = ?"""
+    await tx.run(sql, recoveries, quarantined, queue.QUARANTINED if quarantined else queue.URGENT, row["id"])
 
 
 async def _lease(tx: Tx, row: Row, worker: str) -> Lease:
-    await tx.run(
-        """UPDATE runs SET status = 'running', worker = ?, epoch = epoch + 1, ready = NULL, counted = 0,
-               started = coalesce(started, ?) WHERE id = ?""",
-        worker,
-        tx.now,
-        row["id"],
-    )
+    sql = """UPDATE runs SET status = 'running', worker = ?, epoch = epoch + 1, ready = NULL, counted = 0,
+                 started = coalesce(started, ?) WHERE id = ?"""
+    await tx.run(sql, worker, tx.now, row["id"])
     return await lease_of(tx, row)
 
 

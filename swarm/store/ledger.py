@@ -4,13 +4,18 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from swarm.core.budget import Cap, Granted, Reached, Scope, Verdict, Wanted, judge
+from swarm.core.budget import Cap, Granted, Reached, Scope, Verdict, Wanted, check_budget
 from swarm.core.entries import Tokens
 from swarm.store import kv, outbox
 from swarm.store.base import Row, Tx
 
 _RESERVED = """coalesce(sum(reserved_iterations), 0), coalesce(sum(reserved_input + reserved_output), 0),
                coalesce(sum(reserved_cost), 0)"""
+_BOOK = """INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (day, agent, source) DO UPDATE SET
+    iterations = usage.iterations + excluded.iterations, input_tokens = usage.input_tokens + excluded.input_tokens,
+    cached_tokens = usage.cached_tokens + excluded.cached_tokens,
+    output_tokens = usage.output_tokens + excluded.output_tokens,
+    cost = coalesce(usage.cost + excluded.cost, usage.cost, excluded.cost)"""
 _MEASURES = {"iterations": 0, "tokens": 1, "cost": 2}
 
 # An assignment to a run's row that settles its reservation; `settlement` gives the values.
@@ -31,26 +36,11 @@ def day(now: float) -> str:
 
 async def book(tx: Tx, agent: str, source: str, used: Tokens, iterations: int) -> None:
     """Add to the day's usage."""
-    await tx.run(
-        """INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (day, agent, source) DO UPDATE SET
-               iterations = usage.iterations + excluded.iterations,
-               input_tokens = usage.input_tokens + excluded.input_tokens,
-               cached_tokens = usage.cached_tokens + excluded.cached_tokens,
-               output_tokens = usage.output_tokens + excluded.output_tokens,
-               cost = coalesce(usage.cost + excluded.cost, usage.cost, excluded.cost)""",
-        day(tx.now),
-        agent,
-        source,
-        iterations,
-        used.input,
-        used.cached,
-        used.output,
-        used.cost,
-    )
+    await tx.run(_BOOK, day(tx.now), agent, source, iterations, used.input, used.cached, used.output, used.cost)
 
 
 async def charge(tx: Tx, run: Row, used: Tokens) -> None:
-    """Charge a run for a call that was no iteration, and close its reservation."""
+    """Charge a run for a call that was not an iteration, and close its reservation."""
     await tx.run(f"UPDATE runs SET {SETTLE} WHERE id = ?", *settlement(used, 0), run["id"])
     await book(tx, run["agent"], await tx.value("SELECT source FROM runs WHERE id = ?", run["root"]), used, 0)
 
@@ -62,20 +52,14 @@ async def forfeit(tx: Tx, run: Row) -> None:
 
 
 async def reserve(tx: Tx, run: Row, wanted: Wanted, caps: Sequence[Cap]) -> Verdict:
-    """Set aside what a model call may use, if that fits under every cap."""
+    """Reserve what a model call may use, if that fits under every cap."""
     totals = {scope: await _totals(tx, run, scope) for scope in {cap.scope for cap in caps}}
     accounts = [(cap, *totals[cap.scope][_MEASURES[cap.measure] :: 3]) for cap in caps]
-    verdict = judge(wanted, accounts)  # type: ignore[arg-type]
+    verdict = check_budget(wanted, accounts)  # type: ignore[arg-type]
     if isinstance(verdict, Granted):
-        await tx.run(
-            """UPDATE runs SET reserved_iterations = ?, reserved_input = ?, reserved_output = ?, reserved_cost = ?
-               WHERE id = ?""",
-            int(wanted.iteration),
-            wanted.input,
-            verdict.output,
-            wanted.cost(verdict.output),
-            run["id"],
-        )
+        sql = """UPDATE runs SET reserved_iterations = ?, reserved_input = ?, reserved_output = ?, reserved_cost = ?
+                 WHERE id = ?"""
+        await tx.run(sql, int(wanted.iteration), wanted.input, verdict.output, wanted.cost(verdict.output), run["id"])
     elif isinstance(verdict, Reached) and verdict.cap.scope == "day":
         await _alert_once_a_day(tx, run["agent"], verdict.cap)
     return verdict
@@ -91,12 +75,9 @@ async def report(tx: Tx, since: str) -> list[dict[str, Any]]:
 async def _totals(tx: Tx, run: Row, scope: Scope) -> tuple[float, ...]:
     """Iterations, tokens and cost that are spent, then the same three that are reserved."""
     if scope == "day":
-        (spent,) = await tx.all(
-            """SELECT 0, coalesce(sum(input_tokens + output_tokens), 0), coalesce(sum(cost), 0)
-               FROM usage WHERE day = ? AND agent = ?""",
-            day(tx.now),
-            run["agent"],
-        )
+        sql = """SELECT 0, coalesce(sum(input_tokens + output_tokens), 0), coalesce(sum(cost), 0)
+                 FROM usage WHERE day = ? AND agent = ?"""
+        (spent,) = await tx.all(sql, day(tx.now), run["agent"])
         # A run that has ended has no worker. It is pinned to the one that makes a call for it.
         sql = f"SELECT {_RESERVED} FROM runs WHERE agent = ? AND "
         holders = f"{sql} worker IS NOT NULL UNION ALL {sql} pinned IS NOT NULL AND worker IS NULL"

@@ -1,4 +1,4 @@
-"""What has yet to be sent. A row is added in the transaction that gives rise to it."""
+"""What has yet to be sent. A row is added in the transaction that causes it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ _UNDER = "substr(address, 1, ?) = ?"
 
 class Destination(NamedTuple):
     lane: str  # names the sender: "result", "task", "subject", "alert", ...
-    address: str = ""  # letters to one address in one lane keep their order
+    address: str = ""  # messages to one address in one lane keep their order
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +34,8 @@ def destinations(targets: Iterable[Target]) -> list[Destination]:
 
 
 async def add(tx: Tx, to: Destination, kind: str, payload: bytes) -> None:
-    await tx.run(
-        "INSERT INTO outbox (lane, address, kind, payload, created) VALUES (?, ?, ?, ?, ?)", *to, kind, payload, tx.now
-    )
+    sql = "INSERT INTO outbox (lane, address, kind, payload, created) VALUES (?, ?, ?, ?, ?)"
+    await tx.run(sql, *to, kind, payload, tx.now)
     tx.signal("outbox", to.lane)
 
 
@@ -48,57 +47,42 @@ async def alert(tx: Tx, topic: str, text: str) -> None:
 async def due(
     tx: Tx, lane: str, limit: int, busy: Sequence[str] = (), worker: str | None = None, under: str = ""
 ) -> list[OutboxMessage]:
-    """The oldest letters of a lane whose addresses start with `under`, unless the address is busy or backing off.
+    """The oldest messages of a lane whose addresses start with `under`, unless the address is busy or backing off.
 
     For a `worker`, an address is also busy while another worker is sending to it.
     """
     not_busy = f"AND address NOT IN ({marks(busy)})" if busy else ""
     not_taken = "AND address NOT IN (SELECT address FROM outbox WHERE lane = ? AND worker <> ?)" if worker else ""
     taker = (lane, worker) if worker else ()
-    rows = await tx.all(
-        f"""SELECT id, lane, address, kind, payload, created, attempts FROM outbox
-           WHERE lane = ? AND {_UNDER} {not_busy} {not_taken} AND address NOT IN
-               (SELECT address FROM outbox WHERE lane = ? AND not_before > 0 AND not_before > ?)
-           ORDER BY id LIMIT ?""",
-        lane,
-        len(under),
-        under,
-        *busy,
-        *taker,
-        lane,
-        tx.now,
-        limit,
-    )
+    sql = f"""SELECT id, lane, address, kind, payload, created, attempts FROM outbox
+              WHERE lane = ? AND {_UNDER} {not_busy} {not_taken} AND address NOT IN
+                  (SELECT address FROM outbox WHERE lane = ? AND not_before > 0 AND not_before > ?)
+              ORDER BY id LIMIT ?"""
+    rows = await tx.all(sql, lane, len(under), under, *busy, *taker, lane, tx.now, limit)
     return [OutboxMessage(*row) for row in rows]
 
 
 async def take(tx: Tx, lane: str, limit: int, busy: Sequence[str], worker: str, under: str = "") -> list[OutboxMessage]:
-    """The letters that are due, which only this worker may send from now on. A retired worker gets none."""
+    """The messages that are due, which only this worker may send from now on. A retired worker gets none."""
     if not await tx.value("SELECT 1 FROM workers WHERE id = ?", worker):
         return []
-    if letters := await due(tx, lane, limit, busy, worker, under):
-        ids = [letter.id for letter in letters]
+    if messages := await due(tx, lane, limit, busy, worker, under):
+        ids = [message.id for message in messages]
         await tx.run(f"UPDATE outbox SET worker = ? WHERE id IN ({marks(ids)})", worker, *ids)
-    return letters
+    return messages
 
 
 async def put_back(tx: Tx, worker: str, lane: str | None = None, address: str | None = None, under: str = "") -> None:
     """Let others send what a worker has taken: all of it, or that of one lane or some of its addresses."""
-    for (each,) in await tx.all(
-        f"""UPDATE outbox SET worker = NULL WHERE worker = ?
-            AND lane = coalesce(?, lane) AND address = coalesce(?, address) AND {_UNDER} RETURNING lane""",
-        worker,
-        lane,
-        address,
-        len(under),
-        under,
-    ):
+    sql = f"""UPDATE outbox SET worker = NULL WHERE worker = ?
+              AND lane = coalesce(?, lane) AND address = coalesce(?, address) AND {_UNDER} RETURNING lane"""
+    for (each,) in await tx.all(sql, worker, lane, address, len(under), under):
         tx.signal("outbox", each)
 
 
-async def remove(tx: Tx, letters: list[int]) -> None:
-    await tx.run(f"DELETE FROM outbox WHERE id IN ({marks(letters)})", *letters)
+async def remove(tx: Tx, ids: list[int]) -> None:
+    await tx.run(f"DELETE FROM outbox WHERE id IN ({marks(ids)})", *ids)
 
 
-async def postpone(tx: Tx, letter: int, seconds: float) -> None:
-    await tx.run("UPDATE outbox SET attempts = attempts + 1, not_before = ? WHERE id = ?", tx.now + seconds, letter)
+async def postpone(tx: Tx, id: int, seconds: float) -> None:
+    await tx.run("UPDATE outbox SET attempts = attempts + 1, not_before = ? WHERE id = ?", tx.now + seconds, id)

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Container, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from swarm.core.entries import Outage
+from swarm.core.text import Json
 from swarm.core.waits import Wait
 from swarm.store import journal
 from swarm.store.base import Tx, marks
@@ -35,36 +36,28 @@ def stranded(tallies: Sequence[Tally], agents: Container[str]) -> dict[str, int]
     return dict(counts)
 
 
-async def trees(tx: Tx, limit: int) -> list[dict[str, Any]]:
+async def trees(tx: Tx, limit: int) -> list[Json]:
     """The unfinished runs of the oldest trees that have started. Each run lists those below it as its `children`."""
-    roots = await tx.all(
-        """SELECT id FROM runs WHERE finished IS NULL AND parent IS NULL AND started IS NOT NULL
-           ORDER BY created LIMIT ?""",
-        limit,
-    )
+    sql = "SELECT id FROM runs WHERE finished IS NULL AND parent IS NULL AND started IS NOT NULL ORDER BY created"
+    roots = [row["id"] for row in await tx.all(f"{sql} LIMIT ?", limit)]
     names = ("id", "agent", "source", "status", "hold", "iterations", "started")
-    sql = (
-        f"SELECT parent, {', '.join(names)} FROM runs WHERE root IN ({marks(roots)}) AND finished IS NULL ORDER BY seq"
-    )
-    rows = await tx.all(sql, *(root["id"] for root in roots))
-    runs: dict[str, dict[str, Any]] = {
-        row["id"]: {name: row[name] for name in names} | {"children": []} for row in rows
-    }
-    tops: list[dict[str, Any]] = []
+    rows = await tx.all(f"SELECT * FROM runs WHERE root IN ({marks(roots)}) AND finished IS NULL ORDER BY seq", *roots)
+    runs: dict[str, Json] = {row["id"]: {name: row[name] for name in names} | {"children": []} for row in rows}
+    tops: list[Json] = []
     for row in rows:
         (runs[row["parent"]]["children"] if row["parent"] in runs else tops).append(runs[row["id"]])
     return tops
 
 
 async def outage(tx: Tx, root: str) -> str | None:
-    """Why a run of this tree is parked for want of a model, if one is."""
+    """Why a run of this tree is parked in a model outage, if one is."""
     run = await tx.value("SELECT id FROM runs WHERE root = ? AND hold = ? LIMIT 1", root, Wait.MODEL)
     lines = await journal.lines_of_run(tx, run) if run else []
     return next((line.entry.reason for line in reversed(lines) if isinstance(line.entry, Outage)), None)
 
 
 async def unsent(tx: Tx) -> dict[str, int]:
-    """Letters in the outbox, by lane."""
+    """Messages in the outbox, by lane."""
     return {row[0]: row[1] for row in await tx.all("SELECT lane, count(*) FROM outbox GROUP BY lane")}
 
 

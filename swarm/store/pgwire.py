@@ -1,4 +1,4 @@
-"""Talking to PostgreSQL: connections that come back, transactions with `?` placeholders, and what errors mean."""
+"""Talking to PostgreSQL: reconnecting, transactions with `?` placeholders, and what errors mean."""
 
 import re
 from collections.abc import AsyncIterator, Sequence
@@ -21,7 +21,7 @@ _PLACEHOLDER = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|(\?)""")
 
 
 class Line:
-    """One connection, made when it is needed and dropped at any doubt."""
+    """One connection, made when it is needed and dropped at any error."""
 
     def __init__(self, url: str, settings: dict[str, str]) -> None:
         self.where = re.sub(r"(?s)(?<=://).*@|\?.*", "", url)  # without credentials
@@ -40,9 +40,9 @@ class Line:
                 self._connection = await self._connect()
             yield self._connection
         except BaseException as error:
-            passing = is_retryable(error) or (isinstance(error, Exception) and self._was_cut())
+            retryable = is_retryable(error) or (isinstance(error, Exception) and self._was_cut())
             self.drop()
-            if passing and not isinstance(error, StoreUnavailable):
+            if retryable and not isinstance(error, StoreUnavailable):
                 why = str(error).partition("\n")[0].rstrip(".") or "it did not answer in time"
                 raise StoreUnavailable(
                     f"The store {self.where} is unavailable: {why}. Check its server, and the `store` URL."

@@ -1,7 +1,7 @@
 """The store on PostgreSQL, which many hosts share.
 
 Each commit group holds one advisory lock from its first statement to its end. So writes are serial across hosts, as
-operations assume, and ids become visible in order. Whoever waits for the lock cuts off a holder that has gone silent.
+operations assume, and ids become visible in order. A waiter terminates a lock holder that has been idle for too long.
 """
 
 import asyncio
@@ -21,7 +21,7 @@ from swarm.core.errors import ConfigError
 from swarm.core.task import new_id
 from swarm.core.wakeup import Wakeup
 from swarm.store import leases, schema
-from swarm.store.base import PATIENT, Bound, Settled, Signal, Store, StoreUnavailable, Tx
+from swarm.store.base import RETRY_IN_OUTAGE, Bound, OpResult, Signal, Store, StoreUnavailable, Tx
 from swarm.store.pgwire import CONNECT_SECONDS, Line, PostgresTx, is_retryable
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ _EVICT = f"""SELECT pg_terminate_backend(a.pid) FROM pg_locks l JOIN pg_stat_act
         AND a.wait_event_type = 'Client' AND a.state_change < clock_timestamp() - make_interval(secs => $1)"""
 # A receipt tells whether a commit went through. `pg_xact_status` cannot: after a crash or a failover, the server
 # may give a lost transaction's id to another.
-_SEAL = """WITH receipt AS (
+_RECEIPT_AND_NOTIFY = """WITH receipt AS (
         INSERT INTO swarm_receipts VALUES ($1, $2, now())
         ON CONFLICT (writer) DO UPDATE SET number = excluded.number, at = excluded.at
     ) SELECT pg_notify('swarm', notice) FROM unnest($3::text[]) notice"""
@@ -54,19 +54,19 @@ class PostgresStore(Store):
         super().__init__(home)
         self._id, self._numbers = new_id(), count(1)
         self._lease_seconds = lease_seconds
-        self._silence = min(lease_seconds / 5, 3.0)  # idle seconds before the lock's holder is cut off
+        self._max_idle = min(lease_seconds / 5, 3.0)  # idle seconds before the lock's holder is cut off
         settings = {
             "application_name": "swarm",
             "jit": "off",
             "default_transaction_isolation": "read committed",  # a writer must see all that came before its lock
-            "lock_timeout": f"{max(10, round(self._silence * 500))}ms",
+            "lock_timeout": f"{max(10, round(self._max_idle * 500))}ms",
             "idle_in_transaction_session_timeout": "60s",
         }
-        self._writing, self._hearing = Line(url, settings), Line(url, settings)
-        self._lines = [Line(url, settings | {"lock_timeout": "0"}) for _ in range(_READERS)]
-        self._reading: asyncio.LifoQueue[Line] = asyncio.LifoQueue()
-        for line in self._lines:
-            self._reading.put_nowait(line)
+        self._writing, self._notifications = Line(url, settings), Line(url, settings)
+        self._readers = [Line(url, settings | {"lock_timeout": "0"}) for _ in range(_READERS)]
+        self._idle_readers: asyncio.LifoQueue[Line] = asyncio.LifoQueue()
+        for reader in self._readers:
+            self._idle_readers.put_nowait(reader)
         self._listener: asyncio.Task[None] | None = None
 
     @classmethod
@@ -74,25 +74,25 @@ class PostgresStore(Store):
         store = cls(url, home, lease_seconds)
         try:
             await store._migrate()
-            async with store._hearing.use() as connection:
-                await connection.add_listener("swarm", store._heard)
+            async with store._notifications.use() as connection:
+                await connection.add_listener("swarm", store._on_notification)
         except BaseException:
             await store._close()
             raise
-        store._listener = asyncio.create_task(store._keep_hearing())
+        store._listener = asyncio.create_task(store._keep_listening())
         return store
 
     async def join(self) -> str:
         self._locks.hold(worker := new_id())
         await self.write(_forget_old_receipts, retry=True)
-        await self.write(leases.enlist, worker, self._lease_seconds, retry=True)
+        await self.write(leases.register, worker, self._lease_seconds, retry=True)
         return worker
 
     async def dead_workers(self) -> list[str]:
         """Only those of this state folder. The others' leases have to expire."""
         return [worker for worker in await self.read(leases.worker_ids) if self._locks.is_abandoned(worker)]
 
-    async def _commit(self, group: list[Bound]) -> tuple[list[Settled], list[Signal]]:
+    async def _commit(self, group: list[Bound]) -> tuple[list[OpResult], list[Signal]]:
         if self._writing.is_open:
             try:
                 return await self._try_commit(group)
@@ -102,26 +102,26 @@ class PostgresStore(Store):
                 self._writing.drop()  # only the old connection may have been at fault
         return await self._try_commit(group)
 
-    async def _try_commit(self, group: list[Bound]) -> tuple[list[Settled], list[Signal]]:
-        failed: dict[int, Settled] = {}
+    async def _try_commit(self, group: list[Bound]) -> tuple[list[OpResult], list[Signal]]:
+        failed: dict[int, OpResult] = {}
         while True:
-            sealed = None
+            receipt = None
             try:
                 async with self._writing.use() as connection:
                     tx = await self._begin(connection)
-                    if (outcomes := await _attempt(connection, tx, group, failed)) is None:
+                    if (results := await _attempt(connection, tx, group, failed)) is None:
                         await connection.execute("ROLLBACK")
                         continue
                     if tx.changes or tx.signals:
-                        number = next(self._numbers)
-                        await connection.execute(_SEAL, self._id, number, list(_notices(self._id, tx.signals)))
-                        sealed = number
+                        number, notices = next(self._numbers), list(_notices(self._id, tx.signals))
+                        await connection.execute(_RECEIPT_AND_NOTIFY, self._id, number, notices)
+                        receipt = number
                     await connection.execute("COMMIT")
             except StoreUnavailable:
-                if sealed is None or not await self._went_through(sealed):
+                if receipt is None or not await self._has_committed(receipt):
                     raise
-            assert outcomes is not None
-            return outcomes, tx.signals
+            assert results is not None
+            return results, tx.signals
 
     async def _begin(self, connection: asyncpg.Connection) -> PostgresTx:
         """Start a transaction that holds the write lock."""
@@ -134,12 +134,12 @@ class PostgresStore(Store):
             except asyncpg.LockNotAvailableError:
                 await connection.execute("ROLLBACK")
             with suppress(asyncpg.InsufficientPrivilegeError):
-                if await connection.fetchval(_EVICT, self._silence):
+                if await connection.fetchval(_EVICT, self._max_idle):
                     log.warning("Cut off a process that went silent while it held the store's write lock.")
         raise _Busy(f"The store {self._writing.where} is unavailable: another process holds its write lock.")
 
-    async def _went_through(self, number: int) -> bool:
-        """Settle a commit that was not answered. Once the lock is ours again, that transaction is over either way."""
+    async def _has_committed(self, number: int) -> bool:
+        """Resolve a commit that got no answer. Once the lock is ours again, that transaction is over either way."""
         failures = 0
         while True:
             try:
@@ -149,21 +149,21 @@ class PostgresStore(Store):
                     await connection.execute("ROLLBACK")
                     return bool(latest == number)
             except StoreUnavailable as error:
-                self._turn_away(error)
+                self._fail_queued(error)
             await asyncio.sleep(backoff(failures := failures + 1, first=0.1, longest=1.0))
 
     async def _read(self, operation: Bound) -> Any:
         failures = 0
         while True:
-            line = await self._reading.get()
-            was_open = line.is_open
+            reader = await self._idle_readers.get()
+            was_open = reader.is_open
             try:
-                return await _snapshot(line, operation)
+                return await _snapshot(reader, operation)
             except StoreUnavailable:
-                if not (was_open or PATIENT.get()):
+                if not (was_open or RETRY_IN_OUTAGE.get()):
                     raise
             finally:
-                self._reading.put_nowait(line)
+                self._idle_readers.put_nowait(reader)
             if not was_open:
                 await asyncio.sleep(backoff(failures := failures + 1, first=0.1, longest=1.0))
 
@@ -175,8 +175,8 @@ class PostgresStore(Store):
             with suppress(StoreUnavailable, asyncpg.PostgresError):
                 async with self._writing.use() as connection:
                     await connection.execute("DELETE FROM swarm_receipts WHERE writer = $1", self._id, timeout=1)
-        for line in (self._writing, self._hearing, *self._lines):
-            line.drop()
+        for each in (self._writing, self._notifications, *self._readers):
+            each.drop()
 
     async def _migrate(self) -> None:
         where = self._writing.where
@@ -196,20 +196,20 @@ class PostgresStore(Store):
             advice = "Give swarm a database of its own, which its user owns."
             raise ConfigError(f"Cannot set up the store {where}: {error}. {advice}") from None
 
-    async def _keep_hearing(self) -> None:
+    async def _keep_listening(self) -> None:
         """Signals that come while this reconnects are lost, which costs their listeners a sweep."""
         cut = Wakeup()
         while True:
             with suppress(StoreUnavailable):
-                async with self._hearing.use() as connection:
+                async with self._notifications.use() as connection:
                     connection.add_termination_listener(cut.set)
-                    await connection.add_listener("swarm", self._heard)
+                    await connection.add_listener("swarm", self._on_notification)
                     while True:
                         await cut.wait(_PING_SECONDS)
                         await connection.execute("SELECT 1", timeout=CONNECT_SECONDS)
             await asyncio.sleep(1)
 
-    def _heard(self, _connection: object, _pid: int, _channel: str, notice: object) -> None:
+    def _on_notification(self, _connection: object, _pid: int, _channel: str, notice: object) -> None:
         with suppress(ValueError, TypeError):  # anybody may notify
             sender, *signals = orjson.loads(str(notice))
             if sender != self._id:
@@ -221,38 +221,37 @@ class _Busy(StoreUnavailable):
 
 
 async def _attempt(
-    connection: asyncpg.Connection, tx: PostgresTx, group: list[Bound], failed: dict[int, Settled]
-) -> list[Settled] | None:
+    connection: asyncpg.Connection, tx: PostgresTx, group: list[Bound], failed: dict[int, OpResult]
+) -> list[OpResult] | None:
     """`None` if an operation raised after it had written: the group must start again without it."""
-    outcomes = []
+    results = []
     for index, operation in enumerate(group):
         changes = tx.changes
-        try:
-            outcomes.append(failed.get(index) or Settled(await operation(tx)))
-        except Exception as error:
-            if is_retryable(error) or connection.is_closed():
-                raise
-            outcomes.append(Settled(error=error))
-            if tx.changes != changes:
-                failed[index] = outcomes[-1]
-                return None
-    return outcomes
+        results.append(result := failed.get(index) or await _run(connection, tx, operation))
+        if result.error is not None and tx.changes != changes:
+            failed[index] = result
+            return None
+    return results
 
 
-async def _snapshot(line: Line, operation: Bound) -> Any:
-    async with line.use() as connection:
+async def _run(connection: asyncpg.Connection, tx: PostgresTx, operation: Bound) -> OpResult:
+    """Raises only if the server or the connection is at fault."""
+    try:
+        return OpResult(await operation(tx))
+    except Exception as error:
+        if is_retryable(error) or connection.is_closed():
+            raise
+        return OpResult(error=error)
+
+
+async def _snapshot(reader: Line, operation: Bound) -> Any:
+    async with reader.use() as connection:
         await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", timeout=CONNECT_SECONDS)
-        tx = PostgresTx(connection, await connection.fetchval(_NOW))
-        try:
-            outcome = Settled(await operation(tx))
-        except Exception as error:
-            if is_retryable(error) or connection.is_closed():
-                raise
-            outcome = Settled(error=error)
+        result = await _run(connection, PostgresTx(connection, await connection.fetchval(_NOW)), operation)
         await connection.execute("ROLLBACK")
-    if outcome.error:
-        raise outcome.error
-    return outcome.value
+    if result.error is not None:
+        raise result.error
+    return result.value
 
 
 async def _version(connection: asyncpg.Connection) -> int:

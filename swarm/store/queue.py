@@ -12,11 +12,8 @@ PRIORITY = (
 
 async def wake(tx: Tx, condition: str, *values: object) -> None:
     """Make the unfinished, unowned runs that meet an SQL condition claimable."""
-    if await tx.run(
-        f"""UPDATE runs SET ready = {PRIORITY}, hold = NULL, wake_at = NULL
-            WHERE {condition} AND finished IS NULL AND worker IS NULL""",
-        *values,
-    ):
+    sql = f"UPDATE runs SET ready = {PRIORITY}, hold = NULL, wake_at = NULL"
+    if await tx.run(f"{sql} WHERE {condition} AND finished IS NULL AND worker IS NULL", *values):
         tx.signal("ready")
 
 
@@ -26,7 +23,7 @@ async def wake_held(tx: Tx, hold: Wait) -> None:
 
 
 async def last_ticket(tx: Tx, agent: str, session: str) -> int:
-    """The end of a session's line, or 0 if it has no unfinished run."""
+    """The last position in a session's queue, or 0 if it has no unfinished run."""
     sql = "SELECT max(ticket) FROM runs WHERE agent = ? AND session = ? AND finished IS NULL"
     return await tx.value(sql, agent, session) or 0
 

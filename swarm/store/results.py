@@ -1,11 +1,10 @@
-"""Reading runs as the outside sees them."""
-
-from typing import Any
+"""Reading runs and their results."""
 
 import orjson
 
 from swarm.core.errors import NotFound
 from swarm.core.task import Origin, Task
+from swarm.core.text import Json
 from swarm.store.base import Row, Tx
 
 _SELECT = "SELECT r.*, t.output FROM runs r JOIN tasks t ON t.run = r.id"
@@ -30,12 +29,12 @@ async def task_of(tx: Tx, run: str) -> tuple[Task, Origin]:
     return Task.model_validate_json(task), Origin.from_stored(orjson.loads(origin))
 
 
-async def show(tx: Tx, run: str) -> dict[str, Any]:
+async def show(tx: Tx, run: str) -> Json:
     """A run's result, in the shape of `Result`."""
     return (await watch(tx, run))[0]
 
 
-async def watch(tx: Tx, run: str) -> tuple[dict[str, Any], bool]:
+async def watch(tx: Tx, run: str) -> tuple[Json, bool]:
     """A run's result, and whether it is pinned to one worker."""
     row = await tx.one(f"{_SELECT} WHERE r.id = ?", run) or await find(tx, run)
     return await _result(tx, row), row["pinned"] is not None
@@ -43,7 +42,7 @@ async def watch(tx: Tx, run: str) -> tuple[dict[str, Any], bool]:
 
 async def listing(
     tx: Tx, limit: int, agent: str | None = None, status: str | None = None, before: str | None = None
-) -> list[dict[str, Any]]:
+) -> list[Json]:
     """Results, newest first. `before` is the last id of the previous page."""
     before_seq = before and (await find(tx, before))["seq"]
     filters = {"r.agent || '' = ?": agent, "r.status = ?": status, "r.seq < ?": before_seq}
@@ -70,7 +69,7 @@ async def subtree(tx: Tx, top: Row) -> list[Row]:
     return list(found.values())
 
 
-async def _result(tx: Tx, row: Row) -> dict[str, Any]:
+async def _result(tx: Tx, row: Row) -> Json:
     names = ("id", "agent", "session", "parent", "status", "reason", "output", "iterations")
     return {name: row[name] for name in names} | {
         "children": await children(tx, row),

@@ -1,6 +1,6 @@
 """The numbered migrations.
 
-`NNN_name.sql` serves both databases, unless `NNN_name.<dialect>.sql` stands in for it. A shared file is written
+`NNN_name.sql` serves both databases, unless `NNN_name.<dialect>.sql` replaces it. A shared file is written
 in SQLite's types, in capitals, which are translated for PostgreSQL. A released migration never changes.
 """
 

@@ -15,7 +15,7 @@ from swarm.config.home import Home
 from swarm.core.errors import ConfigError
 from swarm.core.task import new_id
 from swarm.store import leases, schema
-from swarm.store.base import Bound, Row, Settled, Signal, Store, StoreUnavailable
+from swarm.store.base import Bound, OpResult, Row, Signal, Store, StoreUnavailable
 
 T = TypeVar("T")
 BUSY_SECONDS = 10.0
@@ -30,7 +30,7 @@ _RETRYABLE = {
 
 
 class SqliteTx:
-    """Its methods never suspend, so a whole group of operations runs in one visit to the database's thread."""
+    """Its methods never suspend, so a whole group of operations runs in one call on the database's thread."""
 
     dialect = "sqlite"
 
@@ -74,7 +74,7 @@ class _Connection(aiosqlite.Connection):
         await (connection := cls(lambda: opened, iter_chunk_size=64))
         return connection
 
-    async def visit(self, function: Callable[..., T], *args: Any) -> T:
+    async def on_thread(self, function: Callable[..., T], *args: Any) -> T:
         """Call a function with the plain connection, on the thread that owns it."""
         result: T = await self._execute(function, self._conn, *args)  # type: ignore[no-untyped-call]
         return result
@@ -97,57 +97,55 @@ class SqliteStore(Store):
 
     async def join(self) -> str:
         self._locks.hold(worker := new_id())
-        await self.write(leases.enlist, worker, retry=True)
+        await self.write(leases.register, worker, retry=True)
         return worker
 
     async def dead_workers(self) -> list[str]:
         workers = await self.read(leases.worker_ids)
         return [worker for worker in workers if self._locks.is_abandoned(worker) or not self._locks.exists(worker)]
 
-    async def _commit(self, group: list[Bound]) -> tuple[list[Settled], list[Signal]]:
+    async def _commit(self, group: list[Bound]) -> tuple[list[OpResult], list[Signal]]:
         with _retryable_faults(self._home.database):
-            return await self._writing.visit(_commit, group)
+            return await self._writing.on_thread(_commit, group)
 
     async def _read(self, operation: Bound) -> Any:
         with _retryable_faults(self._home.database):
-            return await self._reading.visit(_snapshot, operation)
+            return await self._reading.on_thread(_snapshot, operation)
 
     async def _close(self) -> None:
         await self._reading.close()
         await self._writing.close()
 
 
-def _commit(connection: sqlite3.Connection, group: list[Bound]) -> tuple[list[Settled], list[Signal]]:
+def _commit(connection: sqlite3.Connection, group: list[Bound]) -> tuple[list[OpResult], list[Signal]]:
     # Savepoints would cost every operation two statements. Instead, in the rare case that one raises after
     # it has written, the group starts again without it.
-    failed: dict[int, Settled] = {}
+    failed: dict[int, OpResult] = {}
     while True:
         connection.execute("BEGIN IMMEDIATE")
         try:
-            tx = SqliteTx(connection)
-            if (outcomes := _attempt(connection, tx, group, failed)) is not None:
+            tx, results = SqliteTx(connection), []
+            for index, operation in enumerate(group):
+                changes = connection.total_changes
+                results.append(result := failed.get(index) or _run(tx, operation))
+                if result.error is not None and (connection.total_changes != changes or not connection.in_transaction):
+                    failed[index] = result
+                    break
+            else:
                 connection.execute("COMMIT")
-                return outcomes, tx.signals
+                return results, tx.signals
         finally:
             connection.rollback()
 
 
-def _attempt(
-    connection: sqlite3.Connection, tx: SqliteTx, group: list[Bound], failed: dict[int, Settled]
-) -> list[Settled] | None:
-    outcomes = []
-    for index, operation in enumerate(group):
-        changes = connection.total_changes
-        try:
-            outcomes.append(failed.get(index) or Settled(tx.drive(operation)))
-        except Exception as error:
-            if _advice(error):
-                raise
-            outcomes.append(Settled(error=error))
-            if connection.total_changes != changes or not connection.in_transaction:
-                failed[index] = outcomes[-1]
-                return None
-    return outcomes
+def _run(tx: SqliteTx, operation: Bound) -> OpResult:
+    """Raises only if the database is at fault."""
+    try:
+        return OpResult(tx.drive(operation))
+    except Exception as error:
+        if _advice(error):
+            raise
+        return OpResult(error=error)
 
 
 def _snapshot(connection: sqlite3.Connection, operation: Bound) -> Any:

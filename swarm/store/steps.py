@@ -52,7 +52,7 @@ class Step:
 
 @dataclass(slots=True)
 class Committed:
-    """`then` was not carried out if there is mail or a cancel: the run must see those first."""
+    """`then` was not carried out if there are inbox entries or a cancel: the run must see those first."""
 
     mail: Sequence[Entry] = ()
     cancel: str | None = None
@@ -100,6 +100,7 @@ async def commit_after_end(tx: Tx, lease: Lease, worker: str, step: Step, then: 
 
 
 async def _fence(tx: Tx, lease: Lease, step: Step) -> Row:
+    """Record what the step spent, provided that the lease's epoch is still the run's."""
     if step.used is None:
         row = await tx.one(_PLAIN_STEP, step.seconds, lease.id, lease.epoch)
     else:
@@ -121,14 +122,10 @@ async def _clear_crashes(tx: Tx, run: str) -> None:
 
 async def _park(tx: Tx, run: str, park: Park) -> None:
     await ledger.forfeit(tx, await results.find(tx, run))
-    await tx.run(
-        """UPDATE runs SET status = ?, hold = ?, wake_at = ?, worker = NULL, epoch = epoch + 1,
-               recoveries = 0, quarantined = 0 WHERE id = ?""",
-        "queued" if park.queued else "waiting",
-        park.hold,
-        None if park.seconds is None else tx.now + park.seconds,
-        run,
-    )
+    sql = """UPDATE runs SET status = ?, hold = ?, wake_at = ?, worker = NULL, epoch = epoch + 1,
+                 recoveries = 0, quarantined = 0 WHERE id = ?"""
+    wake_at = None if park.seconds is None else tx.now + park.seconds
+    await tx.run(sql, "queued" if park.queued else "waiting", park.hold, wake_at, run)
     if park.hold is Wait.DAILY_CAP:
         await queue.count_in(tx, run)
     tx.signal("ready")

@@ -1,1 +1,1 @@
-"""Tools: the registry, the built-in ones, and where they run."""
+"""Tools: the registry, and the back ends on which they run."""

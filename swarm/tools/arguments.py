@@ -1,6 +1,6 @@
 """Models send numbers, lists and objects as text, and the other way round. The tool's schema says what was meant.
 
-A value changes only if it does not fit as it is, and has one reading that does. The rest is left to the validator.
+A value changes only if it does not fit as it is, and exactly one conversion does. The rest is left to the validator.
 """
 
 import math
@@ -37,10 +37,10 @@ def _value(value: Any, schema: Any, root: Schema, depth: int) -> Any:
     if depth > _DEEPEST or not (options := branches(schema, root)):
         return value
     if not any(_fits(value, option) for option in options):
-        readings = [reading for option in options for reading in _readings(value, option) if _fits(reading, option)]
-        if not readings or any(reading != readings[0] for reading in readings):
+        conversions = [each for option in options for each in _conversions(value, option) if _fits(each, option)]
+        if not conversions or any(each != conversions[0] for each in conversions):
             return value
-        value = readings[0]
+        value = conversions[0]
     fitting = [option for option in options if _fits(value, option)]
     if len(fitting) == 1 and isinstance(value, dict):
         return _object(value, fitting[0], root, depth)
@@ -79,7 +79,7 @@ def _types(schema: Schema) -> list[Any]:
     return types if isinstance(types, list) else [types]
 
 
-def _readings(value: Any, schema: Schema) -> list[Any]:
+def _conversions(value: Any, schema: Schema) -> list[Any]:
     types = _types(schema)
     if isinstance(choices := schema.get("enum"), list):
         return [each for each in choices if str(each).casefold() == str(value).strip().casefold()]

@@ -57,12 +57,8 @@ class Confinement:
         if not within(real, self.root):
             real = os.path.realpath(os.path.join(self.root, as_relative(path)))
         if not within(real, self.root):
-            mend = (
-                f"Call again with the path {meant}"
-                if (meant := self.meant_by(path))
-                else "Call again with a relative path"
-            )
-            raise Refusal(f"{path} is outside the workspace. {mend}.")
+            hint = f"the path {meant}" if (meant := self.meant_by(path)) else "a relative path"
+            raise Refusal(f"{path} is outside the workspace. Call again with {hint}.")
         if self.is_guarded(real) or self._is_hard_link_to_guarded(real):
             raise Refusal(f"{path} is part of swarm's own state or configuration, which the file tools may not touch.")
         return real

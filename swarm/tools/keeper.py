@@ -5,7 +5,7 @@ the standard library of Python 3.8. SIGTERM stops the command, and nothing that 
 
 The files in FOLDER:
 - `lock`: held from before the keeper starts until it ends, so whether it lives is known without trusting `pid`.
-- `afterwards`: optional, a command that stops what is not the keeper's descendant. Its words are parted by NUL.
+- `afterwards`: optional, a command that stops what is not the keeper's descendant. Its words are separated by NUL.
 - `output`: the head as it comes, the tail at the end.
 - `status`: written last. A number, `timeout` or `stopped`.
 """
@@ -147,7 +147,7 @@ def _start(command: list[str], folder: str) -> tuple[int, int]:
         os.closerange(3, 65536)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-        _be_first_to_die()
+        _raise_oom_score()
         os.execvpe(command[0], command, {**os.environ, _MARK: folder})
     except OSError as error:
         os.write(2, f"{command[0]}: {error.strerror}\n".encode())
@@ -155,7 +155,7 @@ def _start(command: list[str], folder: str) -> tuple[int, int]:
         os._exit(127)
 
 
-def _be_first_to_die() -> None:
+def _raise_oom_score() -> None:
     """When memory runs out, the kernel should take the command and not the daemon."""
     try:
         with open("/proc/self/oom_score_adj", "wb") as score:

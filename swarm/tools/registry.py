@@ -56,15 +56,15 @@ class Tool:
     call: Callable[[Context, Arguments], Awaitable[Any]]
     effect: Effect = "unsafe"
     toolset: str | None = None
-    concurrent: bool = False  # may run beside its concurrent neighbours in a turn
-    polls: bool = False  # the same call with the same result is no sign of a loop
+    concurrent: bool = False  # may run together with adjacent concurrent calls in a turn
+    polls: bool = False  # the same call with the same result does not count as a loop
     recover: Callable[[Context], Awaitable[Any]] | None = None  # learns what became of a call that was cut short
     cache: float | None = None  # seconds for which a result is reused; see `cached`
     guidance: str = ""  # a line for the system prompt, on when to use it
     hidden: tuple[str, ...] = ()  # see `hiding`
     abandon: Callable[[Context, Wait, str], Output | None] | None = None
     """The result of a call that still waits when its run stops, given what for and why. `None`: it was not run."""
-    starts_at_commit: bool = False  # it only sets off work, which the next commit starts
+    starts_at_commit: bool = False  # it only queues work, which the next commit starts
     pages_outputs: bool = False  # given the id of a call whose result was cut, it shows all of that
     internal: bool = False  # a feature gives it to a run. No `tools` list names it or takes it away
     function: Callable[..., Any] | None = None  # that it was made of

@@ -12,7 +12,7 @@ _MOST_BRANCHES = 50
 
 
 def resolved(schema: Any, root: Schema) -> Schema:
-    """A schema with its reference followed. What is no schema, or leads nowhere, allows anything."""
+    """A schema with its reference followed. An invalid schema or a broken reference allows anything."""
     for _ in range(_DEEPEST):
         if not isinstance(schema, dict):
             return {}
@@ -77,15 +77,15 @@ def _flattened(schema: Any, root: Schema, budget: list[int]) -> Schema:
 def _with_items(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return [_with_items(each) for each in schema] if isinstance(schema, list) else schema
-    mended = dict(schema)
+    fixed = dict(schema)
     for key, value in schema.items():
         if key in _HOLD_SCHEMAS:
-            mended[key] = _with_items(value)
+            fixed[key] = _with_items(value)
         elif key in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
-            mended[key] = {name: _with_items(each) for name, each in value.items()}
+            fixed[key] = {name: _with_items(each) for name, each in value.items()}
     if schema.get("type") == "array" or "array" in _listed(schema, "type"):
-        mended.setdefault("items", {})
-    return mended
+        fixed.setdefault("items", {})
+    return fixed
 
 
 def _listed(schema: Schema, *keys: str) -> list[Any]:

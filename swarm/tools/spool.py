@@ -33,17 +33,12 @@ async def execute(
 ) -> Spooled:
     """Run a command with a clean environment plus `env`, spooling into `folder`. Cancelling this stops the command."""
     folder.mkdir(parents=True, exist_ok=True)
+    keep = [sys.executable, "-I", "-S", keeper.__file__, str(folder), str(seconds), str(characters)]
     try:
         with (folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             process = await asyncio.create_subprocess_exec(
-                sys.executable,
-                "-I",
-                "-S",
-                keeper.__file__,
-                str(folder),
-                str(seconds),
-                str(characters),
+                *keep,
                 *command,
                 cwd=cwd,
                 env=keeper.clean_environment() | dict(env),
@@ -82,11 +77,9 @@ async def stop(folder: Path) -> None:
 
 
 def read(folder: Path) -> Spooled:
-    status = keeper.read(f"{folder}/status")
+    status, output = keeper.read(f"{folder}/status"), keeper.read(f"{folder}/output")
     stopped = status != "unreachable" and (status != "" or not folder.exists())
-    return Spooled(
-        keeper.read(f"{folder}/output"), int(status) if status.isdigit() else None, status == "timeout", stopped
-    )
+    return Spooled(output, int(status) if status.isdigit() else None, status == "timeout", stopped)
 
 
 @asynccontextmanager

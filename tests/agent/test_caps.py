@@ -93,8 +93,8 @@ def test_the_operator_hears_of_a_daily_cap_once(site, model):
     site.configure({"daily": {"tokens": 10}})
     for _ in range(2):
         assert site.json("run", "hello", code=3)["cause"] == "daily.tokens"
-    (letter,) = site.read(outbox.due, "alert", 10)
-    assert b"daily.tokens" in letter.payload
+    (message,) = site.read(outbox.due, "alert", 10)
+    assert b"daily.tokens" in message.payload
 
 
 def test_calls_beyond_the_cap_on_tool_calls_do_not_run(site, model):

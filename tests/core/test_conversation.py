@@ -72,8 +72,8 @@ def test_the_answer(journal, answer):
 
 
 def test_a_steer_takes_back_the_order_to_continue():
-    assert Conversation([BEGUN, CUT]).progress.lapse == "cut"
-    assert Conversation([BEGUN, CUT, STEER]).progress.lapse is None
+    assert Conversation([BEGUN, CUT]).progress.incomplete == "cut"
+    assert Conversation([BEGUN, CUT, STEER]).progress.incomplete is None
 
 
 @pytest.mark.parametrize(

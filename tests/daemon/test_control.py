@@ -110,7 +110,7 @@ def test_resume_gives_a_fresh_allowance_at_the_sessions_tail_and_a_new_result(si
     result = site.json("run", "long job", "--id", "t1", code=3)
     assert (result["iterations"], result["reason"]) == (5, "budget.iterations (2) is used up")
     assert b"short job" in model.asked("long job")[-1].raw
-    assert [letter.address for letter in site.read(outbox.due, "result", 10)].count("t1") == 2
+    assert [message.address for message in site.read(outbox.due, "result", 10)].count("t1") == 2
 
 
 def test_a_failed_run_resumes_and_its_two_user_messages_go_out_as_one(site, model):

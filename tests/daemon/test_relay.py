@@ -32,10 +32,10 @@ async def until_left(store, count):
 async def test_a_slow_address_holds_up_no_other_however_much_it_has_waiting(store):
     sent, unblocked = [], asyncio.Event()
 
-    async def send(letter):
-        if letter.address == "slow":
+    async def send(message):
+        if message.address == "slow":
             await unblocked.wait()
-        sent.append(letter.payload.decode())
+        sent.append(message.payload.decode())
 
     backlog = list(map(str, range(450)))
     await post(store, "slow", *backlog)
@@ -52,11 +52,11 @@ async def test_a_slow_address_holds_up_no_other_however_much_it_has_waiting(stor
 async def test_a_failed_letter_is_tried_again_before_later_ones_and_a_refused_one_is_dropped(store):
     tried = []
 
-    async def send(letter):
-        tried.append(letter.payload)
-        if letter.payload == b"flaky" and not letter.attempts:
+    async def send(message):
+        tried.append(message.payload)
+        if message.payload == b"flaky" and not message.attempts:
             raise Unavailable("away")
-        if letter.payload == b"bad":
+        if message.payload == b"bad":
             raise Refused("never")
 
     await post(store, "room", "first", "flaky", "bad", "last")
@@ -69,8 +69,8 @@ async def test_a_failed_letter_is_tried_again_before_later_ones_and_a_refused_on
 async def test_a_stop_in_mid_batch_repeats_only_the_letter_in_flight(store):
     stuck = asyncio.Event()
 
-    async def send(letter):
-        if letter.payload == b"second":
+    async def send(message):
+        if message.payload == b"second":
             stuck.set()
             await asyncio.Future()
 
@@ -78,15 +78,15 @@ async def test_a_stop_in_mid_batch_repeats_only_the_letter_in_flight(store):
     async with relaying(store, send):
         await stuck.wait()
     await until_left(store, 1)
-    assert [letter.payload for letter in await store.read(outbox.due, "chat", 10)] == [b"second"]
+    assert [message.payload for message in await store.read(outbox.due, "chat", 10)] == [b"second"]
 
 
 @pytest.mark.parametrize(("for_people", "delivered"), [(True, [2, 3, 5]), (False, [1, 2, 3, 4, 5])])
 async def test_silence_reaches_only_programs_that_wait_for_a_result(store, for_people, delivered):
     sent, lane = [], "some"
 
-    async def send(letter):
-        sent.append(letter.id)
+    async def send(message):
+        sent.append(message.id)
 
     endings = [("completed", "**HEARTBEAT_OK**."), ("exhausted", "HEARTBEAT_OK"), ("completed", "The disk is full.")]
     results = [json.dumps({"status": status, "output": output}) for status, output in endings]

@@ -225,9 +225,9 @@ def test_on_sqlite_the_only_host_runs_the_service(site):
 
 
 def test_each_letter_is_sent_by_one_host_in_order(hosts):
-    async def send(letter):
+    async def send(message):
         await asyncio.sleep(0.002)
-        sent.append((letter.address, int(letter.payload)))
+        sent.append((message.address, int(message.payload)))
 
     async def post(site, number):
         await site.node.store.write(outbox.add, Destination("test", f"to{number % 4}"), "text", b"%d" % number)
@@ -249,7 +249,7 @@ def test_an_outage_longer_than_the_lease_pauses_runs_and_is_nobodys_crash(hosts,
     eventually(lambda: model.in_flight == 4)
     own_postgres.stop(crash=True)
     gate.set()
-    eventually(lambda: not any(site.node.membership.is_sure for site in sites))
+    eventually(lambda: not any(site.node.membership.has_lease for site in sites))
     sites[0].inside(asyncio.sleep(1.5))  # the rest of the lease
     own_postgres.start()
     assert [sites[1].wait(id)["output"] for id in ids] == ["done"] * 4

@@ -126,7 +126,7 @@ async def test_a_result_goes_to_the_outbox_with_the_ending_and_again_for_a_known
     assert sent == {"result": ["t1", "t1"], "reply": ["a", "b"], "chat": ["x"]}
 
 
-async def test_suspects_run_one_at_a_time_and_only_the_one_on_trial_is_failed(store):
+async def test_quarantined_runs_go_one_at_a_time_and_only_the_running_one_is_failed(store):
     for id in ("t1", "t2"):
         await admit(store, id)
     for _ in range(2):

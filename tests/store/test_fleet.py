@@ -26,7 +26,7 @@ def beat(store, now, worker, agents=("main",), slots=10):
 
 async def join(store, *workers, **offer):
     for worker in workers:
-        await at(store, 0, leases.enlist, worker, LEASE)
+        await at(store, 0, leases.register, worker, LEASE)
         await beat(store, 0, worker, **offer)
 
 
@@ -88,8 +88,8 @@ async def test_nothing_is_left_to_a_worker_that_would_not_take_it(store, offer, 
 
 async def test_an_address_and_a_duty_belong_to_one_worker_until_it_is_retired(store):
     async def take(worker):
-        letters = await store.write(outbox.take, "chat", 9, [], worker)
-        return [letter.payload for letter in letters], await store.write(fleet.take_duty, "bridge", worker)
+        messages = await store.write(outbox.take, "chat", 9, [], worker)
+        return [message.payload for message in messages], await store.write(fleet.take_duty, "bridge", worker)
 
     await join(store, "a", "b")
     await store.write(outbox.add, Destination("chat", "ann"), "text", b"1")

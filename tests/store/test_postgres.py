@@ -11,7 +11,7 @@ from swarm.core.entries import Ended
 from swarm.core.errors import ConfigError
 from swarm.core.task import Origin, Task
 from swarm.store import admission, endings, kv, open_store, outbox, results, schema
-from swarm.store.base import PATIENT, StoreUnavailable
+from swarm.store.base import RETRY_IN_OUTAGE, StoreUnavailable
 from swarm.store.outbox import Destination
 from tests.support.waiting import free_port
 from tests.support.wire import Wire
@@ -79,7 +79,7 @@ async def test_writes_are_serial_across_hosts_and_ids_appear_in_order(stores):
     reader, *writers = [await stores() for _ in range(4)]
     writing = asyncio.gather(*map(write, writers))
     while not writing.done():
-        ids = [letter.id for letter in await reader.read(outbox.due, "x", 1000)]
+        ids = [message.id for message in await reader.read(outbox.due, "x", 1000)]
         assert ids == list(range(1, len(ids) + 1))
     assert await reader.read(kv.get, "n") == 120
 
@@ -141,9 +141,9 @@ async def test_a_host_that_freezes_with_the_write_lock_loses_it_and_writes_again
     assert (len(attempts), await other.read(kv.get, "n")) == (2, 2)
 
 
-async def test_an_outage_refuses_the_impatient_and_holds_the_patient(own_postgres, tmp_path):
+async def test_an_outage_fails_plain_operations_and_holds_those_that_retry(own_postgres, tmp_path):
     async def as_a_run():
-        PATIENT.set(True)
+        RETRY_IN_OUTAGE.set(True)
         await store.read(kv.get, "n")
         await store.write(increment)
 

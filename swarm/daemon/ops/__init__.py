@@ -52,8 +52,8 @@ async def ask(context: OpContext, name: str, /, **fields: Any) -> Any:
 
 def _find(context: OpContext, name: str) -> Callable[..., Any]:
     area, _, verb = name.rpartition(".")
-    homes = (f"{each.package}.{each.operations[area]}" for each in context.features if area in each.operations)
-    module = _OWN_AREAS.get(area) or next(homes, "")
+    modules = (f"{each.package}.{each.operations[area]}" for each in context.features if area in each.operations)
+    module = _OWN_AREAS.get(area) or next(modules, "")
     if (key := (module, verb)) not in _CHECKED:
         if module:
             import_module(module)

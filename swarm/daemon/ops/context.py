@@ -43,7 +43,7 @@ class OpContext:
 
     @cached_property
     def mask(self) -> Masker:
-        """A command may lack the variables that hold the secrets, so a run also masks its task and its mail."""
+        """A command may lack the variables that hold the secrets, so a run also masks its task and its inbox."""
         if self.node:
             return self.node.harness.mask
         try:
@@ -71,9 +71,8 @@ class OpContext:
         """Without a daemon, only those that bound what a command does."""
         if self.node:
             return self.node.config.limits
-        given = {
-            name: self.document.expanded("limits", name) for name in ("queued_tasks", "inbox_messages", "recoveries")
-        }
+        names = ("queued_tasks", "inbox_messages", "recoveries")
+        given = {name: self.document.expanded("limits", name) for name in names}
         return Limits.model_construct(None, **{name: int(value) for name, value in given.items() if value})
 
     @property

@@ -5,9 +5,10 @@ import os
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from swarm.core.errors import Unavailable
+from swarm.core.text import Json
 from swarm.daemon import logs
 from swarm.daemon.ops import ask, op
 from swarm.daemon.ops.context import OpContext
@@ -16,7 +17,6 @@ from swarm.store import overview
 if TYPE_CHECKING:
     from swarm.daemon.node import Node
 
-Json = dict[str, Any]
 Reporter = Callable[[], Awaitable[object]]
 _MOST_TREES = 50
 _REPORT_SECONDS = 5

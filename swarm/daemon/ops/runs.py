@@ -2,20 +2,19 @@
 
 import time
 from collections.abc import AsyncIterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from swarm.core.errors import Refused
 from swarm.core.task import FINAL, Count, Origin, Status, make_task
+from swarm.core.text import Json
 from swarm.core.waits import Wait
 from swarm.daemon.ops import ask, op
 from swarm.daemon.ops.context import OpContext
 from swarm.store import admission, endings, fleet, journal, leases, ledger, overview, queue, results
 from swarm.store.base import StoreUnavailable
 from swarm.tools import spool
-
-Json = dict[str, Any]
 
 _POLL_SECONDS = 0.5
 
@@ -56,12 +55,12 @@ async def wait(context: OpContext, id: str, timeout: Annotated[float, Field(ge=0
             except StoreUnavailable:
                 if not context.store.shared or time.monotonic() >= deadline:
                     raise
-            await ended.wait(min(_look_again(context, pinned), deadline - time.monotonic()))
+            await ended.wait(min(_poll_seconds(context, pinned), deadline - time.monotonic()))
 
 
 @op("obstacles")
 async def obstacles(context: OpContext, id: str) -> list[str]:
-    """What keeps a run from ending that a person can mend, each as a sentence."""
+    """What keeps a run from ending that a person can fix, each as a sentence."""
     row, found = await context.store.read(results.find, id), []
     if row["finished"] is None and not (context.node or context.store.shared or row["pinned"]):
         found.append(f"No daemon is running on {context.home.path}. The run goes on when `swarm serve` starts.")
@@ -125,7 +124,7 @@ async def usage(context: OpContext, days: Annotated[int, Field(ge=1, le=10_000)]
     return await context.store.read(ledger.report, ledger.day(time.time() - (days - 1) * 86_400))
 
 
-def _look_again(context: OpContext, pinned: bool) -> float:
+def _poll_seconds(context: OpContext, pinned: bool) -> float:
     """Seconds for which a wait relies on its signal."""
     if context.store.shared:
         return 2.0  # a signal is lost if it comes while the store reconnects
@@ -135,8 +134,6 @@ def _look_again(context: OpContext, pinned: bool) -> float:
 
 async def _ahead_of(context: OpContext, id: str) -> str | None:
     row = await context.store.read(results.find, id)
-    return (
-        await context.store.read(queue.first_in_line, row["agent"], row["session"])
-        if row["hold"] == Wait.SESSION
-        else None
-    )
+    if row["hold"] != Wait.SESSION:
+        return None
+    return await context.store.read(queue.first_in_line, row["agent"], row["session"])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
@@ -24,8 +24,8 @@ class Unit:
     environment: Mapping[str, str]
     credentials: Sequence[Path]  # each is named for its variable
     drain_seconds: float = Limits.model_fields["drain_seconds"].default
-    readable: Sequence[Path] = field(default_factory=list)
-    writable: Sequence[Path] = field(default_factory=list)
+    readable: Sequence[Path] = ()
+    writable: Sequence[Path] = ()
     systemd: int = 252  # the version that will read it
     specifiers: bool = False  # whether a `%` in a path is systemd's, as in `%h`
 

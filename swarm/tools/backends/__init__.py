@@ -1,7 +1,6 @@
 """Where the shell and the file tools work: `local`, `sandbox`, `ssh` or `docker`."""
 
-from typing import assert_never
-
+from swarm.config.backends import Kind
 from swarm.config.home import Home
 from swarm.config.root import Config
 from swarm.tools import spool
@@ -10,6 +9,8 @@ from swarm.tools.backends.docker import Docker
 from swarm.tools.backends.sandbox import Sandbox
 from swarm.tools.backends.ssh import Ssh
 from swarm.tools.context import Caller
+
+_BACKENDS: dict[Kind, type[Backend]] = {"local": Local, "sandbox": Sandbox, "ssh": Ssh, "docker": Docker}
 
 
 async def run_command(
@@ -31,14 +32,4 @@ def of(run: Caller) -> Backend:
 
 
 def at(place: Place) -> Backend:
-    match kind := place.agent.backend.kind:
-        case "local":
-            return Local(place)
-        case "sandbox":
-            return Sandbox(place)
-        case "ssh":
-            return Ssh(place)
-        case "docker":
-            return Docker(place)
-        case _:
-            assert_never(kind)
+    return _BACKENDS[place.agent.backend.kind](place)

@@ -27,22 +27,11 @@ from swarm.tools.backends.base import Backend
 
 log = logging.getLogger(__name__)
 
-_CLIENT_VARIABLES = (
-    "DOCKER_HOST",
-    "DOCKER_CONTEXT",
-    "DOCKER_CONFIG",
-    "DOCKER_CERT_PATH",
-    "DOCKER_TLS_VERIFY",
-    "DOCKER_API_VERSION",
-    "CONTAINER_HOST",
-    "CONTAINER_CONNECTION",
-    "CONTAINERS_CONF",
-    "CONTAINERS_STORAGE_CONF",
-    "XDG_RUNTIME_DIR",
-    "XDG_CONFIG_HOME",
-    "XDG_DATA_HOME",
-    "DBUS_SESSION_BUS_ADDRESS",
-)
+_DOCKER_VARIABLES = ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_API_VERSION")
+_TLS_VARIABLES = ("DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY")
+_PODMAN_VARIABLES = ("CONTAINER_HOST", "CONTAINER_CONNECTION", "CONTAINERS_CONF", "CONTAINERS_STORAGE_CONF")
+_ROOTLESS_VARIABLES = ("XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "DBUS_SESSION_BUS_ADDRESS")
+_CLIENT_VARIABLES = _DOCKER_VARIABLES + _TLS_VARIABLES + _PODMAN_VARIABLES + _ROOTLESS_VARIABLES
 _START_SECONDS = 600
 _REMOVE_SECONDS = 15
 
@@ -85,11 +74,11 @@ class Docker(Backend):
     ) -> spool.Spooled:
         place, limit = self.place, self.settings.timeout or _START_SECONDS
         keeper.publish(f"{folder}/afterwards", "\0".join([engine, "kill", name]))
-        if (await _ask(place.home, [engine, "start", name], limit)).exit_status != 0:
+        if (await _run_engine(place.home, [engine, "start", name], limit)).exit_status != 0:
             for words in (["create", "--name", name, *options], ["start", name]):
-                if (said := await _ask(place.home, [engine, *words], limit)).exit_status != 0:
-                    why = f"took longer than backend.timeout ({limit:g} s)" if said.timed_out else "failed"
-                    raise self.unavailable(f"`{self.settings.engine} {words[0]}` {why}: {said.output.strip()}")
+                if (answer := await _run_engine(place.home, [engine, *words], limit)).exit_status != 0:
+                    why = f"took longer than backend.timeout ({limit:g} s)" if answer.timed_out else "failed"
+                    raise self.unavailable(f"`{self.settings.engine} {words[0]}` {why}: {answer.output.strip()}")
         # A bare name keeps the value out of `ps`. But a variable that the client itself reads must not reach it.
         own = {"PATH", "HOME", *_CLIENT_VARIABLES}
         passed = [f"--env={key}={value}" if key in own else f"--env={key}" for key, value in place.env.items()]
@@ -131,14 +120,16 @@ async def remove_unused(home: Home, store: Store) -> None:
             if not record:
                 continue
             if text := keeper.read(str(path)):
-                facts = orjson.loads(text)
-                if time.time() < path.stat().st_mtime + facts["keep"]:
+                saved = orjson.loads(text)
+                if time.time() < path.stat().st_mtime + saved["keep"]:
                     continue
-                if not await store.read(results.is_over, facts["run"]):
+                if not await store.read(results.is_over, saved["run"]):
                     continue
-                said = await _ask(home, [facts["engine"], "rm", "--force", "--volumes", path.name], _REMOVE_SECONDS)
-                if said.exit_status not in (0, 127) and "no such container" not in said.output.lower():
-                    log.warning("Cannot remove the container %s yet: %s", path.name, said.output.strip())
+                answer = await _run_engine(
+                    home, [saved["engine"], "rm", "--force", "--volumes", path.name], _REMOVE_SECONDS
+                )
+                if answer.exit_status not in (0, 127) and "no such container" not in answer.output.lower():
+                    log.warning("Cannot remove the container %s yet: %s", path.name, answer.output.strip())
                     return
             path.unlink()
 
@@ -150,8 +141,8 @@ def _locked(path: Path) -> Iterator[io.FileIO | None]:
         yield record if try_lock(record) and os.fstat(record.fileno()).st_nlink else None
 
 
-async def _ask(home: Home, words: list[str], seconds: float) -> spool.Spooled:
-    """Give the engine an order. Not under a keeper, which would kill the monitor that podman leaves behind."""
+async def _run_engine(home: Home, words: list[str], seconds: float) -> spool.Spooled:
+    """Run a command of the engine. Not under a keeper, which would kill the monitor that podman leaves behind."""
     try:
         process = await asyncio.create_subprocess_exec(
             *words,
@@ -166,14 +157,14 @@ async def _ask(home: Home, words: list[str], seconds: float) -> spool.Spooled:
         return spool.Spooled(str(error), 127)
     try:
         async with asyncio.timeout(seconds):
-            _, complaint = await process.communicate()
+            _, stderr = await process.communicate()
     except TimeoutError:
         return spool.Spooled("", None, timed_out=True)
     finally:
         if process.returncode is None:
             process.kill()
             await process.wait()
-    return spool.Spooled(complaint.decode(errors="replace")[-2000:], process.returncode)
+    return spool.Spooled(stderr.decode(errors="replace")[-2000:], process.returncode)
 
 
 def _client_env() -> dict[str, str]:

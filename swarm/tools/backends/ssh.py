@@ -25,8 +25,8 @@ class Ssh(Backend):
     async def _execute(self, folder: Path, command: list[str], seconds: float) -> spool.Spooled:
         place, token = self.place, new_id()
         folder.mkdir(parents=True, exist_ok=True)
-        whereabouts = {"token": token, "settings": self.settings.model_dump(mode="json", exclude_unset=True)}
-        keeper.publish(str(folder / REMOTE), json.dumps(whereabouts))
+        location = {"token": token, "settings": self.settings.model_dump(mode="json", exclude_unset=True)}
+        keeper.publish(str(folder / REMOTE), json.dumps(location))
         job = {"root": self._root, "command": command, "env": place.env, "characters": place.characters}
         try:
             async with asyncio.timeout(seconds + _GRACE_SECONDS + (self.settings.timeout or 0)):

@@ -1,4 +1,4 @@
-"""Putting a request to `remote`, which is sent to the host along with it."""
+"""Sending a request to `remote`, which is sent to the host along with it."""
 
 import asyncio
 import json
@@ -7,10 +7,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from swarm.config import backends
 from swarm.core.errors import Unavailable
+from swarm.core.text import Json
 from swarm.tools import keeper
 from swarm.tools.ssh import connections
 
@@ -18,21 +19,13 @@ if TYPE_CHECKING:
     from asyncssh import SSHReader
 
 REMOTE = "remote"  # a file that says on which SSH host the folder's command may still be running
-
-
 _MODULES = ("store.locks", "tools.keeper", "tools.confinement", "tools.workspace", "tools.ssh.remote")
-
-
 _LOADER = (  # on one line, for any login shell
     "import json,sys;"
     "[exec(s,vars(sys.modules.setdefault(n,type(sys)(n)))) for n,s in json.loads(sys.stdin.buffer.readline())];"
     'sys.modules["swarm.tools.ssh.remote"].main()'
 )
-
-
 _ANSWER = b"swarm:"
-
-
 _STOP_SECONDS = 5
 
 
@@ -40,17 +33,17 @@ async def stop(folder: Path) -> None:
     """Stop a command on its host, and bring its outcome into `folder`."""
     if not (text := keeper.read(str(folder / REMOTE))):
         return  # another process has just done it
-    whereabouts = json.loads(text)
-    settings = backends.Backend.model_validate(whereabouts["settings"])
+    location = json.loads(text)
+    settings = backends.Backend.model_validate(location["settings"])
     try:
         async with asyncio.timeout(settings.timeout or _STOP_SECONDS):
-            await fetch(folder, settings, "stop", {"token": whereabouts["token"]})
+            await fetch(folder, settings, "stop", {"token": location["token"]})
     except (Unavailable, OSError, ImportError):
         if folder.exists():
             keeper.publish(f"{folder}/status", "unreachable")
 
 
-async def fetch(folder: Path, settings: backends.Backend, verb: str, request: dict[str, Any]) -> None:
+async def fetch(folder: Path, settings: backends.Backend, verb: str, request: Json) -> None:
     async with ask(settings, verb, request) as answer:
         for name in ("output", "status"):
             keeper.publish(f"{folder}/{name}", answer[name])
@@ -58,7 +51,7 @@ async def fetch(folder: Path, settings: backends.Backend, verb: str, request: di
 
 
 @asynccontextmanager
-async def ask(settings: backends.Backend, verb: str, request: dict[str, Any]) -> AsyncIterator[dict[str, Any]]:
+async def ask(settings: backends.Backend, verb: str, request: Json) -> AsyncIterator[Json]:
     """Gives the host's answer, and acknowledges it on leaving. `Unavailable` means that nothing was done."""
     import asyncssh
 
