@@ -39,7 +39,7 @@ async def post_run_call(harness: Harness, id: str, purpose: str, system: str, te
 async def _call_within_budget(run: Run, purpose: str, system: str, text: str) -> str | None:
     while True:
         try:
-            return (await side_call(run, purpose, system, text, patient=False)).text
+            return (await side_call(run, purpose, system, text, required=False)).text
         except Stop as stop:
             if not (isinstance(park := stop.outcome, Park) and park.hold is Wait.RESERVATIONS):
                 return None

@@ -58,16 +58,16 @@ def route_of(run: Run, name: str) -> Route:
 
 
 async def call_with_retries(
-    run: Run, name: str, attempt: Callable[[Route], Awaitable[T]], *, patient: bool = True
+    run: Run, name: str, attempt: Callable[[Route], Awaitable[T]], *, required: bool = True
 ) -> T:
     """Make attempts on a model and its fallbacks until one returns. Raises `Unanswered`, or `Stop` to park.
 
-    A call that is not `patient` can do without a reply: it tries each model twice at most, and never parks.
+    A call that is not `required` can do without a reply: it tries each model twice at most, and never parks.
     """
     errors: Errors = {}
     first, adaptations = route_of(run, name), 0
     while True:
-        route = await _choose(run, name, errors, patient) if errors or first.error else first
+        route = await _choose(run, name, errors, required) if errors or first.error else first
         await route.settings.learn_window()
         try:
             if route.slots is None:
@@ -139,10 +139,10 @@ def _wait_seconds(route: Route) -> float:
     return route.pause if route.error and route.error.is_retryable else 0.0
 
 
-async def _choose(run: Run, name: str, errors: Errors, patient: bool) -> Route:
+async def _choose(run: Run, name: str, errors: Errors, required: bool) -> Route:
     def worth_trying(route: Route) -> bool:
         ours, retries = errors.get(route.name), route.model.retries
-        return not ours or (ours[-1].is_retryable and len(ours) <= (retries if patient else min(retries, 1)))
+        return not ours or (ours[-1].is_retryable and len(ours) <= (retries if required else min(retries, 1)))
 
     chain = run.harness.providers.chain(name, run.config.models)
     while route := _best_route([each for each in chain if worth_trying(each)]):
@@ -152,7 +152,7 @@ async def _choose(run: Run, name: str, errors: Errors, patient: bool) -> Route:
         run.stop_if_draining()
         await asyncio.sleep(seconds + random.uniform(0.001, seconds / 4))  # so that runs do not all retry at once
     last = [(route, error) for route in chain if (error := errors.get(route.name, [route.error])[-1])]
-    if patient and (down := [(route, error) for route, error in last if error.is_retryable]):
+    if required and (down := [(route, error) for route, error in last if error.is_retryable]):
         lost = "".join(f"{route.explain(error)} " for route, error in last if not error.is_retryable)
         raise _outage(run, chain[0], *min(down, key=lambda each: each[0].pause), lost)
     others = "".join(f"Its fallback {route.name} failed too: {error} " for route, error in last[1:])

@@ -152,10 +152,10 @@ class Run:
         step.seconds, step.fit = now - self._committed, self._fit_inbox_entry
         self.step, self._recorded, self._committed = Step(), [], now
         done = await self.store.write(steps.commit, self.lease, step, then, retry=True)
-        for entry in done.mail:
+        for entry in done.inbox:
             self.conversation.apply(entry)
         if self.harness.watchers:
-            for entry in (*recorded, *done.mail):
+            for entry in (*recorded, *done.inbox):
                 self.announce(entry)
         if done.cancel:
             raise Stop(Ended("cancelled", done.cancel, cause="cancelled"))

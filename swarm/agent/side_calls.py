@@ -12,12 +12,12 @@ from swarm.models.route import Route
 
 
 async def side_call(
-    run: Run, purpose: str, system: str, text: str, *, model: str | None = None, patient: bool = True
+    run: Run, purpose: str, system: str, text: str, *, model: str | None = None, required: bool = True
 ) -> SideCall:
     """Ask the run's model, or another, without tools. The answer is journaled with its tokens by the next commit.
 
     It counts toward tokens and cost, not iterations. A run has one reservation, so make one such call at a time.
-    Raises `Unanswered`, and `Stop` at a cap, on a cancel or to park. For `patient`, see `call_with_retries`.
+    Raises `Unanswered`, and `Stop` at a cap, on a cancel or to park. For `required`, see `call_with_retries`.
     """
     assert purpose not in ("turn", "closing")
     setup, text = Setup(run.harness.mask(system), [], ""), run.harness.mask(text)
@@ -36,4 +36,4 @@ async def side_call(
         run.record(answer := SideCall(purpose, route.name, reply.text, reply.tokens, reply.cut, reply.seconds))
         return answer
 
-    return await retries.call_with_retries(run, model or retries.model_of(run), attempt, patient=patient)
+    return await retries.call_with_retries(run, model or retries.model_of(run), attempt, required=required)

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
 
-from swarm.bus.base import Bus, Duties
+from swarm.bus.base import Bus, Subscriptions
 from swarm.bus.embedded import EmbeddedBus
 from swarm.config.broker import Broker
 
@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 
 
 @asynccontextmanager
-async def connect(broker: Broker, duties: Duties | None = None) -> AsyncIterator[Bus]:
-    """One connection: a daemon's if it has `duties`, else a client's. Raises `Unavailable` with advice."""
+async def connect(broker: Broker, subscriptions: Subscriptions | None = None) -> AsyncIterator[Bus]:
+    """One connection: a daemon's if it has `subscriptions`, else a client's. Raises `Unavailable` with advice."""
     bus = _adapter(broker.kind)(broker)
     async with AsyncExitStack() as exits:
         try:
-            await bus.during(bus.open(exits, duties))
+            await bus.during(bus.open(exits, subscriptions))
             yield bus
         finally:
             bus.lose("it was closed")

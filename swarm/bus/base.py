@@ -88,7 +88,7 @@ class Mailbox:
 
 
 @dataclass(frozen=True, slots=True)
-class Duties:
+class Subscriptions:
     """What a daemon listens to."""
 
     agents: Sequence[str]
@@ -111,7 +111,7 @@ class Bus(ABC):
         self.triggers: dict[tuple[str, str], Mailbox] = {}
 
     @abstractmethod
-    async def open(self, exits: AsyncExitStack, duties: Duties | None) -> None:
+    async def open(self, exits: AsyncExitStack, subscriptions: Subscriptions | None) -> None:
         """Connect and subscribe, leaving on `exits` what has to be closed."""
 
     @abstractmethod

@@ -4,7 +4,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from swarm.bus.base import Bus, Delivery, Duties, Mailbox
+from swarm.bus.base import Bus, Delivery, Mailbox, Subscriptions
 from swarm.config.broker import Broker
 from swarm.core.subjects import matches
 
@@ -17,11 +17,11 @@ class EmbeddedBus(Bus):
         self.largest = broker.max_message_bytes or sys.maxsize
         self._patterns: dict[Mailbox, str] = {}
 
-    async def open(self, exits: AsyncExitStack, duties: Duties | None) -> None:
-        if duties:
+    async def open(self, exits: AsyncExitStack, subscriptions: Subscriptions | None) -> None:
+        if subscriptions:
             self.tasks = [await exits.enter_async_context(self.listen(self.subjects.task(">")))]
             self.control = await exits.enter_async_context(self.listen(self.subjects.control("*")))
-            for name, pattern in duties.triggers.items():
+            for name, pattern in subscriptions.triggers.items():
                 self.triggers[name] = await exits.enter_async_context(self.listen(pattern))
 
     async def publish(self, address: str, payload: bytes, id: str | None = None) -> None:

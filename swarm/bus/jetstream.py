@@ -15,7 +15,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 
-from swarm.bus.base import ANSWER_SECONDS, Delivery, Duties, Queue
+from swarm.bus.base import ANSWER_SECONDS, Delivery, Queue, Subscriptions
 from swarm.config.broker import Broker
 from swarm.core.errors import Unavailable
 from swarm.core.text import Json
@@ -35,15 +35,15 @@ class Streams:
         self.tasks, self.results = f"{stem}_TASKS", f"{stem}_RESULTS"
         self._client = client
 
-    async def serve(self, duties: Duties) -> list[Queue]:
+    async def serve(self, subscriptions: Subscriptions) -> list[Queue]:
         """Bring streams and consumers in line with the configuration. Other daemons' consumers are left alone."""
-        await self.reconcile(duties.agents)
-        for agent in duties.retired:
+        await self.reconcile(subscriptions.agents)
+        for agent in subscriptions.retired:
             consumer = await self.ask(f"CONSUMER.INFO.{self.tasks}.{agent}")
             if consumer and not consumer["num_waiting"]:
                 await self.ask(f"CONSUMER.DELETE.{self.tasks}.{agent}")
         bind = self._client.jetstream().pull_subscribe_bind
-        consumers = {agent: _Consumer(self, agent, await bind(agent, self.tasks)) for agent in duties.agents}
+        consumers = {agent: _Consumer(self, agent, await bind(agent, self.tasks)) for agent in subscriptions.agents}
         return [*consumers.values(), _Sweeper(self, consumers)]
 
     async def reconcile(self, agents: Sequence[str]) -> None:
@@ -189,7 +189,7 @@ class _Sweeper:
         return unconsumed - ours.keys()
 
     async def _read(self, subject: str, most: int) -> list[Delivery]:
-        """Someone may publish to a wildcard. Asked for, that also matches the tasks of real agents, which stay."""
+        """Someone may publish to a wildcard. ReplayedRequest for, that also matches the tasks of real agents, which stay."""
         found: list[Delivery] = []
         get = partial(self._streams.ask, f"STREAM.MSG.GET.{self._streams.tasks}", next_by_subj=subject)
         after = 0

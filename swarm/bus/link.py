@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, TypeVar
 
 from swarm.bus import connect
-from swarm.bus.base import Bus, Duties, Lost, Mailbox
+from swarm.bus.base import Bus, Lost, Mailbox, Subscriptions
 from swarm.config.broker import Broker
 from swarm.core.backoff import backoff
 from swarm.core.errors import SwarmError, Unavailable
@@ -31,13 +31,13 @@ class Link:
         """The connection, if there is one now."""
         return self._bus if self._bus and not self._bus.lost.done() else None
 
-    async def keep(self, broker: Broker, duties: Duties) -> None:
+    async def keep(self, broker: Broker, subscriptions: Subscriptions) -> None:
         """Connect, and connect again, for ever."""
         failures = 0
         while True:
             began = time.monotonic()
             try:
-                async with connect(broker, duties) as bus:
+                async with connect(broker, subscriptions) as bus:
                     self._adopt(bus)
                     await bus.during(asyncio.Event().wait())
             except Unavailable as error:

@@ -14,7 +14,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 import aiomqtt
 import orjson
 
-from swarm.bus.base import ANSWER_SECONDS, Bus, Declined, Delivery, Duties, Mailbox, NoDaemon
+from swarm.bus.base import ANSWER_SECONDS, Bus, Declined, Delivery, Mailbox, NoDaemon, Subscriptions
 from swarm.bus.mqtt_session import Session, filter_of, topic_of
 from swarm.config.broker import Broker
 from swarm.core.errors import Unavailable
@@ -32,9 +32,9 @@ class MqttBus(Bus):
         self._patterns: dict[Mailbox, str] = {}
         self._status: Json | None = None  # the daemon's, as a client last heard it
 
-    async def open(self, exits: AsyncExitStack, duties: Duties | None) -> None:
-        if duties:
-            await self._serve(exits, duties)
+    async def open(self, exits: AsyncExitStack, subscriptions: Subscriptions | None) -> None:
+        if subscriptions:
+            await self._serve(exits, subscriptions)
             return
         self._main = Session(self, f"swarm{secrets.token_hex(8)}", self._route)
         await self._main.open(exits)
@@ -78,19 +78,21 @@ class MqttBus(Bus):
             raise Unavailable(f"{self.no_daemon()} Until one has connected, the broker would drop the task.")
         return list(self._status.get("agents", ()))
 
-    async def _serve(self, exits: AsyncExitStack, duties: Duties) -> None:
+    async def _serve(self, exits: AsyncExitStack, subscriptions: Subscriptions) -> None:
         name = self.broker.client_id or f"{self.subjects.prefix}-daemon"
-        online, offline = (orjson.dumps({"status": word, "agents": duties.agents}) for word in ("online", "offline"))
+        online, offline = (
+            orjson.dumps({"status": word, "agents": subscriptions.agents}) for word in ("online", "offline")
+        )
         will = aiomqtt.Will(topic_of(self.subjects.status), offline, qos=1, retain=True)
         self._main = Session(self, name, self._route, will=will)
         await self._main.open(exits)
         self._patterns[self.control] = self.subjects.control("*")
         await self._main.subscribe(self.subjects.control("*"))
         self.tasks = [await self._persistent(exits, f"{name}-tasks", self.subjects.task(">"))]
-        for trigger, pattern in duties.triggers.items():
+        for trigger, pattern in subscriptions.triggers.items():
             self.triggers[trigger] = await self._persistent(exits, f"{name}-{_digest(trigger, pattern)}", pattern)
-        present = {_digest(*each) for each in duties.triggers.items()}
-        for digest in {_digest(*each) for each in duties.former_triggers} - present:
+        present = {_digest(*each) for each in subscriptions.triggers.items()}
+        for digest in {_digest(*each) for each in subscriptions.former_triggers} - present:
             await self._end_session(f"{name}-{digest}")
         exits.push_async_callback(self._sign_off, offline)
         try:

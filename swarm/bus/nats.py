@@ -13,7 +13,7 @@ from nats.aio.subscription import Subscription
 from nats.js.errors import NoStreamResponseError
 
 from swarm.bus.access import read_credentials, read_seed, tls_context, unreachable
-from swarm.bus.base import ANSWER_SECONDS, Bus, Delivery, Duties, Mailbox
+from swarm.bus.base import ANSWER_SECONDS, Bus, Delivery, Mailbox, Subscriptions
 from swarm.bus.jetstream import Streams
 from swarm.config.broker import Broker
 from swarm.core.errors import Refused, TooLarge, Unavailable
@@ -31,17 +31,17 @@ class NatsBus(Bus):
         self._last_error: Exception | None = None
         self._sending: dict[asyncio.Event, str] = {}  # each is set if the server refuses its address
 
-    async def open(self, exits: AsyncExitStack, duties: Duties | None) -> None:
+    async def open(self, exits: AsyncExitStack, subscriptions: Subscriptions | None) -> None:
         exits.push_async_callback(self._close)
         await self._connect()
         self.fit_within(self._client.max_payload)
-        if duties is None:
+        if subscriptions is None:
             return
         with self._failing("subscribe"):
-            self.tasks = await self._streams.serve(duties)
+            self.tasks = await self._streams.serve(subscriptions)
             # Daemons that share a broker share each group, and one of them gets each message.
             await self._subscribe(self.subjects.control("*"), self.control, "control")
-            for name, pattern in duties.triggers.items():
+            for name, pattern in subscriptions.triggers.items():
                 self.triggers[name] = Mailbox()
                 await self._subscribe(pattern, self.triggers[name], ".".join((self.subjects.prefix, *name)))
 

@@ -20,7 +20,7 @@ from swarm.config.home import find_config
 from swarm.core.errors import SwarmError
 from swarm.core.text import Json
 from swarm.features import FEATURES
-from swarm.features.approvals.terminal import Attendant
+from swarm.features.approvals.terminal import ApprovalPrompter
 
 _INTERRUPTS = signal.SIGINT, signal.SIGTERM
 
@@ -58,18 +58,18 @@ async def _run(task: Json, agent: str | None, quiet: bool, as_json: bool) -> int
 
 
 async def _follow(ask: Ask, task: Json, agent: str | None, quiet: bool, interrupted: asyncio.Event) -> Json:
-    attendant = Attendant(ask, task["id"])
+    prompter = ApprovalPrompter(ask, task["id"])
     helpers: list[asyncio.Task[None]] = []
     try:
         async with aclosing(ask("run", task=task, agent=agent)) as events:
             async for event in events:
                 if event["type"] == "accepted":
                     helpers.append(asyncio.create_task(_cancel_when(interrupted, ask, task["id"])))
-                    helpers.append(asyncio.create_task(attendant.attend()))
+                    helpers.append(asyncio.create_task(prompter.attend()))
                 elif event["type"] == "waiting" and event["on"] != "child":
-                    attendant.look()
+                    prompter.look()
                 if not quiet and (line := describe(event)):
-                    attendant.progress(line)
+                    prompter.progress(line)
         return dict(event["result"])
     finally:
         for helper in helpers:

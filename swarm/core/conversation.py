@@ -12,7 +12,7 @@ import orjson
 from swarm.core import entries
 from swarm.core.entries import Begun, Call, Compressed, Entry, Message, Ordered, Released, Reply, ToolResult, Waiting
 
-Spoken = Message | Reply | ToolResult
+ChatMessage = Message | Reply | ToolResult
 F = TypeVar("F", bound="Fold")
 _FOLDS: dict[type[Entry], type["Fold"]] = {}
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -54,7 +54,7 @@ class Progress:
     dropped_calls: list[str] = field(default_factory=list)  # the names of its calls that a summary has replaced
     ordered: list[OpenCall] = field(default_factory=list)  # the calls that swarm made for it
     detached: set[str] = field(default_factory=set)  # background children that have yet to answer
-    heard: int = 0  # messages that it has received
+    received: int = 0  # messages that it has received
 
 
 class Fold(ABC):
@@ -86,7 +86,7 @@ class Conversation:
         self.setup: entries.Setup | None = None
         self.target: entries.Target | None = None
         self.generation = 0
-        self.messages: list[Spoken] = []
+        self.messages: list[ChatMessage] = []
         self.turn: dict[str, OpenCall] = {}  # empty unless some call lacks its result
         self.progress = Progress()
         self.live: list[Message] = []  # the current run's request and steers, which no summary replaces
@@ -111,7 +111,7 @@ class Conversation:
         texts, (size, tokens), call_ids = orjson.loads(saved)
         self.measured, self._call_ids = (size, tokens), set(call_ids)
         for entry in (entries.decode(kind, text.encode()) for kind, text in texts):
-            if isinstance(entry, Spoken):
+            if isinstance(entry, ChatMessage):
                 self.messages.append(entry)
             else:
                 self.apply(entry)
@@ -195,7 +195,7 @@ class Conversation:
         starts = [index for index, message in enumerate(self.messages) if isinstance(message, Reply)]
         return starts[-replies:][0] if replies and starts else start
 
-    def after(self, compression: Compressed) -> list[Spoken]:
+    def after(self, compression: Compressed) -> list[ChatMessage]:
         """The messages as a compression would leave them."""
         stubs = compression.stubs
         messages = [
@@ -220,11 +220,11 @@ class Conversation:
         self._rewrite(self.after(compression))
         self.progress.compressions += 1
 
-    def _rewrite(self, messages: list[Spoken]) -> None:
+    def _rewrite(self, messages: list[ChatMessage]) -> None:
         self.messages = messages
         self.generation += 1
 
-    def _without_bound_thinking(self) -> list[Spoken]:
+    def _without_bound_thinking(self) -> list[ChatMessage]:
         """Without the thinking that a change to the system prompt, the tools or a message would make invalid."""
         return _without_extras(self.messages, lambda reply: reply.is_bound) if self._revision else self.messages
 
@@ -242,7 +242,7 @@ class Conversation:
 
     def _add_message(self, message: Message) -> None:
         progress = self.progress
-        progress.answer, progress.heard = None, progress.heard + 1
+        progress.answer, progress.received = None, progress.received + 1
         if message.kind == "steer":
             self.live.append(message)
         if message.kind == "steer" or message.call:  # the next reply answers this, and continues nothing
@@ -321,7 +321,7 @@ class Conversation:
         self.turn, self._held = {}, []
 
 
-def _without_extras(messages: list[Spoken], applies: Callable[[Reply], bool]) -> list[Spoken]:
+def _without_extras(messages: list[ChatMessage], applies: Callable[[Reply], bool]) -> list[ChatMessage]:
     return [
         replace(each, extras=None) if isinstance(each, Reply) and each.extras and applies(each) else each
         for each in messages

@@ -17,7 +17,7 @@ CONTEXT = "<context>", "</context>"  # the lines around `Begun.context`
 _CLASSES: dict[str, type[Any]] = {}
 _TAGS: dict[type[Any], str] = {}
 
-RELEASED_NOTES: dict[str, Callable[[str, Any], "Entry"]] = {}
+LEGACY_NOTES: dict[str, Callable[[str, Any], "Entry"]] = {}
 """Version 0.1.0 stored `Note`s with a topic. By its first part: converts the rest and the data to an entry."""
 
 
@@ -272,9 +272,9 @@ Entry = (
     | Waiting | Released | ToolResult | Hidden | Checked | Outage | Capped | FeatureEntry | Ended
 )  # fmt: skip
 
-RELEASED_NOTES["outage"] = lambda _, data: Outage(**data) if data else FeatureEntry()
-RELEASED_NOTES["capped"] = lambda _, reason: Capped(reason)
-RELEASED_NOTES["verify"] = lambda _, data: Checked(data["output"], data["why"], data["seconds"])
+LEGACY_NOTES["outage"] = lambda _, data: Outage(**data) if data else FeatureEntry()
+LEGACY_NOTES["capped"] = lambda _, reason: Capped(reason)
+LEGACY_NOTES["verify"] = lambda _, data: Checked(data["output"], data["why"], data["seconds"])
 
 
 def tag_of(kind: type[Entry]) -> str:
@@ -291,7 +291,7 @@ def decode(tag: str, body: bytes) -> Entry:
     fields = orjson.loads(body)
     if tag == "Note":
         topic, _, rest = fields["topic"].partition(":")
-        return RELEASED_NOTES[topic](rest, fields["data"]) if topic in RELEASED_NOTES else FeatureEntry()
+        return LEGACY_NOTES[topic](rest, fields["data"]) if topic in LEGACY_NOTES else FeatureEntry()
     if "calls" in fields:
         fields["calls"] = [Call(**call) for call in fields["calls"]]
     if "tokens" in fields:

@@ -62,7 +62,7 @@ def may_be_slow(schema: Schema) -> bool:
     return bool(re.search(r'"(pattern(Properties)?|\$\w*[rR]ef|uniqueItems|unevaluated\w+)"', json.dumps(schema)))
 
 
-def misfit(schema: Schema, text: str) -> str:
+def mismatch(schema: Schema, text: str) -> str:
     """How a text fails a schema. Empty if it fits."""
     from jsonschema.exceptions import UnknownType
     from referencing import Registry
@@ -90,7 +90,7 @@ def _dialect(schema: Schema) -> Any:
 
 
 def _may_compile(pattern: object) -> bool:
-    """Wide ranges of characters are slow to compile, so a pattern that may have them is left to `misfit`."""
+    """Wide ranges of characters are slow to compile, so a pattern that may have them is left to `mismatch`."""
     if isinstance(pattern, str) and pattern.isascii() and not re.search(r"\\[uUN]", pattern):
         re.compile(pattern)
     return True
@@ -115,4 +115,4 @@ def _no_constant(name: str) -> None:
 if __name__ == "__main__":
     _dialect({})  # the import is not timed
     signal.setitimer(signal.ITIMER_VIRTUAL, float(sys.argv[1]))
-    print(json.dumps(misfit(*json.load(sys.stdin))))
+    print(json.dumps(mismatch(*json.load(sys.stdin))))

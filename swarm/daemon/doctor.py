@@ -18,7 +18,7 @@ from swarm.core.errors import ConfigError, SwarmError
 from swarm.core.feature import Feature
 from swarm.core.text import excerpt
 from swarm.daemon import logs
-from swarm.daemon.wiring import PATIENCE_SECONDS, Finding, checked_tools, wirings
+from swarm.daemon.wiring import CHECK_SECONDS, Finding, checked_tools, wirings
 from swarm.models.adapting import described
 from swarm.models.base import ModelError
 from swarm.models.failures import advice_for
@@ -109,7 +109,7 @@ async def _model(config: Config, name: str) -> list[Finding]:
         return [Finding(check, "ok", f"the local engine is installed; {model.model} was not loaded")]
     providers = Providers()
     trial = Trial(route := providers.route(name, model))
-    seconds = PATIENCE_SECONDS * (5 if is_local(model) else 2)  # a local server may have to load the model first
+    seconds = CHECK_SECONDS * (5 if is_local(model) else 2)  # a local server may have to load the model first
     try:
         async with asyncio.timeout(seconds):
             await trial.run()
@@ -157,11 +157,11 @@ def _settings(check: str, route: Route, trial: Trial) -> Iterator[Finding]:
 
 async def _broker(config: Config) -> Finding:
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(CHECK_SECONDS):
             await bus.probe(config)
     except (SwarmError, TimeoutError) as error:
         mend = "Start the broker, and check the address and credentials in `bus`. `bus: embedded` needs none."
-        return Finding("broker", "failed", str(error) or f"no answer within {PATIENCE_SECONDS:g} s", mend)
+        return Finding("broker", "failed", str(error) or f"no answer within {CHECK_SECONDS:g} s", mend)
     return Finding("broker", "ok", "the bus can be reached")
 
 
@@ -173,12 +173,12 @@ async def _store(config: Config, home: Home) -> Finding:
     if setting.strip().lower() == "sqlite" and not home.database.exists():
         return Finding("store", "ok", f"{home.database} will be made at the first start")
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(CHECK_SECONDS):
             damage = await _exercise(setting, home)
     except sqlite3.DatabaseError as error:
         damage = str(error)
     except TimeoutError:
-        return Finding("store", "warning", f"not checked within {PATIENCE_SECONDS:g} s", "Check its disk or server.")
+        return Finding("store", "warning", f"not checked within {CHECK_SECONDS:g} s", "Check its disk or server.")
     except SwarmError as error:
         return Finding("store", "failed", str(error), "Check the `store` key, and the disk or server that it names.")
     if damage:

@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, redirect_stdout
 from datetime import datetime
 from typing import Any
 
+from swarm.core.errors import SwarmError
 from swarm.core.text import Masker, spellings
 
 log = logging.getLogger(__name__)
@@ -129,3 +130,11 @@ def _quoted(text: str) -> str:
         if len(quoted.encode()) <= _FIELD_BYTES:
             return quoted
         keep = keep * 3 // 4
+
+
+def reportable(error: Exception, what: str) -> SwarmError:
+    """What a caller may be told of an error. A bug's details go to the log alone."""
+    if isinstance(error, SwarmError):
+        return error
+    log.error("%s", what, exc_info=error)
+    return SwarmError(f"Internal error: {type(error).__name__}. The daemon's log has the details.")

@@ -12,6 +12,7 @@ from swarm.core.backoff import backoff
 from swarm.core.errors import Refused, Unavailable
 from swarm.core.silence import is_silent
 from swarm.daemon.membership import Membership
+from swarm.daemon.services import cancel_all
 from swarm.store import outbox
 from swarm.store.base import Store, StoreUnavailable
 from swarm.store.outbox import OutboxMessage
@@ -49,9 +50,7 @@ async def relay(store: Store, lane: str, send: Sender, member: Membership | None
                 if len(messages) < _BATCH:
                     await changed.wait(_POLL_SECONDS)
     finally:
-        for task in busy.values():
-            task.cancel()
-        await asyncio.gather(*busy.values(), return_exceptions=True)
+        await cancel_all(busy.values())
         if member:
             store.write(outbox.put_back, member.worker, lane, None, under, retry=True)
 

@@ -6,7 +6,6 @@ The request is `{"op": ..., <fields>}`. Each answer is `{"value": ...}`, and the
 
 import asyncio
 import errno
-import logging
 import socket
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
@@ -15,15 +14,14 @@ from pathlib import Path
 import orjson
 
 from swarm.config.home import socket_address
-from swarm.core.errors import ConfigError, Refused, SwarmError, TooLarge
+from swarm.core.errors import ConfigError, Refused, TooLarge
 from swarm.core.task import MAX_PROMPT_BYTES, MAX_TASK_BYTES
 from swarm.core.text import Json
 from swarm.daemon import logs
 from swarm.daemon.node import Node
 from swarm.daemon.ops import perform
 from swarm.daemon.ops.context import OpContext
-
-log = logging.getLogger(__name__)
+from swarm.daemon.services import cancel_all
 
 REQUEST_SECONDS = 60.0  # for a caller to send its request
 
@@ -46,9 +44,7 @@ async def listening(node: Node, shared: Path | None = None) -> AsyncIterator[Non
                 exits.callback(server.close)
             yield
     finally:
-        for task in connections:
-            task.cancel()
-        await asyncio.gather(*connections, return_exceptions=True)
+        await cancel_all(connections)
 
 
 def _bind(path: Path, mode: int) -> socket.socket:
@@ -82,9 +78,7 @@ async def _handle(node: Node, reader: asyncio.StreamReader, writer: asyncio.Stre
     except ConnectionError:
         pass
     except Exception as error:
-        if not isinstance(error, SwarmError):
-            log.exception("An operation raised.")
-            error = SwarmError(f"Internal error: {type(error).__name__}. The daemon's log has the details.")
+        error = logs.reportable(error, "An operation raised.")
         if not writer.is_closing():
             writer.write(_line({"error": error.code, "message": logs.masked(str(error))}))
     finally:

@@ -11,7 +11,7 @@ from swarm.daemon import checks, logs
 from swarm.daemon.node import Node
 from swarm.tools.registry import Tool, Toolbox
 
-PATIENCE_SECONDS = 60.0  # for one check of `swarm doctor`
+CHECK_SECONDS = 60.0  # for one check of `swarm doctor`
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from swarm.core.entries import Entry, FailedRequest, Reply
 from swarm.models.adapters import encoder_for
 
 
-class Asked(NamedTuple):
+class ReplayedRequest(NamedTuple):
     run: str
     iteration: int | None  # from 1, across the run's resumptions; `None` for a side call
     body: bytes
@@ -17,7 +17,7 @@ class Asked(NamedTuple):
     reply: Reply | FailedRequest
 
 
-def requests(entries: Iterable[Entry]) -> Iterator[Asked]:
+def requests(entries: Iterable[Entry]) -> Iterator[ReplayedRequest]:
     """The request behind each reply and each failure in a session's journal, which must be given from its start."""
     conversation, generation = Conversation(), None
     turns: Counter[str] = Counter()
@@ -33,5 +33,5 @@ def requests(entries: Iterable[Entry]) -> Iterator[Asked]:
             iteration = turns[begun.run] + 1 if is_turn else None
             turns[begun.run] += is_turn and isinstance(entry, Reply)
             body, digest = encoder.request(entry.notice, entry.max_output, tools=is_turn)
-            yield Asked(begun.run, iteration, body, digest == entry.digest, entry)
+            yield ReplayedRequest(begun.run, iteration, body, digest == entry.digest, entry)
         conversation.apply(entry)

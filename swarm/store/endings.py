@@ -81,6 +81,5 @@ async def _tell_parent(tx: Tx, child: Row, ending: Ended) -> None:
 
 async def _publish(tx: Tx, run: str) -> None:
     result = orjson.dumps(await results.show(tx, run))
-    listeners = await tx.all("SELECT lane, address FROM listeners WHERE run = ?", run)
-    for destination in dict.fromkeys([Destination("result", run), *(Destination(*row) for row in listeners)]):
+    for destination in dict.fromkeys([Destination("result", run), *await outbox.listeners(tx, run)]):
         await outbox.add(tx, destination, "result", result)

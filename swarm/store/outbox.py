@@ -39,6 +39,12 @@ async def add(tx: Tx, to: Destination, kind: str, payload: bytes) -> None:
     tx.signal("outbox", to.lane)
 
 
+async def listeners(tx: Tx, run: str) -> list[Destination]:
+    """Where a run's results go, besides its result subject."""
+    sql = "SELECT lane, address FROM listeners WHERE run = ? ORDER BY lane, address"
+    return [Destination(*row) for row in await tx.all(sql, run)]
+
+
 async def alert(tx: Tx, topic: str, text: str) -> None:
     """Tell the operator."""
     await add(tx, Destination("alert", topic), "text", text.encode())

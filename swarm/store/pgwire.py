@@ -20,7 +20,7 @@ _RETRYABLE = ("08", "25006", "25P03", "28", "3D", "40", "53", "55", "57", "58")
 _PLACEHOLDER = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|(\?)""")
 
 
-class Line:
+class LazyConnection:
     """One connection, made when it is needed and dropped at any error."""
 
     def __init__(self, url: str, settings: dict[str, str]) -> None:

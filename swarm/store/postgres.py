@@ -22,7 +22,7 @@ from swarm.core.task import new_id
 from swarm.core.wakeup import Wakeup
 from swarm.store import leases, schema
 from swarm.store.base import RETRY_IN_OUTAGE, Bound, OpResult, Signal, Store, StoreUnavailable, Tx
-from swarm.store.pgwire import CONNECT_SECONDS, Line, PostgresTx, is_retryable
+from swarm.store.pgwire import CONNECT_SECONDS, LazyConnection, PostgresTx, is_retryable
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +62,9 @@ class PostgresStore(Store):
             "lock_timeout": f"{max(10, round(self._max_idle * 500))}ms",
             "idle_in_transaction_session_timeout": "60s",
         }
-        self._writing, self._notifications = Line(url, settings), Line(url, settings)
-        self._readers = [Line(url, settings | {"lock_timeout": "0"}) for _ in range(_READERS)]
-        self._idle_readers: asyncio.LifoQueue[Line] = asyncio.LifoQueue()
+        self._writing, self._notifications = LazyConnection(url, settings), LazyConnection(url, settings)
+        self._readers = [LazyConnection(url, settings | {"lock_timeout": "0"}) for _ in range(_READERS)]
+        self._idle_readers: asyncio.LifoQueue[LazyConnection] = asyncio.LifoQueue()
         for reader in self._readers:
             self._idle_readers.put_nowait(reader)
         self._listener: asyncio.Task[None] | None = None
@@ -244,7 +244,7 @@ async def _run(connection: asyncpg.Connection, tx: PostgresTx, operation: Bound)
         return OpResult(error=error)
 
 
-async def _snapshot(reader: Line, operation: Bound) -> Any:
+async def _snapshot(reader: LazyConnection, operation: Bound) -> Any:
     async with reader.use() as connection:
         await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", timeout=CONNECT_SECONDS)
         result = await _run(connection, PostgresTx(connection, await connection.fetchval(_NOW)), operation)

@@ -28,14 +28,14 @@ async def last_ticket(tx: Tx, agent: str, session: str) -> int:
     return await tx.value(sql, agent, session) or 0
 
 
-async def first_in_line(tx: Tx, agent: str, session: str) -> str | None:
+async def first_in_session(tx: Tx, agent: str, session: str) -> str | None:
     sql = "SELECT id FROM runs WHERE agent = ? AND session = ? AND finished IS NULL ORDER BY ticket LIMIT 1"
     first: str | None = await tx.value(sql, agent, session)
     return first
 
 
 async def next_in_session(tx: Tx, agent: str, session: str) -> None:
-    if first := await first_in_line(tx, agent, session):
+    if first := await first_in_session(tx, agent, session):
         await wake(tx, "id = ? AND hold = ?", first, Wait.SESSION)
 
 

@@ -54,7 +54,7 @@ class Step:
 class Committed:
     """`then` was not carried out if there are inbox entries or a cancel: the run must see those first."""
 
-    mail: Sequence[Entry] = ()
+    inbox: Sequence[Entry] = ()
     cancel: str | None = None
     verdict: Verdict | None = None
     left: bool = False  # parked or ended: the lease is gone

@@ -23,7 +23,7 @@ _TYPES: dict[type, tuple[str, ...]] = {
 }
 
 
-def loosened(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
+def coerced(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
     """The arguments as the schema would have them."""
     known = schema.get("properties")
     if isinstance(known, dict) and known and len(arguments) == 1:

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, crea
 from pydantic.fields import FieldInfo
 
 from swarm.core.errors import ConfigError, suggest
-from swarm.tools.arguments import loosened
+from swarm.tools.arguments import coerced
 from swarm.tools.context import Context
 from swarm.tools.schemas import acceptable
 
@@ -75,7 +75,7 @@ def read_signature(
             try:
                 parsed = model.model_validate_json(text if text.strip() else "{}")
             except ValidationError:
-                parsed = model.model_validate_json(orjson.dumps(loosened(parse_arguments(text), schema)))
+                parsed = model.model_validate_json(orjson.dumps(coerced(parse_arguments(text), schema)))
         except ValidationError as error:
             raise BadArguments(_explain(error, [name[2:] for name in fields])) from None
         return {name[2:]: value for name, value in vars(parsed).items()}

@@ -82,7 +82,7 @@ async def test_servers_that_are_down_are_named(site, closed_port):
 
 
 async def test_a_silent_model_does_not_hang_the_doctor(site, model, gate, monkeypatch):
-    monkeypatch.setattr(doctor, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(doctor, "CHECK_SECONDS", 0.1)
     model.on("get_code", say("late").after(gate))
     assert "no answer within" in (await troubles(site))["model default"].detail
 

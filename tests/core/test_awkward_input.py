@@ -53,7 +53,7 @@ def test_references_resolve_within_the_schema(base):
     ],
 )
 def test_what_a_schema_cannot_judge_is_a_misfit(each, text, why):
-    assert why in schema.misfit(each, text)
+    assert why in schema.mismatch(each, text)
 
 
 @pytest.mark.parametrize("loader", [yaml_limits.SafeLoader, yaml_limits.BaseLoader])

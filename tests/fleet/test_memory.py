@@ -112,7 +112,7 @@ async def test_racing_changes_are_all_kept_and_one_that_both_hosts_make_is_kept_
     for file in files:
         await mirror.Mirror(file.files.store, file.files.home, 30).refresh()
         assert sorted(file.path.read_text().splitlines()) == sorted({*lines[0], *lines[1]})
-        assert not (file.files.home.path / mirror.ASIDE).exists()
+        assert not (file.files.home.path / mirror.CONFLICTS).exists()
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_a_change_is_made_once_if_its_host_is_killed_at_the_commit(hosts, model,
     assert model.requests[-1].results == ["Removed from MEMORY.md."]
     a.start()
     assert [(site.home.path / MEMORY).read_text() for site in (a, b)] == ["- old\n"] * 2
-    assert not held(a, mirror.ASIDE)
+    assert not held(a, mirror.CONFLICTS)
 
 
 @pytest.mark.parametrize("typed", [b"one\ntwo\nmine\n", b"one\n", b"x" * 3_000_000], ids=["added", "undone", "huge"])
@@ -146,9 +146,9 @@ async def test_a_mirror_that_was_edited_is_set_aside_and_one_that_is_behind_is_n
     await b.change(*add("three"))
     await a.change(*add("four"))
     assert a.path.read_text() == "one\ntwo\nthree\nfour\n"
-    (kept,) = (a.files.home.path / mirror.ASIDE).rglob("MEMORY.md*")
+    (kept,) = (a.files.home.path / mirror.CONFLICTS).rglob("MEMORY.md*")
     assert kept.read_bytes() == typed and str(kept) in caplog.text and "swarm memory edit" in caplog.text
-    assert not (b.files.home.path / mirror.ASIDE).exists()
+    assert not (b.files.home.path / mirror.CONFLICTS).exists()
 
 
 async def test_a_mirror_that_cannot_be_written_fails_no_change_and_catches_up(files, caplog):
@@ -176,7 +176,7 @@ def test_the_daemon_notices_edits_and_deletions_and_people_edit_through_the_comm
     eventually(mirrored)
     put(a, MEMORY, b"- by hand\n")
     eventually(mirrored)
-    assert list(held(a, mirror.ASIDE).values()) == [b"- by hand\n"]
+    assert list(held(a, mirror.CONFLICTS).values()) == [b"- by hand\n"]
     (a.home.path / MEMORY).unlink()
     eventually(mirrored)
 
@@ -198,7 +198,7 @@ def test_a_skill_travels_with_its_files_and_is_replaced_removed_and_brought_back
     assert a.ask("skills.list")["skills"] == [] and held(a, "skills/refund") == {".git/config": b"stays here"}
     a.ask("memory.revert", id=a.ask("skills.log", name="refund")[0]["id"])
     eventually(lambda: held(b, "skills/refund") == FILES | newer)
-    assert not held(a, mirror.ASIDE) and not held(b, mirror.ASIDE)
+    assert not held(a, mirror.CONFLICTS) and not held(b, mirror.CONFLICTS)
 
 
 def test_a_skill_that_one_host_learned_is_reviewed_on_both(pair, model):
@@ -233,4 +233,4 @@ def test_after_a_copy_another_host_has_the_memory_skills_and_archive(hosts, tmp_
     old.configure(store=database)
     old.start()
     old.close()
-    assert not held(old, mirror.ASIDE)
+    assert not held(old, mirror.CONFLICTS)

@@ -94,7 +94,7 @@ async def test_parking_and_finishing_commit_only_with_nothing_unread(store, leav
     (lease,) = await claim(store)
     await store.write(inbox.post, "t1", Message("wait"))
     refused = await store.write(steps.commit, lease, Step(), leave)
-    assert (refused.left, refused.mail) == (False, [Message("wait")])
+    assert (refused.left, refused.inbox) == (False, [Message("wait")])
     assert (await store.write(steps.commit, lease, Step(), leave)).left
 
 

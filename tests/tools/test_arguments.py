@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarm.tools.arguments import loosened
+from swarm.tools.arguments import coerced
 from swarm.tools.schemas import acceptable
 
 TEXTS = {"type": "array", "items": {"type": "string"}}
@@ -41,7 +41,7 @@ LEFT_OUT = object()
     ],
 )
 def test_a_value_changes_only_if_it_has_one_reading(schema, given, taken):
-    found = loosened({"v": given}, {"properties": {"v": schema}, "$defs": {"point": POINT}})
+    found = coerced({"v": given}, {"properties": {"v": schema}, "$defs": {"point": POINT}})
     assert json.dumps(found) == json.dumps({} if taken is LEFT_OUT else {"v": taken})
 
 
@@ -65,7 +65,7 @@ SCHEMAS = st.recursive(
 @given(SCHEMAS, VALUES)
 def test_what_is_valid_stays_as_it_is(schema, value):
     whole = {"type": "object", "properties": {"v": schema}}
-    found = loosened({"v": value}, whole)
+    found = coerced({"v": value}, whole)
     assert json.dumps(found) == json.dumps({"v": value}) or not jsonschema.Draft202012Validator(whole).is_valid(
         {"v": value}
     )
@@ -87,4 +87,4 @@ def test_choices_at_the_root_become_one_object():
 @pytest.mark.parametrize("schema", [{"$ref": "#"}, {"anyOf": [{"$ref": "#"}] * 9}, {"allOf": 5, "required": [[]]}])
 def test_a_schema_that_makes_no_sense_still_gives_an_object(schema):
     assert acceptable(schema) == {"type": "object", "properties": {}}
-    assert loosened({"v": "1"}, {"properties": {"v": schema}} | schema) == {"v": "1"}
+    assert coerced({"v": "1"}, {"properties": {"v": schema}} | schema) == {"v": "1"}

@@ -136,4 +136,4 @@ async def _ahead_of(context: OpContext, id: str) -> str | None:
     row = await context.store.read(results.find, id)
     if row["hold"] != Wait.SESSION:
         return None
-    return await context.store.read(queue.first_in_line, row["agent"], row["session"])
+    return await context.store.read(queue.first_in_session, row["agent"], row["session"])

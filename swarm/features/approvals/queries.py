@@ -9,7 +9,6 @@ from swarm.core.errors import Conflict, NotFound, Refused
 from swarm.features.approvals.request import ApprovalRequest, Kind, commands_for
 from swarm.store import inbox, outbox, results
 from swarm.store.base import Row, Tx
-from swarm.store.outbox import Destination
 
 Decision = Literal["approved", "denied", "answered"]
 
@@ -82,9 +81,9 @@ async def expire(tx: Tx, run: str) -> None:
 
 
 async def _send(tx: Tx, asked: ApprovalRequest) -> None:
-    people = await tx.all("SELECT lane, address FROM listeners WHERE run = ? AND lane = 'chat'", asked.root)
+    people = [each for each in await outbox.listeners(tx, asked.root) if each.lane == "chat"]
     for person in people:
-        await outbox.add(tx, Destination(*person), "approval", orjson.dumps(asked))
+        await outbox.add(tx, person, "approval", orjson.dumps(asked))
     source = (await results.find(tx, asked.root))["source"]
     if not people and source.partition(":")[0] in _UNATTENDED_SOURCES:
         text = f"Run {asked.run} of {asked.agent} ({source}) waits for a person:\n{asked.text}\n"

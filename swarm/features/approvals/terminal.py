@@ -20,7 +20,7 @@ _POLL_SECONDS = 5.0  # events stop when the daemon restarts
 _TYPING_SECONDS = 0.5
 
 
-class Attendant:
+class ApprovalPrompter:
     """Asks on a terminal, one request at a time. Anywhere else it says which command answers."""
 
     def __init__(self, ask: Ask, run: str) -> None:

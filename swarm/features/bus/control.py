@@ -11,6 +11,7 @@ from swarm.bus.sizes import fit_result
 from swarm.client.controls import CONTROLS
 from swarm.core.errors import Full, NotFound, Refused, SwarmError, suggest
 from swarm.core.text import Json, encoding_of, excerpt
+from swarm.daemon import logs
 from swarm.daemon.node import Node
 from swarm.daemon.ops import ask
 from swarm.daemon.ops.context import OpContext
@@ -43,9 +44,7 @@ async def _answer(node: Node, subscriber: Subscriber, bus: Bus, delivery: Delive
     except Exception as error:
         if isinstance(error, NotFound) and subscriber.behind:
             error = Full(f"There is no run {run!r} yet. Tasks are waiting in the broker, and it may be among them.")
-        elif not isinstance(error, SwarmError):
-            log.exception("A control message failed.")
-            error = SwarmError(f"Internal error: {type(error).__name__}. The daemon's log has the details.")
+        error = logs.reportable(error, "A control message failed.")
         answer = orjson.dumps({"id": run, "error": error.code, "reason": str(error)})
         if not reply:
             log.warning("A control message for %r was refused: %s", run, node.harness.mask(str(error)))

@@ -13,8 +13,10 @@ from swarm.core.errors import Refused, SwarmError, Unavailable
 from swarm.core.subjects import Subjects
 from swarm.core.task import MAX_TASK_BYTES, Origin, Task, new_id, parse_task
 from swarm.core.text import Json, encoding_of, valid
+from swarm.daemon import logs
 from swarm.daemon.node import Node
 from swarm.daemon.ops.context import OpContext
+from swarm.daemon.services import cancel_all
 from swarm.features.bus import dead_letters, retained
 from swarm.store import queue, results
 from swarm.store.outbox import Destination
@@ -42,9 +44,7 @@ class Subscriber:
         try:
             await asyncio.gather(*takers)
         finally:
-            for taker in takers:
-                taker.cancel()
-            await asyncio.gather(*takers, return_exceptions=True)
+            await cancel_all(takers)
 
     async def _drain(self, bus: Bus, queue: Queue) -> None:
         while True:
@@ -107,9 +107,7 @@ class Subscriber:
         except Unavailable:
             raise
         except Exception as error:
-            if not isinstance(error, SwarmError):
-                log.exception("A task could not be read.")
-                error = SwarmError(f"Internal error: {type(error).__name__}. The daemon's log has the details.")
+            error = logs.reportable(error, "A task could not be read.")
             await self._dead_letter(bus, delivery, id, error)
 
     async def _dead_letter(self, bus: Bus, delivery: Delivery, id: str, error: SwarmError) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from swarm.bus.base import Duties
+from swarm.bus.base import Subscriptions
 from swarm.bus.link import Link
 from swarm.config.broker import Broker
 from swarm.config.root import Config
@@ -58,28 +58,30 @@ class _Connection:
         self.link = Link()
         self._node = node
         self._subscriber = Subscriber(node)
-        self._applied: tuple[Broker, Duties] | None = None
+        self._applied: tuple[Broker, Subscriptions] | None = None
 
     async def apply(self) -> None:
         """Connect anew if what the connection depends on has changed."""
         node, link, broker = self._node, self.link, self._node.config.bus
-        wanted = Duties(sorted(node.config.agents), _triggers(node.config))
+        wanted = Subscriptions(sorted(node.config.agents), _triggers(node.config))
         if self._applied == (broker, wanted):
             return
-        duties = Duties(wanted.agents, wanted.triggers, await self._retired(), await self._former_triggers())
+        subscriptions = Subscriptions(
+            wanted.agents, wanted.triggers, await self._retired(), await self._former_triggers()
+        )
         await node.sources.stop("bus ")
         await node.services.stop("bus ")
         self._applied = broker, wanted
         link.tried.clear()
-        node.services.start("bus connection", partial(link.keep, broker, duties))
+        node.services.start("bus connection", partial(link.keep, broker, subscriptions))
         node.services.start("bus control", partial(link.attend, partial(control.listen, node, self._subscriber)))
         if broker.events and broker.url:
             node.services.start("bus events", partial(link.attend, partial(sending.publish_events, node.harness)))
         node.sources.start("bus tasks", partial(link.attend, self._subscriber.listen))
-        for agent, name in duties.triggers:
+        for agent, name in subscriptions.triggers:
             listener = partial(triggers.listen, node, agent, name)
             node.sources.start(f"bus trigger {agent} {name}", partial(link.attend, listener))
-        if duties.triggers:
+        if subscriptions.triggers:
             node.sources.start("bus firings", partial(triggers.fire, node))
         # With the broker up, whoever sees the daemon ready may publish at once.
         with suppress(TimeoutError):
@@ -99,7 +101,7 @@ class _Connection:
     async def _retired(self) -> list[str]:
         """Agents that have left the configuration. With a shared store, another daemon may have them still."""
         config, store = self._node.config, self._node.store
-        if config.bus.kind != "nats" or config.store.get_secret_value().strip().lower() != "sqlite":
+        if config.bus.kind != "nats" or store.shared:
             return []
         ever = {*(await store.read(kv.get, "bus:agents") or ()), *config.agents}
         await store.write(kv.put, "bus:agents", sorted(ever), retry=True)

@@ -121,7 +121,7 @@ async def usage(tx: Tx, agent: str, session: str) -> Row:
 
 async def listening_chats(tx: Tx, run: str) -> list[str]:
     """The addresses of the chats that a run answers to."""
-    return [row[0] for row in await tx.all("SELECT address FROM listeners WHERE run = ? AND lane = ?", run, LANE)]
+    return [each.address for each in await outbox.listeners(tx, run) if each.lane == LANE]
 
 
 async def awaiting(tx: Tx, bridge: str) -> dict[str, bool]:

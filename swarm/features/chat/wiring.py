@@ -13,7 +13,7 @@ from swarm.core.waits import Wait
 from swarm.daemon.checks import require_name
 from swarm.daemon.node import Node
 from swarm.daemon.relay import unless_silent
-from swarm.daemon.wiring import PATIENCE_SECONDS, Finding, Wiring
+from swarm.daemon.wiring import CHECK_SECONDS, Finding, Wiring
 from swarm.features.chat import queries
 from swarm.store import fleet
 from swarm.store.steps import Park
@@ -57,11 +57,11 @@ async def _probe(check: str, bridge: bridges.Bridge) -> Finding:
     from swarm.features.chat import platforms
 
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(CHECK_SECONDS):
             bot = await platforms.find(bridge.platform).probe(bridge)
     except Exception as error:  # an adapter from another package may raise anything
         advice = "Check its `token` and `url`, and that the platform can be reached from here."
-        return Finding(check, "failed", str(error) or f"no answer within {PATIENCE_SECONDS:g} s", advice)
+        return Finding(check, "failed", str(error) or f"no answer within {CHECK_SECONDS:g} s", advice)
     if bot is None:
         return Finding(check, "skipped", f"{bridge.platform} has no test. `swarm status` shows its connection")
     return Finding(check, "ok", f"{bridge.platform} knows it as {bot}")

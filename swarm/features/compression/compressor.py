@@ -112,7 +112,7 @@ async def _summarise(run: Run, cut: shrink.Cut, limit: int, longest_input: int) 
     )
     text = request + shrink.transcript(cut.middle, room - len(request.encode()))
     try:
-        answer = await side_call(run, "summary", system, text, model=name, patient=False)
+        answer = await side_call(run, "summary", system, text, model=name, required=False)
         if answer.text.strip() and not answer.cut:
             return shrink.head_and_tail(answer.text.strip(), limit), None
         failure = f"model {answer.model}: the summary was {'cut off' if answer.cut else 'empty'}."

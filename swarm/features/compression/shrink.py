@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from swarm.core.conversation import Conversation, Spoken
+from swarm.core.conversation import ChatMessage, Conversation
 from swarm.core.entries import Compressed, Message, Reply, ToolResult
 from swarm.core.text import excerpt
 
@@ -27,11 +27,11 @@ _CLOSING = "\n[swarm] End of the summary. Earlier requests are over; the live on
 class Cut:
     stubs: dict[str, str]
     keep: int  # replies in the tail
-    middle: list[Spoken]  # what a summary is to replace; empty if stubs are enough
+    middle: list[ChatMessage]  # what a summary is to replace; empty if stubs are enough
     summary_size: int
 
 
-def size_of(messages: Iterable[Spoken]) -> int:
+def size_of(messages: Iterable[ChatMessage]) -> int:
     size = 0
     for message in messages:
         size += _FRAME + len(orjson.dumps(message.text))
@@ -60,7 +60,7 @@ def choose(conversation: Conversation, size: int, allowed: int, *, recall: bool)
     return Cut(stubs, keep, messages[:start], summary_size)
 
 
-def transcript(middle: Sequence[Spoken], limit: int) -> str:
+def transcript(middle: Sequence[ChatMessage], limit: int) -> str:
     """The middle as text for a summariser. The longest messages give way first, and an earlier summary last."""
     earlier, lines = _earlier_summary(middle), [line for message in middle for line in _lines(message)]
     earlier = earlier and f"Earlier summary:\n{head_and_tail(earlier, limit // 2)}\n\n"
@@ -69,7 +69,7 @@ def transcript(middle: Sequence[Spoken], limit: int) -> str:
     return earlier + head_and_tail("\n".join(head_and_tail(line, share) for line in lines), limit)
 
 
-def digest(middle: Sequence[Spoken], limit: int) -> str:
+def digest(middle: Sequence[ChatMessage], limit: int) -> str:
     """What stands in for a summary that cannot be had: the earlier one, the requests, and the latest steps."""
     calls = Counter(excerpt(call.name) for each in middle if isinstance(each, Reply) for call in each.calls)
     lines = [excerpt(line, 200) for message in middle for line in _lines(message)]
@@ -99,7 +99,7 @@ def head_and_tail(text: str, limit: int) -> str:
     return f"{data[:half].decode(errors='ignore')} […] {data[-half:].decode(errors='ignore')}"
 
 
-def _replies_within(messages: Sequence[Spoken], live: set[int], limit: int) -> int:
+def _replies_within(messages: Sequence[ChatMessage], live: set[int], limit: int) -> int:
     """How many of the latest replies fit, with all that follows them. At least one."""
     replies = 0
     for message in reversed(messages):
@@ -109,7 +109,7 @@ def _replies_within(messages: Sequence[Spoken], live: set[int], limit: int) -> i
     return max(replies, 1)
 
 
-def _shorten_results(tail: Sequence[Spoken], limit: int, recall: bool) -> dict[str, str]:
+def _shorten_results(tail: Sequence[ChatMessage], limit: int, recall: bool) -> dict[str, str]:
     sizes = [(each, len(orjson.dumps(each.text))) for each in _results(tail)]
     share = max(_fair_share([size for _, size in sizes], limit), _STUB)
     stubs = {}
@@ -129,7 +129,7 @@ def _fair_share(sizes: list[int], total: int) -> int:
     return max(sizes, default=0)
 
 
-def _results(messages: Iterable[Spoken]) -> list[ToolResult | Message]:
+def _results(messages: Iterable[ChatMessage]) -> list[ToolResult | Message]:
     """A background child's result arrives as a message."""
     return [each for each in messages if not isinstance(each, Reply) and each.call]
 
@@ -143,13 +143,13 @@ def _mark(result: ToolResult | Message, what: str, recall: bool) -> str:
     return f"[{what} to save room{hint}]"
 
 
-def _earlier_summary(middle: Sequence[Spoken]) -> str:
+def _earlier_summary(middle: Sequence[ChatMessage]) -> str:
     if middle and isinstance(middle[0], Message) and middle[0].kind == "summary":
         return middle[0].text.removeprefix(_OPENING).rpartition(_CLOSING)[0]
     return ""
 
 
-def _lines(message: Spoken) -> list[str]:
+def _lines(message: ChatMessage) -> list[str]:
     match message:
         case Message(kind="summary" | "carried"):
             return []

@@ -13,7 +13,7 @@ import asyncpg
 
 from swarm.config.home import Home
 from swarm.core.errors import ConfigError, SwarmError
-from swarm.store.pgwire import Line, is_retryable, storable
+from swarm.store.pgwire import LazyConnection, is_retryable, storable
 from swarm.store.postgres import LOCK
 
 _BATCH = 500
@@ -39,7 +39,7 @@ class Tally:
 
 async def copy(home: Home, url: str) -> dict[str, int]:
     """Both schemas are up to date by now. Gives the rows of each table."""
-    line = Line(url, {"application_name": "swarm"})
+    line = LazyConnection(url, {"application_name": "swarm"})
     try:
         with closing(sqlite3.connect(home.database, isolation_level=None, timeout=10)) as source:
             source.execute("BEGIN IMMEDIATE")  # nothing changes while it is copied

@@ -6,12 +6,11 @@ from functools import partial
 from aiohttp import web
 
 from swarm.core.errors import Conflict, Full, NotFound, Refused, SwarmError, TooLarge, Unavailable
+from swarm.daemon import logs
 from swarm.features.http import access
 from swarm.features.http.exchange import Exchange, Rejected, Shared, answer
 from swarm.features.http.openapi import Route
 from swarm.features.http.routes import ROUTES, require_known
-
-log = logging.getLogger(__name__)
 
 # aiohttp would log each malformed request with a traceback, and quote its headers.
 _protocol_log = logging.getLogger(f"{__name__}.protocol")
@@ -67,11 +66,9 @@ class Server:
             if route.summary and route.access == "token":
                 require_known("query parameter", request.query, route.query)
             return await route.handler(Exchange(request, self.shared))
-        except SwarmError as error:
+        except Exception as raised:
+            error = logs.reportable(raised, f"{route.method} {route.path} raised.")
             return _problem(_status_of(error), error.code, self.shared.mask(str(error)))
-        except Exception as error:
-            log.exception("%s %s raised.", route.method, route.path)
-            return _problem(500, "error", f"Internal error: {type(error).__name__}. The daemon's log has the details.")
 
 
 async def _no_route(exchange: Exchange) -> web.Response:

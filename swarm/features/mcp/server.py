@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from swarm.config.root import Config
 from swarm.core.errors import ToolError, Unavailable
 from swarm.core.text import Json, Masker, fits, valid
-from swarm.tools.arguments import loosened
+from swarm.tools.arguments import coerced
 from swarm.tools.context import Context
 from swarm.tools.registry import Tool, cached
 from swarm.tools.schemas import acceptable
@@ -90,7 +90,7 @@ def tool_name(server: str, tool: str) -> str:
 
 def _validate(schema: Json, text: str) -> Arguments:
     """The server checks the rest: a pattern in its schema could stall the daemon."""
-    arguments = loosened(parse_arguments(text), schema)
+    arguments = coerced(parse_arguments(text), schema)
     if missing := [name for name in schema.get("required") or () if name not in arguments]:
         raise BadArguments(f"These are required: {', '.join(missing)}.")
     return arguments

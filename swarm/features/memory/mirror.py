@@ -24,7 +24,7 @@ from swarm.store.base import Store, StoreUnavailable
 
 log = logging.getLogger(__name__)
 
-ASIDE = "set-aside"
+CONFLICTS = "set-aside"
 LOOK_SECONDS = 10.0
 _QUEUES: WeakValueDictionary[tuple[Store, str], asyncio.Lock] = WeakValueDictionary()
 
@@ -146,7 +146,10 @@ class Mirror:
         return True
 
     def _move_aside(self, name: str) -> None:
-        path, kept = self.home.path / name, self.home.path / ASIDE / f"{name}.{time.strftime('%F-%H%M%S')}.{new_id()}"
+        path, kept = (
+            self.home.path / name,
+            self.home.path / CONFLICTS / f"{name}.{time.strftime('%F-%H%M%S')}.{new_id()}",
+        )
         kept.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(path, kept)
         how = "with `swarm memory edit`" if name.startswith(f"{disk.MEMORY}/") else f"through {disk.PENDING}/"

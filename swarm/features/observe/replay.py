@@ -9,12 +9,12 @@ from swarm.core.conversation import Conversation
 from swarm.core.entries import Entry, FailedRequest, Ordered, Reply, Target
 from swarm.core.errors import NotFound
 from swarm.models.adapters import encoder_for
-from swarm.models.replay import Asked, requests
+from swarm.models.replay import ReplayedRequest, requests
 from swarm.models.route import Route
 
 
 class RecordedRequest(NamedTuple):
-    asked: Asked
+    asked: ReplayedRequest
     conversation: Conversation  # as it stood then
     target: Target
 

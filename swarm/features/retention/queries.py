@@ -21,7 +21,7 @@ async def prune(tx: Tx, keep: float, after: int) -> int | None:
 
 
 async def _is_idle(tx: Tx, run: Row, cutoff: float) -> bool:
-    if await queue.first_in_line(tx, run["agent"], run["session"]):
+    if await queue.first_in_session(tx, run["agent"], run["session"]):
         return False
     session = await journal.session_id(tx, run["agent"], run["session"])
     latest = await tx.value("SELECT at FROM journal WHERE session = ? ORDER BY id DESC LIMIT 1", session)

@@ -7,7 +7,6 @@ from typing import Any, Literal
 from swarm.core.waits import Wait
 from swarm.store import queue
 from swarm.store.base import Row, Tx, marks
-from swarm.store.outbox import Destination
 
 TickStatus = Literal["skipped", "silent", "completed", "exhausted", "failed", "cancelled"]
 _ENDED_JOBS_KEPT = 100  # for each agent
@@ -132,12 +131,6 @@ async def history(tx: Tx, name: str | None, limit: int) -> list[dict[str, Any]]:
               FROM {_TICKS} {"WHERE t.schedule = ?" if name else ""} ORDER BY t.id DESC LIMIT ?"""
     rows = await tx.all(sql, *named, limit)
     return [dict(zip(("schedule", "slot", "run", "status", "reason"), row, strict=True)) for row in rows]
-
-
-async def listeners_of(tx: Tx, run: str) -> list[Destination]:
-    """Where a run's result goes."""
-    sql = "SELECT lane, address FROM listeners WHERE run = ? ORDER BY lane, address"
-    return [Destination(*row) for row in await tx.all(sql, run)]
 
 
 async def lag(tx: Tx, agents: Sequence[str]) -> float:

@@ -10,6 +10,7 @@ from functools import partial
 from swarm.agent.run import Harness
 from swarm.config.schedules import Heartbeat, Timed
 from swarm.daemon.intake import Intake
+from swarm.daemon.services import cancel_all
 from swarm.features.schedules import actions, outcomes, queries, slots
 from swarm.features.schedules.alarm import Alarm
 from swarm.features.schedules.jobs import RUN_PREFIXES, Job, declared, job_of
@@ -51,9 +52,7 @@ class Ticker:
                     await alarm.wait(await self._start_due(alarm), _POLL_SECONDS)
             finally:
                 tasks, self._busy = self._busy.values(), {}
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+                await cancel_all(tasks)
 
     async def _start_due(self, alarm: Alarm) -> float | None:
         """Start on all that is due, each in a task of its own, and give the seconds until more is."""

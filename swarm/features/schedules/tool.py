@@ -18,6 +18,7 @@ from swarm.core.timetable import first_slot, iso, slots
 from swarm.features.schedules import queries
 from swarm.features.schedules.jobs import SOURCES, Job, job_of
 from swarm.features.schedules.queries import State
+from swarm.store import outbox
 from swarm.store.base import Tx
 from swarm.tools.registry import tool
 
@@ -84,7 +85,7 @@ async def _set(run: Run, name: str, prompt: str | None, times: dict[str, Any], z
     if any(round(later - earlier, 3) < limits.min_interval for earlier, later in pairwise(coming)):
         raise ToolError(f"That is too often: schedule.min_interval is {limits.min_interval:g} s.")
     origin = Origin(f"schedule:{name}", lease.origin.user, lineage=lease.origin.lineage)
-    deliver = await run.store.read(queries.listeners_of, lease.root)
+    deliver = await run.store.read(outbox.listeners, lease.root)
     job = Job(name, lease.agent, settings, origin, deliver, lease.task.tools)
     return await run.store.write(partial(_add, may_be_due="after" in given), job, limits.max_jobs, retry=True)
 

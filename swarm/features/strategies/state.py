@@ -5,7 +5,7 @@ from typing import Any
 
 from swarm.config.strategies import StrategyName
 from swarm.core.conversation import Conversation, Fold, OpenCall
-from swarm.core.entries import RELEASED_NOTES, Begun, Ended, Entry, FeatureEntry, Ordered, entry
+from swarm.core.entries import LEGACY_NOTES, Begun, Ended, Entry, FeatureEntry, Ordered, entry
 
 
 @entry("Following")
@@ -36,10 +36,10 @@ class Position(FeatureEntry):
     visits: dict[str, int] = field(default_factory=dict)
 
 
-RELEASED_NOTES["strategy"] = lambda _, name: Following(name)
-RELEASED_NOTES["steps"] = lambda _, steps: Planned(steps)
-RELEASED_NOTES["failed_plans"] = lambda *_: PlanFailed()
-RELEASED_NOTES["graph"] = lambda _, position: Position(**position)
+LEGACY_NOTES["strategy"] = lambda _, name: Following(name)
+LEGACY_NOTES["steps"] = lambda _, steps: Planned(steps)
+LEGACY_NOTES["failed_plans"] = lambda *_: PlanFailed()
+LEGACY_NOTES["graph"] = lambda _, position: Position(**position)
 
 
 @dataclass(slots=True)

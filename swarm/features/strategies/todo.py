@@ -3,7 +3,7 @@
 from swarm.agent.act import RunContext
 from swarm.agent.run import Run
 from swarm.core.conversation import Fold
-from swarm.core.entries import RELEASED_NOTES, Entry, FeatureEntry, entry
+from swarm.core.entries import LEGACY_NOTES, Entry, FeatureEntry, entry
 from swarm.core.errors import ToolError
 from swarm.core.text import valid
 from swarm.tools.registry import tool
@@ -14,7 +14,7 @@ class Todo(FeatureEntry):
     text: str
 
 
-RELEASED_NOTES["plan"] = lambda _, text: Todo(text)
+LEGACY_NOTES["plan"] = lambda _, text: Todo(text)
 
 
 class TodoList(Fold, entries=[Todo]):

@@ -66,16 +66,16 @@ async def check_answer(run: Run, answer: Ended) -> Ended | None:
     settings, schemas = _settings(run), _schemas(run)
     if not (schemas or settings.command or settings.judge):
         return answer
-    if (await run.commit()).mail:
+    if (await run.commit()).inbox:
         return None
     run.stop_if_draining()
     output = schema.unfenced(answer.output or "") if schemas else answer.output or ""
-    heard, began = run.conversation.progress.heard, time.monotonic()
+    heard, began = run.conversation.progress.received, time.monotonic()
     miss = await _by_schemas(run, output) or await _by_command(run, output) or await _by_judge(run, output)
     miss = miss and run.harness.mask(valid(miss))
     run.record(Checked(output, miss, time.monotonic() - began))
     if not miss:  # the judge's reservation reads the inbox too
-        return replace(answer, output=output) if run.conversation.progress.heard == heard else None
+        return replace(answer, output=output) if run.conversation.progress.received == heard else None
     run.record(Message(f"[swarm] That answer was not accepted. {miss}", "verify"))
     return None
 
@@ -110,11 +110,11 @@ async def _by_schemas(run: Run, output: str) -> str | None:
         if flaw := schema.flaw_in(each):
             raise Refused(f"The output schema {flaw}.")
         if schema.may_be_slow(each):
-            misfit = await _misfit_in_subprocess(each, output, run.agent.verify.schema_seconds)
+            mismatch = await _misfit_in_subprocess(each, output, run.agent.verify.schema_seconds)
         else:
-            misfit = await asyncio.to_thread(schema.misfit, each, output)
-        if misfit:
-            return f"It does not satisfy the schema: {misfit}."
+            mismatch = await asyncio.to_thread(schema.mismatch, each, output)
+        if mismatch:
+            return f"It does not satisfy the schema: {mismatch}."
     return None
 
 

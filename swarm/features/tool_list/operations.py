@@ -11,6 +11,7 @@ from swarm.daemon import wiring
 from swarm.daemon.intake import choose_agent
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
+from swarm.daemon.services import cancel_all
 from swarm.features.approvals.permissions import main_argument, permission_of
 from swarm.features.mcp.server import Server
 from swarm.features.mcp.wiring import Servers
@@ -45,9 +46,7 @@ async def _servers(context: OpContext, names: set[str]) -> AsyncIterator[dict[st
             await server.tried.wait()
         yield servers
     finally:
-        for task in own:
-            task.cancel()
-        await asyncio.gather(*own, return_exceptions=True)
+        await cancel_all(own)
 
 
 def _entry(name: str, agent: Agent, tool: Tool, has_it: bool) -> Json:

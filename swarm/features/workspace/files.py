@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from swarm.core.conversation import Conversation, Fold
-from swarm.core.entries import RELEASED_NOTES, Entry, FeatureEntry, entry
+from swarm.core.entries import LEGACY_NOTES, Entry, FeatureEntry, entry
 from swarm.core.errors import SwarmError, ToolError
 from swarm.tools import backends
 from swarm.tools.context import Caller, Context
@@ -37,7 +37,7 @@ class FileSeen(FeatureEntry):
     version: str
 
 
-RELEASED_NOTES["file"] = lambda path, data: FileSeen(data[0], path, data[1])
+LEGACY_NOTES["file"] = lambda path, data: FileSeen(data[0], path, data[1])
 
 
 class SeenFiles(Fold, entries=[FileSeen]):

@@ -16,6 +16,7 @@ from yarl import URL
 
 from swarm.config.bridges import Bridge
 from swarm.core.errors import ConfigError, Refused, Unavailable
+from swarm.daemon.services import cancel_all
 from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port
 from swarm.features.chat.styled import Style, Styled, utf16_length
 
@@ -82,9 +83,7 @@ class Discord(Platform):
                     done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                     done.pop().result()
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await cancel_all(tasks)
 
     def fits(self, text: Styled) -> bool:
         return utf16_length(markup(text)) <= _LONGEST_TEXT
