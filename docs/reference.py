@@ -2,15 +2,20 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 
 from pydantic import BaseModel, SecretStr
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
-from swarm.config.base import parse_seconds
-from swarm.config.root import Config
+from swarm.config.base import Section, parse_seconds
+
+# Reading each key's docstring from the source would add a tenth of a second to every start, so only this does it.
+Section.model_config["use_attribute_docstrings"] = True
+Config = import_module("swarm.config.root").Config
 
 HERE = Path(__file__).parent
 INTRODUCTION = """\
@@ -142,8 +147,7 @@ def _default(field: FieldInfo, kind: str) -> str:
     return f"`{value if is_plain else json.dumps(value)}`"
 
 
-FILES = {HERE / "configuration.md": page, HERE / "agents.schema.json": json_schema}
-
 if __name__ == "__main__":
-    for path, render in FILES.items():
-        path.write_text(render())
+    folder = Path(sys.argv[1]) if sys.argv[1:] else HERE
+    (folder / "configuration.md").write_text(page())
+    (folder / "agents.schema.json").write_text(json_schema())

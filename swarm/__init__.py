@@ -1,10 +1,10 @@
 """swarm runs LLM agents unattended. What `__all__` lists is public; every submodule is internal."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from swarm.core.version import VERSION
 
+TYPE_CHECKING = False  # importing `typing` would be a quarter of `swarm --help`
 if TYPE_CHECKING:
     from swarm.client import Client
     from swarm.core.errors import ConfigError, Refused, SwarmError, ToolError, Unavailable

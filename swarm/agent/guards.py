@@ -12,19 +12,19 @@ from swarm.core.text import excerpt
 LONGEST_CYCLE = 3
 
 
-def stuck(run: Run) -> Ended | None:
+def stuck(run: Run, times: int) -> Ended | None:
     progress, guards = run.conversation.progress, run.agent.guards
     if progress.bad_turns >= guards.bad_turns:
         what = f"{progress.bad_turns} turns in a row had a call that could not be run, or an empty or cut reply"
         return _failed("guards.bad_turns", what)
     if progress.failures >= guards.failures:
         return _failed("guards.failures", f"every tool call failed in {progress.failures} turns in a row")
-    if (times := _repeats(run)) >= guards.stop_repeats:
+    if times >= guards.stop_repeats:
         return _failed("guards.stop_repeats", f"the same calls gave the same results {times} times")
     return None
 
 
-def notice(run: Run) -> str | None:
+def notice(run: Run, times: int) -> str | None:
     """Text to append to the next request."""
     progress, guards = run.conversation.progress, run.agent.guards
     notices = []
@@ -38,7 +38,7 @@ def notice(run: Run) -> str | None:
     elif progress.incomplete == "empty":  # some servers swallow a call of a tool that does not exist
         or_call = f", or call one of these tools: {excerpt(', '.join(run.tools), 300)}" if run.tools else ""
         notices.append(f"Your last reply was empty. Go on with the request above: answer in plain words{or_call}.")
-    if (times := _repeats(run)) >= guards.warn_repeats:
+    if times >= guards.warn_repeats:
         notices.append(
             f"You have made the same calls {times} times with the same results. "
             "Try another way, or answer with what you have; more repeats will stop this run."
@@ -62,7 +62,7 @@ def repeats(turns: Sequence[list[OpenCall]], polls: Callable[[str], bool]) -> in
     return most
 
 
-def _repeats(run: Run) -> int:
+def repeats_in(run: Run) -> int:
     def polls(name: str) -> bool:
         return name in run.agent.guards.polling or (name in run.tools and run.tools[name].polls)
 

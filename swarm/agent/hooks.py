@@ -23,7 +23,7 @@ class Refusal:
 
 class Compressor(Protocol[R]):
     def is_due(self, run: R, fill: Fill) -> bool:
-        """ReplayedRequest before each request."""
+        """Asked before each request."""
 
     async def compress(self, run: R, fill: Fill, overflow: Ended | None) -> None:
         """Shorten the conversation or stop the run. With `overflow`, the server has refused it as too long."""

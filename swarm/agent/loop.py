@@ -24,12 +24,12 @@ async def react(run: Run) -> Outcome:
                 return park
         elif progress.answer is not None:
             return finish(run, progress.answer)
-        elif stuck := guards.stuck(run):
+        elif stuck := guards.stuck(run, repeats := guards.repeats_in(run)):
             return stuck
         elif run.budget.iterations and progress.iterations >= run.budget.iterations:
             return await close(run, run.budget.iterations)
         else:
-            await think(run, notice=guards.notice(run))
+            await think(run, notice=guards.notice(run, repeats))
 
 
 def finish(run: Run, answer: str) -> Outcome:

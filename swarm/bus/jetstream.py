@@ -189,7 +189,7 @@ class _Sweeper:
         return unconsumed - ours.keys()
 
     async def _read(self, subject: str, most: int) -> list[Delivery]:
-        """Someone may publish to a wildcard. ReplayedRequest for, that also matches the tasks of real agents, which stay."""
+        """Someone may publish to a wildcard. Asked for, that also matches the tasks of real agents, which stay."""
         found: list[Delivery] = []
         get = partial(self._streams.ask, f"STREAM.MSG.GET.{self._streams.tasks}", next_by_subj=subject)
         after = 0

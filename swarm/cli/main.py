@@ -4,12 +4,15 @@ import io
 import os
 import sys
 from importlib import import_module
-from typing import Any
 
 from swarm.core.errors import ConfigError, Refused, SwarmError, suggest
 from swarm.core.feature import Feature
 from swarm.core.version import VERSION
 from swarm.features import FEATURES
+
+TYPE_CHECKING = False  # as in `swarm/__init__.py`
+if TYPE_CHECKING:
+    from typer._click import Command
 
 _FRAME = Feature(
     "swarm.cli",
@@ -80,7 +83,7 @@ def _dispatch(words: list[str]) -> None:
         parser_of(name).main(words[1:], f"swarm {name}", help_option_names=["-h", "--help"])
 
 
-def parser_of(name: str) -> Any:
+def parser_of(name: str) -> "Command":
     import typer
 
     app = target = getattr(import_module(COMMANDS[name][0]), name)

@@ -25,9 +25,7 @@ class InvalidValue(ValueError):
 class Section(BaseModel):
     """A mapping in which an unknown key is an error and a key with no value takes its default."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True, coerce_numbers_to_str=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
     @classmethod

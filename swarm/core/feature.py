@@ -1,18 +1,28 @@
 """What a feature offers. Modules are named here and not imported, so that a command loads only what it uses."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 
-class Feature(NamedTuple):
-    package: str
-    commands: Mapping[str, tuple[str, str]] = {}
-    """By name: the module with a function or a `typer.Typer` of that name, and a line for `swarm --help`."""
-    operations: Mapping[str, str] = {}
-    """By area: the module whose `@op("name")` functions answer `area.name`."""
-    status: Mapping[str, str] = {}
-    """By key in `swarm status`: the operation that gives its value, with or without a daemon."""
-    obstacles: str | None = None
-    """An operation that says what keeps a run from ending."""
-    wired: bool = True
-    """Whether it has a module `wiring`, whose `WIRING` attaches it to the daemon."""
+class Feature:
+    """Its modules are named relative to its `package`.
+
+    Args:
+        commands: By name, the module with a function or `typer.Typer` of that name, and a line for `swarm --help`.
+        operations: By area, the module whose `@op("name")` functions answer `area.name`.
+        status: By key in `swarm status`, the operation that gives its value, with or without a daemon.
+        obstacles: An operation that says what keeps a run from ending.
+        wired: Whether it has a module `wiring`, whose `WIRING` attaches it to the daemon.
+    """
+
+    def __init__(
+        self,
+        package: str,
+        *,
+        commands: Mapping[str, tuple[str, str]] = {},
+        operations: Mapping[str, str] = {},
+        status: Mapping[str, str] = {},
+        obstacles: str | None = None,
+        wired: bool = True,
+    ) -> None:
+        self.package, self.commands, self.operations = package, commands, operations
+        self.status, self.obstacles, self.wired = status, obstacles, wired

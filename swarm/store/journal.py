@@ -9,7 +9,7 @@ import orjson
 from swarm.core.entries import Entry, ToolResult, decode, encode
 from swarm.store.base import Tx
 
-Encoded = tuple[str, bytes, str | None]  # tag, body, and a result's whole output
+Encoded = tuple[str, bytes, bytes | None]  # tag, body, and a result's whole output
 
 
 class Line(NamedTuple):
@@ -31,13 +31,13 @@ async def start_session(tx: Tx, agent: str, name: str) -> int:
 
 def encoded(entry: Entry) -> Encoded:
     if isinstance(entry, ToolResult) and entry.whole is not None:
-        return (*encode(replace(entry, whole=None)), entry.whole)
+        return (*encode(replace(entry, whole=None)), entry.whole.encode())
     return (*encode(entry), None)
 
 
-def decoded(tag: str, body: bytes, whole: str | None) -> Entry:
+def decoded(tag: str, body: bytes, whole: bytes | None) -> Entry:
     if isinstance(entry := decode(tag, body), ToolResult) and whole is not None:
-        entry.whole = whole
+        entry.whole = whole.decode()
     return entry
 
 

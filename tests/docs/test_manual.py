@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 import shlex
 import subprocess
 import sys
@@ -94,6 +93,7 @@ def test_every_key_has_a_meaning():
     assert not re.findall(r"(?m)^\| `.*\|  \|$", (ROOT / "docs/configuration.md").read_text())
 
 
-def test_the_generated_files_are_current():
-    for path, render in runpy.run_path(str(ROOT / "docs/reference.py"))["FILES"].items():
-        assert path.read_text() == render(), "Run `make docs`."
+def test_the_generated_files_are_current(tmp_path):
+    subprocess.run([sys.executable, ROOT / "docs/reference.py", tmp_path], check=True)
+    for name in ("configuration.md", "agents.schema.json"):
+        assert (ROOT / "docs" / name).read_text() == (tmp_path / name).read_text(), "Run `make docs`."

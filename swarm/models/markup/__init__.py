@@ -18,7 +18,8 @@ UNSURE = f"Your last reply held a tool call as text, so nothing was run. {_USE_T
 
 def extract(reply: Reply, conversation: Conversation) -> bool:
     """Move reasoning and calls out of a reply's text. Gives whether the server had left out the opening tag."""
-    original = reply.text
+    if not (original := reply.text):
+        return False
     asked_for, quoted = partial(_is_asked_for, conversation), partial(_is_quoted, conversation)
     # With extras, the server has already sent the reasoning separately.
     split = reasoning.split(original, asked_for, quoted, only_leading=reply.extras is not None)

@@ -24,7 +24,7 @@ class MarkupFilter:
         self._stopped = False
 
     def feed(self, piece: str) -> None:
-        if self._stopped:
+        if self._stopped or not piece:
             return
         text, self._held = self._held + piece, ""
         while not self._shown:

@@ -1,5 +1,5 @@
 -- The uncut output of a tool stands beside its entry, so that folding a journal does not read it.
-ALTER TABLE journal ADD COLUMN whole TEXT;
+ALTER TABLE journal ADD COLUMN whole BLOB;
 
 -- Checkpoints have a new form. Each is made again from its journal.
 UPDATE sessions SET checkpoint = NULL, checkpointed = 0 WHERE checkpointed > 0;
