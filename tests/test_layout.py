@@ -48,6 +48,11 @@ def test_every_folder_is_on_the_list_and_what_it_names_exists():
         assert len(names) == len(set(names))
 
 
+def test_every_feature_has_a_folder_of_tests():
+    tested = {path.parent.name for path in (ROOT / "tests/features").glob("*/test_*.py")}
+    assert tested == {each.package.rpartition(".")[2] for each in FEATURES}
+
+
 @pytest.mark.parametrize("name", sorted(each.package.rpartition(".")[2] for each in FEATURES))
 def test_the_daemon_works_without_any_one_feature_and_goes_on_with_its_sessions(site, model, name):
     (site.workspace / "a.txt").write_text("one")

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from swarm import Unavailable
-from swarm.store import journal, sqlite
+from swarm.store import sqlite
 from tests.support.model import call, say
 from tests.support.waiting import eventually
 
@@ -77,54 +77,3 @@ def test_when_the_disk_takes_no_more_intake_is_refused_runs_pause_and_both_recov
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     assert site.wait(id)["status"] == site.run("later")["status"] == "completed"
     assert len(site.ask("runs")) == 2
-
-
-def test_a_backup_made_while_running_is_a_state_folder_that_goes_on(site, model, gate):
-    model.on("go", call("list_files"), say("done").after(gate))
-    (site.home.path / "memory/shared").mkdir(parents=True)
-    (site.home.path / "memory/shared/MEMORY.md").write_text("- a fact\n")
-    (site.home.path / "pending-skills/held").mkdir(parents=True)
-    (site.home.path / "pending-skills/held/SKILL.md").write_text("awaits review")
-    site.start()
-    id = site.submit("go")
-    eventually(lambda: len(model.requests) == 2)
-    site.cli("backup", "copy")
-    assert "exists already" in site.cli("backup", "copy", code=2).stderr
-    gate.set()
-    assert site.json("run", "go", "--id", id, "--home", "copy")["iterations"] == 2
-    assert (site.folder / "copy/memory/shared/MEMORY.md").read_text() == "- a fact\n"
-    assert (site.folder / "copy/pending-skills/held/SKILL.md").read_text() == "awaits review"
-
-
-def test_retention_removes_old_trees_whole_and_keeps_sessions_in_use(site, model):
-    async def age(tx):
-        await tx.run("UPDATE runs SET created = created - 1e6, finished = finished - 1e6")
-        await tx.run("UPDATE journal SET at = at - 1e6")
-
-    async def make_old():
-        await site.node.store.write(age)
-
-    async def mentions(tx, runs):
-        """The tables that have a row about one of these runs."""
-        tables = [name for (name,) in await tx.all("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        rows = {name: [tuple(row) for row in await tx.all(f"SELECT * FROM {name}")] for name in tables}
-        return {name for name in tables if any(run in row for row in rows[name] for run in runs)}
-
-    site.configure({"tools": ["delegate", "ask_user"]})
-    model.on("the parent", call("delegate", task="job"), say("done"))
-    model.on("job", call("ask_user", question="Which?"), say("done"))
-    site.start()
-    id = site.submit("the parent", session="old")
-    eventually(lambda: site.ask("approvals.list"))
-    site.ask("approvals.answer", id=id, text="That one.")
-    tree = [id, *site.wait(id)["children"]]
-    eventually(lambda: site.read(mentions, tree) >= {"runs", "journal", "approvals", "archive"})
-    kept = [site.run("hello", session="used")["id"]]
-    site.inside(make_old())
-    kept.insert(0, site.run("hello again", session="used")["id"])
-    site.stop()
-    site.configure(retention={"keep": "1d"})
-    site.start()
-    eventually(lambda: [run["id"] for run in site.ask("runs")] == kept)
-    assert site.read(journal.session_id, "main", "old") is None
-    assert site.read(mentions, tree) == set()

@@ -83,18 +83,6 @@ def test_a_server_that_never_answers_holds_up_no_start_and_no_slot(site):
     assert "down at present: mute" in site.model.requests[-1].last
 
 
-def test_swarm_tools_shows_policy_schemas_and_why_a_server_is_down(site):
-    broken = {"command": "sh", "args": ["-c", "echo bad key $KEY >&2"], "env": {"KEY": "key-123456"}}
-    main = {"tools": ["shell"], "mcp": "broken", "permissions": {"shell": {"allow": ["git status"]}}}
-    site.configure(main, mcp={"broken": broken})
-    listed = site.cli("tools")
-    assert re.search(r"main +shell .* unsafe +ask \+ rules +command", listed.stdout)
-    assert re.search(r"read_file +files +read_only +off", listed.stdout)
-    assert "bad key [secret]" in listed.stderr
-    site.configure(main | {"mcp": []})
-    assert 'allow if {"command": "git status"}' in site.cli("tools", "shell").stdout
-
-
 def test_the_published_time_server_works_in_a_lone_run(site, model):
     command = program("mcp-server-time", Path(sys.executable).parent)
     site.configure({"mcp": "time"}, mcp={"time": {"command": command, "start_timeout": 120}})

@@ -18,7 +18,7 @@ WRITER = (str(Path(__file__).with_name("writer.py")),)
 
 @pytest.fixture
 def store_setting():
-    return "sqlite"  # tests/fleet/test_memory.py has the races between hosts
+    return "sqlite"  # tests/features/fleet/test_memory.py has the races between hosts
 
 
 def add(text):

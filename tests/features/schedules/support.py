@@ -4,20 +4,3 @@
 def ticks(site, name, status=None):
     """A schedule's ticks, newest first."""
     return [tick for tick in site.ask("schedule.history", name=name, limit=10_000) if status in (None, tick["status"])]
-
-
-def overhear(site, subject):
-    """A list that fills with what the daemon of `site.start()` publishes on a subject."""
-    heard = []
-
-    async def subscribe():
-        deliveries = await site.node.exits.enter_async_context(site.node.parts["bus"].subscribe(subject))
-
-        async def listen():
-            async for delivery in deliveries:
-                heard.append(delivery.payload)
-
-        site.node.services.start(f"overhear {subject}", listen)
-
-    site.inside(subscribe())
-    return heard

@@ -12,8 +12,9 @@ from swarm.config.load import load_config
 from swarm.core.errors import ConfigError, Conflict
 from swarm.features.schedules import queries
 from swarm.store import results
-from tests.features.schedules.support import overhear, ticks
+from tests.features.schedules.support import ticks
 from tests.support.model import Raw, say
+from tests.support.overhearing import overhear
 from tests.support.site import toolbox_of, warnings_of
 from tests.support.waiting import eventually
 
@@ -68,14 +69,6 @@ def test_a_key_or_billing_error_pauses_and_alerts(site, model, caplog, status, c
     (alert,) = site.ask("daemon.status")["alerts"]
     assert "swarm schedule resume digest" in alert["text"] and datetime.fromisoformat(alert["at"]).tzinfo
     eventually(lambda: alert["text"] in caplog.text)
-
-
-def test_a_daily_cap_reaches_the_alerts(site):
-    site.configure({"daily": {"tokens": 10}})
-    site.start()
-    site.submit("hello")
-    (alert,) = eventually(lambda: site.ask("daemon.status")["alerts"])
-    assert "daily.tokens" in alert["text"]
 
 
 def test_a_reload_adds_and_removes_schedules(site):
@@ -179,9 +172,3 @@ def test_a_budget_above_the_agents_gets_a_warning(site):
     site.configure(schedules={"digest": RARELY | {"budget": {"iterations": 500}}})
     config = load_config(site.config)
     assert any("so 90 applies" in each for each in warnings_of(config))
-
-
-def test_swarms_own_subjects_follow_the_prefix(site):
-    site.configure(bus={"prefix": "shop"}, alerts="shop.task.main")
-    with pytest.raises(ConfigError, match=r"alerts: 'shop\.task\.main' is one of swarm's own"):
-        toolbox_of(load_config(site.config))

@@ -8,8 +8,9 @@ from swarm.config.schedules import Heartbeat
 from swarm.features.schedules.actions import action_for
 from swarm.features.schedules.jobs import declared
 from swarm.features.schedules.slots import Broken, Skip
-from tests.features.schedules.support import overhear, ticks
+from tests.features.schedules.support import ticks
 from tests.support.model import say
+from tests.support.overhearing import overhear
 from tests.support.waiting import eventually
 
 BEAT = "heartbeat:main"

@@ -10,8 +10,8 @@ from swarm.core.task import Origin, Task
 from swarm.features.retention import queries
 from swarm.features.schedules.tool import schedule
 from swarm.store import results
-from tests.features.schedules.support import overhear
 from tests.support.model import call, say
+from tests.support.overhearing import overhear
 from tests.support.waiting import eventually
 
 TOOLS = {"tools": ["schedule", "delegate"]}

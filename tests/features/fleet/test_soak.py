@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.fleet.soak import CLEAN, Soak
+from tests.features.fleet.soak import CLEAN, Soak
 from tests.support.brokers import nats_cluster
 
 TREES = int(os.environ.get("SWARM_SOAK_TREES", 36))
