@@ -23,6 +23,7 @@ from swarm.daemon.wiring import checked_tools
 from swarm.features import FEATURES
 from swarm.store import journal, open_store
 from swarm.tools.registry import Toolbox
+from tests.support.forking import Forked, read_at_start
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -44,6 +45,7 @@ class Site:
         self.workspace.mkdir(parents=True)
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.env |= {"SWARM_HOME": str(self.home.path), "PYTHONPATH": str(ROOT), "XDG_CONFIG_HOME": str(folder / "xdg")}
+        self._usual_start = read_at_start(self.env)
         self.daemon = self.node = None
         self._processes, self._stop_node = [], None
         self.configure()
@@ -62,9 +64,17 @@ class Site:
         self._processes.append(subprocess.Popen(command, cwd=self.folder, env=self.env, text=True, **options))
         return self._processes[-1]
 
+    def _fork(self, words, log=None):
+        """A quicker `spawn`. Gives `None` if the test needs a new interpreter."""
+        is_usual = read_at_start(self.env) == self._usual_start and not (self.folder / "swarm").exists()
+        if not is_usual or os.environ.get("SWARM_TEST_FORK") == "0":
+            return None
+        self._processes.append(Forked([*map(str, words)], self.folder, self.env, log))
+        return self._processes[-1]
+
     def cli(self, *words, code=0, input="", timeout=120):
         """Run the real command, and check its exit code."""
-        process = self.spawn(*words, stdin=subprocess.PIPE)
+        process = self._fork(words) or self.spawn(*words, stdin=subprocess.PIPE)
         out, err = process.communicate(input, timeout=timeout)
         assert process.returncode == code, f"exit {process.returncode}\n{out}\n{err}"
         assert "Traceback" not in err, err
@@ -76,7 +86,8 @@ class Site:
     def serve(self, *words, **options):
         """Start `swarm serve` as a process of its own, and wait until it answers."""
         with (self.folder / "daemon.log").open("a") as log:
-            self.daemon = self.spawn("serve", *words, stdout=log, stderr=log, **options)
+            forked = None if options else self._fork(["serve", *words], log)
+            self.daemon = forked or self.spawn("serve", *words, stdout=log, stderr=log, **options)
         eventually(lambda: self.daemon.poll() is not None or self.is_up())
         assert self.daemon.poll() is None, self.log
         return self.daemon

@@ -25,7 +25,7 @@ def test_a_task_id_that_is_used_again_gives_its_calls_new_keys(site, model):
 
 
 @pytest.mark.parametrize("store_setting", ["sqlite"], indirect=True)
-def test_it_removes_old_trees_whole_and_keeps_sessions_in_use(site, model):
+def test_it_removes_old_trees_whole_and_keeps_sessions_in_use(site, model, monkeypatch):
     async def age(tx):
         await tx.run("UPDATE runs SET created = created - 1e6, finished = finished - 1e6")
         await tx.run("UPDATE journal SET at = at - 1e6")
@@ -39,6 +39,7 @@ def test_it_removes_old_trees_whole_and_keeps_sessions_in_use(site, model):
         rows = {name: [tuple(row) for row in await tx.all(f"SELECT * FROM {name}")] for name in tables}
         return {name for name in tables if any(run in row for row in rows[name] for run in runs)}
 
+    monkeypatch.setattr("swarm.features.memory.wiring._GATHER_SECONDS", 0.01)
     site.configure({"tools": ["delegate", "ask_user"]})
     model.on("the parent", call("delegate", task="job"), say("done"))
     model.on("job", call("ask_user", question="Which?"), say("done"))
