@@ -1,3 +1,4 @@
+import gc
 import os
 import threading
 
@@ -16,8 +17,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, suppress_he
 settings.load_profile("seeded")
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "both_stores: run once on SQLite and once on PostgreSQL")
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection scans all the libraries that the tests import
 
 
 def pytest_generate_tests(metafunc):

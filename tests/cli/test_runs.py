@@ -104,7 +104,8 @@ def test_with_no_file_the_environment_gives_the_model_and_the_current_folder_is_
 
 def test_version_and_help(site):
     assert site.cli("--version").stdout == f"swarm {swarm.__version__}\n"
-    assert all(name in site.cli("--help").stdout for name in ("run", "serve"))
+    listed = [line.split()[0] for line in site.cli("--help").stdout.partition("Commands:\n")[2].splitlines()]
+    assert listed == list(COMMANDS) and {"run", "serve"} <= set(listed)
     assert "--timeout" in site.cli("help", "wait").stdout
 
 

@@ -11,6 +11,7 @@ from tests.support.model import call, say
 from tests.support.waiting import eventually
 
 KILLS = int(os.environ.get("SWARM_SOAK_KILLS", 25))
+SPARE_KILLS = 150  # made only until one has fallen inside a tool
 SEED = int(os.environ.get("SWARM_SOAK_SEED", 1))
 STEPS = ("Begun", "Reserve", "Reply", "Started", "ToolResult", "Ended")
 
@@ -67,11 +68,13 @@ def test_the_trial_finds_a_repeated_effect_when_the_started_mark_is_broken(trial
 
 
 @pytest.mark.both_stores
-@pytest.mark.timeout(180 + 3 * KILLS)
+@pytest.mark.timeout(180 + 3 * (KILLS + SPARE_KILLS))
 def test_soak_of_random_kills(site, trials):
     trial, chance = trials(), random.Random(SEED)
     broken = bool(os.environ.get("SWARM_SOAK_BREAK"))
-    for kill in range(KILLS):
+    for kill in range(KILLS + SPARE_KILLS):
+        if kill >= KILLS and site.read(_unknown_outcomes):
+            break
         trial.start(forget_started=broken)
         if chance.random() < 0.9:  # the rest die while starting and recovering
             eventually(lambda: trial.submit(f"k{kill}"))  # noqa: B023
@@ -81,9 +84,9 @@ def test_soak_of_random_kills(site, trials):
     trial.start()
     faults = trial.settle()
     unknown = site.read(_unknown_outcomes)
-    print(f"\n{KILLS} kills, {len(trial.accepted)} trees, {unknown} unknown outcomes: {faults}")
+    print(f"\n{kill} kills, {len(trial.accepted)} trees, {unknown} unknown outcomes: {faults}")
     assert faults == CLEAN
-    assert unknown or KILLS < 100, "no kill fell inside a tool"
+    assert unknown, "no kill fell inside a tool"
 
 
 def _let_it_commit(site, more_bytes):

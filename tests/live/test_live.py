@@ -26,7 +26,7 @@ def test_it_answers_from_a_tool_and_each_request_replays(site, live):
     live({"tools": ["files"]})
     result = ask(site, "Read orders.csv. What is the status of order 4471?")
     assert "shipped" in result["output"].lower()
-    assert all(each.exact for each in replay.requests(site.entries(result["id"])))
+    assert {each.exact for each in replay.requests(site.entries(result["id"]))} == {True}
 
 
 def test_calls_in_parallel(site, live):

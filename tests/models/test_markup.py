@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarm.core.conversation import Conversation
-from swarm.core.entries import Begun, Reply, Setup, encode
+from swarm.core.entries import Begun, Reply, Setup, decode, encode
 from swarm.models.markup import UNREADABLE, UNSURE, extract
 from swarm.models.markup.streaming import MarkupFilter
 
@@ -149,7 +149,8 @@ PIECES = ["<think>", "</think>", "<tool_call>", "</tool_call>", CALL, "{", "[", 
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), st.booleans())
 def test_any_text_gives_a_reply_that_can_be_journaled(text, cut):
     reply = extracted(text, cut=cut)
-    assert encode(reply) and all(isinstance(json.loads(call.arguments), dict) for call in reply.calls)
+    assert decode(*encode(reply)).text == reply.text
+    assert all(isinstance(json.loads(call.arguments), dict) for call in reply.calls)
     assert not reply.text.lstrip().startswith("<think>")
     assert reply.flaw or not reply.text.lstrip().startswith(f"<tool_call>{CALL}")
 

@@ -113,6 +113,7 @@ class ScriptedModel:
         self.scripts = {}
         self.requests = []
         self.refused = []
+        self.errors = []  # what turns raised, of which the daemon sees only a 500
         self.in_flight = self.most_in_flight = 0
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -134,6 +135,8 @@ class ScriptedModel:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+        if self.errors:
+            raise self.errors[0]
 
     async def _stop(self):
         for task in self.tasks:
@@ -157,7 +160,7 @@ class ScriptedModel:
             return web.json_response({"error": {"message": fault}}, status=400)
         turn = self._choose(request)
         self.requests.append(request)
-        turn = turn(request) if callable(turn) else turn
+        turn = self._play(turn, request)
         if isinstance(turn, Raw):
             return web.Response(body=turn.body, status=turn.status, headers=turn.headers)
         self.in_flight += 1
@@ -169,6 +172,13 @@ class ScriptedModel:
         finally:
             self.in_flight -= 1
         return web.Response(body=_stream(turn, request), content_type="text/event-stream")
+
+    def _play(self, turn, request):
+        try:
+            return turn(request) if callable(turn) else turn
+        except Exception as error:
+            self.errors.append(error)
+            raise
 
     def _choose(self, request):
         for message in reversed(request.messages):

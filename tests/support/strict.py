@@ -209,7 +209,7 @@ class StrictModel(ScriptedModel):
         else:
             turn = self._choose(request)
         self.requests.append(request)
-        return await self._answer(http, request, turn(request) if callable(turn) else turn)
+        return await self._answer(http, request, self._play(turn, request))
 
     def _fault(self, request):
         body = request.body

@@ -195,7 +195,10 @@ def test_a_childs_request_reaches_whoever_started_the_tree(site, monkeypatch, so
     messages = [message for message in dict.fromkeys(sent) if request["id"] in message[2]]
     assert [lane for lane, _, _ in messages] == lanes
     for lane, kind, payload in messages:
-        assert (kind, json.loads(payload)) == ("approval", request) if lane == "chat" else request["text"] in payload
+        if lane == "chat":
+            assert (kind, json.loads(payload)) == ("approval", request)
+        else:
+            assert request["text"] in payload
     assert site.ask("approvals.approve", id="top")["run"] != "top"
     assert (site.wait("top")["status"], ran(site)) == ("completed", 1)
 

@@ -121,7 +121,8 @@ def test_without_a_summary_a_digest_stands_in_and_says_why(site, strict, setup, 
     result = site.run(TASK)
     assert result["output"] == "surveyed" and "Calls made since: page ×" in strict.requests[-1].text
     assert "User (task): Survey the pages" in strict.requests[-1].text
-    assert all(each.failure for each in compressions(site, result["id"]) if each.summary)
+    failures = [each.failure for each in compressions(site, result["id"]) if each.summary]
+    assert failures and all(failures)
 
 
 def test_a_kill_during_the_summary_changes_nothing(site, strict, setup, gate):

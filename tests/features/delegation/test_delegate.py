@@ -136,5 +136,6 @@ def test_background_answers_that_overflow_the_window_together_are_shortened(site
     gate.set()
     result = site.wait(id)
     assert (result["status"], result["reason"]) == ("completed", None)
+    assert len(result["children"]) == 12
     assert all(child in strict.requests[-1].raw.decode() for child in result["children"])
     assert strict.requests[-1].tokens < 16_000

@@ -167,7 +167,8 @@ async def test_a_missing_extra_is_named(make, folder, monkeypatch):
 @pytest.fixture
 async def hub(tmp_path, monkeypatch, caplog):
     """A hub that holds one model. It lists what was fetched, each with the notes that had been given by then."""
-    pytest.importorskip("huggingface_hub")
+    if not os.environ.get("CI"):
+        pytest.importorskip("huggingface_hub")
     commit, requests = "c" * 40, []
 
     async def serve(request):
