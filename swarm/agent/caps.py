@@ -33,7 +33,7 @@ async def reserve(run: Run, model: Model, estimate: int, output: int, purpose: s
 def require_price(run: Run, model: Model) -> None:
     """A task can bring a cost cap of its own, which no check of the configuration has seen."""
     if not model.price and (unpriced := [cap.name for cap in run.caps if cap.measure == "cost"]):
-        raise Stop(Ended("failed", f"{unpriced[0]} is set, but the model has no `price`", cause="config"))
+        raise Stop(Ended("failed", f"{unpriced[0]} is set, but the model {model.model} has no `price`", cause="config"))
 
 
 def settle(run: Run, model: Model, used: Tokens, purpose: str) -> None:

@@ -12,7 +12,7 @@ from swarm.agent.loop import react
 from swarm.agent.report import report
 from swarm.agent.run import Harness, Outcome, Run, Stop
 from swarm.core.entries import Ended
-from swarm.core.errors import SwarmError
+from swarm.core.errors import ConfigError, SwarmError
 from swarm.store import steps
 from swarm.store.leases import Lease
 from swarm.store.steps import Park, Stale, Step
@@ -79,6 +79,8 @@ class Runner:
         try:
             async with asyncio.timeout(limit and limit - run.seconds) as run.deadline:
                 await self._prepare(run, loaded)
+                if run.conversation.progress.ordered and not self._harness.hooks.strategy:
+                    raise ConfigError("this run follows a strategy, and this build of swarm has none")
                 return await (self._harness.hooks.strategy or react)(run)
         except Stop as stop:
             return stop.outcome

@@ -25,7 +25,7 @@ def load(provider: str) -> Any:
     where = providers.find(provider).adapter
     try:
         adapter = pkgutil.resolve_name(where)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ConfigError(f"{where} could not be loaded: {error!r}") from error
     if not (provider in providers.OWN or (isinstance(adapter, type) and issubclass(adapter, ModelProvider))):
         raise ConfigError(f"{where} is not a subclass of swarm.ModelProvider")

@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, get_args
 
 import orjson
@@ -11,6 +12,7 @@ from swarm.config.models import Model
 from swarm.core.entries import Reply, Target
 from swarm.models.base import REVISION, Failure, ModelError, OnText, ignore
 from swarm.models.encoding import origin_of
+from swarm.models.failures import retry_after
 from swarm.models.openai import ChatReader
 
 
@@ -43,14 +45,10 @@ class Packaged:
             async with asyncio.timeout(self._model.timeout):
                 completion = await self._instance().complete(orjson.loads(body), on_text)
             document = orjson.dumps(completion)
-        except Exception as error:
-            if isinstance(error, ModelError) and error.kind in get_args(Failure):
+        except BaseException as error:  # a package that exits, or leaks a cancellation, fails this call alone
+            if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            late = f"no answer within `timeout` ({self._model.timeout:g} s)"
-            why = str(error) or (late if isinstance(error, TimeoutError) else "")
-            kind: Failure = "transient" if isinstance(error, OSError) else "request"
-            advice = f"Check the package that adds the provider {self._model.provider}"
-            raise ModelError(kind, f"{type(error).__name__}: {why}", advice=advice) from None
+            raise self._failure(error) from None
         reader = ChatReader(origin_of(self.target), ignore)
         reader.feed(document)
         return reader.end()
@@ -60,7 +58,18 @@ class Packaged:
 
     async def close(self) -> None:
         if self._provider:
-            await self._provider.close()
+            with suppress(Exception, SystemExit):  # the others must still be closed
+                await self._provider.close()
+
+    def _failure(self, error: BaseException) -> ModelError:
+        advice = f"Check the package that adds the provider {self._model.provider}, and this model's settings"
+        if isinstance(error, ModelError) and error.kind in get_args(Failure):
+            seconds = retry_after({"retry-after": str(error.retry_after)})  # it may be a header's text
+            return ModelError(error.kind, str(error), seconds, advice if error.kind in ("transient", "request") else "")
+        late = f"no answer within `timeout` ({self._model.timeout:g} s)"
+        why = str(error) or (late if isinstance(error, TimeoutError) else "")
+        kind: Failure = "transient" if isinstance(error, OSError) else "request"
+        return ModelError(kind, f"{type(error).__name__}: {why}", advice=advice)
 
     def _instance(self) -> ModelProvider:
         if self._provider is None:

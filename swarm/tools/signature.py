@@ -27,8 +27,16 @@ def read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
         raise ConfigError(f"The tool {function.__name__} needs a docstring: it is what the model reads.")
     parsed = docstring_parser.parse(f"\n{text}")
     others = [each for each in parsed.meta if each not in parsed.params and each.description]
-    lines = [parsed.description or "", *(f"{each.args[0].capitalize()}: {each.description}" for each in others)]
-    described = {each.arg_name: " ".join(each.description.split()) for each in parsed.params if each.description}
+    lines = [parsed.description or ""]
+    for each in others:
+        heading = " ".join(["Raises", *each.args[1:]]) if each in parsed.raises else each.args[0].capitalize()
+        lines.append(f"{heading}: {each.description}")
+    described = {
+        name.strip(): " ".join(each.description.split())
+        for each in parsed.params
+        if each.description
+        for name in each.arg_name.split(",")
+    }
     return "\n".join(lines).strip(), described
 
 

@@ -77,7 +77,10 @@ class OpContext:
 
     @property
     def intake(self) -> Intake:
-        return self.node.intake if self.node else Intake(self.agents, self.mask, lambda: self.subjects, self.limits)
+        try:
+            return self.node.intake if self.node else Intake.of(self.config, self.mask)
+        except ConfigError:  # a command may lack variables that only the daemon needs
+            return Intake(self.agents, self.mask, lambda: self.subjects, self.limits)
 
     @property
     def daemon(self) -> "Node":

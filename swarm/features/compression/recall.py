@@ -46,6 +46,11 @@ def _page_size(run: Run) -> int:
 
 
 async def _calls(tx: Tx, session: int) -> list[Call]:
-    sql = "SELECT kind, body FROM journal WHERE session = ? AND kind IN ('Reply', 'Ordered') ORDER BY id"
-    entries = [decode(kind, body) for kind, body in await tx.all(sql, session)]
-    return [call for entry in entries if isinstance(entry, Reply | Ordered) for call in entry.calls]
+    sql = "SELECT kind, body FROM journal WHERE session = ? AND kind IN ('Reply', 'Ordered', 'Detached') ORDER BY id"
+    calls = []
+    for entry in (decode(*row) for row in await tx.all(sql, session)):
+        if isinstance(entry, Reply | Ordered):
+            calls += entry.calls
+        elif isinstance(entry, Detached):
+            calls.append(Call(entry.child, "the answer of a background child", ""))
+    return calls

@@ -115,8 +115,9 @@ def _shorten_results(tail: Sequence[ChatMessage], limit: int, recall: bool) -> d
     stubs = {}
     for each, size in sizes:
         if size > share:
-            kept = head_and_tail(each.text, share * len(each.text.encode()) // size - 120)
-            stubs[each.call] = f"{kept}\n{_mark(each, 'Cut', recall)}"
+            mark, room = _mark(each, "Cut", recall), share * len(each.text.encode()) // size - 120
+            kept = head_and_tail(each.text.removesuffix(f"\n{mark}"), max(room, 2 * _start_of(each)))
+            stubs[each.call] = f"{kept}\n{mark}"
     return stubs
 
 
@@ -135,7 +136,12 @@ def _results(messages: Iterable[ChatMessage]) -> list[ToolResult | Message]:
 
 
 def _stub(result: ToolResult | Message, recall: bool) -> str:
-    return f"{excerpt(result.text, 80)}\n{_mark(result, 'Removed', recall)}"
+    return f"{excerpt(result.text, _start_of(result))}\n{_mark(result, 'Removed', recall)}"
+
+
+def _start_of(result: ToolResult | Message) -> int:
+    """Characters that always stay. Those of a child's message reach as far as its status."""
+    return 150 if isinstance(result, Message) else 80
 
 
 def _mark(result: ToolResult | Message, what: str, recall: bool) -> str:

@@ -17,10 +17,13 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
     for job in declared(config).values():
         key: Key = ("schedules", job.name) if job.name in config.schedules else ("agents", job.agent, "heartbeat")
         check_targets(config, (*key, "deliver"), job.settings.deliver)
-        model = job.settings.model or config.model_of(config.agents[job.agent])
-        check_model(config, (*key, "model"), job.agent, model, job.settings.budget.cost)
+        agent = config.agents[job.agent]
+        for model in filter(
+            None, (job.settings.model or config.model_of(agent), agent.compression.model, agent.verify.judge)
+        ):
+            check_model(config, (*key, "model"), job.agent, model, job.settings.budget.cost)
         for name, cap in job.settings.budget:
-            if cap and cap > (most := getattr(config.agents[job.agent].budget, name) or cap):
+            if cap and cap > (most := getattr(agent.budget, name) or cap):
                 yield f"{'.'.join(map(str, key))}.budget.{name} is above its agent's, so {most:g} applies."
 
 

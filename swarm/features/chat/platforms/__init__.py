@@ -21,7 +21,7 @@ def find(name: str) -> type[Platform]:
         raise ConfigError(f"there is no platform named {name!r}. {suggest(name, [*_OWN, *added])}")
     try:
         adapter = added[name].load()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ConfigError(f"{added[name].value} could not be loaded: {error!r}") from error
     if not (isinstance(adapter, type) and issubclass(adapter, Platform)):
         raise ConfigError(f"{added[name].value} is not a subclass of swarm.Platform")
