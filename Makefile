@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SWARM := $(BIN)/swarm --config agents.yaml --home $(VENV)/state
+# The tests start swarm hundreds of times, so its bytecode must be kept.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 3 --dist worksteal
 
 TASK ?= Read orders.csv and tell me the status of order 4471.
 # The task travels in the environment, unexpanded, so that neither make nor the shell reads its quotes or its $.
@@ -9,15 +11,19 @@ export TASK_TEXT := $(value TASK)
 unexport TASK
 MAKEOVERRIDES :=
 
-.PHONY: run test test-live lint docs
+.PHONY: run test test-all test-live lint docs
 
 # `swarm check` names the `local` extra only if the model in use needs it and it is missing.
 run: $(VENV)/.has-swarm
 	@if $(SWARM) check 2>&1 | grep -qF 'swarm-daemon[local]'; then $(call install,[local]); fi
 	@$(SWARM) run -- "$$TASK_TEXT"
 
+# Every feature, without the soaks, the browser and the slow servers.
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest -q -n 3
+	$(PYTEST) -m 'not slow'
+
+test-all: $(VENV)/.has-test
+	$(PYTEST)
 
 # Asks the models that CONFIG names, or else those of your API keys.
 test-live: $(VENV)/.has-test

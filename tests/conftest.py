@@ -10,7 +10,7 @@ from swarm.core.task import Origin, Task
 from swarm.store import open_store
 from tests.support.model import ScriptedModel
 from tests.support.postgres import database, own_postgres, postgres  # noqa: F401
-from tests.support.site import Site
+from tests.support.site import ROOT, Site
 from tests.support.wire_formats import api, setup, strict  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -23,7 +23,8 @@ def pytest_collection_finish():
 
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("both_stores") and "store_setting" in metafunc.fixturenames:
-        metafunc.parametrize("store_setting", ["sqlite", "postgres"], indirect=True)
+        marks = () if metafunc.definition.path.is_relative_to(ROOT / "tests/store") else pytest.mark.slow
+        metafunc.parametrize("store_setting", ["sqlite", pytest.param("postgres", marks=marks)], indirect=True)
 
 
 @pytest.fixture

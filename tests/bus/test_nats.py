@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from swarm.bus import jetstream
 from tests.support.brokers import nats_cluster
 from tests.support.model import call, say
@@ -21,6 +23,7 @@ def test_settings_are_reconciled_and_results_kept_for_a_listener_that_was_away(s
     assert json.loads(peer.run(peer.jetstream.get_last_msg("SWARM_RESULTS", "swarm.result.t1")).data)["output"] == "ok"
 
 
+@pytest.mark.slow
 def test_a_removed_agents_tasks_are_swept_and_a_deleted_consumer_comes_back(site, nats_server):
     bus = {"url": nats_server.url, "sweep_seconds": 0.1}
     site.configure(bus=bus, agents={"old": {}})
@@ -37,6 +40,7 @@ def test_a_removed_agents_tasks_are_swept_and_a_deleted_consumer_comes_back(site
     assert eventually(lambda: site.ask("runs"))[0]["id"] == "t1"
 
 
+@pytest.mark.slow
 def test_daemons_share_a_cluster_and_leave_each_others_agents_alone(site, model, tmp_path, request):
     servers = nats_cluster(tmp_path)
     other = Site(tmp_path / "other", model)

@@ -25,6 +25,7 @@ async def attempts(tx):
     return [row[0] for row in await tx.all("SELECT attempts FROM outbox")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["nats", "mqtt"])
 def test_a_refused_reply_waits_until_the_broker_allows_it(site, tmp_path, kind, request):
     broker = start_broker(kind, tmp_path)

@@ -30,6 +30,7 @@ def test_a_task_submitted_while_the_daemon_is_down_warns_and_runs_later(site):
     assert id in site.cli("runs").stdout
 
 
+@pytest.mark.slow
 def test_wait_says_what_holds_the_run_up(site, model):
     site.configure({"tools": ["shell"]})
     model.on("ask", call("shell", command="true"), say("done"))

@@ -40,6 +40,7 @@ def _is_running(pid):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.both_stores
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("moment", ["before", "after"])
@@ -67,6 +68,7 @@ def test_the_trial_finds_a_repeated_effect_when_the_started_mark_is_broken(trial
     assert trial.settle() == CLEAN | {"repeated effects": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.both_stores
 @pytest.mark.timeout(180 + 3 * (KILLS + SPARE_KILLS))
 def test_soak_of_random_kills(site, trials):

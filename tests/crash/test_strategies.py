@@ -14,6 +14,8 @@ from tests.features.strategies.support import lines, plan, step
 from tests.support.model import call, say
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 # A kill before a commit loses the most work. One just after it differs only in an effect that has yet to begin.
 MOMENTS = ["before", "after"] if os.environ.get("SWARM_SOAK_KILLS") else ["before"]
 PLAIN = {"workspace": "work", "skills": {"learn": False}, "tools": ["pay", "book", "delegate"]}

@@ -1,11 +1,14 @@
 import re
 import subprocess
 
+import pytest
 import yaml
 
 from tests.support.model import call, say
 from tests.support.site import ROOT
 from tests.support.waiting import program
+
+pytestmark = pytest.mark.slow
 
 FOLDER = ROOT / "deploy/prometheus"
 RULES = yaml.safe_load((FOLDER / "alerts.yml").read_text())["groups"][0]["rules"]

@@ -17,6 +17,8 @@ from swarm import Client
 from tests.support.model import call, say
 from tests.support.waiting import eventually, free_port, program
 
+pytestmark = pytest.mark.slow
+
 RISKY = {"id": "t1", "prompt": "risky", "reply_to": "inbox.mine"}
 APPROVE = json.dumps({"op": "approve"}).encode()
 

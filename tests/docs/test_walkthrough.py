@@ -3,8 +3,12 @@
 import re
 import shutil
 
+import pytest
+
 from tests.support.model import call, say
 from tests.support.site import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_feature_is_one_folder_and_one_line(site, model):

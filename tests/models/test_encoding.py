@@ -146,6 +146,7 @@ def body_for(api, max_output=4000, tools=True, **options):
     return json.loads(encoder.request("notice", max_output, tools=tools).body)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("api", ["openai", "anthropic"])
 def test_the_vendors_types_accept_our_requests_and_know_every_field(api):
     if api == "openai":

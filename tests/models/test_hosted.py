@@ -52,6 +52,7 @@ async def test_a_task_on_the_bus_with_a_child_and_a_compression(site, strict, ve
     assert all(site.ask("observe.replay", id="t1", iteration=number)["exact"] for number in range(1, 18))
 
 
+@pytest.mark.slow
 def test_a_model_that_is_gone_names_its_variable(site, vendor):
     site.env[f"{vendor}_MODEL"] = {"OPENAI": "gpt-5-mini", "ANTHROPIC": "claude-2"}[vendor]
     assert f"Set {vendor}_MODEL to a model" in site.json("run", "hello", code=1)["reason"]

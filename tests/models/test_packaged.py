@@ -57,6 +57,7 @@ def test_it_calls_tools_is_retried_and_replays_once_its_package_is_gone(site, in
     assert replayed["seed"] == 3 and "stream" not in replayed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "words"),
     [

@@ -13,6 +13,8 @@ from tests.support.model import call, say
 from tests.support.site import ROOT
 from tests.support.waiting import program
 
+pytestmark = pytest.mark.slow
+
 # Without hatchling at hand, pip fetches it for each build.
 PIP_OPTIONS = ["-q", "--no-deps", *(["--no-build-isolation"] if find_spec("hatchling") else [])]
 

@@ -27,6 +27,7 @@ def test_its_state_folder_reads_the_same_and_its_runs_finish(site, model, releas
     check(site, model, release)
 
 
+@pytest.mark.slow
 def test_its_postgres_database_reads_the_same_and_its_runs_finish(site, model, release, postgres, database):
     postgres.restore(database, release / "postgres/dump.sql")
     site.store = database

@@ -187,7 +187,7 @@ def mosquitto(tmp_path):
     server.stop()
 
 
-@pytest.fixture(params=["nats", "mqtt", "mqtt311"])
+@pytest.fixture(params=["nats", "mqtt", pytest.param("mqtt311", marks=pytest.mark.slow)])
 def broker(request, tmp_path):
     """`broker.setting` is the value for the `bus` key."""
     server = start_broker(request.param, tmp_path)

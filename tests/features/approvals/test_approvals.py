@@ -94,6 +94,7 @@ def test_a_request_expires_into_a_denial(site):
     assert ran(site) == 0
 
 
+@pytest.mark.slow
 def test_the_deadline_survives_a_restart(site):
     site.configure(TOOLS | {"approvals": {"expire": 3}})
     site.start()

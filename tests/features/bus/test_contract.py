@@ -30,7 +30,7 @@ class InsidePeer(Peer):
         self._site.inside(begin())
 
 
-@pytest.fixture(params=["embedded", "nats", "mqtt", "mqtt311"])
+@pytest.fixture(params=["embedded", "nats", "mqtt", pytest.param("mqtt311", marks=pytest.mark.slow)])
 def start(request, site, tmp_path):
     """Starts the daemon on each bus, and gives a program that talks to it."""
     server = None if request.param == "embedded" else start_broker(request.param, tmp_path)
@@ -87,6 +87,7 @@ def test_bad_input_is_a_dead_letter_and_blocks_nothing(start, site):
     assert {run["id"] for run in site.ask("runs")} == {"taken", "good"}
 
 
+@pytest.mark.slow
 def test_a_full_queue_holds_tasks_back_but_not_control(start, site, model, gate):
     model.on("slow", say("done").after(gate))
     peer = start(limits={"queued_tasks": 2, "concurrent_runs": 1}, bus={"ack_seconds": 0.3})

@@ -25,6 +25,7 @@ def test_the_daemon_starts_without_its_broker_and_results_wait(site, broker):
         assert eventually(results.copy)[0]["status"] == "completed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["nats", "mqtt"])
 def test_a_thousand_tasks_sent_twice_through_crashes_make_a_thousand_runs(site, model, tmp_path, kind, request):
     broker = start_broker(kind, tmp_path)

@@ -104,6 +104,7 @@ async def test_messages_for_a_bridge_that_is_gone_are_dropped_after_a_week(store
     assert left == [("kept:1", b"old"), ("gone:1", b"new")]
 
 
+@pytest.mark.slow
 def test_a_fleet_holds_each_bridge_once_and_fails_over(tmp_path, model, gate, database, telegram, slack):
     model.on("slow", say("Late.").after(gate))
     first, second = Site(tmp_path / "a", model, database), Site(tmp_path / "b", model, database)

@@ -11,6 +11,8 @@ from tests.features.chat.synapse import Gate, Synapse, User
 from tests.support.model import say
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def synapse(tmp_path_factory):

@@ -53,6 +53,7 @@ def assert_replays(site, strict, id):
     return rebuilt
 
 
+@pytest.mark.slow
 def test_300_iterations_in_a_16k_window_end_with_the_task_intact(site, strict, setup, api):
     setup(AGENT, provider=api, context_window=16000)
     strict.window, strict.thinks = 16000, "always"

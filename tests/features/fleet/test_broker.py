@@ -2,12 +2,16 @@
 
 from collections import Counter
 
+import pytest
+
 from swarm.core.entries import ToolResult
 from swarm.store import outbox
 from tests.support.brokers import NatsServer, nats_cluster
 from tests.support.model import call, say
 from tests.support.waiting import eventually
 from tests.support.wire import Wire
+
+pytestmark = pytest.mark.slow
 
 TRIGGER = {"triggers": {"doors": {"subject": "doors.*", "prompt": "door {{payload}}"}}}
 

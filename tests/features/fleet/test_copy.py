@@ -61,6 +61,7 @@ def test_every_table_is_copied_but_the_search_index(site, postgres, database):
     assert set(postgres.sql(counts, database).split()) == {"1"}
 
 
+@pytest.mark.slow
 def test_a_copy_that_fails_leaves_the_database_empty(site, postgres, database):
     site.cli("submit", "hello")
     change(site, "INSERT INTO usage VALUES ('day', 'main', 'cli', 'many', 0, 0, 0, 0)")
@@ -68,6 +69,7 @@ def test_a_copy_that_fails_leaves_the_database_empty(site, postgres, database):
     assert postgres.sql("SELECT count(*) FROM runs", database) == "0"
 
 
+@pytest.mark.slow
 def test_a_value_that_arrives_changed_is_found(site, postgres, database):
     site.cli("submit", "hello")
     change(site, "UPDATE runs SET created = 1234567890.123")

@@ -5,6 +5,8 @@ import re
 import signal
 from collections import Counter
 
+import pytest
+
 from swarm.core.entries import Reply, ToolResult
 from swarm.store import outbox, results
 from swarm.store.outbox import Destination
@@ -101,6 +103,7 @@ def test_a_daily_cap_holds_across_hosts(hosts, model):
     assert len(model.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_tree_cap_holds_across_hosts(hosts, model):
     model.on("boss", sum((call("delegate", task="dig", agent=name) for name in ("b", "c")), say("")), say("done"))
     model.on("dig", lambda request: call("write_file", path="hole", content="." * request.turn))
@@ -113,6 +116,7 @@ def test_a_tree_cap_holds_across_hosts(hosts, model):
     assert sum(run["iterations"] for run in sites[0].ask("runs")) == 12
 
 
+@pytest.mark.slow
 def test_a_heartbeats_check_runs_once_a_slot_on_a_host_that_serves_its_agent(hosts):
     def main(host):
         return {"heartbeat": {"every": "300ms", "prompt": "x", "check": f"echo {host} >> checks; sleep 0.1; exit 1"}}
@@ -132,6 +136,7 @@ def test_a_heartbeats_check_runs_once_a_slot_on_a_host_that_serves_its_agent(hos
     eventually(lambda: "second" in (other.workspace / "checks").read_text())
 
 
+@pytest.mark.slow
 def test_a_killed_hosts_run_moves_on_and_its_shell_command_is_not_run_again(hosts, model):
     model.on("work", call("shell", command="echo x >> ran; echo $$ > pid; exec sleep 60"), say("done"))
     a, b = hosts(SHELL, limits=SHORT), hosts(SHELL, limits=SHORT)
@@ -149,6 +154,7 @@ def test_a_killed_hosts_run_moves_on_and_its_shell_command_is_not_run_again(host
     eventually(lambda: not alive(pid))
 
 
+@pytest.mark.slow
 def test_a_run_that_is_out_of_time_when_it_moves_is_not_told_that_its_command_stopped(hosts, model):
     model.on("work", call("shell", command="echo $$ > pid; exec sleep 60").after(0.2))
     a, b = hosts(SHELL, limits=SHORT), hosts(SHELL | {"budget": {"seconds": 0.1}}, limits=SHORT)
@@ -164,6 +170,7 @@ def test_a_run_that_is_out_of_time_when_it_moves_is_not_told_that_its_command_st
     eventually(lambda: not alive(pid))
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_cannot_commit_and_joins_again(hosts, model, gate):
     model.on("work", lambda _: say("late").after(gate) if len(model.requests) == 1 else say("in time"))
     a, b = hosts(limits=SHORT), hosts(limits=SHORT)
@@ -181,6 +188,7 @@ def test_a_frozen_worker_cannot_commit_and_joins_again(hosts, model, gate):
     assert [entry.text for entry in a.entries(id) if isinstance(entry, Reply)] == ["in time"]
 
 
+@pytest.mark.slow
 def test_a_cut_off_worker_gives_up_its_duty_first_and_stops_its_runs_on_return(hosts, model, gate, postgres, database):
     def bridge(name):
         async def service():
@@ -241,6 +249,7 @@ def test_each_letter_is_sent_by_one_host_in_order(hosts):
     assert sorted(sent, key=lambda each: each[0]) == sorted((f"to{number % 4}", number) for number in range(60))
 
 
+@pytest.mark.slow
 def test_an_outage_longer_than_the_lease_pauses_runs_and_is_nobodys_crash(hosts, model, gate, own_postgres):
     model.on("work", call("session_search", query="anything").after(gate), say("done"))
     url = own_postgres.create()

@@ -20,6 +20,8 @@ from tests.support.model import call, say
 from tests.support.site import Site
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 MEMORY = "memory/shared/MEMORY.md"
 SKILL = "---\nname: refund\ndescription: Refund an order.\n---\n\n{}\n"
 FILES = {"SKILL.md": SKILL.format("Ask first.").encode(), "scripts/pay": b"#!/bin/sh\n", "assets/logo": b"\xff\xfe\0"}

@@ -5,6 +5,8 @@ import pytest
 from tests.features.fleet.soak import CLEAN, Soak
 from tests.support.brokers import nats_cluster
 
+pytestmark = pytest.mark.slow
+
 TREES = int(os.environ.get("SWARM_SOAK_TREES", 36))
 SEED = int(os.environ.get("SWARM_SOAK_SEED", 1))
 

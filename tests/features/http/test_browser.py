@@ -10,6 +10,8 @@ from tests.features.http.support import TOKEN
 from tests.support.model import call, say
 from tests.support.waiting import eventually, program
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '<img src="x" onerror="document.title=1"><b id="injected">bold</b>'
 expect.set_options(timeout=30_000)
 

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -83,6 +84,7 @@ def test_a_server_that_never_answers_holds_up_no_start_and_no_slot(site):
     assert "down at present: mute" in site.model.requests[-1].last
 
 
+@pytest.mark.slow
 def test_the_published_time_server_works_in_a_lone_run(site, model):
     command = program("mcp-server-time", Path(sys.executable).parent)
     site.configure({"mcp": "time"}, mcp={"time": {"command": command, "start_timeout": 120}})

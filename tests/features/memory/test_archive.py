@@ -52,6 +52,7 @@ async def test_words_are_found_in_any_script_and_with_any_punctuation(store):
     assert {query: await sessions(store, query) for query in expected} == expected
 
 
+@pytest.mark.slow
 def test_whatever_is_typed_is_a_valid_query(site):
     site.start()
     id = site.run("a haystack")["id"]

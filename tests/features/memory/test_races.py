@@ -50,10 +50,12 @@ def crowd(site, model, gate, lock):
     assert sorted(change["run"] for change in site.ask("memory.log", limit=500)) == sorted(ids * 2)
 
 
+@pytest.mark.slow
 def test_every_entry_of_a_crowd_is_there_once_though_processes_are_killed(site, model, gate):
     crowd(site, model, gate, "locked")
 
 
+@pytest.mark.slow
 def test_the_same_crowd_fails_without_the_lock(site, model, gate):
     with pytest.raises(AssertionError, match="entries are missing or repeated"):
         crowd(site, model, gate, "unlocked")

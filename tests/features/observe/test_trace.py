@@ -178,6 +178,7 @@ def test_what_a_feature_writes_shows_as_what_it_is(site, model):
     assert site.ask("observe.replay", id=id)["exact"]
 
 
+@pytest.mark.slow
 def test_following_outlasts_a_kill_and_prints_each_step_once(site, model):
     site.configure(SHELL | {"permissions": {"shell": "allow"}})
     model.on("go", call("shell", command="touch began; sleep 60"), call("delegate", task="child"), say("done"))

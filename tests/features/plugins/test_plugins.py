@@ -162,6 +162,7 @@ def test_the_example_works(site, model):
     assert (site.workspace / "refunds.csv").read_text().endswith(",4472,12.00\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", ["mine/crm.py", "crm"])
 def test_a_plugin_imports_what_lies_beside_it_which_hides_no_library(site, model, named):
     folder = (site.folder / named).parent

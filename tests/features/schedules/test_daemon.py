@@ -117,6 +117,7 @@ def test_next_needs_no_configuration_or_state(site):
     assert not site.home.path.exists()
 
 
+@pytest.mark.slow
 def test_a_daemon_killed_around_ticks_fires_no_slot_twice(site):
     site.configure(
         limits={"recoveries": 100},

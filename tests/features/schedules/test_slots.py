@@ -70,6 +70,7 @@ def debian_cron(zone, fits, *, wildcard):
         latest = max(latest, wall)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "zone", ["Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "America/Santiago", "Asia/Kathmandu"]
 )

@@ -12,7 +12,8 @@ from tests.support.model import call
 from tests.support.tools import SHELL, results, script, sleepers
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.parametrize("backend", ["local", "sandbox", "ssh", "docker"], indirect=True)
+REMOTE = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("ssh", "docker")]
+pytestmark = pytest.mark.parametrize("backend", ["local", "sandbox", *REMOTE], indirect=True)
 
 # One in the background, one that ignores SIGTERM, and one that drops its parent, its session and its environment.
 BROOD = "sleep 300 & (trap '' TERM; sleep 300) & (setsid env -i sleep 300 >/dev/null 2>&1 &); "
