@@ -27,7 +27,7 @@ def read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
         raise ConfigError(f"The tool {function.__name__} needs a docstring: it is what the model reads.")
     parsed = docstring_parser.parse(f"\n{text}")
     others = [each for each in parsed.meta if each not in parsed.params and each.description]
-    lines = [parsed.description or ""]
+    lines = [(parsed.description or "").strip()]
     for each in others:
         heading = " ".join(["Raises", *each.args[1:]]) if each in parsed.raises else each.args[0].capitalize()
         lines.append(f"{heading}: {each.description}")

@@ -8,7 +8,7 @@ from pydantic import Field
 from swarm.agent import retries
 from swarm.agent.act import RunContext
 from swarm.agent.run import Run
-from swarm.core.entries import Call, Ordered, Reply, decode
+from swarm.core.entries import Call, Detached, Ordered, Reply, decode
 from swarm.core.errors import ToolError
 from swarm.core.text import excerpt
 from swarm.store import journal
