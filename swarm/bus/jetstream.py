@@ -47,17 +47,21 @@ class Streams:
         return [*consumers.values(), _Sweeper(self, consumers)]
 
     async def reconcile(self, agents: Sequence[str]) -> None:
-        keep = self.broker.keep_results
-        await self._stream(self.tasks, subjects=[self.subjects.task(">")], retention="workqueue")
-        await self._stream(
-            self.results,
-            subjects=[self.subjects.result(">")],
-            max_msgs_per_subject=1,
-            max_age=int(keep * _NANOSECONDS),
-            duplicate_window=int(min(keep, _DUPLICATE_SECONDS) * _NANOSECONDS),
-        )
+        for name, (needed, _) in self._stream_settings().items():
+            if (found := await self.ask(f"STREAM.INFO.{name}")) is None:
+                await self._create_stream(name)
+            elif changes := {key: value for key, value in needed.items() if found["config"].get(key) != value}:
+                were = {key: found["config"].get(key) for key in changes}
+                log.warning("Changing the stream %s from %s to %s, as swarm or `bus` asks.", name, were, changes)
+                await self.ask(f"STREAM.UPDATE.{name}", **found["config"] | changes)
         for agent in agents:
             await self._reconcile_consumer(agent)
+
+    async def check(self) -> None:
+        """Make the streams if they are missing, as the daemon would. Those that exist are left alone."""
+        for name in self._stream_settings():
+            if await self.ask(f"STREAM.INFO.{name}") is None:
+                await self._create_stream(name)
 
     async def remake(self, agent: str) -> None:
         """The tasks belong to the stream, and outlive their consumer."""
@@ -86,15 +90,31 @@ class Streams:
         except errors.Error as error:
             raise Unavailable(f"JetStream at {where} did not answer {operation}: {error}.") from None
         if (problem := answer.get("error")) and problem["code"] != 404:
-            raise Unavailable(f"JetStream at {where} refused {operation}: {problem['description']}.")
+            advice = " Set bus.max_stream_bytes." if "max bytes" in problem["description"] else ""
+            raise Unavailable(f"JetStream at {where} refused {operation}: {problem['description']}.{advice}")
         return None if problem else answer
 
-    async def _stream(self, name: str, **wanted: Any) -> None:
-        wanted |= {"name": name, "num_replicas": self.broker.replicas}
-        if (found := await self.ask(f"STREAM.INFO.{name}")) is None:
-            await self.ask(f"STREAM.CREATE.{name}", **wanted, storage="file")
-        elif found["config"] | wanted != found["config"]:
-            await self.ask(f"STREAM.UPDATE.{name}", **found["config"] | wanted)
+    def _stream_settings(self) -> dict[str, tuple[Json, Json]]:
+        """By stream: what it must have, and what else a new one gets."""
+        broker, keep = self.broker, self.broker.keep_results
+        copies = {"num_replicas": broker.replicas}
+        age = {
+            "max_age": int(keep * _NANOSECONDS),
+            "duplicate_window": int(min(keep, _DUPLICATE_SECONDS) * _NANOSECONDS),
+        }
+        both = copies if "replicas" in broker.model_fields_set else {}
+        tasks: Json = {"subjects": [self.subjects.task(">")], "retention": "workqueue", **both}
+        results: Json = {"subjects": [self.subjects.result(">")], "max_msgs_per_subject": 1, **both}
+        if "keep_results" in broker.model_fields_set:
+            results |= age
+        if size := broker.max_stream_bytes:
+            tasks |= {"max_bytes": size, "discard": "new"}  # else it would drop tasks that it has acknowledged
+            results |= {"max_bytes": size}
+        return {self.tasks: (tasks, copies), self.results: (results, copies | age)}
+
+    async def _create_stream(self, name: str) -> None:
+        needed, defaults = self._stream_settings()[name]
+        await self.ask(f"STREAM.CREATE.{name}", **defaults | needed, name=name, storage="file")
 
     async def _reconcile_consumer(self, agent: str) -> None:
         found = await self.ask(f"CONSUMER.INFO.{self.tasks}.{agent}")

@@ -87,7 +87,7 @@ class NatsBus(Bus):
         return None
 
     async def check(self) -> None:
-        await self._streams.ask("INFO")
+        await self._streams.check()
 
     async def _connect(self) -> None:
         broker, tls = self.broker, tls_context(self.broker)

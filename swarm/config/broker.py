@@ -60,9 +60,11 @@ class Broker(Section):
     dead_letters: Positive = 10_000
     """Dead letters that are kept. The oldest make way."""
     replicas: Annotated[Positive, Field(le=5)] = 1
-    """NATS: copies of each stream in a cluster."""
+    """NATS: copies of each stream in a cluster. Unless this is set, a stream that exists keeps its own."""
+    max_stream_bytes: Positive | None = None
+    """NATS: the size of each of the two streams, which some accounts demand. A full one refuses new tasks."""
     keep_results: Annotated[Seconds, Field(ge=1, le=10**9)] = 7 * 86_400
-    """NATS: how long the stream of results keeps one."""
+    """NATS: how long the stream of results keeps one. Unless this is set, a stream that exists keeps its own."""
     ack_seconds: Annotated[Seconds, Field(ge=0.1, le=86_400)] = 10
     """NATS: how long a silent daemon holds a task before it is delivered again."""
     deliveries: Positive = 100

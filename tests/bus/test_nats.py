@@ -1,8 +1,11 @@
+import asyncio
 import json
 
 import pytest
 
 from swarm.bus import jetstream
+from swarm.daemon import doctor
+from swarm.features import FEATURES
 from tests.support.brokers import nats_cluster
 from tests.support.model import call, say
 from tests.support.site import Site
@@ -120,3 +123,38 @@ def test_a_task_for_a_wildcard_is_a_dead_letter_and_takes_no_other_with_it(site,
     eventually(lambda: len(site.ask("bus.dead")) == peer.stream("SWARM_TASKS").state.messages == 3)
     assert sorted(letter["agent"] for letter in site.ask("bus.dead")) == ["*", "*.x", ">"]
     assert site.ask("runs") == []
+
+
+def test_a_stream_keeps_what_its_operator_set_unless_the_configuration_says_otherwise(site, nats_server, caplog):
+    peer = nats_server.peer()
+    month = 30 * 86_400
+    peer.run(peer.jetstream.add_stream(name="SWARM_RESULTS", subjects=["swarm.result.>"], max_age=month))
+    site.configure(bus=nats_server.url)
+    site.start()
+    site.stop()
+    kept = peer.stream("SWARM_RESULTS").config
+    assert (kept.max_age, kept.max_msgs_per_subject) == (month, 1)
+    site.configure(bus={"url": nats_server.url, "keep_results": "1d"})
+    site.start()
+    assert peer.stream("SWARM_RESULTS").config.max_age == 86_400
+    assert f"Changing the stream SWARM_RESULTS from {{'max_age': {month * 10**9}" in caplog.text
+
+
+def test_an_account_that_demands_a_size_is_found_by_the_doctor_and_gets_one(site, nats_server):
+    def broker():
+        findings = asyncio.run(doctor.examine(site.config, site.home, FEATURES))
+        return next(each for each in findings if each.check == "broker")
+
+    limits = "max_bytes_required: true, max_file: 100MB"
+    nats_server.restart(
+        f"accounts {{ A {{ jetstream {{ {limits} }}, users: [{{user: a, password: b}}] }} }}\nno_auth_user: a"
+    )
+    site.configure(bus=nats_server.url)
+    assert (broker().verdict, "bus.max_stream_bytes" in broker().detail) == ("failed", True)
+    site.configure(bus={"url": nats_server.url, "max_stream_bytes": 10**6})
+    assert broker().verdict == "ok"
+    site.start()
+    peer = nats_server.peer()
+    peer.publish("swarm.task.main", {"id": "t1", "prompt": "x"})
+    assert eventually(lambda: site.ask("runs", status="completed"))[0]["id"] == "t1"
+    assert peer.stream("SWARM_TASKS").config.discard == "new"
