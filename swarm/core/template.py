@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import cache
 from typing import Any
 
 from swarm.core.errors import suggest
@@ -10,6 +11,7 @@ from swarm.core.schema import unfenced
 from swarm.core.text import clip, encoding_of, excerpt, valid
 
 MISSING = "(missing)"
+_NOT_JSON = object()
 _BRACES = re.compile(r"\{\{([^{}]*)\}\}")
 _PATH = re.compile(r"\w+(\.[\w@$:-]+)*")
 
@@ -23,12 +25,17 @@ def references_to(names: str) -> re.Pattern[str]:
     return re.compile(rf"\{{\{{\s*({names})((?:\.[^\s.{{}}]+)*)\s*\}}\}}")
 
 
-def field_of(text: str, path: str) -> Any:
-    """Look into JSON by a path such as `items.0.name`."""
+def _parse(text: str) -> Any:
     try:
-        value = json.loads(unfenced(text))
+        return json.loads(unfenced(text))
     except (ValueError, RecursionError):
-        raise Missing(f"there is no field {path!r} in {excerpt(text)!r}, which is not JSON") from None
+        return _NOT_JSON
+
+
+def field_of(text: str, path: str, parse: Callable[[str], Any] = _parse) -> Any:
+    """Look into JSON by a path such as `items.0.name`."""
+    if (value := parse(text)) is _NOT_JSON:
+        raise Missing(f"there is no field {path!r} in {excerpt(text)!r}, which is not JSON")
     for key in path.split("."):
         if isinstance(value, dict) and key in value:
             value = value[key]
@@ -47,6 +54,7 @@ class Filler:
 
     def __init__(self, references: re.Pattern[str], values: Mapping[str, str]) -> None:
         self.references, self.values = references, values
+        self._parse = cache(_parse)  # many references may lead into one large value
 
     def text(self, template: str) -> str:
         return valid(self.references.sub(self.as_text, template))
@@ -58,7 +66,7 @@ class Filler:
     def look_up(self, found: re.Match[str]) -> Any:
         if found[1] not in self.values:
             raise Missing(f"{found[0]} has no value yet")
-        return field_of(self.values[found[1]], found[2][1:]) if found[2] else self.values[found[1]]
+        return field_of(self.values[found[1]], found[2][1:], self._parse) if found[2] else self.values[found[1]]
 
 
 def check_template(template: str, names: Collection[str]) -> str:

@@ -9,6 +9,7 @@ from swarm.config.home import find_config
 from swarm.config.load import load_config
 from swarm.config.root import Config
 from swarm.core.errors import ConfigError, Unavailable
+from swarm.core.threads import in_own_thread
 from swarm.core.waits import Wait
 from swarm.daemon import logs
 from swarm.daemon.node import Node
@@ -51,7 +52,7 @@ async def _reload(node: Node) -> Reloaded:
             raise Unavailable("The daemon is stopping. It reads the file when it next starts.")
         node.notifier.reloading()
         try:
-            config = load_config(node.config.document.path or find_config())
+            config = await in_own_thread(load_config, node.config.document.path or find_config())
             return await _apply(node, with_default_model(config, allow_local=False))
         except ConfigError as error:
             node.refused_reload = logs.masked(str(error))

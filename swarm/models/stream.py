@@ -24,23 +24,22 @@ class Reader(ABC):
         self._origin = origin
         self._on_text = on_text
         self._text: list[str] = []
-        self._rest = b""
+        self._rest: list[bytes] = []  # joined only once a line or the body is whole, which keeps a long one linear
         self._unparsed = b""  # an event whose data goes on in the next line
         self._streamed: bool | None = None
         self._lenient = False
 
     def feed(self, data: bytes) -> None:
-        data = self._rest + data
         if self._streamed is None:
-            data = data.removeprefix(codecs.BOM_UTF8).lstrip()
+            data, self._rest = (b"".join(self._rest) + data).removeprefix(codecs.BOM_UTF8).lstrip(), []
             if len(data) >= len(codecs.BOM_UTF8):
                 self._streamed = not data.startswith((b"{", b"["))
-        if not self._streamed:
-            self._rest = data
-            self.progress += bool(data)
+        self._rest.append(data)
+        if not (self._streamed and b"\n" in data):
+            self.progress += bool(data and not self._streamed)
             return
-        lines = data.split(b"\n")
-        self._rest = lines.pop()
+        *lines, rest = b"".join(self._rest).split(b"\n")
+        self._rest = [rest]
         for line in lines:
             if line.startswith(b"data:"):
                 self._data(line[5:])
@@ -51,8 +50,8 @@ class Reader(ABC):
 
     def end(self) -> Reply:
         """The reply, once the body is over. Raises if it is incomplete."""
-        if self._rest and not self.done:
-            self._data(self._rest.removeprefix(b"data:"))
+        if (rest := b"".join(self._rest)) and not self.done:
+            self._data(rest.removeprefix(b"data:"))
         if self.finish is None and not self.done:
             raise ModelError("transient", "the reply broke off" if self.progress else "the reply was empty")
         reply = self._reply(valid("".join(self._text)))

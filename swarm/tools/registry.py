@@ -1,12 +1,8 @@
 """How a typed function with a docstring becomes a tool."""
 
-import asyncio
-import contextvars
 import inspect
 import re
-import threading
 from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args, overload
 
@@ -16,6 +12,7 @@ from pydantic import BaseModel
 from swarm.config.base import parse_seconds
 from swarm.core.entries import Fault
 from swarm.core.errors import ConfigError, suggest
+from swarm.core.threads import in_own_thread
 from swarm.core.waits import Wait
 from swarm.tools.cache import Cache
 from swarm.tools.context import Context
@@ -130,7 +127,7 @@ def tool(
         async def call(context: Context, arguments: Arguments) -> Any:
             if context_name:
                 arguments = {**arguments, context_name: context}
-            value = function(**arguments) if is_async else await _in_thread(function, arguments)
+            value = function(**arguments) if is_async else await in_own_thread(function, **arguments)
             return await value if inspect.iscoroutine(value) else value  # a decorator may hide that it is async
 
         made = Tool(named, description, parameters, validate, call, effect, toolset, effect == "read_only", polls)
@@ -174,22 +171,6 @@ class Toolbox:
         """The tools with these names or in these toolsets, in a stable order."""
         wanted = set(names)
         return {name: each for name, each in sorted(self.tools.items()) if name in wanted or each.toolset in wanted}
-
-
-def _in_thread(function: Callable[..., Any], arguments: Arguments) -> Awaitable[Any]:
-    """A thread for each call: a few functions that block would fill a pool, and keep the process from ending."""
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            future.set_result(function(**arguments))
-        except BaseException as error:
-            portable = isinstance(error, Exception) and not isinstance(error, StopIteration)
-            future.set_exception(error if portable else RuntimeError(f"the tool raised {error!r}"))
-
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    return asyncio.wrap_future(future)
 
 
 def as_text(value: Any) -> str:

@@ -12,7 +12,7 @@ _TOKEN = re.compile(
 )
 
 
-class Unreadable(ValueError):
+class UnknownSyntax(ValueError):
     """The command has other syntax, such as a substitution or a subshell. The message is the text from there on."""
 
 
@@ -21,6 +21,6 @@ def tokens(command: str) -> Iterator[re.Match[str]]:
     at = 0
     while at < len(command):
         if not (token := _TOKEN.match(command, at)):
-            raise Unreadable(command[at : at + 12])
+            raise UnknownSyntax(command[at : at + 12])
         at = token.end()
         yield token

@@ -149,7 +149,7 @@ class _Workspace:
                 hits.append(f"[The search stopped at files.timeout ({self._request['timeout']:g} s). Narrow it.]")
                 break
             if _matches(self._name(file), glob):
-                hits += self._hits(file, text.casefold())
+                hits += islice(self._hits(file, text.casefold()), most + 1 - len(hits))
             if len(hits) > most:
                 hits[most:] = [f"[More than {most} lines match (files.max_hits). Narrow the search.]"]
                 break
@@ -167,10 +167,11 @@ class _Workspace:
             text = self._decode(file, self._load(self._bounds.resolve(file))[0], "replace")[0]
         except (Refusal, OSError):
             return
-        for number, line in enumerate(_lines(text) if wanted in text.casefold() else (), 1):
+        name = self._name(file)
+        for number, line in enumerate(io.StringIO(text, newline="") if wanted in text.casefold() else (), 1):
             if (column := line.casefold().find(wanted)) >= 0:
                 start = max(0, min(column - _HIT_WIDTH // 3, len(line) - _HIT_WIDTH))
-                yield f"{self._name(file)}:{number}: {line[start : start + _HIT_WIDTH].strip()}"
+                yield f"{name}:{number}: {line[start : start + _HIT_WIDTH].strip()}"
 
     def _name(self, real: str) -> str:
         return os.fsencode(os.path.relpath(real, self._bounds.root)).decode(errors="replace")

@@ -25,7 +25,7 @@ def split(command: str) -> list[Words] | None:
                 commands.append([])
             elif token[0].strip(" \t"):
                 return None
-    except shell_syntax.Unreadable:
+    except shell_syntax.UnknownSyntax:
         return None
     return [words for words in commands if words] or None
 

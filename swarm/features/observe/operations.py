@@ -10,6 +10,7 @@ from swarm.config.base import require
 from swarm.core.errors import Refused, SwarmError
 from swarm.core.task import Count
 from swarm.core.text import Json, Masker
+from swarm.core.threads import in_own_thread
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.observe import history
@@ -63,7 +64,7 @@ async def replay(
     purpose = "closing" if closing else "critique" if critique else "turn"
     agent = (await context.store.read(results.find, id))["agent"]
     entries = [line.entry for line in await context.store.read(journal.lines_of_run, id)]
-    recorded = await asyncio.to_thread(find, entries, id, iteration, purpose=purpose)
+    recorded = await in_own_thread(find, entries, id, iteration, purpose=purpose)
     asked = recorded.asked
     answer: Json = {"run": id, "iteration": asked.iteration, "body": asked.body.decode(), "exact": asked.exact}
     answer |= {"digest": asked.reply.digest, "reply": reply_json(recorded.target.name, asked.reply)}

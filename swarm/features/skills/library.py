@@ -1,12 +1,15 @@
 """The skills on disk: finding them, matching them to a task, and loading their files."""
 
+import heapq
 import logging
 import math
 import os
-from collections import Counter
+import threading
+import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -20,6 +23,8 @@ from swarm.features.skills.skill import Skill, parse
 log = logging.getLogger(__name__)
 
 MAX_DEPTH = 4
+_MANY = 200  # skills, beyond which looking at each file would be most of a task's cost
+_RESCAN_SECONDS = 60.0
 _LISTED_FILES = 100
 _MATCHED_CHARS = 4000
 _COMMON = stems("a an and are as at be by for from how i in is it of on or that the this to use when with you")
@@ -54,7 +59,7 @@ class Installed:
         return notes.text
 
 
-@dataclass(slots=True)
+@dataclass
 class Library:
     skills: dict[str, Installed] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -68,10 +73,25 @@ class Library:
     def matches(self, text: str, count: int) -> list[Installed]:
         """The skills whose names and descriptions share most with a text. Rare words weigh more."""
         wanted = stems(text[:_MATCHED_CHARS])
-        shared = [(each, common) for each in self.skills.values() if (common := each.stems & wanted)]
-        holders = Counter(stem for _, common in shared for stem in common)
-        shared.sort(key=lambda pair: -sum(math.log(1 + len(self.skills) / holders[stem]) for stem in pair[1]))
-        return [each for each, _ in shared[:count]]
+        scores: defaultdict[int, float] = defaultdict(float)
+        for holders in filter(None, map(self._holders.get, sorted(wanted))):
+            weight = math.log(1 + len(self.skills) / len(holders))
+            for number in holders:
+                scores[number] += weight
+        return [self._numbered[number] for number in heapq.nlargest(count, sorted(scores), key=scores.__getitem__)]
+
+    @cached_property
+    def _numbered(self) -> list[Installed]:
+        return list(self.skills.values())
+
+    @cached_property
+    def _holders(self) -> dict[str, list[int]]:
+        """By stem, the numbers of the skills that have it."""
+        holders: dict[str, list[int]] = {}
+        for number, each in enumerate(self._numbered):
+            for stem in each.stems:
+                holders.setdefault(stem, []).append(number)
+        return holders
 
     def near_duplicate(self, skill: Skill) -> Installed | None:
         """A skill that is described in nearly the same words."""
@@ -80,15 +100,17 @@ class Library:
         return next((each for each in near if 2 * len(own & each.stems) >= len(own | each.stems)), None)
 
 
+_parsed: dict[Path, tuple[object, Installed | str]] = {}  # with the version of the file
+_large: dict[tuple[Path, ...], tuple[float, object, Library]] = {}  # by folders: until when, and their versions
+_scanning: dict[tuple[Path, ...], threading.Lock] = {}  # runs that begin together wait for one scan
+
+
 def scan(folders: Iterable[Path]) -> Library:
     """The skills in these folders. Of two with one name, the first counts."""
     library = Library()
     for path in (path for folder in folders for path in _skill_files(folder, MAX_DEPTH)):
-        try:
-            status = path.stat()
-        except OSError:
+        if (found := _read(path)) is None:
             continue
-        found = _read(path, (status.st_ino, status.st_ctime_ns, status.st_size))
         if isinstance(found, str):
             library.warnings.append(found)
         elif (first := library.skills.setdefault(found.skill.name, found)).path != path:
@@ -99,6 +121,42 @@ def scan(folders: Iterable[Path]) -> Library:
 def offered(home: Home, folders: Iterable[Path]) -> Library:
     """The skills that an agent with these further folders may use."""
     return scan([home.path / disk.LIVE, *folders])
+
+
+def recent(home: Home, folders: Iterable[Path]) -> Library:
+    """`offered`, for a run. Many skills are scanned again only after a while, or when one is added or removed."""
+    key = (home.path / disk.LIVE, *folders)
+    with _scanning.setdefault(key, threading.Lock()):
+        until, versions, library = _large.get(key, (0.0, None, Library()))
+        if (now := list(map(_version, key))) != versions or time.monotonic() > until:
+            _large.pop(key, None)
+            if len((library := scan(key)).skills) > _MANY:
+                _large[key] = time.monotonic() + _RESCAN_SECONDS, now, library
+        return library
+
+
+def reread(found: Installed) -> Installed:
+    """A skill as its file is now."""
+    if not isinstance(now := _read(found.path), Installed):
+        raise NotFound(now or f"The skill {found.skill.name} has just been removed.")
+    return now
+
+
+def _version(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns, status.st_size
+
+
+def _read(path: Path) -> Installed | str | None:
+    """A skill or a warning, parsed once for each version of its file."""
+    if (version := _version(path)) is None:
+        return None
+    if path not in _parsed or _parsed[path][0] != version:
+        _parsed[path] = version, _parse(path)
+    return _parsed[path][1]
 
 
 def _skill_files(folder: Path, depth: int) -> Iterator[Path]:
@@ -114,9 +172,7 @@ def _skill_files(folder: Path, depth: int) -> Iterator[Path]:
             yield from _skill_files(Path(entry.path), depth - 1)
 
 
-@lru_cache(maxsize=4096)
-def _read(path: Path, version: object) -> Installed | str:
-    """A skill or a warning, once for each version of its file."""
+def _parse(path: Path) -> Installed | str:
     try:
         content = disk.read(path) or b""
         skill = parse((notes := Notes(content)).text, path.parent.name)

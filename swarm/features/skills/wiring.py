@@ -1,11 +1,11 @@
 """Offering skills to a run: the `skills` tool, and the lines that say which there are."""
 
-import asyncio
 from collections.abc import Iterable
 from functools import partial
 
 from swarm.agent.run import Run
 from swarm.config.root import Config
+from swarm.core.threads import in_own_thread
 from swarm.daemon.node import Node
 from swarm.daemon.wiring import Wiring
 from swarm.features.memory import disk
@@ -25,10 +25,10 @@ async def skills(context: Context, name: str, file: str | None = None) -> str:
     await files_of(run.store, run.home, run.agent.memory).refresh()
 
     def load() -> str:
-        found = library.offered(run.home, run.agent.skills.folders).get(name)
+        found = library.reread(library.recent(run.home, run.agent.skills.folders).get(name))
         return found.load_file(file) if file else found.load()
 
-    return await asyncio.to_thread(load)
+    return await in_own_thread(load)
 
 
 def check(config: Config, toolbox: Toolbox) -> Iterable[str]:
@@ -64,7 +64,7 @@ async def _offered(run: Run) -> library.Library:
     await files_of(run.store, run.home, run.agent.memory).refresh()
     if not (folders or (run.home.path / disk.LIVE).exists()):
         return library.Library()
-    return await asyncio.to_thread(library.offered, run.home, folders)
+    return await in_own_thread(library.recent, run.home, folders)
 
 
 async def _listing(run: Run) -> str:

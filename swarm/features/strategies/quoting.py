@@ -52,7 +52,7 @@ def fill(command: str, values: Sequence[str]) -> str:
 def _tokens(command: str) -> list[re.Match[str]]:
     try:
         return list(shell_syntax.tokens(command))
-    except shell_syntax.Unreadable as rest:
+    except shell_syntax.UnknownSyntax as rest:
         raise Unsafe(
             f"a result cannot be put safely into a command that has {str(rest).replace(HOLE, '…')!r}. "
             "Use only words, quotes, pipes and redirections, or write the result to a file first"

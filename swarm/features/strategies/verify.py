@@ -18,6 +18,7 @@ from swarm.core.conversation import Fold
 from swarm.core.entries import Begun, Checked, Ended, Entry, Message, Reply
 from swarm.core.errors import Refused, TooLarge
 from swarm.core.text import clip, excerpt, valid
+from swarm.core.threads import in_own_thread
 from swarm.features.strategies.references import OUTPUT, Filler
 from swarm.tools.backends import run_command
 
@@ -112,7 +113,7 @@ async def _by_schemas(run: Run, output: str) -> str | None:
         if schema.may_be_slow(each):
             mismatch = await _misfit_in_subprocess(each, output, run.agent.verify.schema_seconds)
         else:
-            mismatch = await asyncio.to_thread(schema.mismatch, each, output)
+            mismatch = await in_own_thread(schema.mismatch, each, output)
         if mismatch:
             return f"It does not satisfy the schema: {mismatch}."
     return None

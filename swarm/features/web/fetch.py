@@ -13,6 +13,7 @@ from yarl import URL
 from swarm.config.backends import Web
 from swarm.core.errors import ToolError
 from swarm.core.text import encoding_of, excerpt
+from swarm.core.threads import in_own_thread
 from swarm.features.web.addresses import permitted
 from swarm.features.web.readable import readable
 
@@ -92,7 +93,7 @@ async def _page(response: aiohttp.ClientResponse, limits: Web) -> str:
     if not (is_text := "\0" not in text[:8192]):
         text = ""
     elif "html" in kind or (kind != "text/plain" and re.match(r"\s*<(!doctype html|html)", text, re.I)):
-        text = await asyncio.to_thread(readable, text, str(response.url))
+        text = await in_own_thread(readable, text, str(response.url))
     if response.status >= 400:
         raise ToolError(f"{response.url} answered {response.status} {response.reason}. {excerpt(text, 500)}")
     if not is_text:

@@ -1,6 +1,5 @@
 """What all back ends share, and the `local` one."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from swarm.config.agents import Agent
 from swarm.config.home import Home
 from swarm.config.root import Config
 from swarm.core.errors import Refused, TooLarge, Unavailable
+from swarm.core.threads import in_own_thread
 from swarm.tools import spool, workspace
 from swarm.tools.confinement import Confinement
 
@@ -101,7 +101,7 @@ class Backend(ABC):
     async def _execute(self, folder: Path, command: list[str], seconds: float) -> spool.Spooled: ...
 
     async def _on_files(self, request: workspace.FileJob) -> workspace.Answer:
-        return await asyncio.to_thread(workspace.perform, request)
+        return await in_own_thread(workspace.perform, request)
 
 
 class Local(Backend):
