@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from swarm.agent.run import Run
 from swarm.core.conversation import Conversation
+from swarm.core.errors import Damaged
 from swarm.store import journal
 from swarm.store.base import Store, Tx
 from swarm.store.leases import Lease
@@ -30,7 +31,10 @@ async def load(store: Store, lease: Lease) -> Loaded:
 
 async def fold(tx: Tx, session: int, whole: bool = False) -> Loaded:
     saved, lines = (None, await journal.lines(tx, session)) if whole else await journal.since_checkpoint(tx, session)
-    conversation = Conversation.restored(saved) if saved else Conversation()
+    try:
+        conversation = Conversation.restored(saved) if saved else Conversation()
+    except (Damaged, ValueError, TypeError):  # the journal has all that it held
+        return await fold(tx, session, whole=True)
     for line in lines:
         conversation.apply(line.entry)
     return Loaded(conversation, len(lines), time.time() - lines[-1].at if lines else 0.0)

@@ -14,7 +14,8 @@ from swarm.config.root import Config
 from swarm.config.tools import DEFAULT_TOOLSETS
 from swarm.core.budget import Cap, Measure, Scope
 from swarm.core.conversation import Conversation
-from swarm.core.entries import Ended, Entry, Message, Tokens, ToolResult
+from swarm.core.entries import Ended, Entry, Message, Tokens, ToolResult, Unreadable
+from swarm.core.errors import Damaged
 from swarm.core.task import Budget
 from swarm.core.text import Masker, clip, valid
 from swarm.core.waits import Wait
@@ -152,13 +153,16 @@ class Run:
         step.seconds, step.fit = now - self._committed, self._fit_inbox_entry
         self.step, self._recorded, self._committed = Step(), [], now
         done = await self.store.write(steps.commit, self.lease, step, then, retry=True)
-        for entry in done.inbox:
+        readable: list[Entry] = [entry for entry in done.inbox if not isinstance(entry, Unreadable)]
+        for entry in readable:
             self.conversation.apply(entry)
         if self.harness.watchers:
-            for entry in (*recorded, *done.inbox):
+            for entry in (*recorded, *readable):
                 self.announce(entry)
         if done.cancel:
             raise Stop(Ended("cancelled", done.cancel, cause="cancelled"))
+        if len(readable) < len(done.inbox):
+            raise Stop(Ended("failed", "an entry in this run's inbox cannot be read", cause=Damaged.code))
         return done
 
     def announce(self, event: Entry | Delta) -> None:

@@ -11,6 +11,7 @@ import orjson
 
 from swarm.core import entries
 from swarm.core.entries import Begun, Call, Compressed, Entry, Message, Ordered, Released, Reply, ToolResult, Waiting
+from swarm.core.errors import Damaged
 
 ChatMessage = Message | Reply | ToolResult
 F = TypeVar("F", bound="Fold")
@@ -164,6 +165,8 @@ class Conversation:
                 self.progress.detached.add(entry.child)
             case entries.Capped() | entries.Checked() | entries.FeatureEntry():
                 pass
+            case entries.Unreadable():
+                raise Damaged(f"an entry ({entry.tag}) in this session's journal cannot be read. Use a new session")
             case _:
                 assert_never(entry)
         if (kind := _FOLDS.get(type(entry))) and kind not in self._folds:

@@ -253,6 +253,13 @@ class Capped:
     reason: str
 
 
+@dataclass(slots=True)
+class Unreadable:
+    """Stands for a stored entry that cannot be decoded. Onlookers pass over it, and a run cannot go on."""
+
+    tag: str
+
+
 class FeatureEntry:
     """The base of a feature's own entries. The model does not see them, and only that feature's `Fold` reads them."""
 
@@ -269,7 +276,7 @@ class Ended:
 
 Entry = (
     Setup | Target | Begun | Message | Reply | FailedRequest | SideCall | Compressed | Ordered | Detached | Started
-    | Waiting | Released | ToolResult | Hidden | Checked | Outage | Capped | FeatureEntry | Ended
+    | Waiting | Released | ToolResult | Hidden | Checked | Outage | Capped | FeatureEntry | Unreadable | Ended
 )  # fmt: skip
 
 LEGACY_NOTES["outage"] = lambda _, data: Outage(**data) if data else FeatureEntry()
@@ -288,6 +295,13 @@ def encode(entry: Entry) -> tuple[str, bytes]:
 
 def decode(tag: str, body: bytes) -> Entry:
     """The entry of a feature that is not loaded reads as an empty one."""
+    try:
+        return _decode(tag, body)
+    except (ValueError, TypeError, LookupError, AttributeError):
+        return Unreadable(tag)
+
+
+def _decode(tag: str, body: bytes) -> Entry:
     fields = orjson.loads(body)
     if tag == "Note":
         topic, _, rest = fields["topic"].partition(":")

@@ -44,13 +44,19 @@ class Full(Unavailable):
     code = "full"
 
 
+class Damaged(SwarmError):
+    """A stored row cannot be read. It fails its own run, and no other."""
+
+    code = "unreadable"
+
+
 class ToolError(Exception):
     """Raised by a tool to give the model an error that it can act on."""
 
 
 def error_from(code: str, message: str) -> SwarmError:
     """Rebuild an error that crossed a socket or a bus."""
-    kinds = (ConfigError, Refused, NotFound, Conflict, TooLarge, Unavailable, Full)
+    kinds = (ConfigError, Refused, NotFound, Conflict, TooLarge, Unavailable, Full, Damaged)
     return next((kind for kind in kinds if kind.code == code), SwarmError)(message)
 
 

@@ -15,6 +15,7 @@ Schema = dict[str, Any]
 
 MAX_SCHEMA_BYTES = 64 * 1024
 MAX_SCHEMA_VALUES = 2000  # checking a schema takes up to quadratic time in these
+MAX_SCHEMA_DEPTH = 190  # a stored task is read to a depth of 200
 _MOST_ERRORS = 5
 _FENCE = re.compile(r"```\w*[ \t]*\r?\n(.*)```", re.DOTALL)
 
@@ -31,6 +32,8 @@ def flaw_in(schema: Schema) -> str | None:
             return f"has {size:,} bytes; the limit is {MAX_SCHEMA_BYTES:,}"
         if (count := len(values := list(_values(schema)))) > MAX_SCHEMA_VALUES:
             return f"has {count:,} values; the limit is {MAX_SCHEMA_VALUES:,}"
+        if _depth(schema) > MAX_SCHEMA_DEPTH:
+            raise RecursionError
         formats = FormatChecker(())
         formats.checks("regex", re.error)(_may_compile)
         _dialect(schema).check_schema(schema, format_checker=formats)
@@ -45,7 +48,7 @@ def flaw_in(schema: Schema) -> str | None:
     except Unresolvable:
         return f"refers to {reference[:200]!r}, which is not in it"
     except RecursionError:
-        return "is nested too deeply"
+        return f"is nested too deeply: the limit is {MAX_SCHEMA_DEPTH} levels, and less for schemas within schemas"
     except (TypeError, ValueError, AttributeError, OverflowError) as error:
         return f"is not a valid JSON Schema: {error}"
     return None
@@ -101,6 +104,12 @@ def _values(part: object) -> Iterator[object]:
     if isinstance(part, dict | list):
         for each in part.values() if isinstance(part, dict) else part:
             yield from _values(each)
+
+
+def _depth(part: object) -> int:
+    if not isinstance(part, dict | list):
+        return 0
+    return 1 + max(map(_depth, part.values() if isinstance(part, dict) else part), default=0)
 
 
 def _references(values: list[object]) -> list[str]:

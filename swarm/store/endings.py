@@ -2,8 +2,9 @@
 
 import orjson
 
-from swarm.core.entries import Ended, Fault, Message, ToolResult
-from swarm.core.errors import Conflict, Full
+from swarm.core.entries import Ended, Fault, Message, ToolResult, Waiting
+from swarm.core.errors import Conflict, Damaged, Full
+from swarm.core.task import Origin
 from swarm.core.waits import Wait
 from swarm.store import inbox, journal, kv, ledger, outbox, queue, results
 from swarm.store.base import Row, Tx
@@ -65,7 +66,7 @@ async def seal(tx: Tx, run: str) -> None:
 
 
 async def _tell_parent(tx: Tx, child: Row, ending: Ended) -> None:
-    _, origin = await results.task_of(tx, child["id"])
+    origin = await _origin_of(tx, child)
     assert origin.call is not None
     answer = {"id": child["id"], "status": ending.status, "reason": ending.reason, "output": ending.output}
     data = {name: value for name, value in answer.items() if value is not None}
@@ -77,6 +78,16 @@ async def _tell_parent(tx: Tx, child: Row, ending: Ended) -> None:
     await tx.run("UPDATE runs SET spent_seconds = ? WHERE id = ? AND spent_seconds < ?", clock, child["parent"], clock)
     if child["hold"] != Wait.SIBLINGS:
         await queue.next_sibling(tx, child["root"], child["parent"])
+
+
+async def _origin_of(tx: Tx, child: Row) -> Origin:
+    """If that cannot be read, the parent's journal says which call waits. A background child answers to its own id."""
+    try:
+        return (await results.task_of(tx, child["id"]))[1]
+    except Damaged:
+        entries = (line.entry for line in await journal.lines_of_run(tx, child["parent"]))
+        calls = (each.call for each in entries if isinstance(each, Waiting) and each.ref == child["id"])
+        return Origin(child["source"], call=next(calls, child["id"]))
 
 
 async def _publish(tx: Tx, run: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from swarm.core.entries import Entry, decode, encode
+from swarm.core.entries import Entry, Unreadable, decode, encode
 from swarm.store import journal, queue
 from swarm.store.base import Tx
 
@@ -20,7 +20,9 @@ async def take(tx: Tx, run: str, session: int, fit: Callable[[Entry], Entry] | N
     """`fit` masks each entry and cuts it to size, as its sender could not."""
     rows = await tx.all("SELECT kind, body FROM inbox WHERE run = ? ORDER BY id", run)
     entries = [fit(decode(*row)) if fit else decode(*row) for row in rows]
-    await journal.append(tx, session, run, [journal.encoded(entry) for entry in entries])
+    await journal.append(
+        tx, session, run, [journal.encoded(each) for each in entries if not isinstance(each, Unreadable)]
+    )
     await tx.run("DELETE FROM inbox WHERE run = ?", run)
     await tx.run("UPDATE runs SET unread = 0 WHERE id = ?", run)
     return entries

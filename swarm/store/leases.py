@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from swarm.core.entries import Ended
+from swarm.core.errors import Damaged
 from swarm.core.task import Origin, Task
 from swarm.store import endings, journal, kv, ledger, outbox, queue, results
 from swarm.store.base import Row, Tx, marks
@@ -58,9 +59,19 @@ async def claim(tx: Tx, worker: str, agents: Sequence[str], room: int, pinned_on
     if rows and await tx.value("SELECT 1 FROM runs WHERE worker = ? AND quarantined = 1", worker):
         rows = []
     rows += await tx.all(select.format(f"ready < {queue.QUARANTINED}"), *values, room - len(rows))
-    if fresh := sum(row["counted"] for row in rows):
-        await kv.count(tx, "queued", -fresh)
-    leases = [await _lease(tx, row, worker) for row in rows]
+    leases, counted, damaged = [], 0, {}
+    for row in rows:
+        try:
+            leases.append(await _lease(tx, row, worker))
+            counted += row["counted"]
+        except Damaged as error:
+            damaged[row["id"]] = Ended("failed", str(error), cause=error.code)
+    if counted:
+        await kv.count(tx, "queued", -counted)
+    for id, ending in damaged.items():
+        if not await results.is_over(tx, id):  # its parent may have been among them
+            await endings.end(tx, id, ending)
+        tx.signal("ready")
     wake_at = await tx.value("SELECT min(wake_at) FROM runs WHERE wake_at IS NOT NULL")
     return Claimed(leases, wake_at and wake_at - tx.now)
 
@@ -113,10 +124,11 @@ async def _requeue(tx: Tx, row: Row, most_recoveries: int | None) -> None:
 
 
 async def _lease(tx: Tx, row: Row, worker: str) -> Lease:
+    lease = await lease_of(tx, row)
     sql = """UPDATE runs SET status = 'running', worker = ?, epoch = epoch + 1, ready = NULL, counted = 0,
                  started = coalesce(started, ?) WHERE id = ?"""
     await tx.run(sql, worker, tx.now, row["id"])
-    return await lease_of(tx, row)
+    return lease
 
 
 async def lease_of(tx: Tx, row: Row) -> Lease:

@@ -1,13 +1,15 @@
 """Reading runs and their results."""
 
+from contextlib import suppress
+
 import orjson
 
-from swarm.core.errors import NotFound
+from swarm.core.errors import Damaged, NotFound
 from swarm.core.task import Origin, Task
 from swarm.core.text import Json
 from swarm.store.base import Row, Tx
 
-_SELECT = "SELECT r.*, t.output FROM runs r JOIN tasks t ON t.run = r.id"
+_SELECT = "SELECT r.*, t.output FROM runs r LEFT JOIN tasks t ON t.run = r.id"
 
 
 async def find(tx: Tx, run: str) -> Row:
@@ -25,8 +27,11 @@ async def is_over(tx: Tx, run: str) -> bool:
 
 
 async def task_of(tx: Tx, run: str) -> tuple[Task, Origin]:
-    ((task, origin),) = await tx.all("SELECT task, origin FROM tasks WHERE run = ?", run)
-    return Task.model_validate_json(task), Origin.from_stored(orjson.loads(origin))
+    row = await tx.one("SELECT task, origin FROM tasks WHERE run = ?", run)
+    with suppress(ValueError, TypeError, LookupError, AttributeError):
+        if row:
+            return Task.model_validate_json(row["task"]), Origin.from_stored(orjson.loads(row["origin"]))
+    raise Damaged(f"the stored task of run {run} cannot be read. Submit it again, under a new id")
 
 
 async def show(tx: Tx, run: str) -> Json:

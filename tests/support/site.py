@@ -192,6 +192,18 @@ class Site:
 
         return asyncio.run(read())
 
+    def execute(self, sql, *values):
+        """Change some rows behind the daemon's back."""
+
+        async def write():
+            store = await open_store(self.store, self.home)
+            try:
+                assert await store.write(lambda tx: tx.run(sql, *values))
+            finally:
+                await store.close()
+
+        asyncio.run(write())
+
     def entries(self, id):
         """The journal of a run's session."""
         return [line.entry for line in self.read(journal.lines_of_run, id, True)]

@@ -17,7 +17,7 @@ _KEPT_SECONDS = 86_400  # past its expiry, so that a late answer is told what be
 
 _LIVE = "r.finished IS NULL AND r.cancel IS NULL AND r.resumes = a.resumes"
 _SELECT = f"""SELECT a.*, r.root, r.agent, CASE WHEN {_LIVE} THEN 1 ELSE 0 END AS live
-              FROM approvals a JOIN runs r ON r.id = a.run AND r.created <= a.created"""
+              FROM approvals a JOIN runs r ON r.id = a.run"""
 _UNSETTLED = f"{_SELECT} WHERE a.outcome IS NULL AND {_LIVE}"
 
 

@@ -12,6 +12,7 @@ import orjson
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused
 from swarm.core.text import Json, excerpt, valid
+from swarm.core.threads import in_own_thread
 from swarm.features.approvals.request import ApprovalRequest
 from swarm.features.chat import markdown, queries, slash
 from swarm.features.chat.inbound import shown_mark
@@ -31,7 +32,7 @@ async def deliver(
     store: Store, platform: Platform, settings: Bridge, message: OutboxMessage, mask: Callable[[str], str]
 ) -> None:
     """Send what is left of a message. Before each part, record that it may be in flight."""
-    parts = await asyncio.to_thread(_parts, message, platform, settings.max_parts, mask)
+    parts = await in_own_thread(_parts, message, platform, settings.max_parts, mask)
 
     async def send(number: int, part: Styled, unconfirmed: float | None) -> None:
         """`unconfirmed` is when an earlier attempt at this part began, if its outcome is unknown."""

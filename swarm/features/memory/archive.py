@@ -81,8 +81,8 @@ async def index(tx: Tx) -> int | None:
     lines = await tx.all(sql, cursor, end)
     rows, texts = [], []
     for id, session, run, agent, at, kind, body, whole, origin in lines:
-        if said := role_and_text(journal.decoded(kind, body, whole)):
-            rows.append((id, session, run, agent, orjson.loads(origin).get("user") or "", at, said[0]))
+        if (user := _user_of(origin)) is not None and (said := role_and_text(journal.decoded(kind, body, whole))):
+            rows.append((id, session, run, agent, user, at, said[0]))
             texts.append((id, words.spaced(valid(said[1]))))
     await tx.many("INSERT INTO archive VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
     await fulltext.add(tx, texts)
@@ -141,6 +141,13 @@ async def _messages(tx: Tx, condition: str, *values: object) -> list[Archived]:
         for id, agent, session, run, at, kind, body, whole in rows
         if (said := role_and_text(journal.decoded(kind, body, whole)))
     ]
+
+
+def _user_of(origin: bytes) -> str | None:
+    """`None` if it cannot be read: nobody knows then who may find the message."""
+    with suppress(ValueError, AttributeError):
+        return str(orjson.loads(origin).get("user") or "")
+    return None
 
 
 async def _batch_end(tx: Tx, cursor: int) -> int | None:

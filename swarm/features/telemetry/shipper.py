@@ -11,7 +11,7 @@ from contextlib import suppress
 import aiohttp
 
 from swarm.agent.run import Harness
-from swarm.core.errors import NotFound, Refused
+from swarm.core.errors import Damaged, NotFound, Refused
 from swarm.core.text import clip
 from swarm.features.observe import history
 from swarm.features.telemetry import queries
@@ -61,7 +61,7 @@ async def _send(harness: Harness, collector: Collector, after: int, until: int) 
     endings = await store.read(history.endings, after, until, _RUNS_AT_ONCE)
     spans: list[OtelSpan] = []
     for line, run in endings:
-        with suppress(NotFound):  # its retention has just run out
+        with suppress(NotFound, Damaged):  # or its retention has just run out
             spans += mapper.spans(await store.read(history.record, run, line))
     for body in await asyncio.to_thread(list[bytes], bodies(spans, settings.service)):
         try:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 import orjson
 
@@ -53,15 +54,21 @@ async def iterations(tx: Tx, latest: int) -> list[tuple[int, int]]:
 async def _summaries(tx: Tx, rows: Sequence[Row]) -> list[Json]:
     ids = [row["id"] for row in rows]
     stored = await tx.all(f"SELECT run, task FROM tasks WHERE run IN ({marks(ids)})", *ids)
-    by_run = {run: orjson.loads(task) for run, task in stored}
-    return [_summary(row, by_run[row["id"]]) for row in rows]
+    by_run = {run: _readable(task) for run, task in stored}
+    return [_summary(row, by_run.get(row["id"], {})) for row in rows]
 
 
 def _summary(row: Row, task: Json) -> Json:
     return {name: row[name] for name in _SHOWN} | {
-        "prompt": task["prompt"],
+        "prompt": task.get("prompt", ""),
         "tokens": row["input_tokens"] + row["output_tokens"],
         "cost": row["cost"],
         "spent": {measure: row[f"spent_{measure}"] for measure in ("iterations", "tokens", "cost", "seconds")},
         "budget": task.get("budget") or {},
     }
+
+
+def _readable(task: bytes) -> Json:
+    with suppress(ValueError, TypeError):
+        return dict(orjson.loads(task))
+    return {}
