@@ -1,4 +1,4 @@
-"""Commands on runs and their usage."""
+"""Commands that look at runs and their usage."""
 
 import asyncio
 import itertools
@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from swarm.cli.common import EXIT_CODES, TIMED_OUT, call, note, say, say_json, say_result, say_table
-from swarm.cli.options import AsJson, BusUrl, Iterations, RunId
+from swarm.cli.options import AsJson, BusUrl, RunId
 from swarm.client import Client
 from swarm.core.backoff import backoff
 from swarm.core.errors import SwarmError
@@ -64,23 +64,6 @@ def runs(
         say_table(("ID", "AGENT", "STATUS", "ITERATIONS", "CREATED", "OUTCOME"), map(_run_row, found))
 
 
-def cancel(id: RunId, as_json: AsJson = False, bus: BusUrl = None) -> None:
-    """Stop a run and all below it. Its session stays usable."""
-    _say_status(call("cancel", bus=bus, id=id), as_json)
-
-
-def resume(id: RunId, iterations: Iterations = None, as_json: AsJson = False, bus: BusUrl = None) -> None:
-    """Continue an exhausted or failed top-level run with a fresh allowance."""
-    _say_status(call("resume", bus=bus, id=id, iterations=iterations), as_json)
-
-
-def steer(
-    id: RunId, text: Annotated[str, typer.Argument(help="The message.")], as_json: AsJson = False, bus: BusUrl = None
-) -> None:
-    """Put a message before a run's next turn. One that comes too late is refused."""
-    _say_status(call("steer", bus=bus, id=id, text=text), as_json)
-
-
 def usage(
     days: Annotated[int, typer.Option(min=1, help="How many UTC days, up to today.")] = 30, as_json: AsJson = False
 ) -> None:
@@ -118,10 +101,3 @@ def _run_row(run: Json) -> tuple[object, ...]:
 def _usage_row(row: Json) -> list[object]:
     plain = [row[name] for name in ("day", "agent", "source", "iterations", "input_tokens")]
     return [*plain, f"{row['cache_share']:.0%}", row["output_tokens"], row["cost"] and f"{row['cost']:.4f}"]
-
-
-def _say_status(result: Json, as_json: bool) -> None:
-    if as_json:
-        say_json(result)
-    else:
-        say(f"{result['id']} {result['status']}")

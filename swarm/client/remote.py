@@ -40,7 +40,8 @@ class Remote:
 
     async def stream(self, op: str, fields: Json) -> AsyncGenerator[Any, None]:
         if op not in OPERATIONS:
-            raise ConfigError(f"`{op}` does not work over the bus. Use it on the daemon's machine.")
+            what = "A filter" if op.startswith("bulk.") else f"`{op}`"
+            raise ConfigError(f"{what} does not work over the bus. Use it on the daemon's machine.")
         if op == "approvals.list" and fields.get("id") is None:
             raise ConfigError("Over the bus, name the run: `swarm approvals RUN`.")
         if "id" in fields and not is_part(fields["id"]):

@@ -16,7 +16,7 @@ from swarm.core.errors import Refused
 from swarm.daemon.ops.context import OpContext
 
 F = TypeVar("F", bound=Callable[..., Any])
-_OWN_AREAS = {"": f"{__name__}.runs", "runs": f"{__name__}.runs", "daemon": f"{__name__}.daemon"}
+_OWN_AREAS = {area: f"{__name__}.{area or 'runs'}" for area in ("", "runs", "bulk", "daemon")}
 _OPS: dict[tuple[str, str], Callable[..., Any]] = {}
 _CHECKED: dict[tuple[str, str], Callable[..., Any]] = {}
 

@@ -97,11 +97,7 @@ async def cancel(
 ) -> Json:
     """Cancel a run and all below it. Gives its result, having waited a moment for its worker to stop."""
     await context.store.write(endings.cancel, id, reason)
-    if context.node is None:
-        for worker in await context.store.dead_workers():
-            await context.store.write(leases.retire, worker, context.limits.recoveries)
-            context.store.forget(worker)
-        await context.store.write(fleet.end_cancelled)
+    await end_orphans(context)
     result = await wait(context, id, timeout=3)
     await spool.tidy(context.home, context.store)
     return result
@@ -122,6 +118,15 @@ async def steer(context: OpContext, id: str, text: str) -> Json:
 @op("usage")
 async def usage(context: OpContext, days: Annotated[int, Field(ge=1, le=10_000)] = 30) -> list[Json]:
     return await context.store.read(ledger.report, ledger.day(time.time() - (days - 1) * 86_400))
+
+
+async def end_orphans(context: OpContext) -> None:
+    """With no daemon, nobody else ends the cancelled runs of a worker that died."""
+    if context.node is None:
+        for worker in await context.store.dead_workers():
+            await context.store.write(leases.retire, worker, context.limits.recoveries)
+            context.store.forget(worker)
+        await context.store.write(fleet.end_cancelled)
 
 
 def _poll_seconds(context: OpContext, pinned: bool) -> float:

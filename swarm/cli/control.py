@@ -1,0 +1,103 @@
+"""`swarm cancel`, `swarm resume` and `swarm steer`."""
+
+import time
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from swarm.cli.common import call, note, say, say_json
+from swarm.cli.options import AsJson, BusUrl, Iterations, RunId
+from swarm.core.errors import Refused
+from swarm.core.text import Json, counted
+
+OneRun = Annotated[str | None, typer.Argument(metavar="[ID]", help="The run's id. Or give filters.")]
+OfAgent = Annotated[str | None, typer.Option("--agent", help="Only this agent's.")]
+Every = Annotated[bool, typer.Option("--all", help="All top-level runs that pass the other filters, if any.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the ids that the filters select, and change nothing.")]
+
+
+def cancel(
+    id: OneRun = None,
+    agent: OfAgent = None,
+    cause: Annotated[str | None, typer.Option(help="Only those that wait for this, as model or approval.")] = None,
+    since: Annotated[str | None, typer.Option(help="Only those submitted since: 2h, or an ISO time.")] = None,
+    every: Every = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+    bus: BusUrl = None,
+) -> None:
+    """Stop a run and all below it. Its session stays usable."""
+    if filters := _filters(id, agent, cause, since, every, dry_run):
+        _say_many(call("bulk.cancel", bus=bus, **filters), "cancelled", dry_run, as_json)
+    else:
+        _say_status(call("cancel", bus=bus, id=id), as_json)
+
+
+def resume(
+    id: OneRun = None,
+    iterations: Iterations = None,
+    agent: OfAgent = None,
+    cause: Annotated[str | None, typer.Option(help="Only those that ended with this cause.")] = None,
+    since: Annotated[str | None, typer.Option(help="Only those that ended since: 2h, or an ISO time.")] = None,
+    every: Every = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+    bus: BusUrl = None,
+) -> None:
+    """Continue an exhausted or failed top-level run with a fresh allowance."""
+    if filters := _filters(id, agent, cause, since, every, dry_run):
+        _say_many(call("bulk.resume", bus=bus, iterations=iterations, **filters), "resumed", dry_run, as_json)
+    else:
+        _say_status(call("resume", bus=bus, id=id, iterations=iterations), as_json)
+
+
+def steer(
+    id: RunId, text: Annotated[str, typer.Argument(help="The message.")], as_json: AsJson = False, bus: BusUrl = None
+) -> None:
+    """Put a message before a run's next turn. One that comes too late is refused."""
+    _say_status(call("steer", bus=bus, id=id, text=text), as_json)
+
+
+def _filters(
+    id: str | None, agent: str | None, cause: str | None, since: str | None, every: bool, dry_run: bool
+) -> Json | None:
+    """None if one run is meant."""
+    filtered = every or (agent, cause, since) != (None, None, None)
+    if id is not None and (filtered or dry_run):
+        raise Refused("Give an id, or else filters. --dry-run goes with filters.")
+    if id is None and not filtered:
+        raise Refused("Give a run's id, or --agent, --cause, --since or --all.")
+    if not filtered:
+        return None
+    return {"agent": agent, "cause": cause, "since": None if since is None else _moment(since), "dry_run": dry_run}
+
+
+def _moment(text: str) -> float:
+    """An ISO time without a zone is local, as in `swarm runs`."""
+    from swarm.config.base import parse_seconds
+
+    try:
+        if text.strip()[-1:].isalpha() and "-" not in text:
+            return time.time() - float(parse_seconds(text))
+        return datetime.fromisoformat(text.strip().upper()).timestamp()
+    except (ValueError, OverflowError):
+        raise Refused(f"--since {text[:50]!r} is no time. Write one like 90m, 2d or 2026-12-25T14:00.") from None
+
+
+def _say_status(result: Json, as_json: bool) -> None:
+    if as_json:
+        say_json(result)
+    else:
+        say(f"{result['id']} {result['status']}")
+
+
+def _say_many(done: Json, verb: str, dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        say_json(done)
+        return
+    if done["runs"]:
+        say("\n".join(done["runs"]))
+    for why in done["skipped"].values():
+        note(f"Skipped: {why}")
+    note(f"{counted(len(done['runs']), 'run')} {'would be ' if dry_run else ''}{verb}.")
