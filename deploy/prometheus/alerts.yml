@@ -33,6 +33,55 @@ groups:
         annotations:
           summary: "Over 1,000 tasks have yet to start. Raise the limits, or add workers."
 
+      - alert: SwarmNotClaiming
+        expr: swarm_ready{check="claims"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot start runs. Its log says why."
+
+      - alert: SwarmBrokerAway
+        expr: swarm_ready{check="broker"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the broker. `swarm status` says why."
+
+      - alert: SwarmModelAway
+        expr: max by (job) (avg_over_time(swarm_runs_held{reason="model"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Runs wait for a model that does not answer. `swarm doctor` tries each."
+
+      - alert: SwarmQueueOld
+        expr: max by (job) (swarm_queue_age_seconds) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A task has waited over an hour to start."
+
+      - alert: SwarmDeadLetters
+        expr: max by (job) (swarm_dead_letters) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tasks were refused. `swarm dead list` shows them, to retry or drop."
+
+      - alert: SwarmTriggersDropping
+        expr: max by (job) (increase(swarm_trigger_drops_total[15m])) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A trigger is over its max_runs, and drops messages. The log names it."
+
+      - alert: SwarmApprovalWaiting
+        expr: max by (job) (swarm_approval_age_seconds) > 1800
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A run has waited over half an hour for a person. `swarm approvals` lists the requests."
+
       - alert: SwarmRunsFailing
         expr: |
           max by (job) (increase(swarm_runs_ended_total{status="failed"}[30m])) > 3

@@ -32,6 +32,7 @@ class Node:
     services: Services = field(default_factory=Services)
     reloaders: list[Callable[[], Awaitable[None]]] = field(default_factory=list)  # called after a reload
     reporters: dict[str, Callable[[], Awaitable[object]]] = field(default_factory=dict)  # live parts of `swarm status`
+    ready_checks: dict[str, Callable[[], bool]] = field(default_factory=dict)  # features' parts of `readiness`
     after_runs: list[Callable[[], Awaitable[None]]] = field(default_factory=list)  # called while it is still a worker
     parts: dict[str, object] = field(default_factory=dict)  # by feature: what its operations need of its wiring
     fixed: set[str] = field(default_factory=lambda: {"store", "bus"})  # top-level keys that need a restart
@@ -56,6 +57,15 @@ class Node:
     @property
     def intake(self) -> Intake:
         return Intake.of(self.config, self.harness.mask, None if self.serving else self.harness.worker)
+
+    def readiness(self) -> dict[str, bool]:
+        """What must hold for tasks to arrive and start, and whether each does."""
+        own = {
+            "serving": not self.harness.draining,
+            "store": not self.store.trouble,
+            "claims": not self.supervisor.stuck,
+        }
+        return own | {name: check() for name, check in self.ready_checks.items()}
 
     async def follow_config(self, apply: Callable[[], Awaitable[None]]) -> None:
         """Call something now, and after each reload."""

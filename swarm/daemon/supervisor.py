@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _LARGEST_CLAIM = 500
 _HAND_BACK_SECONDS = 3.0
+_STUCK_SECONDS = 5.0
 _DEFER_SECONDS = 0.5  # for which a run is left to a worker that is less busy
 
 
@@ -41,6 +42,7 @@ class Supervisor:
         self._deferred: tuple[float, set[str]] = 0.0, set()  # runs left to other workers: until when, and which
         self._wanted = Wakeup()
         self._claiming = asyncio.Lock()
+        self._trying_since: float | None = None  # to claim, without getting through
 
     @property
     def agents(self) -> list[str]:
@@ -52,6 +54,11 @@ class Supervisor:
         """How many runs it offers to take from the queue that all workers share."""
         return 0 if self._solo or self._harness.draining else self._harness.config.limits.concurrent_runs
 
+    @property
+    def stuck(self) -> bool:
+        """Whether claims fail or hang. A worker whose slots are full is not stuck."""
+        return self._trying_since is not None and time.monotonic() - self._trying_since > _STUCK_SECONDS
+
     def wake(self, _key: str = "") -> None:
         self._wanted.set()
 
@@ -59,7 +66,9 @@ class Supervisor:
         with self._store.listening("ready", self.wake):
             while not self._harness.draining:
                 async with self._claiming:
+                    self._trying_since = self._trying_since or time.monotonic()
                     next_wake = await self._claim()
+                    self._trying_since = None
                 await self._wanted.wait(next_wake)
 
     async def sweep(self) -> None:

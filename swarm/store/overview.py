@@ -49,6 +49,19 @@ async def trees(tx: Tx, limit: int) -> list[Json]:
     return tops
 
 
+async def holds(tx: Tx) -> dict[str, int]:
+    """How many runs wait for each reason."""
+    return {
+        row[0]: row[1] for row in await tx.all("SELECT hold, count(*) FROM runs WHERE hold IS NOT NULL GROUP BY hold")
+    }
+
+
+async def queue_age(tx: Tx) -> float:
+    """For how long the oldest top-level task that has yet to start has waited."""
+    sql = "SELECT created FROM runs WHERE status = 'queued' AND started IS NULL AND parent IS NULL ORDER BY seq LIMIT 1"
+    return max(0.0, tx.now - float(await tx.value(sql) or tx.now))
+
+
 async def outage(tx: Tx, root: str) -> str | None:
     """Why a run of this tree is parked in a model outage, if one is."""
     run = await tx.value("SELECT id FROM runs WHERE root = ? AND hold = ? LIMIT 1", root, Wait.MODEL)

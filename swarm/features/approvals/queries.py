@@ -42,6 +42,13 @@ async def listing(tx: Tx, run: str | None = None) -> list[ApprovalRequest]:
     return [_request(row) for row in await tx.all(f"{sql} AND r.root = ? {order}", tx.now, root) if row["run"] in below]
 
 
+async def backlog(tx: Tx) -> tuple[int, float]:
+    """How many requests are open, and the age of the oldest."""
+    sql = f"SELECT count(*), min(created) FROM ({_UNSETTLED} AND a.expires > ?) AS unsettled"
+    ((count, oldest),) = await tx.all(sql, tx.now)
+    return count, max(0.0, tx.now - oldest) if count else 0.0
+
+
 async def settle(tx: Tx, id: str, approval: str | None, outcome: Decision, by: str, text: str = "") -> ApprovalRequest:
     """Take a person's decision, which is final, and wake the run. `text` is an answer, or a denial's reason."""
     row = await _choose(tx, id, approval)

@@ -53,5 +53,9 @@ async def listing(tx: Tx) -> list[dict[str, Any]]:
     ]
 
 
+async def count(tx: Tx) -> int:
+    return int(await tx.value("SELECT count(*) FROM dead_letters"))
+
+
 async def remove(tx: Tx, id: str) -> None:
     await tx.run("DELETE FROM dead_letters WHERE id = ?", id)

@@ -38,6 +38,7 @@ async def start(node: Node) -> None:
     connection = _Connection(node)
     node.parts["bus"] = connection.link
     node.reporters["bus"] = connection.report
+    node.ready_checks["broker"] = lambda: connection.link.bus is not None
     await node.follow_config(connection.apply)
     for lane in sending.LANES:
         send: Sender = partial(sending.send, connection.link)

@@ -39,6 +39,11 @@ async def health(context: OpContext) -> str:
     return "stopping" if context.daemon.harness.draining else "store unavailable" if context.store.trouble else "ok"
 
 
+@op("readiness")
+async def readiness(context: OpContext) -> dict[str, bool]:
+    return context.daemon.readiness()
+
+
 @op("link")
 async def link(context: OpContext) -> str:
     """An address that signs one browser in to the dashboard."""

@@ -16,6 +16,7 @@ from swarm.features.http.signing import SIGNATURE
 
 _LONGEST_PAGE = 1000
 _TEXT = {"type": "string"}
+_BOOLEAN: Json = {"type": "boolean"}
 _COUNT = {"type": "integer", "minimum": 1}
 _RESULT = schema("Result")
 _REQUEST = schema("Request")
@@ -62,6 +63,12 @@ async def _approvals(exchange: Exchange) -> web.Response:
 async def _health(exchange: Exchange) -> web.Response:
     status = await exchange.ask("web.health")
     return answer({"status": status}, 200 if status == "ok" else 503)
+
+
+async def _readiness(exchange: Exchange) -> web.Response:
+    checks = await exchange.ask("web.readiness")
+    ready = all(checks.values())
+    return answer({"ready": ready, "checks": checks}, 200 if ready else 503)
 
 
 async def _metrics(exchange: Exchange) -> web.Response:
@@ -127,6 +134,18 @@ ROUTES = (
         "Whether the daemon can work.",
         access="anyone",
         gives={"type": "object", "properties": {"status": {"enum": ["ok", "stopping", "store unavailable"]}}},
+        statuses=(200, 503),
+    ),
+    Route(
+        "GET",
+        "/readyz",
+        _readiness,
+        "Whether the daemon gets tasks and can start them.",
+        access="anyone",
+        gives={
+            "type": "object",
+            "properties": {"ready": _BOOLEAN, "checks": {"type": "object", "additionalProperties": _BOOLEAN}},
+        },
         statuses=(200, 503),
     ),
     Route("GET", "/metrics", _metrics, "Metrics for Prometheus.", gives=_TEXT, media="text/plain"),

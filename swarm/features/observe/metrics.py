@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Histogram, generate_latest
+from prometheus_client import CollectorRegistry, Gauge, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from swarm.core.entries import Ended, Ordered, Reply, SideCall, Target, ToolResult, tag_of
+from swarm.core.waits import Wait
 from swarm.features.observe import gauges, history
 from swarm.store import journal
 from swarm.store.base import Store
@@ -42,8 +43,11 @@ class Meter:
         self._model_time = self._histogram("model_seconds", "Length of each answered model call.", _SECONDS, "model")
         self._tool_time = self._histogram("tool_seconds", "Length of each tool call that ran.", _SECONDS, "tool")
         self._lag = self._histogram("event_loop_lag_seconds", "How late a timer of this daemon fires.", _LAGS)
+        self._ready = Gauge("swarm_ready", "This daemon's checks, as in /readyz.", ["check"], registry=self._registry)
 
-    async def text(self, agents: Sequence[str]) -> str:
+    async def text(self, agents: Sequence[str], readiness: Mapping[str, bool]) -> str:
+        for check, passed in readiness.items():
+            self._ready.labels(check).set(passed)
         async with self._reading:
             await self._catch_up()
         stored = _Stored(await self._store.read(gauges.read, agents), agents)
@@ -121,10 +125,17 @@ class _Stored:
         yield _family(CounterMetricFamily("swarm_runs_ended", "Runs that have ended.", labels=["status"]), ended)
         yield _family(gauge("swarm_runs", "Runs that have not ended.", labels=["agent", "status"]), live)
         yield gauge("swarm_queue_depth", "Top-level tasks that have yet to start.", figures.queued)
+        yield gauge("swarm_queue_age_seconds", "Age of the oldest task that has yet to start.", figures.queue_age)
+        held = {(wait.value,): figures.holds.get(wait, 0) for wait in Wait}
+        yield _family(gauge("swarm_runs_held", "Runs that wait for something but a slot.", labels=["reason"]), held)
         yield from self._spending()
         yield _family(gauge("swarm_outbox_letters", "What has yet to be sent.", labels=["lane"]), messages)
         yield gauge("swarm_outbox_age_seconds", "Age of the oldest thing that has yet to be sent.", age)
         yield gauge("swarm_schedule_lag_seconds", "How late scheduled runs start.", figures.schedule_lag)
+        yield gauge("swarm_approvals_open", "Calls and questions that wait for a person.", figures.approvals[0])
+        yield gauge("swarm_approval_age_seconds", "Age of the oldest of those.", figures.approvals[1])
+        yield gauge("swarm_dead_letters", "Refused tasks that are kept.", figures.dead_letters)
+        yield CounterMetricFamily("swarm_trigger_drops", "Messages over a trigger's cap.", figures.dropped_by_triggers)
 
     def _spending(self) -> Iterator[Metric]:
         def by_agent(measure: str) -> dict[tuple[str, ...], float]:

@@ -91,11 +91,11 @@ async def metrics(context: OpContext) -> str:
     from swarm.features.observe.metrics import Meter
 
     if (node := context.node) is None:
-        return await Meter(context.store, time.time()).text(context.agents)
+        return await Meter(context.store, time.time()).text(context.agents, {})
     if not isinstance(meter := node.parts.get("meter"), Meter):
         meter = node.parts["meter"] = Meter(node.store, node.started)
         node.services.start("event loop lag", meter.watch_loop)
-    return await meter.text(context.agents)
+    return await meter.text(context.agents, node.readiness())
 
 
 async def _ask_again(context: OpContext, agent: str, recorded: "RecordedRequest", name: str) -> Json:

@@ -163,6 +163,7 @@ def test_triggers_insert_data_debounce_and_keep_to_their_rate(start, site, model
     assert prompts == ["Door ajar", "Door shut", "Host b", "Host {{subject}} ${HOME}"]
     assert sorted(run["source"] for run in site.ask("runs")) == ["trigger:alerts"] * 2 + ["trigger:doors"] * 2
     assert site.ask("daemon.status")["bus"]["dropped_by_triggers"] == 2
+    assert "\nswarm_trigger_drops_total 2.0\n" in site.ask("observe.metrics")
 
 
 def test_a_reload_brings_in_an_agent(start, site):

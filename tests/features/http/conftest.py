@@ -1,6 +1,9 @@
 import pytest
 
 from tests.features.http.support import Api, Receiver
+from tests.support.brokers import broker
+
+__all__ = ["broker"]
 
 
 @pytest.fixture(autouse=True)

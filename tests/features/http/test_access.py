@@ -16,7 +16,7 @@ from tests.features.http.support import SECRET, TOKEN
 from tests.support.site import toolbox_of, warnings_of
 from tests.support.waiting import free_port
 
-OPEN = {"/healthz", "/v1/webhooks/{name}", "/", "/dashboard/{name}", "/dashboard/{folder}/{name}"}
+OPEN = {"/healthz", "/readyz", "/v1/webhooks/{name}", "/", "/dashboard/{name}", "/dashboard/{folder}/{name}"}
 
 
 def test_all_but_the_open_routes_need_the_token(api):

@@ -240,6 +240,7 @@ def test_answers_fit_the_openapi_document(api, model):
     check("/v1/approvals/{id}/deny", "post", api.post(f"/v1/approvals/{request['id']}/deny"))
     check("/v1/runs", "get", api.get("/v1/runs"))
     check("/healthz", "get", api.get("/healthz"))
+    check("/readyz", "get", api.get("/readyz"))
     assert "dashboard" not in json.dumps(document["paths"])
 
 

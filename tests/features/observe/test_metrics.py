@@ -108,3 +108,24 @@ async def test_no_gauge_reads_the_runs_that_have_ended(store):
     await store.read(lambda tx: gauges.read(Explaining(tx), ["main"]))
     scans = [plan for plan in plans if plan.startswith(("SCAN runs", "SCAN r ", "SCAN journal")) or plan == "SCAN r"]
     assert scans == ["SCAN runs USING INDEX runs_in_line"]
+
+
+@pytest.mark.both_stores
+def test_metrics_say_what_waits_and_for_how_long(site, model):
+    site.configure({"tools": ["shell"]})
+    model.on("ask", call("shell", command="true"), say("done"))
+    model.on("away", Raw("later", 429, {"Retry-After": "600"}))
+    site.start()
+    names = [("approvals_open",), ("runs_held", "approval"), ("runs_held", "session"), ("runs_held", "model")]
+    ages = [("approval_age_seconds",), ("queue_age_seconds",)]
+    assert {scrape(site)[key] for key in (*names, *ages)} == {0}
+    site.submit("ask", id="asking", session="s"), site.submit("behind", id="behind", session="s")
+    eventually(lambda: site.ask("approvals.list"))
+    site.submit("away")
+    eventually(lambda: [scrape(site)[key] for key in names] == [1, 1, 1, 1])
+    site.execute("UPDATE approvals SET created = created - 1000")
+    site.execute("UPDATE runs SET created = created - 9000 WHERE id = 'asking'")
+    site.execute("UPDATE runs SET created = created - 2000 WHERE id = 'behind'")
+    assert [scrape(site)[key] // 1000 for key in ages] == [1, 2]
+    site.ask("bulk.cancel")
+    eventually(lambda: {scrape(site)[key] for key in (*names, *ages)} == {0})
