@@ -1,7 +1,5 @@
 """Reserve budget before a model call, and price the call afterwards."""
 
-import time
-
 from swarm.agent.run import Run, Stop
 from swarm.config.models import Model
 from swarm.core.budget import Cap, Contended, Granted, Reached, Wanted, check_budget
@@ -26,7 +24,7 @@ async def reserve(run: Run, model: Model, estimate: int, output: int, purpose: s
         case Contended():
             raise Stop(Park(Wait.RESERVATIONS, _POLL_SECONDS))
         case Reached(cap):
-            raise Stop(_at_cap(run, cap, most))
+            raise Stop(_at_cap(run, cap, most, done.at))
     return None
 
 
@@ -63,9 +61,9 @@ def exhausted(name: str, limit: float) -> Ended:
     return Ended("exhausted", f"{name} ({limit:.15g}) is used up", cause=name)
 
 
-def _at_cap(run: Run, cap: Cap, most: Wanted) -> Ended | Park:
+def _at_cap(run: Run, cap: Cap, most: Wanted, at: float) -> Ended | Park:
     fits_a_new_day = isinstance(check_budget(most, [(cap, 0, 0)]), Granted)
     if cap.scope == "day" and fits_a_new_day and not run.conversation.progress.iterations:
         run.record(Capped(reason := str(exhausted(cap.name, cap.limit).reason)))
-        return Park(Wait.DAILY_CAP, _DAY - time.time() % _DAY, queued=True, reason=reason)
+        return Park(Wait.DAILY_CAP, until=(at // _DAY + 1) * _DAY, queued=True, reason=reason)
     return exhausted(cap.name, cap.limit)

@@ -165,7 +165,7 @@ def _outage(run: Run, first: Route, soonest: Route, error: ModelError, others: s
     if limit is None:
         limit = run.harness.providers.outage_seconds if first.model.retries else 0.0
     now, outage = time.time(), run.conversation.progress.outage
-    waited = now - outage.since if outage else 0.0
+    waited = max(0.0, now - outage.since) if outage else 0.0
     if waited >= limit:
         return Unanswered(soonest, error, f"{others}Gave up: models.{first.name}.outage_seconds is {limit:g}.")
     if not outage:

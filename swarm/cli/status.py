@@ -80,6 +80,9 @@ def _troubles(report: Json) -> Iterator[str]:
             f"{count} unfinished run(s) of agent {agent}, which is no longer configured. "
             f"Put it back, or cancel them: `swarm runs --agent {agent}`."
         )
+    for schedule in report.get("schedules") or ():
+        if run := schedule.get("blocked_by"):
+            yield f"Schedule {schedule['name']} is blocked by one of those. `swarm cancel {run}` lets it go on."
     for name, why in daemon.get("failing", {}).items():
         yield f"{name} failed: {why}"
     if refused := daemon.get("refused_reload"):

@@ -10,7 +10,6 @@ from swarm.config.load import load_config
 from swarm.config.root import Config
 from swarm.core.errors import ConfigError, Unavailable
 from swarm.core.threads import in_own_thread
-from swarm.core.waits import Wait
 from swarm.daemon import logs
 from swarm.daemon.node import Node
 from swarm.daemon.wiring import checked_tools
@@ -97,7 +96,7 @@ async def _switch(node: Node, config: Config, toolbox: Toolbox) -> list[str]:
         except Exception as error:
             log.error("A feature could not follow the reload.", exc_info=error)
             faults.append(logs.masked(f"A feature could not follow the reload: {error}"))
-    await node.store.write(queue.wake_held, Wait.DAILY_CAP, retry=True)  # the caps may have been raised
+    await node.store.write(queue.wake_timed, retry=True)
     await node.membership.beat()
     node.supervisor.wake()
     return faults

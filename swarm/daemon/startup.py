@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from swarm.agent.run import Harness
 from swarm.config.home import Home
@@ -9,8 +10,8 @@ from swarm.config.root import Config
 from swarm.core.errors import ConfigError, suggest
 from swarm.core.feature import Feature
 from swarm.core.text import Masker
-from swarm.core.waits import Wait
 from swarm.daemon import gc_tuning, logs
+from swarm.daemon.clock import watch_clock
 from swarm.daemon.membership import Membership
 from swarm.daemon.node import Node
 from swarm.daemon.supervisor import Supervisor
@@ -55,7 +56,8 @@ async def _start(node: Node) -> None:
             await wiring.start(node)
     if node.serving:
         gc_tuning.tune()
-        await node.store.write(queue.wake_held, Wait.DAILY_CAP, retry=True)
+        await node.store.write(queue.wake_timed, retry=True)
+        node.services.start("clock", partial(watch_clock, node.store))
     else:
         node.harness.providers.outage_seconds = _ATTENDED_OUTAGE_SECONDS
     for service in (supervisor.watch_cancels, supervisor.dispatch, supervisor.sweep):

@@ -92,3 +92,10 @@ async def remove(tx: Tx, ids: list[int]) -> None:
 
 async def postpone(tx: Tx, id: int, seconds: float) -> None:
     await tx.run("UPDATE outbox SET attempts = attempts + 1, not_before = ? WHERE id = ?", tx.now + seconds, id)
+
+
+async def retry_now(tx: Tx) -> None:
+    """End every back-off."""
+    rows = await tx.all("UPDATE outbox SET not_before = 0 WHERE not_before > 0 RETURNING lane")
+    for lane in {row["lane"] for row in rows}:
+        tx.signal("outbox", lane)

@@ -22,6 +22,11 @@ async def wake_held(tx: Tx, hold: Wait) -> None:
     await wake(tx, "hold = ?", hold)
 
 
+async def wake_timed(tx: Tx) -> None:
+    """Wake every run that has a timer, as the settings or the clock may have changed. If need be it parks again."""
+    await wake(tx, "wake_at IS NOT NULL")
+
+
 async def last_ticket(tx: Tx, agent: str, session: str) -> int:
     """The last position in a session's queue, or 0 if it has no unfinished run."""
     sql = "SELECT max(ticket) FROM runs WHERE agent = ? AND session = ? AND finished IS NULL"

@@ -36,6 +36,7 @@ class Park:
     seconds: float | None = None
     queued: bool = False  # it has done nothing yet, so it shows as queued
     reason: str = ""  # for people, where `hold` does not say it all
+    until: float | None = None  # by the store's clock, in place of `seconds`
 
 
 @dataclass(slots=True)
@@ -58,6 +59,7 @@ class Committed:
     cancel: str | None = None
     verdict: Verdict | None = None
     left: bool = False  # parked or ended: the lease is gone
+    at: float = 0.0  # the store's time of the verdict
 
 
 async def commit(tx: Tx, lease: Lease, step: Step, then: Reserve | Park | Ended | None = None) -> Committed:
@@ -80,7 +82,7 @@ async def commit(tx: Tx, lease: Lease, step: Step, then: Reserve | Park | Ended 
         case Reserve():
             if then.seal:
                 await endings.seal(tx, lease.id)
-            return Committed(verdict=await ledger.reserve(tx, row, then.wanted, then.caps))
+            return Committed(verdict=await ledger.reserve(tx, row, then.wanted, then.caps), at=tx.now)
         case Park():
             await _park(tx, lease.id, then)
         case Ended():
@@ -124,7 +126,7 @@ async def _park(tx: Tx, run: str, park: Park) -> None:
     await ledger.forfeit(tx, await results.find(tx, run))
     sql = """UPDATE runs SET status = ?, hold = ?, wake_at = ?, worker = NULL, epoch = epoch + 1,
                  recoveries = 0, quarantined = 0 WHERE id = ?"""
-    wake_at = None if park.seconds is None else tx.now + park.seconds
+    wake_at = park.until if park.seconds is None else tx.now + park.seconds
     await tx.run(sql, "queued" if park.queued else "waiting", park.hold, wake_at, run)
     if park.hold is Wait.DAILY_CAP:
         await queue.count_in(tx, run)

@@ -79,7 +79,11 @@ async def time_left(tx: Tx, run: str) -> list[float]:
 
 
 async def expire(tx: Tx, run: str) -> None:
-    """Deny those of a run's requests whose time is up."""
+    """Deny those of a run's requests whose time is up. One from before the clock was set back gets its time anew."""
+    await tx.run(
+        "UPDATE approvals SET expires = expires - created + ?, created = ? WHERE run = ? AND created > ?",
+        tx.now, tx.now, run, tx.now,
+    )  # fmt: skip
     for row in await tx.all(f"{_UNSETTLED} AND a.run = ? AND a.expires <= ?", run, tx.now):
         await tx.run("UPDATE approvals SET outcome = 'expired' WHERE id = ?", row["id"])
         silence = f"Nobody answered within approvals.expire ({round(row['expires'] - row['created'], 3):g} s)"

@@ -99,6 +99,8 @@ def _say_schedules(found: Json | list[Json], as_json: bool) -> None:
 def _state(row: Json) -> str:
     if row["paused"]:
         return f"paused: {row['reason']}"
+    if run := row.get("blocked_by"):
+        return f"blocked: the agent of run {run} is gone"
     if row["failures"]:
         return f"failing: {row['failures']} in a row"
     return "active" if row["next"] else "over"

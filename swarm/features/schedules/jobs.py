@@ -59,14 +59,17 @@ def declared(config: Config) -> dict[str, Job]:
 
 
 def job_of(state: State, jobs: dict[str, Job]) -> Job | None:
-    """The job that a row stands for. `None` if it was removed, or another host's configuration has changed it."""
+    """The job that a row stands for. `None` if it is removed, unreadable, or changed by another host's settings."""
     if state.job is None:
         job = jobs.get(state.name)
         return job if job and job.timing == state.timing else None
-    stored = orjson.loads(state.job)
-    deliver = [Destination(*each) for each in stored["deliver"]]
-    settings = Schedule.model_validate(stored["settings"])
-    return Job(state.name, state.agent, settings, Origin.from_stored(stored["origin"]), deliver, stored["tools"])
+    try:
+        stored = orjson.loads(state.job)
+        deliver = [Destination(*each) for each in stored["deliver"]]
+        settings = Schedule.model_validate(stored["settings"])
+        return Job(state.name, state.agent, settings, Origin.from_stored(stored["origin"]), deliver, stored["tools"])
+    except (ValueError, TypeError, LookupError, AttributeError):
+        return None
 
 
 def _job(name: str, agent: str, settings: Schedule | Heartbeat, source: str) -> Job:

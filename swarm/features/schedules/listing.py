@@ -23,10 +23,14 @@ async def current(tx: Tx, config: Config) -> dict[str, tuple[Job, State]]:
 
 
 async def listing(tx: Tx, config: Config) -> list[dict[str, Any]]:
-    return [row_of(*each) for each in (await current(tx, config)).values()]
+    stranded = await queries.stranded(tx, list(config.agents))
+    return [
+        row_of(job, state, None if job.settings.overlap == "replace" else stranded.get(name))
+        for name, (job, state) in (await current(tx, config)).items()
+    ]
 
 
-def row_of(job: Job, state: State) -> dict[str, Any]:
+def row_of(job: Job, state: State, blocked_by: str | None = None) -> dict[str, Any]:
     return {
         "name": job.name,
         "agent": job.agent,
@@ -35,4 +39,5 @@ def row_of(job: Job, state: State) -> dict[str, Any]:
         "reason": state.paused,
         "when": job.timing,
         "failures": state.failures,
+        "blocked_by": blocked_by,
     }

@@ -99,6 +99,13 @@ async def open_runs(tx: Tx, name: str) -> list[str]:
     return [run for (run,) in await tx.all(sql, name)]
 
 
+async def stranded(tx: Tx, agents: Sequence[str]) -> dict[str, str]:
+    """By schedule, its oldest unfinished run whose agent is not among these."""
+    sql = f"""SELECT t.schedule, r.id FROM ticks t JOIN runs r ON r.id = t.run
+              WHERE t.status IS NULL AND r.finished IS NULL AND r.agent NOT IN ({marks(agents)}) ORDER BY t.id DESC"""
+    return {row[0]: row[1] for row in await tx.all(sql, *agents)}
+
+
 async def release_next(tx: Tx, name: str) -> None:
     if runs := await open_runs(tx, name):
         await queue.wake(tx, "id = ? AND hold = ?", runs[0], Wait.EARLIER_TICK)

@@ -8,12 +8,13 @@ from swarm.core.task import Budget, Task
 from swarm.core.timetable import Once, first_slot, iso, latest_slot
 from swarm.daemon.intake import Intake
 from swarm.features.schedules import outcomes, queries
-from swarm.features.schedules.jobs import Job
+from swarm.features.schedules.jobs import Job, job_of
 from swarm.features.schedules.queries import State
-from swarm.store import endings
+from swarm.store import endings, outbox
 from swarm.store.base import Tx
 
 _LATE_SECONDS = 60  # a slot that is claimed later than this was missed, as when the host slept
+_TOLERATED_SECONDS = 60  # a clock that is set back by less is waited for
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,8 @@ async def declare(tx: Tx, agents: Sequence[str], jobs: dict[str, Job]) -> None:
         if state.job is None and state.timing and state.name not in jobs:
             state.timing = state.next_at = None
             await queries.save(tx, state)
+        elif job := job_of(state, jobs):
+            await _rewind(tx, job, state)
     for job in jobs.values():
         await register(tx, job)
 
@@ -84,6 +87,14 @@ async def run_now(tx: Tx, intake: Intake, job: Job, run: str, action: Action) ->
         raise Conflict(f"{job.name} was not run: {why_not}.")
 
 
+async def end_unreadable(tx: Tx, name: str) -> None:
+    if (state := await queries.find(tx, name)) and state.next_at:
+        await queries.record(tx, name, state.next_at, "failed", "the stored job cannot be read")
+        await outbox.alert(tx, f"schedule:{name}", f"The stored {name} of {state.agent} cannot be read. It is over.")
+        state.next_at = None
+        await queries.save(tx, state)
+
+
 async def pause(tx: Tx, job: Job) -> State:
     state = await register(tx, job)
     state.paused = state.paused or "by hand"
@@ -102,6 +113,15 @@ async def resume(tx: Tx, job: Job) -> State:
     state.paused, state.failures, state.not_before = None, 0, 0.0
     await queries.save(tx, state)
     return state
+
+
+async def _rewind(tx: Tx, job: Job, state: State) -> None:
+    """A schedule that went on under a clock that was ahead does not wait for real time to catch up."""
+    coming = first_slot(job.settings.timetable, tx.now)
+    latest = first_slot(job.settings.timetable, tx.now + _TOLERATED_SECONDS)
+    if state.next_at and latest and state.next_at > latest:
+        state.next_at, state.not_before = coming, 0.0
+        await queries.save(tx, state)
 
 
 async def _apply(tx: Tx, intake: Intake, job: Job, state: State, slot: float, run: str, action: Action) -> str | None:

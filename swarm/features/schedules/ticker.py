@@ -38,6 +38,12 @@ class Ticker:
         self._jobs = declared(config)
         await self._store.write(slots.declare, list(config.agents), self._jobs, retry=True)
 
+    async def follow_clock(self) -> None:
+        with self._store.wakeup("clock") as set_back:
+            while True:
+                await set_back.wait(None)
+                await self.load()
+
     async def serve(self) -> None:
         alarm = Alarm()
 
@@ -82,6 +88,8 @@ class Ticker:
             claim = partial(slots.claim, seen=seen, up_since=self._up_since)
             intake = Intake.of(self._harness.config, self._harness.mask)
             await self._store.write(claim, intake, job, state.next_at, action, retry=True)
+        elif state.job:
+            await self._store.write(slots.end_unreadable, state.name, retry=True)
 
     async def _may_prepare(self, job: Job) -> bool:
         """A heartbeat's check is a command, and runs before its slot is claimed. So one host does it for all."""

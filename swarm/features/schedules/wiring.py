@@ -34,6 +34,7 @@ async def start(node: Node) -> None:
     ticker = Ticker(node.harness, lambda: node.supervisor.agents)
     await node.follow_config(ticker.load)
     node.sources.start("ticker", ticker.serve)
+    node.sources.start("ticker's clock", ticker.follow_clock)
 
 
 WIRING = Wiring(tools=lambda _: [tool.schedule], check=check, start=start)

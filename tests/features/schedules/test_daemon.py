@@ -173,3 +173,33 @@ def test_a_budget_above_the_agents_gets_a_warning(site):
     site.configure(schedules={"digest": RARELY | {"budget": {"iterations": 500}}})
     config = load_config(site.config)
     assert any("so 90 applies" in each for each in warnings_of(config))
+
+
+@pytest.mark.both_stores
+def test_status_says_that_a_renamed_agents_run_blocks_its_schedule(site, model):
+    model.on("away", Raw("later", 429, {"Retry-After": "600"}))
+    job = {"every": "200ms", "prompt": "away", "agent": "before"}
+    site.configure(agents={"before": {}}, schedules={"digest": job})
+    site.start()
+    (run,) = eventually(lambda: site.ask("runs", status="waiting"))
+    assert "blocked" not in site.cli("status").stdout
+    site.stop()
+    site.configure(agents={"after": {}}, schedules={"digest": job | {"agent": "after", "prompt": "hello"}})
+    site.start()
+    assert f"Schedule digest is blocked by one of those. `swarm cancel {run['id']}`" in site.cli("status").stdout
+    assert "blocked" in site.cli("schedule", "list").stdout
+    site.cli("cancel", run["id"])
+    eventually(lambda: ticks(site, "digest", "completed"))
+
+
+@pytest.mark.both_stores
+def test_a_job_that_cannot_be_read_ends_alone_with_an_alert(site):
+    site.configure(schedules={"often": {"every": "200ms", "prompt": "x"}})
+    site.cli("submit", "hello")
+    sql = "INSERT INTO schedules (name, agent, timing, job, created, next_at) VALUES ('job:1', 'main', 'x', ?, 1, 1)"
+    site.execute(sql, b'{"settings": 3}')
+    site.start()
+    eventually(lambda: ticks(site, "often", "completed"))
+    (alert,) = eventually(lambda: site.ask("daemon.status")["alerts"])
+    assert "job:1 of main cannot be read" in alert["text"]
+    assert [each["name"] for each in site.ask("daemon.status")["schedules"]] == ["often"]
