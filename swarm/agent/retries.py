@@ -154,12 +154,12 @@ async def _choose(run: Run, name: str, errors: Errors, required: bool) -> Route:
     last = [(route, error) for route in chain if (error := errors.get(route.name, [route.error])[-1])]
     if required and (down := [(route, error) for route, error in last if error.is_retryable]):
         lost = "".join(f"{route.explain(error)} " for route, error in last if not error.is_retryable)
-        raise _outage(run, chain[0], *min(down, key=lambda each: each[0].pause), lost)
+        raise wait_out(run, chain[0], *min(down, key=lambda each: each[0].pause), lost)
     others = "".join(f"Its fallback {route.name} failed too: {error} " for route, error in last[1:])
     raise Unanswered(*last[0], others)
 
 
-def _outage(run: Run, first: Route, soonest: Route, error: ModelError, others: str) -> Stop | Unanswered:
+def wait_out(run: Run, first: Route, soonest: Route, error: ModelError, others: str) -> Stop | Unanswered:
     """Park until a model may be back. When the outage began is journaled, so that no restart sets the clock back."""
     limit = first.model.outage_seconds
     if limit is None:

@@ -6,7 +6,7 @@ from swarm.agent import caps, retries
 from swarm.agent.fill import Fill, measure
 from swarm.agent.retries import ModelCall, Unanswered
 from swarm.agent.run import Delta, Run, Stop
-from swarm.core.entries import Target
+from swarm.core.entries import Ended, Target
 from swarm.models.adapters import encoder_for
 from swarm.models.base import Encoder
 from swarm.models.route import Route
@@ -17,19 +17,35 @@ async def think(run: Run, *, notice: str | None = None, purpose: str = "turn") -
 
     Only a turn may call tools.
     """
-    compressor = run.harness.hooks.compressor
     try:
         full = await retries.call_with_retries(run, retries.model_of(run), partial(_attempt, run, notice, purpose))
     except Unanswered as failure:
         # An output limit that is refused however small means that the input leaves it no room.
-        if not (compressor and failure.kind in ("input_too_long", "output_limit")):
+        if failure.kind not in ("input_too_long", "output_limit"):
             raise Stop(failure.ending(run)) from None
         assert run.encoder is not None
         refused = measure(run.conversation, failure.route.model, run.encoder[1].catch_up(run.conversation))
-        await compressor.compress(run, refused, failure.ending(run))
+        await _make_room(run, refused, failure.ending(run))
     else:
-        if full and compressor:
-            await compressor.compress(run, full, None)
+        if full:
+            await _make_room(run, full, None)
+
+
+async def _make_room(run: Run, fill: Fill, overflow: Ended | None) -> None:
+    """Compress. A run that cannot be made to fit a fallback waits for its own model instead."""
+    own = retries.route_of(run, retries.model_of(run))
+    away = own.error if own.model != fill.model else None
+    try:
+        if compressor := run.harness.hooks.compressor:
+            await compressor.compress(run, fill, overflow)
+        elif overflow:
+            raise Stop(overflow)
+    except Stop as stop:
+        too_long = isinstance(stop.outcome, Ended) and stop.outcome.cause in ("input_too_long", "output_limit")
+        if not (too_long and away and away.is_retryable):
+            raise
+        waited = retries.wait_out(run, own, own, away, "The request is too long for its fallback. ")
+        raise (waited if isinstance(waited, Stop) else Stop(waited.ending(run))) from None
 
 
 async def _attempt(run: Run, notice: str | None, purpose: str, route: Route) -> Fill | None:

@@ -108,6 +108,27 @@ def test_the_fallback_serves_while_the_breaker_is_open_and_no_longer(site, stric
     assert site.run("go", session="s")["output"] == "back"
 
 
+@pytest.mark.parametrize("window", [{"context_window": 2000}, {}], ids=["known", "found out"])
+def test_a_run_too_long_for_the_fallback_waits_for_its_own_model(site, strict, setup, window):
+    setup(retries=0, outage_seconds=60, fallback="spare", others={"spare": window})
+    too_long = error(400, "This model's maximum context length is exceeded", code="context_length_exceeded")
+    own = [error(503)]
+    strict.on("go", lambda request: own[0] if request.body["model"] == "default" else too_long)
+    site.start()
+    id = site.submit("go " + "word " * 5000)
+    eventually(lambda: site.show(id)["status"] in ("waiting", "failed"))
+    own[0] = say("done")
+    assert site.wait(id)["output"] == "done"
+
+
+def test_the_wait_of_a_run_too_long_for_the_fallback_has_an_end(site, strict, setup):
+    setup(retries=0, outage_seconds=0.3, fallback="spare", others={"spare": {"context_window": 2000}})
+    strict.on("go", error(503))
+    site.start()
+    result = site.run("go " + "word " * 5000)
+    assert result["cause"] == "transient" and "too long for its fallback" in result["reason"]
+
+
 def test_when_the_fallback_fails_too_both_are_named(site, strict, setup):
     setup(fallback="spare", others={"spare": {"fallback": "default"}})
     strict.on("go", lambda request: error(402 if request.body["model"] == "default" else 401))
