@@ -12,7 +12,7 @@ from swarm.core.errors import Refused
 from swarm.core.text import Json, counted
 
 OneRun = Annotated[str | None, typer.Argument(metavar="[ID]", help="The run's id. Or give filters.")]
-OfAgent = Annotated[str | None, typer.Option("--agent", help="Only this agent's.")]
+OfAgent = Annotated[list[str] | None, typer.Option("--agent", help="Only this agent's. May be repeated.")]
 Every = Annotated[bool, typer.Option("--all", help="All top-level runs that pass the other filters, if any.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the ids that the filters select, and change nothing.")]
 
@@ -20,7 +20,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the ids that the 
 def cancel(
     id: OneRun = None,
     agent: OfAgent = None,
-    cause: Annotated[str | None, typer.Option(help="Only those that wait for this, as model or approval.")] = None,
+    cause: Annotated[list[str] | None, typer.Option(help="Only those that wait for this, such as model.")] = None,
     since: Annotated[str | None, typer.Option(help="Only those submitted since: 2h, or an ISO time.")] = None,
     every: Every = False,
     dry_run: DryRun = False,
@@ -38,7 +38,7 @@ def resume(
     id: OneRun = None,
     iterations: Iterations = None,
     agent: OfAgent = None,
-    cause: Annotated[str | None, typer.Option(help="Only those that ended with this cause.")] = None,
+    cause: Annotated[list[str] | None, typer.Option(help="Only those that ended with this cause.")] = None,
     since: Annotated[str | None, typer.Option(help="Only those that ended since: 2h, or an ISO time.")] = None,
     every: Every = False,
     dry_run: DryRun = False,
@@ -60,17 +60,18 @@ def steer(
 
 
 def _filters(
-    id: str | None, agent: str | None, cause: str | None, since: str | None, every: bool, dry_run: bool
+    id: str | None, agent: list[str] | None, cause: list[str] | None, since: str | None, every: bool, dry_run: bool
 ) -> Json | None:
     """None if one run is meant."""
-    filtered = every or (agent, cause, since) != (None, None, None)
+    filtered = every or agent or cause or since is not None
     if id is not None and (filtered or dry_run):
         raise Refused("Give an id, or else filters. --dry-run goes with filters.")
     if id is None and not filtered:
         raise Refused("Give a run's id, or --agent, --cause, --since or --all.")
     if not filtered:
         return None
-    return {"agent": agent, "cause": cause, "since": None if since is None else _moment(since), "dry_run": dry_run}
+    start = None if since is None else _moment(since)
+    return {"agents": agent or [], "causes": cause or [], "since": start, "dry_run": dry_run}
 
 
 def _moment(text: str) -> float:
@@ -100,4 +101,6 @@ def _say_many(done: Json, verb: str, dry_run: bool, as_json: bool) -> None:
         say("\n".join(done["runs"]))
     for why in done["skipped"].values():
         note(f"Skipped: {why}")
+    if done["hint"]:
+        note(done["hint"])
     note(f"{counted(len(done['runs']), 'run')} {'would be ' if dry_run else ''}{verb}.")

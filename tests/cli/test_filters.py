@@ -33,9 +33,11 @@ def test_resume_takes_the_runs_that_pass_every_filter(site, model):
         ("--cause key", "old new theirs"),
         ("--agent main --since 1H", "new bad"),
         (f"--since {hour_ago:%Y-%m-%dT%H:%MZ} --cause key", "new theirs"),
+        ("--cause key --cause request --agent main", "old new bad"),
         ("--agent nobody", ""),
     ]:
         assert site.cli("resume", *words.split(), "--dry-run").stdout.split() == expected.split(), words
+    assert "has the cause kye. They have: key, request." in site.cli("resume", "--cause", "kye").stderr
     assert statuses(site) == before
     done = site.cli("resume", "--agent", "main", "--cause", "key")
     assert (done.stdout, done.stderr) == ("old\nnew\n", "2 runs resumed.\n")
@@ -67,7 +69,7 @@ def test_cancel_ends_a_backlog_and_starts_none_of_it(site, model, gate, monkeypa
     asking, working = site.submit("ask", "main"), site.submit("hold", "main")
     eventually(lambda: site.show(asking)["status"] == "waiting" and len(model.requests) == 3)
     assert site.json("cancel", "--cause", "approval", "--dry-run")["runs"] == [asking]
-    assert site.json("cancel", "--agent", "other") == {"runs": ids[::-1], "skipped": {}}
+    assert site.json("cancel", "--agent", "other") == {"runs": ids[::-1], "skipped": {}, "hint": None}
     assert {site.wait(id)["status"] for id in ids} == {"cancelled"}
     assert (site.show(asking)["status"], site.show(working)["status"], len(model.requests)) == ("waiting", "running", 3)
 

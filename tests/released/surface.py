@@ -31,7 +31,8 @@ def commands(site, model):
 
 
 def _command(name, command):
-    yield f"command {name} requires {sum(each.required for each in command.params)} arguments"
+    required = sum(each.required for each in command.params)  # to require fewer breaks no caller
+    yield from (f"command {name} requires {most} arguments" for most in range(required, len(command.params) + 1))
     for parameter in command.params:
         if parameter.param_type_name == "option":
             takes = "" if parameter.is_flag else " VALUE"

@@ -1,6 +1,6 @@
-"""Operations on many runs at once. Each gives the `runs` that it took, and those `skipped`, with why."""
+"""Operations on many runs at once. Each gives the `runs` that it took, those `skipped` with why, and any `hint`."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated
 
 from pydantic import Field
@@ -17,19 +17,19 @@ from swarm.tools import spool
 
 _BATCH = 100  # runs in a transaction, so that other work gets its turn
 
-Name = Annotated[str, Field(min_length=1, max_length=200)] | None
+Names = Sequence[Annotated[str, Field(min_length=1, max_length=200)]]
 
 
 @op("cancel")
 async def cancel(
-    context: OpContext, agent: Name = None, cause: Name = None, since: float | None = None, dry_run: bool = False
+    context: OpContext, agents: Names = (), causes: Names = (), since: float | None = None, dry_run: bool = False
 ) -> Json:
-    if cause is not None and cause not in list(Wait):
+    if not set(causes) <= set(Wait):
         raise Refused(f"The cause of an unfinished run is what it waits for, one of: {', '.join(sorted(Wait))}.")
-    runs = await context.store.read(bulk.unfinished, bulk.Filter(agent, cause, since))
+    selection = await context.store.read(bulk.unfinished, bulk.Filter(agents, causes, since))
     if dry_run:
-        return {"runs": runs, "skipped": {}}
-    done = await _in_batches(runs, lambda batch: context.store.write(bulk.cancel, batch, "cancelled"))
+        return selection._asdict() | {"skipped": {}}
+    done = await _in_batches(selection, lambda batch: context.store.write(bulk.cancel, batch, "cancelled"))
     await end_orphans(context)
     await spool.tidy(context.home, context.store)
     return done
@@ -38,20 +38,21 @@ async def cancel(
 @op("resume")
 async def resume(
     context: OpContext,
-    agent: Name = None,
-    cause: Name = None,
+    agents: Names = (),
+    causes: Names = (),
     since: float | None = None,
     dry_run: bool = False,
     iterations: Count | None = None,
 ) -> Json:
-    runs = await context.store.read(bulk.resumable, bulk.Filter(agent, cause, since))
+    selection = await context.store.read(bulk.resumable, bulk.Filter(agents, causes, since))
     if dry_run:
-        return {"runs": runs, "skipped": {}}
-    return await _in_batches(runs, lambda batch: context.store.write(bulk.resume, batch, iterations))
+        return selection._asdict() | {"skipped": {}}
+    return await _in_batches(selection, lambda batch: context.store.write(bulk.resume, batch, iterations))
 
 
-async def _in_batches(runs: list[str], act: Callable[[list[str]], Awaitable[dict[str, str]]]) -> Json:
+async def _in_batches(selection: bulk.Selection, act: Callable[[list[str]], Awaitable[dict[str, str]]]) -> Json:
+    runs, hint = selection
     skipped: dict[str, str] = {}
     for start in range(0, len(runs), _BATCH):
         skipped |= await act(runs[start : start + _BATCH])
-    return {"runs": [run for run in runs if run not in skipped], "skipped": skipped}
+    return {"runs": [run for run in runs if run not in skipped], "hint": hint, "skipped": skipped}
