@@ -9,7 +9,7 @@ from swarm.core.task import Origin, Task
 from swarm.core.text import Json
 from swarm.store.base import Row, Tx
 
-_SELECT = "SELECT r.*, t.output FROM runs r LEFT JOIN tasks t ON t.run = r.id"
+_SELECT = "SELECT r.*, CAST(t.output AS TEXT) AS output FROM runs r LEFT JOIN tasks t ON t.run = r.id"
 
 
 async def find(tx: Tx, run: str) -> Row:

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import methodcaller
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -64,6 +65,10 @@ class SqliteTx:
             operation(self).send(None)
         except StopIteration as done:
             return done.value
+        except BaseException:
+            # A statement that failed part-way would keep its snapshot past the rollback, while the error lives.
+            self._cursor.execute("SELECT 1").fetchall()
+            raise
         raise RuntimeError("a store operation may await nothing but its transaction")
 
 
@@ -161,6 +166,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         path, timeout=BUSY_SECONDS, isolation_level=None, cached_statements=512, check_same_thread=False
     )
     connection.row_factory = sqlite3.Row
+    connection.text_factory = methodcaller("decode", "utf-8", "replace")  # one damaged text spoils no listing
     return connection
 
 

@@ -39,6 +39,7 @@ def test_a_task_that_cannot_be_read_fails_alone_and_its_session_goes_on(site):
     assert site.run("a needle", session="s")["status"] == "completed"
     for id in ["gone", *(f"bad{number}" for number in range(len(damages)))]:
         assert site.wait(id)["cause"] == "unreadable"
+    assert "cannot be read" in site.ask("observe.trace", id="bad0")["input"]
     assert site.read(queue.length) == 0 and len(site.ask("dashboard.tasks")["tasks"]) == 10
 
 
@@ -66,6 +67,36 @@ def test_a_journal_entry_that_cannot_be_read_fails_only_its_sessions_runs(site, 
     assert (failed["cause"], "Use a new session" in failed["reason"]) == ("unreadable", True)
     assert site.run("a needle")["status"] == "completed" and site.ask("memory.search", query="needle")
     assert site.ask("observe.trace", id=first)["status"] == "completed" and site.ask("observe.metrics")
+    assert "1 of its journal entries cannot be read" in site.cli("trace", first).stdout
+    assert "1 of the entries of session s cannot be read" in site.cli("export").stderr
+
+
+@pytest.mark.parametrize("damage", ["CAST(x'6f6bff' AS TEXT)", "x'6f6bff'"])
+def test_an_output_that_is_no_text_spoils_no_listing(site, damage):
+    site.start()
+    site.run("one", id="t1")
+    site.execute(f"UPDATE tasks SET output = {damage}")
+    site.run("two", id="t2")
+    assert [run["output"] for run in site.ask("runs")] == ["ok", "ok\ufffd"]
+    assert len(site.cli("export").stdout.splitlines()) == 2
+
+
+def test_a_read_that_fails_part_way_leaves_no_old_snapshot_behind(site):
+    def failing_text(_):
+        raise ValueError("no text")
+
+    async def provoke():
+        store = site.node.store
+        await store._reading.on_thread(lambda plain: setattr(plain, "text_factory", failing_text))
+        with pytest.raises(ValueError, match="no text") as caught:
+            await store.read(lambda tx: tx.all("SELECT id FROM runs"))
+        await store._reading.on_thread(lambda plain: setattr(plain, "text_factory", str))
+        return caught
+
+    site.start()
+    site.run("one"), site.run("two")
+    kept = site.inside(provoke())  # as a log record or a future would keep it
+    assert site.show(site.submit("three"))["agent"] == "main" and kept
 
 
 @pytest.mark.parametrize("damage", [*DAMAGE, b'[[["Reply", "?"]], [0, 0], []]'])

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from swarm.core.entries import Entry, Target, decode
+from swarm.core.errors import Damaged
+from swarm.core.task import Origin, Task
 from swarm.store import journal, results
 from swarm.store.base import Row, Tx, marks
 from swarm.store.journal import Line
@@ -33,7 +35,10 @@ class AgentEntry(NamedTuple):
 
 async def record(tx: Tx, run: str, until: int = _END) -> Record:
     row = await results.find(tx, run)
-    task, origin = await results.task_of(tx, run)
+    try:
+        task, origin = await results.task_of(tx, run)
+    except Damaged:
+        task, origin = Task(prompt="[the stored task cannot be read]"), Origin(row["source"])
     sql = """SELECT id, run, at, kind, body FROM journal
              WHERE session = ? AND id <= ? AND (run = ? OR kind = 'Target') AND kind <> 'Setup' ORDER BY id"""
     rows = await tx.all(sql, await journal.session_id(tx, row["agent"], row["session"]), until, run)

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
 from swarm.config.base import require
+from swarm.core.entries import Unreadable
 from swarm.core.errors import Refused, SwarmError
 from swarm.core.task import Count
 from swarm.core.text import Json, Masker
@@ -81,7 +82,9 @@ async def export(
         for id, owner, name in page:
             lines, runs = await context.store.read(history.session, id)
             if lines:
-                yield {"agent": owner, "session": name, "runs": runs, "messages": list(messages(lines))}
+                whole = {"agent": owner, "session": name, "runs": runs, "messages": list(messages(lines))}
+                unreadable = sum(isinstance(line.entry, Unreadable) for line in lines)
+                yield whole | ({"unreadable": unreadable} if unreadable else {})
         after = page[-1][0]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from swarm.core.entries import Tokens
+from swarm.core.entries import Tokens, Unreadable
 from swarm.features.observe import history
 from swarm.features.observe.spans import Span, Timeline, call_span_id, span_id
 from swarm.store import results
@@ -48,6 +48,8 @@ async def _branch(store: Store, run: str, mask: Callable[[str], str]) -> tuple[S
     span.tokens = Tokens(row["input_tokens"], row["cached_tokens"], row["output_tokens"], row["cost"])
     span.details = {"run": run, **{name: row[name] for name in ("status", "reason", "session", "iterations")}}
     span.details["time"] = _time(span, timeline, row["started"], record.now)
+    if unreadable := sum(isinstance(line.entry, Unreadable) for line in record.lines):
+        span.details["unreadable"] = unreadable
     own = {each.id: each for each in span.walk()}
     for child in record.children:
         below, call = await _branch(store, child, mask)

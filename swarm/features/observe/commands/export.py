@@ -36,6 +36,8 @@ async def _print(**filters: Any) -> int:
     async with Client() as client:
         async for session in client.stream("observe.export", **filters):
             say_json(session)
+            if unreadable := session.get("unreadable"):
+                note(f"warning: {unreadable} of the entries of session {session['session']} cannot be read.")
             count += 1
     return count
 

@@ -104,7 +104,9 @@ def _describe(node: TreeNode, full: bool) -> str:
     lines = ["  ".join(filter(None, [_title(span), length, _spent(span), f"[{span['id']}]"]))]
     if kind == "run":
         lines.append("  time: " + ", ".join(f"{part} {_seconds(each)}" for part, each in span["time"].items()))
-        if unseen := _tokens(span) - sum(_tokens(step) for step in span["children"] if step["kind"] != "run"):
+        if unreadable := span.get("unreadable"):
+            lines.append(f"  {unreadable} of its journal entries cannot be read, and are left out")
+        elif unseen := _tokens(span) - sum(_tokens(step) for step in span["children"] if step["kind"] != "run"):
             lines.append(f"  {unseen:,} of its tokens went to calls that failed, were cut short or came after its end")
     if kind != "iteration":
         for label, text in (("in", span["input"]), ("why", span.get("reasoning")), ("out", span["output"])):
