@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar, dataclass_transform
 
 import orjson
 
+from swarm.core.errors import DECODING_ERRORS
 from swarm.core.waits import Wait
 
 T = TypeVar("T")
@@ -297,7 +298,7 @@ def decode(tag: str, body: bytes) -> Entry:
     """The entry of a feature that is not loaded reads as an empty one."""
     try:
         return _decode(tag, body)
-    except (ValueError, TypeError, LookupError, AttributeError):
+    except DECODING_ERRORS:
         return Unreadable(tag)
 
 

@@ -44,6 +44,9 @@ class Full(Unavailable):
     code = "full"
 
 
+DECODING_ERRORS = (ValueError, TypeError, LookupError, AttributeError)  # what reading a damaged row raises
+
+
 class Damaged(SwarmError):
     """A stored row cannot be read. It fails its own run, and no other."""
 

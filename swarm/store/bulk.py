@@ -34,14 +34,14 @@ async def resumable(tx: Tx, only: Filter) -> Selection:
     return _select(await tx.all(sql), only, "failed or exhausted")
 
 
-async def cancel(tx: Tx, runs: Sequence[str], reason: str) -> dict[str, str]:
+async def cancel(tx: Tx, runs: Sequence[str]) -> dict[str, str]:
     """Gives those that were passed over, and why."""
     skipped = {}
     for run in runs:
         if await results.is_over(tx, run):
             skipped[run] = f"Run {run} has ended."
         else:
-            await endings.cancel(tx, run, reason)
+            await endings.cancel(tx, run, "cancelled")
     return skipped
 
 

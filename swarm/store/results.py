@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import orjson
 
-from swarm.core.errors import Damaged, NotFound
+from swarm.core.errors import DECODING_ERRORS, Damaged, NotFound
 from swarm.core.task import Origin, Task
 from swarm.core.text import Json
 from swarm.store.base import Row, Tx
@@ -28,7 +28,7 @@ async def is_over(tx: Tx, run: str) -> bool:
 
 async def task_of(tx: Tx, run: str) -> tuple[Task, Origin]:
     row = await tx.one("SELECT task, origin FROM tasks WHERE run = ?", run)
-    with suppress(ValueError, TypeError, LookupError, AttributeError):
+    with suppress(*DECODING_ERRORS):
         if row:
             return Task.model_validate_json(row["task"]), Origin.from_stored(orjson.loads(row["origin"]))
     raise Damaged(f"the stored task of run {run} cannot be read. Submit it again, under a new id")

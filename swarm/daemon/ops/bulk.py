@@ -29,7 +29,7 @@ async def cancel(
     selection = await context.store.read(bulk.unfinished, bulk.Filter(agents, causes, since))
     if dry_run:
         return selection._asdict() | {"skipped": {}}
-    done = await _in_batches(selection, lambda batch: context.store.write(bulk.cancel, batch, "cancelled"))
+    done = await _in_batches(selection, lambda batch: context.store.write(bulk.cancel, batch))
     await end_orphans(context)
     await spool.tidy(context.home, context.store)
     return done

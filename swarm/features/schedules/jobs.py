@@ -8,7 +8,7 @@ import orjson
 
 from swarm.config.root import Config
 from swarm.config.schedules import Heartbeat, Schedule
-from swarm.core.errors import suggest
+from swarm.core.errors import DECODING_ERRORS, suggest
 from swarm.core.task import Origin
 from swarm.features.schedules.queries import State
 from swarm.store.outbox import Destination, destinations
@@ -68,7 +68,7 @@ def job_of(state: State, jobs: dict[str, Job]) -> Job | None:
         deliver = [Destination(*each) for each in stored["deliver"]]
         settings = Schedule.model_validate(stored["settings"])
         return Job(state.name, state.agent, settings, Origin.from_stored(stored["origin"]), deliver, stored["tools"])
-    except (ValueError, TypeError, LookupError, AttributeError):
+    except DECODING_ERRORS:
         return None
 
 

@@ -117,10 +117,9 @@ async def resume(tx: Tx, job: Job) -> State:
 
 async def _rewind(tx: Tx, job: Job, state: State) -> None:
     """A schedule that went on under a clock that was ahead does not wait for real time to catch up."""
-    coming = first_slot(job.settings.timetable, tx.now)
     latest = first_slot(job.settings.timetable, tx.now + _TOLERATED_SECONDS)
     if state.next_at and latest and state.next_at > latest:
-        state.next_at, state.not_before = coming, 0.0
+        state.next_at, state.not_before = first_slot(job.settings.timetable, tx.now), 0.0
         await queries.save(tx, state)
 
 
