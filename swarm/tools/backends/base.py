@@ -11,7 +11,7 @@ from swarm.config.home import Home
 from swarm.config.root import Config
 from swarm.core.errors import Refused, TooLarge, Unavailable
 from swarm.core.threads import in_own_thread
-from swarm.tools import spool, workspace
+from swarm.tools import spool, transfer, workspace
 from swarm.tools.confinement import Confinement
 
 _ROOM_FOR_MARKS = 400
@@ -89,6 +89,14 @@ class Backend(ABC):
             timeout=limits.timeout,
         )
         return await self._on_files(request)
+
+    async def put_file(self, path: str, data: bytes) -> None:
+        """Create a file in the workspace, unless it is there. This and `get_file` raise `Refusal`."""
+        await in_own_thread(lambda: transfer.put(self.place.confinement(), path, data))
+
+    async def get_file(self, path: str, most: int) -> bytes:
+        """The first `most` bytes of a file in the workspace."""
+        return await in_own_thread(lambda: transfer.get(self.place.confinement(), path, most))
 
     def unavailable(self, why: str) -> Unavailable:
         return Unavailable(f"The {self.settings.kind} back end of {self.place.name} is unavailable: {why}")

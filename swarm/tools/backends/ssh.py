@@ -1,17 +1,21 @@
 """The `ssh` back end. The keeper and the file operations run on the host, which needs nothing but Python."""
 
 import asyncio
+import base64
 import json
 from importlib.util import find_spec
 from pathlib import Path
 
 from swarm.core.errors import Unavailable
 from swarm.core.task import new_id
+from swarm.core.text import Json
 from swarm.tools import keeper, spool, workspace
 from swarm.tools.backends.base import Backend
+from swarm.tools.confinement import Refusal
 from swarm.tools.ssh.requests import REMOTE, ask, fetch
 
 _GRACE_SECONDS = 30
+_TRANSFER_SECONDS = 600
 
 
 class Ssh(Backend):
@@ -21,6 +25,20 @@ class Ssh(Backend):
     @property
     def _root(self) -> str:
         return self.settings.folder or f"swarm/{self.place.name}"
+
+    async def put_file(self, path: str, data: bytes) -> None:
+        await self._transfer({"path": path, "data": base64.b64encode(data).decode()})
+
+    async def get_file(self, path: str, most: int) -> bytes:
+        return await self._transfer({"path": path, "most": most})
+
+    async def _transfer(self, request: Json) -> bytes:
+        self._require()
+        bounds = {"root": self._root, "database": str(self.place.home.database), "configs": self.place.configs}
+        async with asyncio.timeout(_TRANSFER_SECONDS), ask(self.settings, "transfer", request | bounds) as answer:
+            if "refusal" in answer:
+                raise Refusal(answer["refusal"])
+            return base64.b64decode(answer["data"])
 
     async def _execute(self, folder: Path, command: list[str], seconds: float) -> spool.Spooled:
         place, token = self.place, new_id()

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from swarm.tools.keeper import ask_to_stop, clean_environment, clear_up, keep, read
+from swarm.tools.transfer import answer
 from swarm.tools.workspace import perform
 
 _FORGOTTEN_SECONDS = 30 * 86400
@@ -21,6 +22,9 @@ _FORGOTTEN_SECONDS = 30 * 86400
 def main() -> None:
     """Answer one request. A command's spool goes only when the daemon says that it has stored the outcome."""
     verb, request = json.loads(sys.stdin.buffer.readline())
+    if verb == "transfer":
+        _answer(answer({**request, "root": str(_root(request))}))
+        return
     if verb == "files":
         request["root"] = str(_root(request))
         _answer(perform(request))
