@@ -13,6 +13,7 @@ class Wait(StrEnum):
     APPROVAL = "approval"
     ANSWER = "answer"
     STEPS = "plan"  # the calls that were ordered for this one
+    PROCESS = "process"  # a background command; it also has a timer
     # On the system. A timer wakes it, if nothing does sooner.
     MODEL = "model"
     RESERVATIONS = "reservations"
