@@ -7,6 +7,7 @@ import uvloop
 
 from benchmarks import rig
 from swarm.config.home import Home
+from swarm.core.capacity import AgentRoom, Capacity
 from swarm.core.entries import Ended
 from swarm.core.task import Origin, Task
 from swarm.store import admission, endings, leases, open_store, results
@@ -28,7 +29,7 @@ async def add(tx: Tx, ids: list[str]) -> None:
 async def sweep(store: Store, worker: str) -> None:
     await store.dead_workers()
     await store.read(leases.cancelled, worker)
-    await store.write(leases.claim, worker, ["main"], 0)
+    await store.write(leases.claim, worker, Capacity(0, {"main": AgentRoom()}))
 
 
 OPERATIONS = {
@@ -36,7 +37,7 @@ OPERATIONS = {
     "runs --status failed": lambda store, worker, id: store.read(results.listing, 50, None, "failed"),
     "runs --agent other": lambda store, worker, id: store.read(results.listing, 50, "other"),
     "show": lambda store, worker, id: store.read(results.show, id),
-    "claim": lambda store, worker, id: store.write(leases.claim, worker, ["main"], 1),
+    "claim": lambda store, worker, id: store.write(leases.claim, worker, Capacity(1, {"main": AgentRoom()})),
     "sweep": lambda store, worker, id: sweep(store, worker),
 }
 

@@ -4,7 +4,9 @@ import asyncio
 import json
 import re
 import sys
+import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +45,30 @@ def task_fields(
     fields = {"prompt": prompt, "session": session, "id": id, "budget": budget}
     given = {name: value for name, value in fields.items() if value is not None}
     return given if schema is None else given | {"output_schema": _read_json(schema)}
+
+
+def queue_fields(user: str | None, priority: int | None, not_before: str | None, deadline: str | None) -> Json:
+    times = {"not_before": not_before, "deadline": deadline}
+    fields = {name: moment(f"--{name.replace('_', '-')}", text).isoformat() for name, text in times.items() if text}
+    return fields | {name: value for name, value in (("user", user), ("priority", priority)) if value is not None}
+
+
+def moment(flag: str, text: str, direction: int = 1) -> datetime:
+    """A length from now, forward or back, or an ISO time, which is local unless it has a zone."""
+    from swarm.config.base import parse_seconds
+    from swarm.core.timetable import parse_instant
+
+    try:
+        is_length = text.strip()[-1:].isalpha() and "-" not in text
+        at = time.time() + direction * float(parse_seconds(text)) if is_length else parse_instant(text, None)
+        return datetime.fromtimestamp(at, UTC)
+    except (ValueError, OverflowError, OSError):
+        raise Refused(f"{flag} {text[:50]!r} is no time. Write one like 90m, 2d or 2026-12-25T14:00.") from None
+
+
+def waiting_text(waiting: Json) -> str:
+    until = waiting["until"] and datetime.fromtimestamp(waiting["until"]).astimezone()
+    return str(waiting["detail"]) + (f", until {until:%Y-%m-%d %H:%M:%S %Z}" if until else "")
 
 
 def _read_json(path: Path) -> Any:

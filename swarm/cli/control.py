@@ -1,12 +1,10 @@
 """`swarm cancel`, `swarm resume` and `swarm steer`."""
 
-import time
-from datetime import datetime
 from typing import Annotated
 
 import typer
 
-from swarm.cli.common import call, note, say, say_json
+from swarm.cli.common import call, moment, note, say, say_json
 from swarm.cli.options import AsJson, BusUrl, Iterations, RunId
 from swarm.core.errors import Refused
 from swarm.core.text import Json, counted
@@ -70,20 +68,8 @@ def _filters(
         raise Refused("Give a run's id, or --agent, --cause, --since or --all.")
     if not filtered:
         return None
-    start = None if since is None else _moment(since)
+    start = None if since is None else moment("--since", since, -1).timestamp()
     return {"agents": agent or [], "causes": cause or [], "since": start, "dry_run": dry_run}
-
-
-def _moment(text: str) -> float:
-    """An ISO time without a zone is local, as in `swarm runs`."""
-    from swarm.config.base import parse_seconds
-
-    try:
-        if text.strip()[-1:].isalpha() and "-" not in text:
-            return time.time() - float(parse_seconds(text))
-        return datetime.fromisoformat(text.strip().upper()).timestamp()
-    except (ValueError, OverflowError):
-        raise Refused(f"--since {text[:50]!r} is no time. Write one like 90m, 2d or 2026-12-25T14:00.") from None
 
 
 def _say_status(result: Json, as_json: bool) -> None:

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 import uvloop
 
-from swarm.cli.common import EXIT_CODES, Ask, note, say_result, task_fields
+from swarm.cli.common import EXIT_CODES, Ask, note, queue_fields, say_result, task_fields
 from swarm.cli.options import AgentName, AsJson, Iterations, Prompt, SchemaFile, SessionName, TaskId
 from swarm.cli.progress import describe
 from swarm.client import Client, Disconnected
@@ -32,6 +32,14 @@ def run(
     id: TaskId = None,
     iterations: Iterations = None,
     schema: SchemaFile = None,
+    user: Annotated[str | None, typer.Option(help="On whose behalf it runs.")] = None,
+    priority: Annotated[int | None, typer.Option(help="From -10 to 10, by default 5. Higher goes first.")] = None,
+    not_before: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When it may start: an ISO time, or such as 2h.")
+    ] = None,
+    deadline: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When it fails if it has not ended, in the same form.")
+    ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Do not show the steps.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -40,6 +48,7 @@ def run(
     Exits 0 completed, 1 failed, 3 exhausted, 4 cancelled.
     """
     task = task_fields(prompt, session, secrets.token_hex(8) if id is None else id, iterations, schema)
+    task |= queue_fields(user, priority, not_before, deadline)
     raise typer.Exit(uvloop.run(_run(task, agent, quiet, as_json)))
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from swarm.cli.common import EXIT_CODES, TIMED_OUT, call, note, say, say_json, say_result, say_table
+from swarm.cli.common import EXIT_CODES, TIMED_OUT, call, note, say, say_json, say_result, say_table, waiting_text
 from swarm.cli.options import AsJson, BusUrl, RunId
 from swarm.client import Client
 from swarm.core.backoff import backoff
@@ -39,8 +39,10 @@ def show(id: RunId, as_json: AsJson = False, bus: BusUrl = None) -> None:
         say_json(result)
         return
     fields = result | result["usage"] | {"children": " ".join(result["children"]) or None}
-    names = ("id", "agent", "session", "parent", "status", "reason", "iterations", "children", *result["usage"])
-    say("\n".join(f"{name + ':':<15}{fields[name]}" for name in names if fields[name] is not None))
+    fields["waiting_for"] = (waiting := result.get("waiting_for")) and waiting_text(waiting)
+    names = ("id", "agent", "user", "session", "parent", "status", "waiting_for", "reason", "iterations", "children")
+    shown = [name for name in (*names, *result["usage"]) if fields.get(name) is not None]
+    say("\n".join(f"{name + ':':<15}{fields[name]}" for name in shown))
     if result["output"]:
         say(f"\n{result['output']}")
 

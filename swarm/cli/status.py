@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from swarm.cli.common import call, harmless, note, say, say_json
+from swarm.cli.common import call, harmless, note, say, say_json, waiting_text
 from swarm.cli.options import AsJson
 from swarm.core.text import Json, counted
 
@@ -24,6 +24,7 @@ def status(as_json: AsJson = False) -> None:
         "bus": [_bus(report.get("bus"))],
         "bridges": [_bridge(*each) for each in (report.get("bridges") or {}).items()],
         "queue": [_counts(report.get("queue"))],
+        "waiting": _waiting(report.get("waiting_for") or []),
         "unsent": [_counts(report.get("outbox"))],
         "trees": [line for tree in report.get("trees", ()) for line in _tree(tree)],
         "next": _ticks(report.get("schedules") or []),
@@ -60,6 +61,12 @@ def _tree(run: Json, depth: int = 0) -> Iterator[str]:
     yield f"{'  ' * depth}{run['id']}  {run['agent']}  {state}, {counted(run['iterations'], 'iteration')}{age}"
     for child in run["children"]:
         yield from _tree(child, depth + 1)
+
+
+def _waiting(groups: list[Json]) -> list[str]:
+    lines = [f"{counted(each['runs'], 'run')} of {each['agent']} for {waiting_text(each)}" for each in groups]
+    more = len(lines) - _MOST_ROWS
+    return lines[:_MOST_ROWS] + ([f"and {more} more reasons: `swarm status --json`"] if more > 0 else [])
 
 
 def _ticks(schedules: list[Json]) -> list[str]:

@@ -13,6 +13,8 @@ from swarm.core.errors import ConfigError, Unavailable, error_from
 from swarm.features import FEATURES
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from swarm.client.remote import Remote
     from swarm.core.task import Budget, Result, Task
 
@@ -61,11 +63,16 @@ class Client:
         session: str | None = None,
         id: str | None = None,
         budget: "Budget | dict[str, float] | None" = None,
+        user: str | None = None,
+        priority: int | None = None,
+        not_before: "str | datetime | None" = None,
+        deadline: "str | datetime | None" = None,
     ) -> str:
         """Store a task, or a prompt, and give its id once it is on disk."""
         fields: dict[str, Any] = {"prompt": task} if isinstance(task, str) else task.model_dump(exclude_none=True)
-        given = {"session": session, "id": id, "budget": budget and dict(budget)}
-        fields |= {name: value for name, value in given.items() if value is not None}
+        times = {"not_before": not_before and str(not_before), "deadline": deadline and str(deadline)}
+        given = {"session": session, "id": id, "budget": budget and dict(budget), "user": user, "priority": priority}
+        fields |= {name: value for name, value in [*given.items(), *times.items()] if value is not None}
         return str((await self.call("submit", task=fields, agent=agent))["id"])
 
     async def run(self, task: "str | Task", *, timeout: float | None = None, **options: Any) -> "Result":

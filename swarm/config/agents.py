@@ -68,6 +68,8 @@ class Agent(
     """What other agents are told about this one."""
     workspace: Location | None = None
     """The folder that its tools work in. By default `workspaces/<agent>` in the state folder."""
+    concurrent: Positive | None = None
+    """Top-level runs at work at once, in the whole fleet. One that waits for a person or a timer does not count."""
     budget: RunBudget = Field(default_factory=RunBudget)
     """Caps on one run. A task can only lower them."""
     daily: Daily = Field(default_factory=Daily)

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, Validati
 
 from swarm.config.base import InvalidValue, Listed, Location, Name, Positive, Seconds, Section
 from swarm.config.document import Document
+from swarm.config.queueing import Queueing
 from swarm.core.subjects import Subjects, check_pattern
 from swarm.core.template import check_template
 
@@ -151,7 +152,7 @@ def _take_apart(url: str) -> tuple[str, dict[str, str]]:
     return f"{parts.scheme}://{host}:{port}", keys
 
 
-class Trigger(Section):
+class Trigger(Queueing):
     subject: Annotated[str, AfterValidator(check_pattern)]
     """The subject or topic to listen to, such as `alerts.>` or `home/+/door`."""
     prompt: Annotated[str, AfterValidator(lambda text: check_template(text, ("subject", "payload")))] = (

@@ -52,6 +52,13 @@ class Price(Section):
     """For a million input tokens written to the cache. By default as `input`; for `anthropic`, 1.25 or 2 times that."""
 
 
+class Rate(Section):
+    requests: Positive | None = None
+    """Requests in a minute."""
+    tokens: Positive | None = None
+    """Input and output tokens in a minute."""
+
+
 class Model(Section):
     provider: Annotated[str, Folded] = Field("openai", examples=list(providers.OWN))
     """`openai` (any compatible server), `anthropic`, `local` (a hub model, run here), or one that a package adds."""
@@ -91,6 +98,8 @@ class Model(Section):
     """Models to use, in this order, while this one fails."""
     concurrent: Positive | None = None
     """Requests in flight at once, from one process. By default one for each working run."""
+    rate: Rate = Field(default_factory=Rate)
+    """The provider's limits, which a fleet's workers divide. Without them, 429s and its headers set the pace."""
     timeout: Seconds = 300
     """The longest wait for the first byte of a reply."""
     stall_timeout: Seconds | None = None

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from swarm.config.base import Folded, InvalidValue, Money, Name, Positive, Seconds, Section
+from swarm.config.queueing import Queueing
 from swarm.config.targets import Targets
 from swarm.core.timetable import Cron, Every, Once, Timetable, local, parse_cron, parse_instant, parse_zone
 
@@ -76,7 +77,7 @@ class Failures(Section):
     """The longest back-off."""
 
 
-class Timed(Section):
+class Timed(Queueing):
     """What schedules and heartbeats share."""
 
     cron: Annotated[str, AfterValidator(parse_cron)] | None = None

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from swarm.config.base import Folded, InvalidValue, Listed, Name, Positive, Seconds, Section
+from swarm.config.queueing import Queueing
 from swarm.config.targets import Targets
 from swarm.core.task import MAX_TASK_BYTES
 from swarm.core.template import check_template
@@ -91,7 +92,7 @@ class Http(Section):
         return int(self.listen.rpartition(":")[2])
 
 
-class Incoming(Section):
+class Incoming(Queueing):
     secret: Secret
     """The key of the HMAC in `X-Hub-Signature-256`."""
     agent: str | None = None

@@ -1,6 +1,6 @@
 """The hard caps, and the decision whether one more model call fits under them."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,19 +46,32 @@ class Reached:
 class Contended:
     """The call fits only once other runs release what they have reserved."""
 
+    cap: Cap
+
 
 Verdict = Granted | Reached | Contended
+Account = tuple[Cap, float, float]  # a cap, what is spent under it, and what others have reserved
 
 
-def check_budget(wanted: Wanted, accounts: Iterable[tuple[Cap, float, float]]) -> Verdict:
-    """Decide on a call, given each cap with what is spent under it and what others have reserved."""
-    output = free = wanted.output
-    for cap, spent, reserved in accounts:
+def check_budget(wanted: Wanted, accounts: Sequence[Account]) -> Verdict:
+    output = wanted.output
+    for cap, spent, _ in accounts:
         output = min(output, _room(wanted, cap.measure, cap.limit - spent))
         if output < min(SMALLEST_REPLY, wanted.output):
             return Reached(cap)
-        free = min(free, _room(wanted, cap.measure, cap.limit - spent - reserved))
-    return Granted(output) if free >= output else Contended()
+    for cap, spent, reserved in accounts:
+        if _room(wanted, cap.measure, cap.limit - spent - reserved) < output:
+            return Contended(cap)
+    return Granted(output)
+
+
+def calls_that_fit(wanted: Wanted, accounts: Sequence[Account], most: int) -> tuple[int, Verdict]:
+    """How many such calls could hold reservations at once, up to `most`, and the verdict on the first."""
+    if not isinstance(verdict := check_budget(wanted, accounts), Granted):
+        return 0, verdict
+    sizes = {"iterations": 0, "tokens": wanted.input + verdict.output, "cost": wanted.cost(verdict.output)}
+    rooms = [(cap.limit - spent - held) // size for cap, spent, held in accounts if (size := sizes[cap.measure])]
+    return max(1, int(min([most, *rooms]))), verdict
 
 
 def _room(wanted: Wanted, measure: Measure, left: float) -> int:

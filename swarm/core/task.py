@@ -4,6 +4,7 @@ import re
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -13,6 +14,7 @@ from swarm.core.errors import Refused, TooLarge, suggest
 from swarm.core.schema import flaw_in
 from swarm.core.subjects import is_part
 from swarm.core.text import encoding_of, valid
+from swarm.core.timetable import parse_instant
 
 MAX_PROMPT_BYTES = 1024 * 1024
 MAX_TASK_BYTES = 8 * MAX_PROMPT_BYTES  # room for a prompt in which JSON escapes every byte
@@ -23,6 +25,7 @@ RESERVED_SESSIONS = ("child:", "chat:", "swarm:")
 
 _WRAPPING = re.compile(r"(?:\s|(?:```|//)[^\n]*\n)*+(?=[{\[])")
 Count = Annotated[int, Field(gt=0, le=10**15, strict=True)]
+Priority = Annotated[int, Field(ge=-10, le=10, strict=True)]
 Amount = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
 
@@ -58,6 +61,24 @@ class Task(BaseModel):
     reply_to: str | None = Field(None, min_length=1, max_length=512)
     output_schema: dict[str, Any] | None = Field(None, description="A JSON Schema that the output must satisfy.")
     traceparent: str | None = Field(None, max_length=128, description="The caller's W3C trace context.")
+    user: str | None = Field(
+        None, min_length=1, max_length=256, pattern=r"^[^\x00-\x1f]*$", description="On whose behalf it runs."
+    )
+    priority: Priority | None = Field(None, description="Higher goes first. By default 0, or 5 if a person waits.")
+    not_before: str | None = Field(None, description="An ISO time before which it does not start.")
+    deadline: str | None = Field(None, description="An ISO time at which it fails, if it has not ended.")
+
+    @property
+    def window(self) -> tuple[float | None, float | None]:
+        """`not_before` and `deadline`, in seconds since 1970."""
+        start, end = (parse_instant(each, None) if each else None for each in (self.not_before, self.deadline))
+        return start, end
+
+    @field_validator("not_before", "deadline", mode="before")
+    @classmethod
+    def _time_has_a_zone(cls, value: object) -> str | None:
+        """A time without one is this host's, and must mean the same on any other."""
+        return None if value is None else exact_time(parse_instant(str(value), None))
 
     @field_validator("id")
     @classmethod
@@ -94,6 +115,7 @@ class Origin:
     call: str | None = None  # for a child: the parent's call that it answers
     clock: float = 0.0  # for a child: the seconds that its parent had spent
     lineage: Lineage | None = None
+    attended: bool = False  # a person waits for it, in a chat or a terminal
 
     @classmethod
     def from_stored(cls, fields: dict[str, Any]) -> "Origin":
@@ -110,6 +132,14 @@ class Usage(BaseModel):
     cached_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
+
+
+class WaitingFor(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    reason: str = Field(description="For programs: a word such as `model`, `rate` or `approval`.")
+    detail: str = Field(description="For people.")
+    until: float | None = Field(description="When it is next looked at, in seconds since 1970, if that is known.")
 
 
 class Result(BaseModel):
@@ -131,6 +161,8 @@ class Result(BaseModel):
     cause: str | None = Field(None, description="For programs: the name of the cap reached, or the kind of failure.")
     created: float | None = Field(None, description="In seconds since 1970, as is `finished`.")
     finished: float | None = None
+    user: str | None = None
+    waiting_for: WaitingFor | None = Field(None, description="Why a queued or waiting run waits.")
 
     @property
     def final(self) -> bool:
@@ -139,6 +171,11 @@ class Result(BaseModel):
 
 def new_id() -> str:
     return secrets.token_hex(8)
+
+
+def exact_time(instant: float) -> str:
+    """An instant as a task's `not_before` or `deadline`."""
+    return datetime.fromtimestamp(instant, UTC).isoformat()
 
 
 def parse_task(payload: bytes) -> Task:
@@ -184,6 +221,8 @@ def make_task(fields: dict[str, Any]) -> Task:
             f"The prompt is {size:,} bytes; the limit is {MAX_PROMPT_BYTES:,} (1 MB). "
             "Put the material in a file in the agent's workspace and name it in the prompt."
         )
+    if task.not_before and task.deadline and task.deadline <= task.not_before:
+        raise Refused("The task's deadline is not after its not_before, so it could never run.")
     if task.output_schema is not None and (flaw := flaw_in(task.output_schema)):
         raise Refused(f"The task's output_schema {flaw}.")
     return task

@@ -1,6 +1,7 @@
 """Every reason for which a run can wait. The values are stored, and shown to users."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class Wait(StrEnum):
@@ -14,9 +15,44 @@ class Wait(StrEnum):
     ANSWER = "answer"
     STEPS = "plan"  # the calls that were ordered for this one
     PROCESS = "process"  # a background command; it also has a timer
-    # On the system. A timer wakes it, if nothing does sooner.
+    # On the system. A timer wakes it, or it is in line.
+    NOT_BEFORE = "not_before"
     MODEL = "model"
     RESERVATIONS = "reservations"
     DAILY_CAP = "daily"
     RESTART = "restart"
     TOOL_SERVER = "mcp"
+    # In line. Each claim looks again, so no run stores these.
+    RATE = "rate"
+    BUSY_MODEL = "busy_model"
+    BUSY_AGENT = "busy_agent"
+    SLOT = "slot"
+    WORKER = "worker"
+
+
+class Hold(NamedTuple):
+    """Why a line does not move."""
+
+    reason: Wait
+    detail: str
+    seconds: float | None = None  # until it may, where that is known
+
+
+DESCRIPTIONS = {
+    Wait.SESSION: "an earlier run of its session",
+    Wait.SIBLINGS: "its siblings (children.concurrent)",
+    Wait.EARLIER_TICK: "an earlier run of its schedule",
+    Wait.CHILD: "its children",
+    Wait.APPROVAL: "an approval",
+    Wait.ANSWER: "a person's answer",
+    Wait.STEPS: "the steps of its plan",
+    Wait.PROCESS: "a background command",
+    Wait.NOT_BEFORE: "its not_before",
+    Wait.MODEL: "another try at its model",
+    Wait.RESERVATIONS: "other runs' reservations under a cap",
+    Wait.DAILY_CAP: "a new day's allowance",
+    Wait.RESTART: "a daemon to take it over",
+    Wait.TOOL_SERVER: "an MCP server's first start",
+    Wait.SLOT: "a free slot (limits.concurrent_runs)",
+    Wait.WORKER: "a daemon that serves its agent",
+}

@@ -5,14 +5,17 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from swarm.agent.run import Harness, Outcome
 from swarm.agent.runner import Runner
+from swarm.core.capacity import Capacity
 from swarm.core.entries import Ended
 from swarm.core.waits import Wait
 from swarm.core.wakeup import Wakeup
-from swarm.store import fleet, leases, results
+from swarm.daemon.capacity import snapshot
+from swarm.store import endings, fleet, leases, results
 from swarm.store.base import RETRY_IN_OUTAGE, StoreUnavailable
 from swarm.store.leases import Claimed, Lease
 from swarm.store.steps import Park
@@ -40,6 +43,7 @@ class Supervisor:
         self._sweep_seconds = 0.2 if solo and not self._store.shared else 2.0
         self._pinned: set[str] = set()  # the trees of a solo worker
         self._deferred: tuple[float, set[str]] = 0.0, set()  # runs left to other workers: until when, and which
+        self._held = False  # runs wait for something that may come free
         self._wanted = Wakeup()
         self._claiming = asyncio.Lock()
         self._trying_since: float | None = None  # to claim, without getting through
@@ -59,11 +63,15 @@ class Supervisor:
         """Whether claims fail or hang. A worker whose slots are full is not stuck."""
         return self._trying_since is not None and time.monotonic() - self._trying_since > _STUCK_SECONDS
 
+    @property
+    def _room(self) -> int:
+        return max(0, min(self._harness.config.limits.concurrent_runs - len(self.live), _LARGEST_CLAIM))
+
     def wake(self, _key: str = "") -> None:
         self._wanted.set()
 
     async def dispatch(self) -> None:
-        with self._store.listening("ready", self.wake):
+        with self._store.listening("ready", self.wake), self._store.listening("finished", self._wake_if_held):
             while not self._harness.draining:
                 async with self._claiming:
                     self._trying_since = self._trying_since or time.monotonic()
@@ -132,12 +140,14 @@ class Supervisor:
                     await asyncio.wait([task for _, task in self.live.values()])
 
     async def _claim(self) -> float | None:
-        """Start what there is room for, and give the seconds until a parked run is due."""
-        config = self._harness.config
-        room = min(config.limits.concurrent_runs - len(self.live), _LARGEST_CLAIM)
-        if room <= 0 or self._harness.draining:
+        """Start what can be served, and give the seconds until that may be more."""
+        if self._harness.draining:
             return None
-        claimed = await self._take(room)
+        room = self._room
+        self._held = True  # whatever comes free during the claim calls for another
+        capacity = snapshot(self._harness, self.agents, room, pinned_only=self._solo)
+        claimed = await self._take(capacity)
+        self._held = claimed.held
         for lease in claimed.leases:
             runner = Runner(self._harness, lease)
             task = asyncio.create_task(_execute(runner), name=lease.id)
@@ -145,22 +155,26 @@ class Supervisor:
             self.live[lease.id] = runner, task
             if self._solo:
                 self._pinned.add(lease.root)
-        return 0 if len(claimed.leases) == room else claimed.next_wake
+        for run in self.live.keys() & claimed.overdue:
+            self.live[run][0].interrupt(endings.OVERDUE)
+        return 0 if len(claimed.leases) == room and self._room else claimed.next_wake
 
-    async def _take(self, room: int) -> Claimed:
+    async def _take(self, capacity: Capacity) -> Claimed:
         if not self._store.shared:
-            return await self._store.write(leases.claim, self.worker, self.agents, room, self._solo, retry=True)
+            return await self._store.write(leases.claim, self.worker, capacity, retry=True)
         until, deferred = self._deferred
         overdue = deferred if time.monotonic() >= until else set()
-        claimed, left = await self._store.write(
-            fleet.claim, self.worker, self.agents, room, self._solo, overdue, retry=True
-        )
+        claimed, left = await self._store.write(fleet.claim, self.worker, capacity, overdue, retry=True)
         if overdue or not deferred & left:
             self._deferred = time.monotonic() + _DEFER_SECONDS, left
         if not left:
             return claimed
         wait = self._deferred[0] - time.monotonic()
-        return Claimed(claimed.leases, min(wait, claimed.next_wake or wait))
+        return replace(claimed, next_wake=min(wait, claimed.next_wake or wait))
+
+    def _wake_if_held(self, _key: str = "") -> None:
+        if self._held:
+            self.wake()
 
     async def _cancel(self, run: str) -> None:
         if run in self.live:
@@ -172,7 +186,7 @@ class Supervisor:
         was_full = len(self.live) >= self._harness.config.limits.concurrent_runs
         if lease.id in self.live and self.live[lease.id][1] is task:  # it may have been claimed again already
             del self.live[lease.id]
-        if was_full:
+        if was_full or self._held:
             self.wake()
         if task.cancelled():
             return

@@ -9,8 +9,10 @@ from swarm.core.errors import Conflict, Full, Refused
 from swarm.core.task import Budget, Origin, Task
 from swarm.core.waits import Wait
 from swarm.store import inbox, kv, outbox, queue, results
-from swarm.store.base import Row, Tx
+from swarm.store.base import Row, Tx, marks
 from swarm.store.outbox import Destination
+
+ATTENDED_PRIORITY = 5
 
 
 async def admit(
@@ -64,7 +66,7 @@ async def resume(tx: Tx, run: str, iterations: int | None = None) -> None:
         raise Refused(f"Run {run} is a child. Resume its top-level run, {row['root']}.")
     if row["status"] not in ("exhausted", "failed"):
         raise Conflict(f"Run {run} is {row['status']}. Only an exhausted or failed run can be resumed.")
-    task, _ = await results.task_of(tx, run)
+    task, origin = await results.task_of(tx, run)
     if iterations is not None:
         budget = (task.budget or Budget()).model_copy(update={"iterations": iterations})
         task = task.model_copy(update={"budget": budget})
@@ -73,10 +75,10 @@ async def resume(tx: Tx, run: str, iterations: int | None = None) -> None:
                  spent_iterations = 0, spent_tokens = 0, spent_cost = 0, spent_seconds = 0 WHERE root = ?"""
     await tx.run(sql, run)
     sql = """UPDATE runs SET status = 'queued', reason = NULL, cause = NULL, finished = NULL, sealed = 0, cancel = NULL,
-                 recoveries = 0, quarantined = 0, resumes = resumes + 1, hold = 'session', ticket = ? WHERE id = ?"""
-    await tx.run(sql, await queue.last_ticket(tx, row["agent"], row["session"]) + 1, run)
-    if row["started"] is None:
-        await queue.count_in(tx, run)
+                 recoveries = 0, quarantined = 0, resumes = resumes + 1, hold = 'session', ticket = ?,
+                 model = ? WHERE id = ?"""
+    await tx.run(sql, await queue.last_ticket(tx, row["agent"], row["session"]) + 1, origin.model or "", run)
+    await queue.count_in(tx, run)
     await queue.next_in_session(tx, row["agent"], row["session"])
 
 
@@ -105,17 +107,26 @@ async def _insert(
     pinned: str | None = None,
     hold: Wait | None = None,
 ) -> None:
-    session = task.session or str(task.id)
-    ahead = await queue.last_ticket(tx, agent, session)
-    hold = Wait.SESSION if ahead else hold
-    ready = None if hold else queue.URGENT if parent else queue.NEW
-    lineage = (parent["id"], parent["root"], parent["depth"] + 1) if parent else (None, task.id, 0)
-    queueing = (tx.now, ahead + 1, ready, hold, pinned, int(not parent))
-    sql = """INSERT INTO runs (id, agent, session, source, parent, root, depth, created, ticket, ready, hold, pinned,
-                 counted) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
-    await tx.run(sql, task.id, agent, session, origin.source, *lineage, *queueing)
+    session, (not_before, deadline) = task.session or str(task.id), task.window
+    priority = parent["priority"] if parent else task.priority
+    if priority is None:
+        priority = ATTENDED_PRIORITY if origin.attended else 0
+    if ahead := await queue.last_ticket(tx, agent, session):
+        await queue.lend_priority(tx, agent, session, priority)
+    row = {"id": task.id, "agent": agent, "session": session, "source": origin.source, "created": tx.now}
+    row |= {"ticket": ahead + 1, "hold": Wait.SESSION if ahead else hold, "pinned": pinned, "priority": priority}
+    row |= {"model": origin.model or "", "not_before": not_before, "deadline": deadline}
+    if parent:
+        row |= {"parent": parent["id"], "root": parent["root"], "depth": parent["depth"] + 1, "placed": 1}
+        row |= {"user_id": parent["user_id"]}
+    else:
+        row |= {"root": task.id, "depth": 0, "counted": 1, "attended": int(origin.attended)}
+        row |= {"user_id": task.user or origin.user or ""}
+    await tx.run(f"INSERT INTO runs ({', '.join(row)}) VALUES ({marks(list(row))})", *row.values())
     await tx.run("INSERT INTO tasks (run, task, origin) VALUES (?, ?, ?)", task.id, _encode(task), orjson.dumps(origin))
-    if not hold:
+    if not row["hold"]:
+        await queue.enqueue(tx, str(task.id))
+    elif deadline:
         tx.signal("ready")
 
 

@@ -10,12 +10,16 @@ from swarm.store import inbox, journal, kv, ledger, outbox, queue, results
 from swarm.store.base import Row, Tx
 from swarm.store.outbox import Destination
 
+OVERDUE = Ended("failed", "its deadline has passed", cause="deadline")
+_MOST_OVERDUE = 200  # in one transaction
+
 
 async def end(tx: Tx, run: str, ending: Ended) -> None:
     row = await results.find(tx, run)
     await ledger.forfeit(tx, row)
     sql = """UPDATE runs SET status = ?, reason = ?, cause = ?, finished = ?, epoch = epoch + 1,
-                 worker = NULL, ready = NULL, hold = NULL, wake_at = NULL, pinned = NULL, counted = 0 WHERE id = ?"""
+                 worker = NULL, ready = NULL, hold = NULL, wake_at = NULL, pinned = NULL, counted = 0, placed = 0,
+                 deadline = NULL WHERE id = ?"""
     await tx.run(sql, ending.status, ending.reason, ending.cause, tx.now, run)
     await tx.run("UPDATE tasks SET output = ? WHERE run = ?", ending.output, run)
     await kv.count(tx, f"runs:{ending.status}", 1)
@@ -47,6 +51,16 @@ async def cancel(tx: Tx, run: str, reason: str) -> None:
             tx.signal("cancel", id)
         elif live:
             await end(tx, id, Ended("cancelled", reason, cause="cancelled"))
+
+
+async def end_overdue(tx: Tx, worker: str) -> tuple[list[str], bool]:
+    """End the runs that are past their deadlines. Gives those that this worker must end, and whether that was all."""
+    sql = """SELECT id, worker FROM runs WHERE deadline <= ? AND coalesce(worker, ?) = ? ORDER BY deadline LIMIT ?"""
+    rows = await tx.all(sql, tx.now, worker, worker, _MOST_OVERDUE)
+    unowned = [row["id"] for row in rows if not row["worker"]]
+    for run in unowned:
+        await end(tx, run, OVERDUE)
+    return [row["id"] for row in rows if row["worker"]], len(rows) < _MOST_OVERDUE
 
 
 async def steer(tx: Tx, run: str, message: Message, most_unread: int = 1000) -> None:

@@ -1,15 +1,16 @@
 """Workers that share a store: their lease renewals, their duties, and each one's share of the work."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 import orjson
 
+from swarm.core.capacity import Capacity
 from swarm.core.entries import Ended
 from swarm.core.text import Json
-from swarm.store import endings, leases, queue
-from swarm.store.base import Tx, marks
+from swarm.store import endings, leases, queue, selection
+from swarm.store.base import Tx
 from swarm.store.leases import Claimed
 
 _WITH_LOAD = "SELECT w.*, (SELECT count(*) FROM runs WHERE worker = w.id) AS runs FROM workers w"
@@ -59,36 +60,38 @@ async def is_registered(tx: Tx, worker: str) -> bool:
     return bool(await tx.value("SELECT 1 FROM workers WHERE id = ?", worker))
 
 
-async def claim(
-    tx: Tx, worker: str, agents: Sequence[str], room: int, pinned_only: bool, overdue: Collection[str]
-) -> tuple[Claimed, set[str]]:
+async def claim(tx: Tx, worker: str, capacity: Capacity, overdue: Collection[str]) -> tuple[Claimed, set[str]]:
     """`leases.claim`, limited to this worker's share. Also gives the runs that it left to others.
 
     It goes beyond its share for the `overdue` runs, which it left before and nobody has claimed.
     """
     if not await is_registered(tx, worker):
         return Claimed([], None), set()
-    await queue.wake(tx, "wake_at <= ?", tx.now)
-    share, waiting = (room, set()) if pinned_only else await _share(tx, worker, agents, room)
-    share = max(share, len(waiting.intersection(overdue)))
-    claimed = await leases.claim(tx, worker, agents, min(room, share), pinned_only)
-    return claimed, waiting - {lease.id for lease in claimed.leases} if share < room else set()
+    await queue.wake_due(tx)
+    room = capacity.slots
+    share, waiting = (room, set()) if capacity.pinned_only else await _share(tx, worker, capacity.agents, room)
+    share = min(room, max(share, len(waiting.intersection(overdue))))
+    claimed = await leases.claim(tx, worker, replace(capacity, slots=share))
+    is_limited = len(claimed.leases) == share < room
+    return claimed, waiting - {lease.id for lease in claimed.leases} if is_limited else set()
 
 
-async def _share(tx: Tx, worker: str, agents: Sequence[str], room: int) -> tuple[int, set[str]]:
+async def _share(tx: Tx, worker: str, agents: Collection[str], room: int) -> tuple[int, set[str]]:
     """How many runs would leave this worker as busy as those that could take them instead, and which runs wait."""
     live = await tx.all(f"{_WITH_LOAD} WHERE slots > 0 AND (id = ? OR seen + lease / 2 > ?)", worker, tx.now)
     me = next((each for each in live if each["id"] == worker), None)
     if me is None or len(live) == 1:
         return room, set()
-    sql = f"""SELECT id, agent FROM runs WHERE ready IS NOT NULL AND pinned IS NULL AND agent IN ({marks(agents)})
-              ORDER BY ready, seq LIMIT ?"""
-    waiting = await tx.all(sql, *agents, min(sum(each["slots"] for each in live), _MOST_COUNTED))
-    wanted = {run["agent"] for run in waiting}
+    waiting: dict[str, str] = {}  # the agent of each
+    most = min(sum(each["slots"] for each in live), _MOST_COUNTED)
+    for line in await selection.lines(tx):
+        if line.agent in agents:
+            waiting |= {run["id"]: line.agent for run in await selection.front(tx, "", line, most - len(waiting))}
+    wanted = set(waiting.values())
     able = [each for each in live if each is me or wanted.issubset(orjson.loads(each["agents"]))]
     work = len(waiting) + sum(each["runs"] for each in able)
     share = ceil(work * me["slots"] / sum(each["slots"] for each in able)) - me["runs"]
-    return max(share, 0), {run["id"] for run in waiting}
+    return max(share, 0), set(waiting)
 
 
 async def take_duty(tx: Tx, name: str, worker: str) -> bool:

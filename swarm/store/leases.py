@@ -2,14 +2,15 @@
 
 import os
 import socket
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from swarm.core.capacity import Capacity
 from swarm.core.entries import Ended
 from swarm.core.errors import Damaged
 from swarm.core.task import Origin, Task
-from swarm.store import endings, journal, kv, ledger, outbox, queue, results
-from swarm.store.base import Row, Tx, marks
+from swarm.core.turns import Line, Ready
+from swarm.store import endings, journal, kv, ledger, outbox, queue, results, selection, waiting
+from swarm.store.base import Row, Tx
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,12 +32,17 @@ class Lease:
     recoveries: int
     resumes: int
     new_session: bool
+    priority: int = 0
+    is_new: bool = False  # it comes from the queue, and nobody waits for it but its sender
 
 
 @dataclass(frozen=True, slots=True)
 class Claimed:
     leases: list[Lease]
-    next_wake: float | None  # seconds until the next parked run is due
+    next_wake: float | None  # seconds until a run is due, or a line may move
+    lines: list[Line] = field(default_factory=list)  # of each lease
+    held: bool = False  # runs were left that wait for more than a slot
+    overdue: list[str] = field(default_factory=list)  # this worker's runs that are past their deadlines
 
 
 async def register(tx: Tx, worker: str, lease_seconds: float | None = None) -> None:
@@ -49,31 +55,32 @@ async def worker_ids(tx: Tx) -> list[str]:
     return [row["id"] for row in await tx.all("SELECT id FROM workers")]
 
 
-async def claim(tx: Tx, worker: str, agents: Sequence[str], room: int, pinned_only: bool = False) -> Claimed:
-    """Take up to `room` runs: a quarantined one if none is running, then children and woken runs, then new ones."""
-    await queue.wake(tx, "wake_at <= ?", tx.now)
-    allowed = f"agent IN ({marks(agents)}) AND " + ("pinned = ?" if pinned_only else "coalesce(pinned, '') = ?")
-    values = (*agents, worker if pinned_only else "")
-    select = f"SELECT * FROM runs WHERE ready IS NOT NULL AND {{}} AND {allowed} ORDER BY ready, seq LIMIT ?"
-    rows = list(await tx.all(select.format(f"ready = {queue.QUARANTINED}"), *values, min(room, 1)))
-    if rows and await tx.value("SELECT 1 FROM runs WHERE worker = ? AND quarantined = 1", worker):
-        rows = []
-    rows += await tx.all(select.format(f"ready < {queue.QUARANTINED}"), *values, room - len(rows))
-    leases, counted, damaged = [], 0, {}
-    for row in rows:
+async def claim(tx: Tx, worker: str, capacity: Capacity) -> Claimed:
+    """Take the runs whose turn it is and that can be served, having ended those that are past their deadlines."""
+    overdue, is_done = await endings.end_overdue(tx, worker)
+    if not is_done:
+        return Claimed([], 0, overdue=overdue)
+    await queue.wake_due(tx)
+    selected = await selection.select(tx, worker, capacity)
+    leases, lines, counted, damaged = [], [], 0, {}
+    for id, line in selected.runs:
+        row = await results.find(tx, id)
         try:
             leases.append(await _lease(tx, row, worker))
+            lines.append(line)
             counted += row["counted"]
         except Damaged as error:
-            damaged[row["id"]] = Ended("failed", str(error), cause=error.code)
+            damaged[id] = Ended("failed", str(error), cause=error.code)
     if counted:
         await kv.count(tx, "queued", -counted)
     for id, ending in damaged.items():
         if not await results.is_over(tx, id):  # its parent may have been among them
             await endings.end(tx, id, ending)
         tx.signal("ready")
-    wake_at = await tx.value("SELECT min(wake_at) FROM runs WHERE wake_at IS NOT NULL")
-    return Claimed(leases, wake_at and wake_at - tx.now)
+    await waiting.report(tx, worker, selected.holds)
+    timers = [await queue.next_timer(tx), *(hold.seconds for hold in selected.holds.values())]
+    next_wake = min((each for each in timers if each is not None), default=None)
+    return Claimed(leases, next_wake, lines, bool(selected.holds), overdue)
 
 
 async def cancelled(tx: Tx, worker: str) -> list[str]:
@@ -120,13 +127,13 @@ async def _requeue(tx: Tx, row: Row, most_recoveries: int | None) -> None:
     quarantined = row["quarantined"] if most_recoveries is None else int(recoveries >= most_recoveries)
     sql = """UPDATE runs SET status = 'queued', worker = NULL, epoch = epoch + 1, recoveries = ?,
                  quarantined = ?, ready = ? WHERE id = ?"""
-    await tx.run(sql, recoveries, quarantined, queue.QUARANTINED if quarantined else queue.URGENT, row["id"])
+    await tx.run(sql, recoveries, quarantined, Ready.QUARANTINED if quarantined else Ready.WOKEN, row["id"])
 
 
 async def _lease(tx: Tx, row: Row, worker: str) -> Lease:
     lease = await lease_of(tx, row)
-    sql = """UPDATE runs SET status = 'running', worker = ?, epoch = epoch + 1, ready = NULL, counted = 0,
-                 started = coalesce(started, ?) WHERE id = ?"""
+    sql = """UPDATE runs SET status = 'running', worker = ?, epoch = epoch + 1, ready = NULL, hold = NULL,
+                 wake_at = NULL, counted = 0, placed = 1, started = coalesce(started, ?) WHERE id = ?"""
     await tx.run(sql, worker, tx.now, row["id"])
     return lease
 
@@ -151,4 +158,6 @@ async def lease_of(tx: Tx, row: Row) -> Lease:
         recoveries=row["recoveries"],
         resumes=row["resumes"],
         new_session=known is None,
+        priority=row["priority"],
+        is_new=row["ready"] == Ready.NEW,
     )

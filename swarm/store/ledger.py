@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from swarm.core.budget import Cap, Granted, Reached, Scope, Verdict, Wanted, check_budget
+from swarm.core.budget import Account, Cap, Granted, Reached, Scope, Verdict, Wanted, check_budget
 from swarm.core.entries import Tokens
 from swarm.store import kv, outbox
 from swarm.store.base import Row, Tx
@@ -34,6 +34,11 @@ def day(now: float) -> str:
     return time.strftime("%Y-%m-%d", time.gmtime(now))
 
 
+def midnight(now: float) -> float:
+    """When the next day begins."""
+    return (now // 86_400 + 1) * 86_400
+
+
 async def book(tx: Tx, agent: str, source: str, used: Tokens, iterations: int) -> None:
     """Add to the day's usage."""
     await tx.run(_BOOK, day(tx.now), agent, source, iterations, used.input, used.cached, used.output, used.cost)
@@ -54,8 +59,7 @@ async def forfeit(tx: Tx, run: Row) -> None:
 async def reserve(tx: Tx, run: Row, wanted: Wanted, caps: Sequence[Cap]) -> Verdict:
     """Reserve what a model call may use, if that fits under every cap."""
     totals = {scope: await _totals(tx, run, scope) for scope in {cap.scope for cap in caps}}
-    accounts = [(cap, *totals[cap.scope][_MEASURES[cap.measure] :: 3]) for cap in caps]
-    verdict = check_budget(wanted, accounts)  # type: ignore[arg-type]
+    verdict = check_budget(wanted, [_account(cap, totals[cap.scope]) for cap in caps])
     if isinstance(verdict, Granted):
         sql = """UPDATE runs SET reserved_iterations = ?, reserved_input = ?, reserved_output = ?, reserved_cost = ?
                  WHERE id = ?"""
@@ -65,6 +69,11 @@ async def reserve(tx: Tx, run: Row, wanted: Wanted, caps: Sequence[Cap]) -> Verd
     return verdict
 
 
+async def day_accounts(tx: Tx, agent: str, caps: Sequence[Cap]) -> list[Account]:
+    totals = await _day_totals(tx, agent)
+    return [_account(cap, totals) for cap in caps]
+
+
 async def report(tx: Tx, since: str) -> list[dict[str, Any]]:
     """Usage by day, agent and source."""
     names = ("day", "agent", "source", "iterations", "input_tokens", "cached_tokens", "output_tokens", "cost")
@@ -72,17 +81,26 @@ async def report(tx: Tx, since: str) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
+def _account(cap: Cap, totals: tuple[float, ...]) -> Account:
+    spent, reserved = totals[_MEASURES[cap.measure] :: 3]
+    return cap, spent, reserved
+
+
+async def _day_totals(tx: Tx, agent: str) -> tuple[float, ...]:
+    sql = """SELECT 0, coalesce(sum(input_tokens + output_tokens), 0), coalesce(sum(cost), 0)
+             FROM usage WHERE day = ? AND agent = ?"""
+    (spent,) = await tx.all(sql, day(tx.now), agent)
+    # A run that has ended has no worker. It is pinned to the one that makes a call for it.
+    sql = f"SELECT {_RESERVED} FROM runs WHERE agent = ? AND "
+    holders = f"{sql} worker IS NOT NULL UNION ALL {sql} pinned IS NOT NULL AND worker IS NULL"
+    held = await tx.all(holders, agent, agent)
+    return tuple(map(float, (*spent, *map(sum, zip(*held, strict=True)))))
+
+
 async def _totals(tx: Tx, run: Row, scope: Scope) -> tuple[float, ...]:
     """Iterations, tokens and cost that are spent, then the same three that are reserved."""
     if scope == "day":
-        sql = """SELECT 0, coalesce(sum(input_tokens + output_tokens), 0), coalesce(sum(cost), 0)
-                 FROM usage WHERE day = ? AND agent = ?"""
-        (spent,) = await tx.all(sql, day(tx.now), run["agent"])
-        # A run that has ended has no worker. It is pinned to the one that makes a call for it.
-        sql = f"SELECT {_RESERVED} FROM runs WHERE agent = ? AND "
-        holders = f"{sql} worker IS NOT NULL UNION ALL {sql} pinned IS NOT NULL AND worker IS NULL"
-        held = await tx.all(holders, run["agent"], run["agent"])
-        return tuple(map(float, (*spent, *map(sum, zip(*held, strict=True)))))
+        return await _day_totals(tx, run["agent"])
     if scope == "tree" and (run["depth"] or run["children"]):
         sql = f"SELECT sum(spent_iterations), sum(spent_tokens), sum(spent_cost), {_RESERVED} FROM runs WHERE root = ?"
         return tuple(map(float, (await tx.all(sql, run["root"]))[0]))

@@ -1,18 +1,48 @@
-"""The queue: when a run becomes claimable, and how many tasks wait."""
+"""The queue: when a run becomes claimable, its place in line, and how many tasks wait."""
 
+from swarm.core.turns import Line, Ready
 from swarm.core.waits import Wait
 from swarm.store import kv
 from swarm.store.base import Tx
 
-URGENT, NEW, QUARANTINED = 0, 1, 2
-PRIORITY = (
-    f"CASE WHEN quarantined = 1 THEN {QUARANTINED} WHEN depth > 0 OR started IS NOT NULL THEN {URGENT} ELSE {NEW} END"
-)
+# These match the index `runs_ready`. The first value is the worker to which the runs are pinned, or else ''.
+CLAIMABLE = "ready IS NOT NULL AND coalesce(pinned, '') = ?"
+LINE = ", ".join(Line._fields)
+IN_LINE = f"{CLAIMABLE} AND {' AND '.join(f'{column} = ?' for column in Line._fields)}"
+_MOST_DUE = 500  # in one transaction
+
+
+async def enqueue(tx: Tx, run: str) -> None:
+    """Put a task in line, now that no run is ahead of it in its session.
+
+    Users take turns: a task stands a round behind its user's last one, and a user's first one joins the present round.
+    """
+    (row,) = await tx.all("SELECT * FROM runs WHERE id = ?", run)
+    if (row["not_before"] or 0) > tx.now:
+        await tx.run("UPDATE runs SET hold = ?, wake_at = not_before WHERE id = ?", Wait.NOT_BEFORE, run)
+        tx.signal("ready")
+    elif row["attended"] or row["depth"]:
+        await wake(tx, "id = ?", run)
+    else:
+        line = Line(Ready.NEW, 0, row["agent"], row["model"], row["priority"])
+        sql = f"""UPDATE runs SET ready = {Ready.NEW}, hold = NULL, wake_at = NULL, turn = coalesce(
+                      (SELECT max(turn) + 2 FROM runs WHERE ready = {Ready.NEW} AND user_id = ?
+                           AND agent = ? AND model = ? AND priority = ?),
+                      (SELECT min(turn) + 1 FROM runs WHERE {IN_LINE}), 0) WHERE id = ?"""
+        await tx.run(sql, row["user_id"], line.agent, line.model, line.priority, "", *line, run)
+        tx.signal("ready")
+
+
+async def release(tx: Tx, run: str, hold: Wait) -> None:
+    """Put a task in line if this is what holds it."""
+    if await tx.value("SELECT 1 FROM runs WHERE id = ? AND hold = ?", run, hold):
+        await enqueue(tx, run)
 
 
 async def wake(tx: Tx, condition: str, *values: object) -> None:
-    """Make the unfinished, unowned runs that meet an SQL condition claimable."""
-    sql = f"UPDATE runs SET ready = {PRIORITY}, hold = NULL, wake_at = NULL"
+    """Make the unfinished, unowned runs that meet an SQL condition claimable, whatever the state of their models."""
+    ready = f"CASE WHEN quarantined = 1 THEN {Ready.QUARANTINED} ELSE {Ready.WOKEN} END"
+    sql = f"UPDATE runs SET ready = {ready}, hold = NULL, wake_at = NULL"
     if await tx.run(f"{sql} WHERE {condition} AND finished IS NULL AND worker IS NULL", *values):
         tx.signal("ready")
 
@@ -22,9 +52,34 @@ async def wake_held(tx: Tx, hold: Wait) -> None:
     await wake(tx, "hold = ?", hold)
 
 
+async def wake_due(tx: Tx) -> None:
+    sql = "SELECT id, hold FROM runs WHERE wake_at <= ? ORDER BY wake_at, seq LIMIT ?"
+    for run, hold in await tx.all(sql, tx.now, _MOST_DUE):
+        await (enqueue(tx, run) if hold == Wait.NOT_BEFORE else wake(tx, "id = ?", run))
+
+
 async def wake_timed(tx: Tx) -> None:
-    """Wake every run that has a timer, as the settings or the clock may have changed. If need be it parks again."""
-    await wake(tx, "wake_at IS NOT NULL")
+    """Wake every run that set itself a timer, as the settings or the clock may have changed. It may park again."""
+    await wake(tx, "wake_at IS NOT NULL AND hold <> ?", Wait.NOT_BEFORE)
+
+
+async def next_timer(tx: Tx) -> float | None:
+    """Seconds until a run is due, or reaches its deadline."""
+    sql = """SELECT (SELECT min(wake_at) FROM runs WHERE wake_at IS NOT NULL),
+                    (SELECT min(deadline) FROM runs WHERE deadline > ?)"""
+    (times,) = await tx.all(sql, tx.now)
+    return min((float(at) - tx.now for at in times if at is not None), default=None)
+
+
+async def lend_priority(tx: Tx, agent: str, session: str, priority: int) -> None:
+    """A session keeps its order, so the runs ahead of a task get at least its priority."""
+    ahead = "agent = ? AND session = ? AND finished IS NULL"
+    last = await tx.value(f"SELECT priority FROM runs WHERE {ahead} ORDER BY ticket DESC LIMIT 1", agent, session)
+    if last < priority:
+        await tx.run(f"UPDATE runs SET priority = ? WHERE {ahead} AND priority < ?", priority, agent, session, priority)
+        first = await first_in_session(tx, agent, session)
+        await tx.run("UPDATE runs SET priority = ? WHERE root = ? AND priority < ?", priority, first, priority)
+        tx.signal("ready")
 
 
 async def last_ticket(tx: Tx, agent: str, session: str) -> int:
@@ -41,7 +96,7 @@ async def first_in_session(tx: Tx, agent: str, session: str) -> str | None:
 
 async def next_in_session(tx: Tx, agent: str, session: str) -> None:
     if first := await first_in_session(tx, agent, session):
-        await wake(tx, "id = ? AND hold = ?", first, Wait.SESSION)
+        await release(tx, first, Wait.SESSION)
 
 
 async def next_sibling(tx: Tx, root: str, parent: str) -> None:

@@ -7,8 +7,10 @@ import orjson
 from swarm.core.errors import DECODING_ERRORS, Damaged, NotFound
 from swarm.core.task import Origin, Task
 from swarm.core.text import Json
+from swarm.store import waiting
 from swarm.store.base import Row, Tx
 
+_WAITING = ("queued", "waiting")
 _SELECT = "SELECT r.*, CAST(t.output AS TEXT) AS output FROM runs r LEFT JOIN tasks t ON t.run = r.id"
 
 
@@ -54,7 +56,8 @@ async def listing(
     used = {condition: value for condition, value in filters.items() if value}
     where = " AND ".join(used) or "TRUE"
     rows = await tx.all(f"{_SELECT} WHERE {where} ORDER BY r.seq DESC LIMIT ?", *used.values(), limit)
-    return [await _result(tx, row) for row in rows]
+    reasons = await waiting.reasons(tx)
+    return [await _result(tx, row, reasons) for row in rows]
 
 
 async def children(tx: Tx, row: Row) -> list[str]:
@@ -74,7 +77,7 @@ async def subtree(tx: Tx, top: Row) -> list[Row]:
     return list(found.values())
 
 
-async def _result(tx: Tx, row: Row) -> Json:
+async def _result(tx: Tx, row: Row, reasons: waiting.Reasons | None = None) -> Json:
     names = ("id", "agent", "session", "parent", "status", "reason", "output", "iterations")
     return {name: row[name] for name in names} | {
         "children": await children(tx, row),
@@ -83,4 +86,6 @@ async def _result(tx: Tx, row: Row) -> Json:
         "cause": row["cause"],
         "created": row["created"],
         "finished": row["finished"],
+        "user": row["user_id"] or None,
+        "waiting_for": (reasons or await waiting.reasons(tx)).of(row) if row["status"] in _WAITING else None,
     }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from swarm.core.budget import Cap, Granted, Verdict, Wanted
 from swarm.core.entries import Ended, Entry, Tokens
+from swarm.core.turns import Ready
 from swarm.core.waits import Wait
 from swarm.store import endings, inbox, journal, ledger, queue, results
 from swarm.store.base import Bound, Row, Tx
@@ -15,6 +16,7 @@ _FENCED = """spent_seconds = spent_seconds + ? WHERE id = ? AND epoch = ? RETURN
     spent_iterations, spent_tokens, spent_cost"""
 _PLAIN_STEP = f"UPDATE runs SET {_FENCED}"
 _SETTLING_STEP = f"UPDATE runs SET {ledger.SETTLE}, {_FENCED}"
+_AT_WORK = (Wait.CHILD, Wait.STEPS, Wait.RESERVATIONS, Wait.RESTART)  # these count toward an agent's `concurrent`
 
 
 class Stale(Exception):
@@ -37,6 +39,7 @@ class Park:
     queued: bool = False  # it has done nothing yet, so it shows as queued
     reason: str = ""  # for people, where `hold` does not say it all
     until: float | None = None  # by the store's clock, in place of `seconds`
+    line: str | None = None  # stand in line for this model, or with '' the agent's own, until a call can be made
 
 
 @dataclass(slots=True)
@@ -125,9 +128,13 @@ async def _clear_crashes(tx: Tx, run: str) -> None:
 async def _park(tx: Tx, run: str, park: Park) -> None:
     await ledger.forfeit(tx, await results.find(tx, run))
     sql = """UPDATE runs SET status = ?, hold = ?, wake_at = ?, worker = NULL, epoch = epoch + 1,
-                 recoveries = 0, quarantined = 0 WHERE id = ?"""
+                 recoveries = 0, quarantined = 0, ready = ?, model = coalesce(?, model),
+                 placed = CASE WHEN depth > 0 THEN 1 ELSE ? END WHERE id = ?"""
     wake_at = park.until if park.seconds is None else tx.now + park.seconds
-    await tx.run(sql, "queued" if park.queued else "waiting", park.hold, wake_at, run)
-    if park.hold is Wait.DAILY_CAP:
+    ready = None if park.line is None else Ready.NEW if park.queued else Ready.PARKED
+    is_at_work = park.hold in _AT_WORK or ready is Ready.PARKED
+    status = "queued" if park.queued else "waiting"
+    await tx.run(sql, status, park.hold, wake_at, ready, park.line, int(is_at_work), run)
+    if park.hold is Wait.DAILY_CAP or ready is Ready.NEW:
         await queue.count_in(tx, run)
     tx.signal("ready")

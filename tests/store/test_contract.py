@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from swarm.core.capacity import AgentRoom, Capacity
 from swarm.core.entries import Ended, Message
 from swarm.core.errors import Conflict, Full
 from swarm.core.task import Origin, Task
@@ -28,7 +29,7 @@ def spawning(id):
 
 
 async def claim(store, worker="w1", room=10):
-    return (await store.write(leases.claim, worker, ["main"], room)).leases
+    return (await store.write(leases.claim, worker, Capacity(room, {"main": AgentRoom()}))).leases
 
 
 async def test_an_id_is_admitted_once_however_many_race(store):

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from swarm.core.capacity import AgentRoom, Capacity
 from swarm.core.task import Origin, Task
 from swarm.store import admission, endings, fleet, leases, outbox, results
 from swarm.store.outbox import Destination
@@ -36,7 +37,7 @@ async def admit(store, *ids):
 
 
 async def claim(store, worker, overdue=(), now=0):
-    claimed, left = await at(store, now, fleet.claim, worker, ["main"], 10, False, overdue)
+    claimed, left = await at(store, now, fleet.claim, worker, Capacity(10, {"main": AgentRoom()}), overdue)
     return [lease.id for lease in claimed.leases], left
 
 

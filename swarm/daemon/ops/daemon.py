@@ -12,7 +12,7 @@ from swarm.core.text import Json
 from swarm.daemon import logs
 from swarm.daemon.ops import ask, op
 from swarm.daemon.ops.context import OpContext
-from swarm.store import overview
+from swarm.store import overview, waiting
 
 if TYPE_CHECKING:
     from swarm.daemon.node import Node
@@ -73,6 +73,7 @@ async def _stored(context: OpContext) -> Json:
     knows_agents = context.node or context.document.path
     return {
         "queue": overview.totals(tallies),
+        "waiting_for": await context.store.read(waiting.summary),
         "trees": await context.store.read(overview.trees, _MOST_TREES),
         "stranded": overview.stranded(tallies, context.agents) if knows_agents else {},
         "outbox": await context.store.read(overview.unsent),

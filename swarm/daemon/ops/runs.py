@@ -81,7 +81,7 @@ async def run(context: OpContext, task: Json, agent: str | None = None) -> Async
         raise Refused("This operation needs a task with an id.")
     follower = Follower(context.store, id, await context.store.read(journal.latest))
     with follower.watching(node.harness):
-        await submit(context, task, agent)
+        await context.store.write(context.intake.admit, agent, make_task(task), Origin("cli", attended=True))
         if not node.serving:
             await context.store.write(leases.pin, id, node.harness.worker)
         yield {"type": "accepted", "id": id, "behind": await _ahead_of(context, id)}

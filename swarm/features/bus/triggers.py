@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 
 from swarm.bus.base import Bus, Delivery
 from swarm.core.errors import Refused, Unavailable
@@ -58,8 +59,10 @@ async def _offer(node: Node, agent: str, name: str, delivery: Delivery) -> None:
 
 async def _start(node: Node, firing: Firing) -> bool:
     """False if it has to wait for room."""
+    trigger = (agent := node.config.agents.get(firing.agent)) and agent.triggers.get(firing.name)
+    queueing = trigger.task_fields(time.time()) if trigger else {}
     try:
-        task = make_task({"id": firing.id, "prompt": firing.prompt, "session": firing.session})
+        task = make_task({"id": firing.id, "prompt": firing.prompt, "session": firing.session} | queueing)
         await node.store.write(node.intake.admit, firing.agent, task, Origin(f"trigger:{firing.name}"))
     except Unavailable:
         return False

@@ -132,7 +132,7 @@ class Inbound:
             with suppress(Conflict):  # too late to steer that run
                 await intake.steer(tx, run, task.prompt)
                 return
-        origin = Origin(f"chat:{self.name}", self._on_behalf_of(message))
+        origin = Origin(f"chat:{self.name}", self._on_behalf_of(message), attended=True)
         deliver = [queries.destination(self.name, message.chat)]
         await intake.admit(tx, context.agent, task, origin, deliver, own_session=True)
 

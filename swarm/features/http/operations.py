@@ -1,5 +1,6 @@
 """The operations behind the HTTP API."""
 
+import time
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Annotated, cast
 
@@ -29,7 +30,7 @@ async def submit(context: OpContext, task: Json, agent: str | None = None) -> st
 async def webhook(context: OpContext, name: str, id: str, prompt: str) -> str:
     if (hook := context.config.webhooks.incoming.get(name)) is None:
         raise NotFound("There is no such name under webhooks.incoming.")
-    task = make_task({"id": id, "prompt": prompt, "session": hook.session})
+    task = make_task({"id": id, "prompt": prompt, "session": hook.session} | hook.task_fields(time.time()))
     origin = Origin(f"webhook:{name}")
     return await context.store.write(context.intake.admit, hook.agent, task, origin, destinations(hook.deliver))
 

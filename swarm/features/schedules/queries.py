@@ -108,7 +108,7 @@ async def stranded(tx: Tx, agents: Sequence[str]) -> dict[str, str]:
 
 async def release_next(tx: Tx, name: str) -> None:
     if runs := await open_runs(tx, name):
-        await queue.wake(tx, "id = ? AND hold = ?", runs[0], Wait.EARLIER_TICK)
+        await queue.release(tx, runs[0], Wait.EARLIER_TICK)
 
 
 async def endings(tx: Tx, name: str) -> Sequence[Row]:

@@ -163,7 +163,9 @@ async def _admit(tx: Tx, intake: Intake, job: Job, state: State, slot: float, ru
         when = iso(state.reported, settings.zone)
         prompt += f"\n\nYou reported this at {when}. Do not raise it again unless it has changed:\n{state.report}"
     budget = Budget(**settings.budget.model_dump())
-    task = Task(id=run, prompt=prompt, session=f"swarm:{run}", budget=budget, tools=job.tools)
+    task = Task(
+        id=run, prompt=prompt, session=f"swarm:{run}", budget=budget, tools=job.tools, **settings.task_fields(tx.now)
+    )
     behind = bool(await queries.open_runs(tx, job.name))
     # `overlap` bounds what one schedule adds to the queue, so a full queue need not cost it a slot.
     await intake.admit(tx, job.agent, task, job.origin, job.deliver, own_session=True, bounded=False)

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from swarm.core.capacity import AgentRoom, Capacity
 from swarm.features.http.dashboard import queries
 from swarm.store import feed, leases, overview, results
 from swarm.store.schema import migrations
@@ -61,7 +62,7 @@ async def test_no_read_walks_the_whole_past():
             (queries.tasks, 25, None, "failed", None),
             (results.listing, 25, "other"),
             (results.listing, 25, None, "failed"),
-            (leases.claim, "worker", ["main"], 0),
+            (leases.claim, "worker", Capacity(0, {"main": AgentRoom()})),
             (queries.run, "past-9"),
             (queries.iterations, 100),
             (overview.unfinished,),

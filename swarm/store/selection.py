@@ -1,0 +1,126 @@
+"""What runs next. A claim reads only the front of each line, so its cost does not grow with the backlog."""
+
+from collections import Counter, deque
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from swarm.core.budget import Contended, Reached, calls_that_fit
+from swarm.core.capacity import Capacity, DailyRoom, ModelRoom
+from swarm.core.turns import Line, Passed, Ready, Turns
+from swarm.core.waits import DESCRIPTIONS, Hold, Wait
+from swarm.store import kv, ledger, queue
+from swarm.store.base import Row, Tx, marks
+
+_TURNS = "queue:turns"
+_UNMEASURED_STARTS = 16  # under a daily cap, until a request has shown how much one takes
+
+
+@dataclass(slots=True)
+class Selection:
+    runs: list[tuple[str, Line]] = field(default_factory=list)
+    holds: dict[Line, Hold] = field(default_factory=dict)  # of the lines that more than a slot keeps waiting
+
+
+@dataclass(frozen=True, slots=True)
+class _Need:
+    """Room for so many runs in something that several lines may share."""
+
+    shared: tuple[str, str]
+    room: int
+    hold: Hold
+
+
+async def select(tx: Tx, worker: str, capacity: Capacity) -> Selection:
+    pinned = worker if capacity.pinned_only else ""
+    found = [line for line in await lines(tx, pinned) if line.agent in capacity.agents]
+    needs = {line: await _needs(tx, worker, capacity, line) for line in found}
+    fronts = await _fronts(tx, pinned, capacity, needs)
+    stored = await kv.get(tx, _TURNS) or {"agents": [], "passed": {}}
+    passed = {line.key: Passed(*stored["passed"][line.key]) for line in found if line.key in stored["passed"]}
+    turns, selection, taken = Turns(stored["agents"], passed), Selection(), Counter[tuple[str, str]]()
+
+    def lacking(line: Line) -> Hold | None:
+        return next((need.hold for need in needs[line] if taken[need.shared] >= need.room), None)
+
+    while len(selection.runs) < capacity.slots:
+        if not (firsts := {line: front[0]["seq"] for line, front in fronts.items() if front and not lacking(line)}):
+            break
+        line = turns.choose(firsts, tx.now)
+        selection.runs.append((fronts[line].popleft()["id"], line))
+        taken.update(need.shared for need in needs[line])
+    if (state := {"agents": turns.agents, "passed": {key: list(each) for key, each in passed.items()}}) != stored:
+        await kv.put(tx, _TURNS, state)
+    selection.holds = {line: hold for line, front in fronts.items() if front and (hold := lacking(line))}
+    return selection
+
+
+async def lines(tx: Tx, pinned: str = "") -> list[Line]:
+    """The lines that have runs, found by one step through the index for each."""
+    sql = f"""SELECT {queue.LINE} FROM runs WHERE {queue.CLAIMABLE} AND ({queue.LINE}) >= ({marks(Line._fields)})
+              ORDER BY {queue.LINE} LIMIT 1"""
+    found, start = [], Line(-1, 0, "", "", 0)
+    while row := await tx.one(sql, pinned, *start):
+        found.append(line := Line(*row))
+        start = line._replace(priority=line.priority + 1)
+    return found
+
+
+async def front(tx: Tx, pinned: str, line: Line, most: int, order: str = "ASC") -> Sequence[Row]:
+    sql = f"SELECT seq, id FROM runs WHERE {queue.IN_LINE} ORDER BY turn {order}, seq {order} LIMIT ?"
+    return await tx.all(sql, pinned, *line, most)
+
+
+async def _fronts(tx: Tx, pinned: str, capacity: Capacity, needs: dict[Line, list[_Need]]) -> dict[Line, deque[Row]]:
+    """As many of each line as could go, and one more to show whether any is left."""
+    room = {line: max(0, min([capacity.slots, *(need.room for need in each)])) for line, each in needs.items()}
+    fronts = {line: deque(await front(tx, pinned, line, most + 1)) for line, most in room.items()}
+    for model in capacity.models.values():
+        if model.tried is not None:
+            rivals = [line for line in needs if room[line] and _model_room(capacity, line) is model]
+            if probe := await _newest_untried(tx, pinned, rivals, model.tried):
+                for line in rivals:
+                    fronts[line] = deque([probe[0], *fronts[line]]) if line == probe[1] else fronts[line]
+                    needs[line] += [] if line == probe[1] else [_Need(("probe", ""), 0, model.hold)]
+    return fronts
+
+
+async def _newest_untried(tx: Tx, pinned: str, rivals: list[Line], tried: Collection[str]) -> tuple[Row, Line] | None:
+    backs = [(row, line) for line in rivals for row in await front(tx, pinned, line, len(tried) + 1, "DESC")]
+    return max((each for each in backs if each[0]["id"] not in tried), key=lambda each: each[0]["seq"], default=None)
+
+
+def _model_room(capacity: Capacity, line: Line) -> ModelRoom | None:
+    name = line.model or capacity.agents[line.agent].model
+    return capacity.models.get(name) if name and line.needs_model else None
+
+
+async def _needs(tx: Tx, worker: str, capacity: Capacity, line: Line) -> list[_Need]:
+    """The one that comes first is named to users, if several lack room."""
+    agent, needs = capacity.agents[line.agent], []
+    if line.ready == Ready.QUARANTINED:
+        busy = await tx.value("SELECT count(*) FROM runs WHERE worker = ? AND quarantined = 1", worker)
+        needs.append(_Need(("quarantine", ""), 1 - busy, Hold(Wait.SLOT, "another run that is in quarantine")))
+    if agent.hold and line.ready == Ready.NEW:
+        needs.append(_Need(("feature", line.agent), 0, agent.hold))
+    if agent.daily and line.needs_model:
+        needs.append(await _under_daily_caps(tx, line, agent.daily, capacity.slots))
+    if model := _model_room(capacity, line):
+        needs.append(_Need(("model", model.name), model.at(line.priority), model.hold))
+    if agent.concurrent and not line.placed:
+        busy = await tx.value("SELECT count(*) FROM runs WHERE placed = 1 AND depth = 0 AND agent = ?", line.agent)
+        hold = Hold(Wait.BUSY_AGENT, f"its agent's other runs (agents.{line.agent}.concurrent is {agent.concurrent})")
+        needs.append(_Need(("agent", line.agent), agent.concurrent - busy, hold))
+    return needs
+
+
+async def _under_daily_caps(tx: Tx, line: Line, daily: DailyRoom, slots: int) -> _Need:
+    room, hold = _UNMEASURED_STARTS, Hold(Wait.RESERVATIONS, DESCRIPTIONS[Wait.RESERVATIONS])
+    if daily.typical:
+        accounts = await ledger.day_accounts(tx, line.agent, daily.caps)
+        room, verdict = calls_that_fit(daily.typical, accounts, daily.starting + slots + 1)
+        if isinstance(verdict, Reached) and daily.closed and line.ready == Ready.NEW:
+            detail = f"{DESCRIPTIONS[Wait.DAILY_CAP]} ({verdict.cap.name} is {verdict.cap.limit:.15g})"
+            hold = Hold(Wait.DAILY_CAP, detail, ledger.midnight(tx.now) - tx.now)
+        elif not isinstance(verdict, Contended):
+            room = max(room, 1)  # a smaller task may fit, and a run that has begun must learn that it does not
+    return _Need(("daily", line.agent), room - daily.starting, hold)
