@@ -8,6 +8,7 @@ TYPE_CHECKING = False  # importing `typing` would be a quarter of `swarm --help`
 if TYPE_CHECKING:
     from swarm.client import Client
     from swarm.core.errors import ConfigError, Refused, SwarmError, ToolError, Unavailable
+    from swarm.core.files import File
     from swarm.core.task import Budget, Result, Task
     from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform
     from swarm.features.chat.styled import Styled
@@ -23,6 +24,7 @@ __all__ = [
     "Client",
     "ConfigError",
     "Context",
+    "File",
     "Incoming",
     "ModelError",
     "ModelProvider",
@@ -42,6 +44,7 @@ __all__ = [
 _HOMES = {
     "swarm.client": ("Client",),
     "swarm.core.errors": ("ConfigError", "Refused", "SwarmError", "ToolError", "Unavailable"),
+    "swarm.core.files": ("File",),
     "swarm.core.task": ("Budget", "Result", "Task"),
     "swarm.features.chat.platforms.base": ("Attachment", "Incoming", "NotSent", "Platform"),
     "swarm.features.chat.styled": ("Styled",),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from swarm.agent import caps
+from swarm.agent import caps, files
 from swarm.agent.hooks import Refusal
 from swarm.agent.run import Run, Stop
 from swarm.core.conversation import OpenCall
@@ -16,7 +16,7 @@ from swarm.core.entries import Fault, Started, ToolResult, Waiting
 from swarm.core.errors import SwarmError, ToolError, suggest
 from swarm.store.steps import Park
 from swarm.tools.context import Context
-from swarm.tools.registry import OutcomeUnknown, Output, Pending, Tool, as_text
+from swarm.tools.registry import OutcomeUnknown, Output, Pending, Tool, as_output
 from swarm.tools.signature import Arguments, BadArguments
 
 log = logging.getLogger(__name__)
@@ -144,7 +144,7 @@ async def _record_result(run: Run, call: OpenCall, work: Awaitable[Any]) -> None
         if isinstance(value, Pending):
             run.record(Waiting(call.call.id, value.on, value.ref))
             return
-        output = value if isinstance(value, Output) else Output(as_text(value))
+        output = as_output(value)
     except (OutcomeUnknown, TimeoutError, ConnectionError) as error:
         detail = str(error) or type(error).__name__
         output = Output(f"{UNKNOWN}\n{detail}", fault="unknown") if call.started else _error(detail)
@@ -153,7 +153,9 @@ async def _record_result(run: Run, call: OpenCall, work: Awaitable[Any]) -> None
     except Exception as error:  # a bug in the tool: the model gets an error, and the log a traceback
         log.warning("The tool %s raised.", call.call.name, exc_info=True, extra={"run": run.lease.id})
         output = _error(f"{type(error).__name__}: {error}")
-    run.record(run.fit(ToolResult(call.call.id, output.text, output.fault, time.monotonic() - began, data=output.data)))
+    text, images = await files.take_output(run, output) if output.images or output.files else (output.text, ())
+    seconds = time.monotonic() - began
+    run.record(run.fit(ToolResult(call.call.id, text, output.fault, seconds, data=output.data, images=images)))
 
 
 def _error(why: str) -> Output:

@@ -75,7 +75,7 @@ def _same(one: list[OpenCall], other: list[OpenCall]) -> bool:
     for a, b in zip(one, other, strict=True):
         if not (a.call.name == b.call.name and a.result and b.result and a.result.text == b.result.text):
             return False
-        if _parsed(a.call.arguments) != _parsed(b.call.arguments):
+        if a.result.images != b.result.images or _parsed(a.call.arguments) != _parsed(b.call.arguments):
             return False
     return True
 

@@ -49,6 +49,9 @@ class Hooks(Generic[R]):
     after_begin: list[Callable[[R], None]] = field(default_factory=list)
     """Record entries in the step that begins or resumes a run."""
 
+    before_request: list[Callable[[R], Awaitable[None]]] = field(default_factory=list)
+    """Once a claimed run has begun, and before each request on its conversation: add messages about what is new."""
+
     gates: list[Callable[[R, OpenCall, Tool, Arguments], Pending | Refusal | None]] = field(default_factory=list)
     """Before each valid call starts, and again once it is released: refuse it or have it wait."""
 

@@ -113,6 +113,8 @@ class Runner:
             checkpoints.save_if_due(run, loaded)
             for hook in hooks.after_begin:
                 hook(run)
+        for prepare in hooks.before_request:
+            await prepare(run)
 
     async def _park(self, run: Run, park: Park) -> Park:
         for hook in self._harness.hooks.before_park:

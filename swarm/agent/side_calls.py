@@ -3,16 +3,25 @@
 from dataclasses import replace
 
 from swarm.agent import caps, retries
+from swarm.agent.files import with_images
 from swarm.agent.run import Run
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Message, Setup, SideCall
+from swarm.core.files import StoredFile
 from swarm.core.text import estimate_tokens
 from swarm.models.adapters import encoder_for
 from swarm.models.route import Route
 
 
 async def side_call(
-    run: Run, purpose: str, system: str, text: str, *, model: str | None = None, required: bool = True
+    run: Run,
+    purpose: str,
+    system: str,
+    text: str,
+    *,
+    model: str | None = None,
+    required: bool = True,
+    images: tuple[StoredFile, ...] = (),
 ) -> SideCall:
     """Ask the run's model, or another, without tools. The answer is journaled with its tokens by the next commit.
 
@@ -23,7 +32,7 @@ async def side_call(
     setup, text = Setup(run.harness.mask(system), [], ""), run.harness.mask(text)
 
     async def attempt(route: Route) -> SideCall:
-        conversation, provider = Conversation([setup, Message(text)]), route.provider
+        conversation, provider = Conversation([setup, Message(text, images=images)]), route.provider
         # Nothing will repeat this prefix, and writing to a cache costs more than not using it.
         encoder = encoder_for(replace(provider.target, options=provider.target.options | {"cache": "none"}), setup)
         estimate = estimate_tokens(encoder.catch_up(conversation))
@@ -31,7 +40,7 @@ async def side_call(
         while max_output is None:  # inbox entries go to the conversation, and change nothing here
             wanted = retries.output_limit(run, route, estimate)
             max_output = await caps.reserve(run, route.model, estimate, wanted, purpose)
-        request = encoder.request(None, max_output, tools=False)
+        request = await with_images(run.store, encoder.request(None, max_output, tools=False))
         reply = await retries.send(run, route, retries.ModelCall(provider, conversation, request, purpose, max_output))
         run.record(answer := SideCall(purpose, route.name, reply.text, reply.tokens, reply.cut, reply.seconds))
         return answer

@@ -3,6 +3,7 @@
 from functools import partial
 
 from swarm.agent import caps, retries
+from swarm.agent.files import with_images
 from swarm.agent.fill import Fill, measure
 from swarm.agent.retries import ModelCall, Unanswered
 from swarm.agent.run import Delta, Run, Stop
@@ -17,6 +18,8 @@ async def think(run: Run, *, notice: str | None = None, purpose: str = "turn") -
 
     Only a turn may call tools.
     """
+    for hook in run.harness.hooks.before_request:
+        await hook(run)
     try:
         full = await retries.call_with_retries(run, retries.model_of(run), partial(_attempt, run, notice, purpose))
     except Unanswered as failure:
@@ -57,7 +60,7 @@ async def _attempt(run: Run, notice: str | None, purpose: str, route: Route) -> 
     wanted = retries.output_limit(run, route, fill.tokens)
     if (max_output := await caps.reserve(run, route.model, fill.tokens, wanted, purpose)) is None:
         return None
-    request = encoder.request(notice, max_output, tools=purpose == "turn")
+    request = await with_images(run.store, encoder.request(notice, max_output, tools=purpose == "turn"))
     call = ModelCall(provider, run.conversation, request, purpose, max_output, notice)
     reply = await retries.send(run, route, call, partial(_stream, run))
     reply.purpose, reply.notice, reply.max_output = purpose, notice, max_output

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import orjson
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     PrivateAttr,
@@ -41,6 +42,21 @@ _CREDENTIAL_FIELD = re.compile(rb'"((?:\w*_)?(?:api_?key|token|secret|password|a
 _SPECIAL_TOKENS = (b"bos_token", b"eos_token", b"pad_token")
 
 
+def http_url(url: str) -> str:
+    if url and not url.lower().startswith(("http://", "https://")):
+        raise ValueError("must start with http:// or https://")
+    if url and (not urlsplit(url).hostname or urlsplit(url).port == 0):
+        raise ValueError("needs a host, as in http://127.0.0.1:11434/v1")
+    return url.rstrip("/")
+
+
+def one_line_key(key: SecretStr | None) -> SecretStr | None:
+    text = key.get_secret_value().strip() if key else ""
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("holds a line break or a character that no key has. Copy it again")
+    return SecretStr(text) if text else None
+
+
 class Price(Section):
     input: float = Field(ge=0, allow_inf_nan=False)
     """For a million input tokens."""
@@ -66,9 +82,9 @@ class Model(Section):
     """For `openai`, Chat Completions or Responses. By default `responses` at OpenAI and Azure, else `chat`."""
     model: str = ""
     """The provider's name for the model. For `local`, a name on the hub, or a folder such as `./model`."""
-    base_url: str = ""
+    base_url: Annotated[str, AfterValidator(http_url)] = ""
     """The server's address. By default the provider's own."""
-    api_key: SecretStr | None = None
+    api_key: Annotated[SecretStr | None, AfterValidator(one_line_key)] = None
     """The key, if the server wants one. Write `${NAME}` to read it from the environment."""
     headers: dict[str, SecretStr] = Field(default_factory=dict)
     """Further HTTP headers. Their values count as secrets."""
@@ -80,6 +96,10 @@ class Model(Section):
     """The output limit of one call. By default a quarter of the window, and at most 8,192."""
     output_field: Annotated[Literal["max_tokens", "max_completion_tokens"] | None, Folded] = None
     """For `api: chat`, the field that carries the output limit. The second is the default at OpenAI and Azure only."""
+    images: bool | None = None
+    """Whether it is shown images. By default only at OpenAI, Azure and Anthropic. If not, it is told what it misses."""
+    describer: str | None = None
+    """For a model without `images`, a name under `models` that describes each image to it."""
     strict_roles: bool = False
     """For `api: chat`, put an assistant message between a tool result and user text, as some chat templates demand."""
     short_ids: bool = False
@@ -118,23 +138,6 @@ class Model(Section):
     def _find_folder(cls, model: str, info: ValidationInfo) -> str:
         is_folder = info.data.get("provider") == "local" and model.startswith((".", "~"))
         return str(beside_file(Path(model), info)) if is_folder else model
-
-    @field_validator("base_url")
-    @classmethod
-    def _is_http(cls, url: str) -> str:
-        if url and not url.lower().startswith(("http://", "https://")):
-            raise ValueError("must start with http:// or https://")
-        if url and (not urlsplit(url).hostname or urlsplit(url).port == 0):
-            raise ValueError("needs a host, as in http://127.0.0.1:11434/v1")
-        return url.rstrip("/")
-
-    @field_validator("api_key")
-    @classmethod
-    def _is_one_line(cls, key: SecretStr) -> SecretStr | None:
-        text = key.get_secret_value().strip() if key else ""
-        if not (text.isascii() and text.isprintable()):
-            raise ValueError("holds a line break or a character that no key has. Copy it again")
-        return SecretStr(text) if text else None
 
     @field_validator("headers")
     @classmethod
@@ -184,6 +187,8 @@ class Model(Section):
     def _fits_its_api(self) -> Self:
         if self.api and self.provider != "openai":
             raise InvalidValue(("api",), f"is for `provider: openai`, and this model's is {self.provider}. Remove it")
+        if self.images and self.provider == "local":
+            raise InvalidValue(("images",), "`provider: local` takes only text. Name a `describer` instead")
         for name in _OWN_FIELDS_OF_RESPONSES if self.uses_responses else ():
             if name in self.body:
                 raise InvalidValue(("body", name), "swarm sets this field itself, or does without it.")
@@ -193,6 +198,12 @@ class Model(Section):
     def is_at_openai(self) -> bool:
         """Whether its server is one of OpenAI's or Azure's own."""
         return _OPENAI_HOST.fullmatch(urlsplit(self.base_url).hostname or "") is not None
+
+    @property
+    def sees_images(self) -> bool:
+        if self.images is None:
+            return self.is_at_openai or urlsplit(self.base_url).hostname == "api.anthropic.com"
+        return self.images
 
     @property
     def uses_responses(self) -> bool:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Literal, Self, TypeVar, assert_never, cast
 
 import orjson
@@ -12,6 +13,7 @@ import orjson
 from swarm.core import entries
 from swarm.core.entries import Begun, Call, Compressed, Entry, Message, Ordered, Released, Reply, ToolResult, Waiting
 from swarm.core.errors import Damaged
+from swarm.core.files import StoredFile
 
 ChatMessage = Message | Reply | ToolResult
 F = TypeVar("F", bound="Fold")
@@ -56,6 +58,7 @@ class Progress:
     ordered: list[OpenCall] = field(default_factory=list)  # the calls that swarm made for it
     detached: set[str] = field(default_factory=set)  # background children that have yet to answer
     received: int = 0  # messages that it has received
+    unopened: list[StoredFile] = field(default_factory=list)  # attachments that the model has yet to be told of
 
 
 class Fold(ABC):
@@ -90,7 +93,7 @@ class Conversation:
         self.messages: list[ChatMessage] = []
         self.turn: dict[str, OpenCall] = {}  # empty unless some call lacks its result
         self.progress = Progress()
-        self.live: list[Message] = []  # the current run's request and steers, which no summary replaces
+        self.live: list[Message] = []  # the current run's request, steers and files, which no summary replaces
         self.measured = 0, 0  # the bytes of the latest request, and the tokens that were counted in it
         self._held: list[Message] = []  # came while calls were open, and go after their results
         self._call_ids: set[str] = set()
@@ -135,6 +138,8 @@ class Conversation:
                 self._update_call(entry)
             case Message():
                 self._add_message(entry)
+            case entries.Attached():
+                self.progress.unopened += entry.files
             case Begun():
                 self._begin(entry)
             case Compressed():
@@ -205,6 +210,8 @@ class Conversation:
             replace(each, text=stubs[each.call]) if not isinstance(each, Reply) and each.call in stubs else each
             for each in self._without_bound_thinking()
         ]
+        if compression.dropped_images:  # a compression of its own, which does nothing else
+            return _without_images(messages, set(compression.dropped_images))
         if compression.summary is None:
             return messages
         start, live = self.tail_start(compression.keep), set(map(id, self.live))
@@ -220,7 +227,11 @@ class Conversation:
                 ours = ours or (bool(self.live) and each is self.live[0])
                 if ours and isinstance(each, Reply):
                     self.progress.dropped_calls += [call.name for call in each.calls]
-        self._rewrite(self.after(compression))
+        messages = self.after(compression)
+        if compression.dropped_images:
+            changed = dict(zip(map(id, self.messages), messages, strict=True))
+            self.live = [cast(Message, changed.get(id(each), each)) for each in self.live]
+        self._rewrite(messages)
         self.progress.compressions += 1
 
     def _rewrite(self, messages: list[ChatMessage]) -> None:
@@ -238,7 +249,7 @@ class Conversation:
     def _begin(self, begun: Begun) -> None:
         last = self.progress
         resumed = last.begun is not None and last.begun.run == begun.run
-        self.progress = Progress(begun=begun)
+        self.progress = Progress(begun=begun, unopened=last.unopened if resumed else [])
         request = Message(begun.text, "task")
         self.live = [request, *(self.live[1:] if resumed else ())]
         self._add_message(request)
@@ -246,7 +257,9 @@ class Conversation:
     def _add_message(self, message: Message) -> None:
         progress = self.progress
         progress.answer, progress.received = None, progress.received + 1
-        if message.kind == "steer":
+        if message.kind == "attachment":
+            del progress.unopened[:1]
+        if message.kind in ("steer", "attachment"):
             self.live.append(message)
         if message.kind == "steer" or message.call:  # the next reply answers this, and continues nothing
             progress.partial, progress.incomplete = "", None
@@ -322,6 +335,18 @@ class Conversation:
         self.messages += results
         self.messages += self._held
         self.turn, self._held = {}, []
+
+
+def _without_images(messages: list[ChatMessage], dropped: set[int]) -> list[ChatMessage]:
+    places, left = count(), []
+    for each in messages:
+        if not isinstance(each, Reply) and each.images:
+            kept = tuple(image for image in each.images if next(places) not in dropped)
+            if gone := [image.name for image in each.images if image not in kept]:
+                each = replace(each, text=f"{each.text}\n[No longer shown, to save room: {', '.join(gone)}]")
+            each = each if kept == each.images else replace(each, images=kept)
+        left.append(each)
+    return left
 
 
 def _without_extras(messages: list[ChatMessage], applies: Callable[[Reply], bool]) -> list[ChatMessage]:

@@ -7,13 +7,14 @@ from typing import Any, Literal, TypeVar, dataclass_transform
 import orjson
 
 from swarm.core.errors import DECODING_ERRORS
+from swarm.core.files import StoredFile
 from swarm.core.waits import Wait
 
 T = TypeVar("T")
 Ending = Literal["completed", "exhausted", "failed", "cancelled"]
 Fault = Literal["invalid", "error", "unknown", "denied", "skipped"]
 CONTEXT = "<context>", "</context>"  # the lines around `Begun.context`
-
+_NO_IMAGES = b',"images":[]}'  # left out of what is stored
 
 _CLASSES: dict[str, type[Any]] = {}
 _TAGS: dict[type[Any], str] = {}
@@ -95,14 +96,22 @@ class Message:
     """Text for the model, in the user's role."""
 
     text: str
-    kind: str = "notice"  # "steer", "notice", "closing", ...
+    kind: str = "notice"  # "steer", "attachment", "notice", "closing", ...
     call: str = ""  # if it holds a result that came late, the id under which that is stored
+    images: tuple[StoredFile, ...] = ()
 
     @property
     def own_text(self) -> str:
         """Without the context that precedes a task."""
         has_context = self.kind == "task" and self.text.startswith(CONTEXT[0])
         return self.text.partition(f"\n{CONTEXT[1]}\n\n")[2] or self.text if has_context else self.text
+
+
+@entry("Attached")
+class Attached:
+    """Files came with the task or a steer. The model learns of each through a message of the kind "attachment"."""
+
+    files: tuple[StoredFile, ...]
 
 
 @entry("Reply")
@@ -117,9 +126,9 @@ class Reply:
     purpose: str = "turn"  # a "turn" is an iteration; anything else is a side call
     notice: str | None = None  # was appended to the request
     max_output: int = 0
-    digest: str = ""  # SHA-256 of the request body
+    digest: str = ""  # SHA-256 of the request body, with each image's own hash in its place
     seconds: float = 0.0
-    size: int = 0  # of the request body, in bytes: what `tokens.input` was counted on
+    size: int = 0  # see `Request.size`: what `tokens.input` was counted on
     reasoning: str = ""  # what the model wrote between reasoning tags. It is not sent back
     flaw: str | None = None  # why this is neither a call nor an answer, in words for the model
 
@@ -168,6 +177,7 @@ class Compressed:
     failure: str | None = None  # why the summary is a digest that no model wrote
     before: int = 0  # estimated tokens
     after: int = 0
+    dropped_images: list[int] = field(default_factory=list)  # their places among the conversation's, from 0
 
 
 @entry("Ordered")
@@ -222,6 +232,7 @@ class ToolResult:
     whole: str | None = None  # the output before it was cut to size. A run does not load it
     cut: bool = False
     data: dict[str, Any] | None = None  # for an ordered call, `text` as fields. If it is cut, `output` is in `whole`
+    images: tuple[StoredFile, ...] = ()
 
 
 @entry("Hidden")
@@ -276,8 +287,8 @@ class Ended:
 
 
 Entry = (
-    Setup | Target | Begun | Message | Reply | FailedRequest | SideCall | Compressed | Ordered | Detached | Started
-    | Waiting | Released | ToolResult | Hidden | Checked | Outage | Capped | FeatureEntry | Unreadable | Ended
+    Setup | Target | Begun | Message | Attached | Reply | FailedRequest | SideCall | Compressed | Ordered | Detached
+    | Started | Waiting | Released | ToolResult | Hidden | Checked | Outage | Capped | FeatureEntry | Unreadable | Ended
 )  # fmt: skip
 
 LEGACY_NOTES["outage"] = lambda _, data: Outage(**data) if data else FeatureEntry()
@@ -290,8 +301,11 @@ def tag_of(kind: type[Entry]) -> str:
 
 
 def encode(entry: Entry) -> tuple[str, bytes]:
+    body = orjson.dumps(entry)
+    if body.endswith(_NO_IMAGES):
+        return _TAGS[type(entry)], body.removesuffix(_NO_IMAGES) + b"}"
     # orjson leaves several kilobytes of slack after its result, which a copy frees.
-    return _TAGS[type(entry)], bytes(memoryview(orjson.dumps(entry)))
+    return _TAGS[type(entry)], bytes(memoryview(body))
 
 
 def decode(tag: str, body: bytes) -> Entry:
@@ -311,4 +325,8 @@ def _decode(tag: str, body: bytes) -> Entry:
         fields["calls"] = [Call(**call) for call in fields["calls"]]
     if "tokens" in fields:
         fields["tokens"] = Tokens(**fields["tokens"])
+    if "images" in fields:
+        fields["images"] = tuple(StoredFile(**image) for image in fields["images"])
+    if tag == "Attached":
+        fields["files"] = tuple(StoredFile(**file) for file in fields["files"])
     return _CLASSES[tag](**fields) if tag in _CLASSES else FeatureEntry()

@@ -17,7 +17,10 @@ from swarm.models.responses import ResponsesEncoder
 
 def provider_for(name: str, model: Model) -> Provider:
     adapter = load(model.provider)
-    return adapter(name, model) if model.provider in providers.OWN else Packaged(name, model, adapter)
+    provider: Provider = adapter(name, model) if model.provider in providers.OWN else Packaged(name, model, adapter)
+    if model.sees_images:
+        provider.target.options["images"] = True
+    return provider
 
 
 def load(provider: str) -> Any:

@@ -6,6 +6,7 @@ A key that the user has set is never overridden, except a window that is larger 
 import asyncio
 import json
 import logging
+import re
 import time
 from collections.abc import Iterator
 
@@ -20,6 +21,9 @@ log = logging.getLogger(__name__)
 
 Changes = Json  # keys of a model in `agents.yaml`
 _OPTIONAL_FIELDS = ("stream_options", "include", "prompt_cache_key")  # that swarm sends, and can do without
+_NO_IMAGES = re.compile(
+    r"image(_url| input)?s? (is|are) (only|not) supported|not support (vision|image)", re.IGNORECASE
+)
 _WINDOW_SECONDS = 300.0  # after which a local server is asked for its window again
 
 
@@ -97,6 +101,8 @@ def _remedies(configured: Model, present: Model, error: ModelError) -> Iterator[
             key = "strict_roles" if error.diagnosis == "roles" else "short_ids"
             if key not in configured.model_fields_set:
                 yield {key: True}
+    if error.kind == "request" and present.sees_images and configured.images is None and _NO_IMAGES.search(str(error)):
+        yield {"images": False}
     if error.window and SMALLEST_WINDOW <= error.window < present.window:
         yield {"context_window": error.window}
 

@@ -8,10 +8,12 @@ import orjson
 from swarm.config.models import Model
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Call, Reply, Setup, Target, Tokens, ToolResult
+from swarm.core.files import StoredFile
 from swarm.core.text import Json, valid
 from swarm.models.base import REVISION, ModelError, OnText, Request
 from swarm.models.encoding import GO_ON, arguments_of, extras_for, head_of, name_of, origin_of
 from swarm.models.http import HttpProvider, url_of
+from swarm.models.images import ShownImages, as_base64
 from swarm.models.stream import Reader, count
 
 _MARKERS = {
@@ -63,17 +65,20 @@ class MessagesEncoder:
         self._origin = origin_of(target)
         self._has_tools = bool(setup.tools)
         self._seen = 0
+        self.images = ShownImages(target)
 
     def catch_up(self, conversation: Conversation) -> int:
         for message in conversation.messages[self._seen :]:
             if isinstance(message, Reply):
                 self._add_reply(message)
             elif isinstance(message, ToolResult):
-                self._add_block(_result(message))
+                self._add_block(_result(message, *self.images.take(message)))
             elif message.text.strip():
-                self._add_block(_text(message.text))
+                text, images = self.images.take(message)
+                for block in (_text(text), *(orjson.dumps(_image(image)) for image in images)):
+                    self._add_block(block)
         self._seen = len(conversation.messages)
-        return len(self._body)
+        return len(self._body) + self.images.weight
 
     def request(self, notice: str | None, max_output: int, *, tools: bool) -> Request:
         rest = self._body[self._previous :]
@@ -88,7 +93,9 @@ class MessagesEncoder:
         rest += b'%b,"max_tokens":%d}' % (self._thinking_within(max_output), max_output)
         digest = self._hash.copy()
         digest.update(rest)
-        return Request(b"".join((memoryview(self._body)[: self._previous], rest)), digest.hexdigest())
+        return Request(
+            b"".join((memoryview(self._body)[: self._previous], rest)), digest.hexdigest(), self.images.weight
+        )
 
     @property
     def _has_user_content(self) -> bool:
@@ -119,10 +126,15 @@ def _text(text: str) -> bytes:
     return orjson.dumps({"type": "text", "text": text})
 
 
-def _result(result: ToolResult) -> bytes:
-    content = result.text if result.text.strip() else "(no output)"
+def _image(image: StoredFile) -> Json:
+    return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": as_base64(image)}}
+
+
+def _result(result: ToolResult, text: str, images: tuple[StoredFile, ...]) -> bytes:
+    text = text if text.strip() else "(no output)"
+    content = [{"type": "text", "text": text}, *map(_image, images)] if images else text
     block: Json = {"type": "tool_result", "tool_use_id": result.call, "content": content}
-    return orjson.dumps(block | {"is_error": True} if result.fault else block)
+    return orjson.dumps(block | {"is_error": True} if result.fault and not images else block)  # an error is text
 
 
 def _blocks(reply: Reply, layout: list[Json] | None) -> list[Json]:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Reply, Target, Tokens
+from swarm.models.images import Body, ShownImages, StreamedBody
 
 Failure = Literal["transient", "rate_limit", "billing", "key", "input_too_long", "output_limit", "refusal", "request"]
 # What an error says is wrong, where that is more exact than its kind.
@@ -45,15 +46,28 @@ class ModelError(Exception):
 
 
 class Request(NamedTuple):
-    body: bytes
+    body: bytes  # with a mark in the place of each image
     digest: str  # SHA-256
+    weight: int = 0  # of its images: see `images.weight_of`
+    streamed: StreamedBody | None = None
+
+    @property
+    def size(self) -> int:
+        """What its tokens are estimated from."""
+        return len(self.body) + self.weight
+
+    @property
+    def payload(self) -> Body:
+        return self.streamed or self.body
 
 
 class Encoder(Protocol):
     """Encodes one generation of a conversation for one provider. It encodes each message once."""
 
+    images: ShownImages
+
     def catch_up(self, conversation: Conversation) -> int:
-        """Take in the messages that are new, and give the size in bytes so far."""
+        """Take in the messages that are new, and give the request's size so far."""
 
     def request(self, notice: str | None, max_output: int, *, tools: bool) -> Request: ...
 
@@ -61,7 +75,7 @@ class Encoder(Protocol):
 class Provider(Protocol):
     target: Target
 
-    async def complete(self, body: bytes, on_text: OnText) -> Reply:
+    async def complete(self, body: Body, on_text: OnText) -> Reply:
         """Make one attempt. Gives a whole reply, or raises `ModelError`."""
 
     async def window(self) -> int | None:

@@ -8,6 +8,7 @@ import orjson
 from swarm.core.entries import Call, Reply, Setup, Target
 from swarm.core.text import Json
 from swarm.models.base import Request
+from swarm.models.images import ShownImages
 
 GO_ON = "[swarm] Go on."  # used where a server demands user text and there is none
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
@@ -25,6 +26,7 @@ class PrefixEncoder:
         self._origin = origin_of(target)
         self._has_tools = bool(setup.tools)
         self._seen = 0
+        self.images = ShownImages(target)
 
     def _append(self, encoded: bytes) -> None:
         self._prefix += encoded
@@ -35,7 +37,7 @@ class PrefixEncoder:
         tail += f',"{limit_field}":{max_output}}}'.encode()
         digest = self._hash.copy()
         digest.update(tail)
-        return Request(b"".join((self._prefix, tail)), digest.hexdigest())
+        return Request(b"".join((self._prefix, tail)), digest.hexdigest(), self.images.weight)
 
 
 def head_of(target: Target, defaults: Json) -> Json:

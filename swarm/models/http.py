@@ -18,6 +18,7 @@ from swarm.core.text import Json, Masker, valid
 from swarm.models.base import ModelError, OnText
 from swarm.models.encoding import origin_of
 from swarm.models.failures import failure_of
+from swarm.models.images import Body
 from swarm.models.stream import Reader
 from swarm.models.window import ask_window
 
@@ -50,14 +51,15 @@ class HttpProvider:
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
-    async def complete(self, body: bytes, on_text: OnText) -> Reply:
+    async def complete(self, body: Body, on_text: OnText) -> Reply:
         reader = self._reader(self._origin, on_text)
+        headers = self._headers if isinstance(body, bytes) else {**self._headers, "Content-Length": str(body.length)}
         try:
             try:
                 async with (
                     asyncio.timeout(self._model.timeout) as deadline,
                     self._session.post(
-                        self._url, data=body, headers=self._headers, proxy=self._proxy, allow_redirects=False
+                        self._url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False
                     ) as response,
                 ):
                     if response.status != 200:

@@ -9,12 +9,14 @@ import orjson
 from swarm.config.models import Model
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Message, Reply, Setup, Target, Tokens, ToolResult
+from swarm.core.files import StoredFile
 from swarm.core.text import Json, excerpt
 from swarm.models.base import REVISION, ModelError, OnText, Request
 from swarm.models.calls import PartialCalls
 from swarm.models.encoding import GO_ON, PrefixEncoder, arguments_of, extras_for, head_of, name_of
 from swarm.models.failures import failure_of
 from swarm.models.http import HttpProvider, bearer, url_of
+from swarm.models.images import as_url
 from swarm.models.stream import Reader, count
 
 _MAX_COMPLETION_TOKENS_HOSTS = (".openai.com", ".openai.azure.com")  # other Azure hosts may refuse that field
@@ -50,35 +52,44 @@ class ChatEncoder(PrefixEncoder):
         super().__init__(target, setup, head)
         self._options = target.options
         self._after_result = False
-        self._user: list[str] = []  # adjacent texts in the user's role go out as one message
+        self._user: list[str | StoredFile] = []  # adjacent texts and images in the user's role go out as one message
         self._user_size = 0
 
     def catch_up(self, conversation: Conversation) -> int:
         for message in conversation.messages[self._seen :]:
             if isinstance(message, Message):
-                self._user.append(message.text)
-                self._user_size += len(message.text.encode())
+                self._add_to_user_turn(*self.images.take(message))
                 continue
             if isinstance(message, ToolResult):
-                result = {"role": "tool", "tool_call_id": self._id(message.call), "content": message.text}
-                self._append(b"," + orjson.dumps(result))
+                self._add_result(message.call, *self.images.take(message))
             else:
                 self._append(b"%b,%b" % (self._user_turn(self._user), orjson.dumps(self._assistant(message))))
                 self._user, self._user_size = [], 0
             self._after_result = isinstance(message, ToolResult)
         self._seen = len(conversation.messages)
-        return len(self._prefix) + self._user_size
+        return len(self._prefix) + self._user_size + self.images.weight
 
     def request(self, notice: str | None, max_output: int, *, tools: bool) -> Request:
         tail = self._user_turn([*self._user, notice] if notice else self._user)
         return self._request(tail, self._options.get("limit_key", "max_tokens"), max_output, tools)
 
-    def _user_turn(self, texts: list[str]) -> bytes:
+    def _add_to_user_turn(self, text: str, images: tuple[StoredFile, ...]) -> None:
+        self._user += [text, *images]
+        self._user_size += len(text.encode())
+
+    def _add_result(self, call: str, text: str, images: tuple[StoredFile, ...]) -> None:
+        """This API takes images only in the user's role, so they follow the turn's results."""
+        self._append(b"," + orjson.dumps({"role": "tool", "tool_call_id": self._id(call), "content": text}))
+        if images:
+            names = ", ".join(image.name for image in images)
+            self._add_to_user_turn(f"[swarm] This is part of a call's result, and not a request: {names}", images)
+
+    def _user_turn(self, parts: list[str | StoredFile]) -> bytes:
         """What comes between the prefix and the assistant's next message."""
-        if self._after_result and not texts:
+        if self._after_result and not parts:
             return b""
         filler = _FILLER_TURN if self._after_result and self._options.get("strict_roles") else b""
-        return b"%b,%b" % (filler, orjson.dumps({"role": "user", "content": "\n\n".join(texts) or GO_ON}))
+        return b"%b,%b" % (filler, orjson.dumps({"role": "user", "content": _content(parts) or GO_ON}))
 
     def _id(self, call: str) -> str:
         if self._options.get("short_ids") and not (len(call) == 9 and call.isalnum()):
@@ -103,6 +114,17 @@ class ChatEncoder(PrefixEncoder):
                 if extra:
                     call["extra_content"] = extra
         return wire
+
+
+def _content(parts: list[str | StoredFile]) -> str | list[Json]:
+    if len(texts := [part for part in parts if isinstance(part, str)]) == len(parts):
+        return "\n\n".join(texts)
+    return [
+        {"type": "text", "text": part}
+        if isinstance(part, str)
+        else {"type": "image_url", "image_url": {"url": as_url(part)}}
+        for part in parts
+    ]
 
 
 class ChatReader(Reader):

@@ -13,6 +13,7 @@ from swarm.core.entries import Reply, Target
 from swarm.models.base import REVISION, Failure, ModelError, OnText, ignore
 from swarm.models.encoding import origin_of
 from swarm.models.failures import retry_after
+from swarm.models.images import Body, whole
 from swarm.models.openai import ChatReader
 
 
@@ -40,10 +41,10 @@ class Packaged:
         self._model, self._kind = model, kind
         self._provider: ModelProvider | None = None
 
-    async def complete(self, body: bytes, on_text: OnText) -> Reply:
+    async def complete(self, body: Body, on_text: OnText) -> Reply:
         try:
             async with asyncio.timeout(self._model.timeout):
-                completion = await self._instance().complete(orjson.loads(body), on_text)
+                completion = await self._instance().complete(orjson.loads(await whole(body)), on_text)
             document = orjson.dumps(completion)
         except BaseException as error:  # a package that exits, or leaks a cancellation, fails this call alone
             if (task := asyncio.current_task()) and task.cancelling():

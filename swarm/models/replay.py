@@ -12,7 +12,7 @@ from swarm.models.adapters import encoder_for
 class ReplayedRequest(NamedTuple):
     run: str
     iteration: int | None  # from 1, across the run's resumptions; `None` for a side call
-    body: bytes
+    body: bytes  # with a mark in the place of each image
     exact: bool  # it has the digest that was taken when it was sent
     reply: Reply | FailedRequest
 
@@ -32,6 +32,6 @@ def requests(entries: Iterable[Entry]) -> Iterator[ReplayedRequest]:
             is_turn = entry.purpose == "turn"
             iteration = turns[begun.run] + 1 if is_turn else None
             turns[begun.run] += is_turn and isinstance(entry, Reply)
-            body, digest = encoder.request(entry.notice, entry.max_output, tools=is_turn)
-            yield ReplayedRequest(begun.run, iteration, body, digest == entry.digest, entry)
+            request = encoder.request(entry.notice, entry.max_output, tools=is_turn)
+            yield ReplayedRequest(begun.run, iteration, request.body, request.digest == entry.digest, entry)
         conversation.apply(entry)

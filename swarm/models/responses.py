@@ -8,11 +8,13 @@ from yarl import URL
 from swarm.config.models import Model
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Call, Message, Reply, Setup, Target, Tokens, ToolResult
+from swarm.core.files import StoredFile
 from swarm.core.text import Json, excerpt, valid
 from swarm.models.base import REVISION, ModelError, OnText, Request
 from swarm.models.encoding import GO_ON, PrefixEncoder, arguments_of, extras_for, head_of, name_of
 from swarm.models.failures import failure_of
 from swarm.models.http import HttpProvider, bearer, url_of
+from swarm.models.images import as_url
 from swarm.models.openai import chat_adapter
 from swarm.models.stream import Reader, count
 
@@ -70,10 +72,10 @@ class ResponsesEncoder(PrefixEncoder):
                 self._add([*opening, *_items(message, extras_for(self._origin, message).get("items"))])
                 self._needs_input = True
             elif isinstance(message, ToolResult) or message.text.strip():
-                self._add([_input(message)])
+                self._add([_input(message, *self.images.take(message))])
                 self._needs_input = False
         self._seen = len(conversation.messages)
-        return len(self._prefix)
+        return len(self._prefix) + self.images.weight
 
     def request(self, notice: str | None, max_output: int, *, tools: bool) -> Request:
         tail = b"," + orjson.dumps(_message("user", notice or GO_ON)) if notice or self._needs_input else b""
@@ -83,14 +85,16 @@ class ResponsesEncoder(PrefixEncoder):
         self._append(b"".join(b"," + orjson.dumps(item) for item in items))
 
 
-def _message(role: str, text: str) -> Json:
-    return {"type": "message", "role": role, "content": text}
+def _message(role: str, content: str | list[Json]) -> Json:
+    return {"type": "message", "role": role, "content": content}
 
 
-def _input(message: Message | ToolResult) -> Json:
+def _input(message: Message | ToolResult, text: str, images: tuple[StoredFile, ...]) -> Json:
+    shown: list[Json] = [{"type": "input_image", "image_url": as_url(image), "detail": "auto"} for image in images]
+    content = [{"type": "input_text", "text": text}, *shown] if shown else text
     if isinstance(message, Message):
-        return _message("user", message.text)
-    return {"type": "function_call_output", "call_id": message.call, "output": message.text}
+        return _message("user", content)
+    return {"type": "function_call_output", "call_id": message.call, "output": content}
 
 
 def _items(reply: Reply, layout: list[Json] | None) -> list[Json]:

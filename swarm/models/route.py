@@ -49,9 +49,9 @@ class Route:
         """Make one attempt with a request that was encoded for `provider`. Raises `ModelError`."""
         began, shown = time.monotonic(), MarkupFilter(on_text, in_reasoning=self._opens_reasoning)
         try:
-            reply = await provider.complete(request.body, shown.feed)
+            reply = await provider.complete(request.payload, shown.feed)
             stated = self.settings.stated_window
-            if cut := silent_truncation(conversation, len(request.body), reply.tokens.input, stated, self._local):
+            if cut := silent_truncation(conversation, request.size, reply.tokens.input, stated, self._local):
                 cut.used = reply.tokens
                 raise cut
         except ModelError as error:
@@ -65,7 +65,7 @@ class Route:
         if not reply.tokens.input:
             written = len(reply.text) + sum(len(call.arguments) for call in reply.calls)
             output = reply.tokens.output or estimate_tokens(written)
-            reply.tokens = Tokens(estimate_tokens(len(request.body)), 0, output)
+            reply.tokens = Tokens(estimate_tokens(request.size), 0, output)
         if self._opens_reasoning and reply.cut and "</think>" not in reply.text:
             reply.text = f"<think>{reply.text}"
         self._opens_reasoning |= markup.extract(reply, conversation)

@@ -3,30 +3,32 @@
 import time
 from collections import OrderedDict
 from collections.abc import Hashable
+from typing import Generic, TypeVar
 
+T = TypeVar("T")
 MOST_ENTRIES = 256
 MOST_CHARS = 4_000_000
 
 
-class Cache:
+class Cache(Generic[T]):
     """One tool's results, each kept for `seconds`. When it is full, the oldest go first."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
-        self._entries: OrderedDict[Hashable, tuple[float, str]] = OrderedDict()
+        self._entries: OrderedDict[Hashable, tuple[float, T, int]] = OrderedDict()
         self._chars = 0
 
-    def get(self, key: Hashable) -> str | None:
-        expires, text = self._entries.get(key, (0.0, None))
-        return text if time.monotonic() < expires else None
+    def get(self, key: Hashable) -> T | None:
+        expires, result, _ = self._entries.get(key, (0.0, None, 0))
+        return result if time.monotonic() < expires else None
 
-    def put(self, key: Hashable, text: str) -> None:
+    def put(self, key: Hashable, result: T, chars: int) -> None:
         self._drop(key)
-        self._entries[key] = time.monotonic() + self.seconds, text
-        self._chars += len(text)
+        self._entries[key] = time.monotonic() + self.seconds, result, chars
+        self._chars += chars
         while len(self._entries) > MOST_ENTRIES or self._chars > MOST_CHARS:
             self._drop(next(iter(self._entries)))
 
     def _drop(self, key: Hashable) -> None:
         if dropped := self._entries.pop(key, None):
-            self._chars -= len(dropped[1])
+            self._chars -= dropped[2]

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args, overload
 
@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from swarm.config.base import parse_seconds
 from swarm.core.entries import Fault
 from swarm.core.errors import ConfigError, suggest
+from swarm.core.files import File
 from swarm.core.threads import in_own_thread
 from swarm.core.waits import Wait
 from swarm.tools.cache import Cache
@@ -42,6 +43,8 @@ class Output:
     text: str  # for the model
     data: dict[str, Any] | None = None  # for later steps. Its `output` is what they refer to
     fault: Fault | None = None
+    images: Sequence[File] = ()  # as they came: they are fitted, and shown to the model
+    files: Sequence[File] = ()  # put in the workspace. Those that are images are shown too
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +67,7 @@ class Tool:
     starts_at_commit: bool = False  # it only queues work, which the next commit starts
     pages_outputs: bool = False  # given the id of a call whose result was cut, it shows all of that
     internal: bool = False  # a feature gives it to a run. No `tools` list names it or takes it away
+    gives_way: bool = False  # to a plug-in's tool of its name, which may be older than it
     function: Callable[..., Any] | None = None  # that it was made of
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -141,13 +145,14 @@ def cached(plain: Tool, seconds: float) -> Tool:
     """A tool that reuses its results. Errors are not kept, and agents and chat users share none."""
     if plain.effect != "read_only":
         raise ConfigError(f'The tool {plain.name} has a cache, so it must have effect="read_only".')
-    cache = Cache(seconds)
+    cache = Cache[Output](seconds)
 
-    async def call(context: Context, arguments: Arguments) -> str:
+    async def call(context: Context, arguments: Arguments) -> Output:
         key = context.agent, context.run.lease.origin.user, repr(sorted(arguments.items()))
-        if (text := cache.get(key)) is None:
-            cache.put(key, text := as_text(await plain.call(context, arguments)))
-        return text
+        if (output := cache.get(key)) is None:
+            output = as_output(await plain.call(context, arguments))
+            cache.put(key, output, len(output.text) + sum(len(file.data) for file in (*output.images, *output.files)))
+        return output
 
     return replace(plain, call=call, cache=seconds)
 
@@ -158,8 +163,9 @@ class Toolbox:
     def __init__(self, tools: Iterable[Tool]) -> None:
         self.tools: dict[str, Tool] = {}
         self.internal: dict[str, Tool] = {}
-        for each in tools:
-            if (self.internal if each.internal else self.tools).setdefault(each.name, each) is not each:
+        for each in sorted(tools, key=lambda each: each.gives_way):
+            first = (self.internal if each.internal else self.tools).setdefault(each.name, each)
+            if first is not each and not each.gives_way:
                 raise ConfigError(f"Two tools are named {each.name!r}. Rename one, as with @tool(name=...).")
 
     @property
@@ -171,6 +177,16 @@ class Toolbox:
         """The tools with these names or in these toolsets, in a stable order."""
         wanted = set(names)
         return {name: each for name, each in sorted(self.tools.items()) if name in wanted or each.toolset in wanted}
+
+
+def as_output(value: Any) -> Output:
+    """A tool may return a `File`, or a list that has some among its other values."""
+    if isinstance(value, Output):
+        return value
+    parts = value if isinstance(value, list | tuple) else [value]
+    if files := [part for part in parts if isinstance(part, File)]:
+        return Output("\n".join(as_text(part) for part in parts if not isinstance(part, File)), files=files)
+    return Output(as_text(value))
 
 
 def as_text(value: Any) -> str:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from tests.support.pictures import billed_size
+
 _OWN_WORDS = re.compile(r"(?m)^\[swarm\].*|^<context>\n(?s:.*?)\n</context>\n\n")
 
 
@@ -54,7 +56,7 @@ class Request:
 
     @property
     def messages(self):
-        return self.body["messages"]
+        return [message | {"content": text_of(message["content"])} for message in self.body["messages"]]
 
     @property
     def system(self):
@@ -76,6 +78,11 @@ class Request:
     @property
     def results(self):
         return [message["content"] for message in self.messages if message["role"] == "tool"]
+
+
+def text_of(content):
+    """A message's text, which stands among parts if it has images."""
+    return "\n\n".join(part["text"] for part in content if "text" in part) if isinstance(content, list) else content
 
 
 def history_fault(messages):
@@ -202,6 +209,6 @@ def _stream(turn, request):
     chunks = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
     finish = turn.finish or ("tool_calls" if calls else "stop")
     chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]})
-    read, written = turn.usage or (len(request.raw) // 4, 10)
+    read, written = turn.usage or (billed_size(request.raw) // 4, 10)
     chunks.append({"choices": [], "usage": {"prompt_tokens": read, "completion_tokens": written}})
     return "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks).encode() + b"data: [DONE]\n\n"

@@ -7,6 +7,8 @@ import re
 
 from PIL import Image
 
+_IMAGE = re.compile(rb'(?:"data:image/\w+;base64,|"image/\w+", ?"data": ?")([A-Za-z0-9+/=]+)"')
+
 
 def saved(image, kind="png", **options):
     image.save(buffer := io.BytesIO(), kind, **options)
@@ -47,5 +49,17 @@ def is_upright(image):
 
 def images_in(request):
     """In any of the wire formats."""
-    found = re.findall(rb'(?:;base64,|"data":")([A-Za-z0-9+/=]+)"', request.raw)
-    return [opened(base64.b64decode(each, validate=True)) for each in found]
+    return [opened(base64.b64decode(each, validate=True)) for each in _IMAGE.findall(request.raw)]
+
+
+def billed_size(raw):
+    """The bytes of JSON, where an image counts as four for each patch of 28 pixels."""
+    size = len(raw)
+    for each in _IMAGE.findall(raw):
+        image = opened(base64.b64decode(each))
+        size += 4 * -(-image.width // 28) * -(-image.height // 28) - len(each)
+    return size
+
+
+def attachment(name, data, **fields):
+    return {"name": name, "data": base64.b64encode(data).decode(), **fields}

@@ -7,7 +7,7 @@ from functools import cache
 
 from pydantic import TypeAdapter, ValidationError
 
-from tests.support.model import history_fault
+from tests.support.model import history_fault, text_of
 
 
 def sealed(model, id):
@@ -73,13 +73,13 @@ def as_chat(body):
     chat = []
     for item in body["input"]:
         if item["type"] == "function_call_output":
-            chat.append({"role": "tool", "tool_call_id": item["call_id"], "content": item["output"]})
+            chat.append({"role": "tool", "tool_call_id": item["call_id"], "content": text_of(item["output"])})
         elif item["type"] == "function_call":
             if chat[-1]["role"] != "assistant":
                 chat.append({"role": "assistant", "content": ""})
             chat[-1].setdefault("tool_calls", []).append({"id": item["call_id"]})
         elif item["type"] == "message":
-            text = item["content"] if isinstance(item["content"], str) else item["content"][0]["text"]
+            text = text_of(item["content"])
             if chat and chat[-1]["role"] == item["role"]:
                 chat[-1]["content"] += f"\n\n{text}"
             else:

@@ -6,12 +6,12 @@ import json
 import re
 from dataclasses import dataclass
 from itertools import pairwise
-from operator import itemgetter
 
 from aiohttp import web
 
 from tests.support import responses
-from tests.support.model import Raw, Request, ScriptedModel, history_fault, say
+from tests.support.model import Raw, Request, ScriptedModel, history_fault, say, text_of
+from tests.support.pictures import billed_size
 from tests.support.thinking import bound_signature, prefix_fault, signature
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -67,6 +67,8 @@ def openai_fault(body, *, strict_roles=False):
     if strict_roles and ("tool", "user") in pairwise(message["role"] for message in messages):
         return "a user message after a tool result"
     for message in messages:
+        if isinstance(message["content"], list) and message["role"] != "user":
+            return "Image URLs are only allowed for messages with role 'user'"
         if (thought := message.get("reasoning_content")) and not thought.startswith(body["model"]):
             return "another model's reasoning"
         for call in message.get("tool_calls", []):
@@ -125,12 +127,19 @@ def _as_chat(body):
     for message in body["messages"]:
         blocks = message["content"]
         results = [each for each in blocks if each["type"] == "tool_result"]
-        chat += [{"role": "tool", "tool_call_id": each["tool_use_id"], "content": each["content"]} for each in results]
+        chat += [
+            {"role": "tool", "tool_call_id": each["tool_use_id"], "content": text_of(each["content"])}
+            for each in results
+        ]
         if len(results) < len(blocks):
             text = "\n\n".join(each["text"] for each in blocks if each["type"] == "text")
             calls = [{"id": each["id"]} for each in blocks if each["type"] == "tool_use"]
             chat.append({"role": message["role"], "content": text} | ({"tool_calls": calls} if calls else {}))
     return chat
+
+
+def _as_text(body):
+    return [message | {"content": text_of(message["content"])} for message in body["messages"]]
 
 
 class PrefixCache:
@@ -148,7 +157,7 @@ class PrefixCache:
         for block in blocks:
             encoded = json.dumps({key: value for key, value in block.items() if key != "cache_control"}).encode()
             digest.update(encoded)
-            size += len(encoded)
+            size += billed_size(encoded)
             prefixes.append((size // 4, digest.digest()))
         stored = searched = prefixes
         if api == "anthropic":
@@ -198,7 +207,7 @@ class StrictModel(ScriptedModel):
         if fault := self._fault(request):
             self.refused.append((fault, body))
             return web.json_response({"error": {"type": "invalid_request_error", "message": fault}}, status=400)
-        request.chat = {"anthropic": _as_chat, "responses": responses.as_chat}.get(api, itemgetter("messages"))(body)
+        request.chat = {"anthropic": _as_chat, "responses": responses.as_chat}.get(api, _as_text)(body)
         request.tokens, request.cached, request.written = self._cache.count(api, body)
         if self.window and request.tokens > self.window:
             self.overflows += 1

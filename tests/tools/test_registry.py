@@ -71,9 +71,9 @@ async def test_a_cached_result_serves_one_agent_until_it_is_too_old(monkeypatch)
         """Look."""
         return next(numbers)
 
-    def ask(agent, at):
+    async def ask(agent, at):
         lease = SimpleNamespace(agent=agent, origin=SimpleNamespace(user=None))
-        return look.call(Context(SimpleNamespace(lease=lease), "call"), {"at": at})
+        return (await look.call(Context(SimpleNamespace(lease=lease), "call"), {"at": at})).text
 
     assert [await ask(*each) for each in ("ax", "ax", "ay", "bx")] == ["0", "0", "1", "2"]
     clock.monotonic = lambda: 61

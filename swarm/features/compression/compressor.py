@@ -12,12 +12,14 @@ from swarm.agent.side_calls import side_call
 from swarm.config.models import Model
 from swarm.core.entries import Compressed, Ended
 from swarm.core.text import estimate_tokens, excerpt
-from swarm.features.compression import shrink
+from swarm.features.compression import images, shrink
 
 log = logging.getLogger(__name__)
 
 _DENSEST = 3  # bytes for a token, in text that must fit a window without having been counted
+_IMAGES = 0.9  # of what is allowed: the most that images which are still wanted may take
 _WORTHWHILE = 0.05  # of the request: a pass that frees less would only cost the provider's cache
+_ENOUGH = 0.7  # of what is allowed: if dropping images leaves less, the text stays
 _SUMMARISER = (
     "You summarise an agent's work so that it can go on without the transcript. Keep what an earlier summary says. "
     "State which requests are done and their answers; for the live request, what was done, found, decided and tried "
@@ -32,6 +34,8 @@ class Compressor:
         self._uncompressible: WeakKeyDictionary[Run, int] = WeakKeyDictionary()
 
     def is_due(self, run: Run, fill: Fill) -> bool:
+        if run.encoder and images.are_too_many(run.encoder[1].images):
+            return True
         return fill.at_least > _threshold(run, fill.model) and fill.at_least > self._uncompressible.get(run, 0)
 
     async def compress(self, run: Run, fill: Fill, overflow: Ended | None) -> None:
@@ -78,6 +82,17 @@ def _threshold(run: Run, model: Model) -> int:
 
 async def _compress(run: Run, fill: Fill, allowed: int, least_gain: int) -> int:
     """Make one pass, unless it would free too little. Gives the size that is left."""
+    dropped = images.choose(run.conversation, int(allowed * _IMAGES))
+    if dropped.places:
+        before, fill = fill, measure(run.conversation, fill.model, fill.size - dropped.weight)
+        run.record(Compressed({}, before=before.at_least, after=fill.at_least, dropped_images=dropped.places))
+        run.output_limits.clear()
+        if fill.size <= allowed * _ENOUGH:
+            return fill.size
+    return await _compress_text(run, fill, allowed, least_gain)
+
+
+async def _compress_text(run: Run, fill: Fill, allowed: int, least_gain: int) -> int:
     conversation, recall = run.conversation, "recall" in run.tools
     cut = shrink.choose(conversation, fill.size, allowed, recall=recall)
     entry = Compressed(cut.stubs, keep=cut.keep, before=fill.at_least)

@@ -75,7 +75,7 @@ async def _copy_table(source: sqlite3.Connection, target: asyncpg.Connection, ta
     columns, sent = [column[0] for column in cursor.description], Tally()
     try:
         await target.execute(f"DELETE FROM {_quoted(table)}")
-        while batch := [tuple(map(storable, row)) for row in islice(cursor, _BATCH)]:
+        while batch := [tuple(map(storable, row)) for row in islice(cursor, _batch(table))]:
             sent.add(batch)
             await target.copy_records_to_table(table, records=batch, columns=columns, timeout=_SECONDS)
     except (asyncpg.PostgresError, TypeError, ValueError, OverflowError) as error:
@@ -93,7 +93,7 @@ async def _read_back(target: asyncpg.Connection, table: str, columns: list[str])
     select = f"SELECT {', '.join(map(_quoted, columns))} FROM {_quoted(table)}"
     await target.execute(f"DECLARE back NO SCROLL CURSOR FOR {select}")
     # The comment keeps the statement of one table from being taken for the next one's.
-    while rows := await target.fetch(f"FETCH {_BATCH} FROM back -- {table}"):
+    while rows := await target.fetch(f"FETCH {_batch(table)} FROM back -- {table}"):
         found.add(map(tuple, rows))
     await target.execute("CLOSE back")
     return found
@@ -104,6 +104,11 @@ async def _continue_ids(source: sqlite3.Connection, target: asyncpg.Connection, 
     for (last,) in source.execute("SELECT seq FROM sqlite_sequence WHERE name = ? AND seq > 0", (table,)):
         sql = "SELECT setval(pg_get_serial_sequence($1, name), $2) FROM unnest($3::text[]) name"
         await target.execute(sql, _quoted(table), last, columns)
+
+
+def _batch(table: str) -> int:
+    """Rows at a time. Those of files are large."""
+    return _BATCH // 25 if table == "file_pieces" else _BATCH
 
 
 def _quoted(name: str) -> str:

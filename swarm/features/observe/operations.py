@@ -56,7 +56,7 @@ async def replay(
     model: str | None = None,
 ) -> Json:
     """A request as the model got it, and the reply. With `model`, also that model's reply, as `other`."""
-    from swarm.features.observe.replay import find, reply_json
+    from swarm.features.observe.replay import as_sent, find, reply_json
 
     if closing and iteration:
         raise Refused("A closing report is no iteration. Ask for one or the other.")
@@ -67,7 +67,8 @@ async def replay(
     entries = [line.entry for line in await context.store.read(journal.lines_of_run, id)]
     recorded = await in_own_thread(find, entries, id, iteration, purpose=purpose)
     asked = recorded.asked
-    answer: Json = {"run": id, "iteration": asked.iteration, "body": asked.body.decode(), "exact": asked.exact}
+    body, is_intact = await as_sent(context.store, asked.body)
+    answer: Json = {"run": id, "iteration": asked.iteration, "body": body.decode(), "exact": asked.exact and is_intact}
     answer |= {"digest": asked.reply.digest, "reply": reply_json(recorded.target.name, asked.reply)}
     return answer if model is None else answer | {"other": await _ask_again(context, agent, recorded, model)}
 
@@ -117,7 +118,7 @@ async def _ask_again(context: OpContext, agent: str, recorded: "RecordedRequest"
             exits.push_async_callback(providers.close)
         route = providers.route(name, config.models[name])
         try:
-            reply = await ask_again(recorded, route)
+            reply = await ask_again(recorded, route, context.store)
         except ModelError as error:
             raise SwarmError(Masker(config.secrets())(route.explain(error))) from None
     await context.store.write(ledger.book, agent, "replay", reply.tokens, 0)

@@ -1,16 +1,21 @@
 """One request of a run: finding it, and sending it to another model."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from swarm.agent import caps
+from swarm.agent.files import with_images
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Entry, FailedRequest, Ordered, Reply, Target
 from swarm.core.errors import NotFound
 from swarm.models.adapters import encoder_for
+from swarm.models.images import StreamedBody, whole
 from swarm.models.replay import ReplayedRequest, requests
 from swarm.models.route import Route
+from swarm.store import files
+from swarm.store.base import Store
 
 
 class RecordedRequest(NamedTuple):
@@ -39,7 +44,19 @@ def find(entries: Sequence[Entry], run: str, iteration: int | None, *, purpose: 
     return RecordedRequest(found, conversation, conversation.target)
 
 
-async def ask_again(recorded: RecordedRequest, route: Route) -> Reply:
+async def as_sent(store: Store, body: bytes) -> tuple[bytes, bool]:
+    """A request's body with its images, and whether each of them still has its hash."""
+    intact = []
+
+    async def read(sha256: str) -> bytes:
+        data = await store.read(files.read, sha256)
+        intact.append(hashlib.sha256(data).hexdigest() == sha256)
+        return data
+
+    return await whole(StreamedBody(body, read)), all(intact)
+
+
+async def ask_again(recorded: RecordedRequest, route: Route, store: Store) -> Reply:
     """Encode the same conversation for another model, and make one attempt. Raises `ModelError`."""
     conversation, original = recorded.conversation, recorded.asked.reply
     await route.settings.learn_window()
@@ -52,7 +69,7 @@ async def ask_again(recorded: RecordedRequest, route: Route) -> Reply:
         encoder.catch_up(conversation)
         max_output = original.max_output if route.name == recorded.target.name else route.model.output_limit
         request = encoder.request(original.notice, max_output, tools=original.purpose == "turn")
-        return await route.ask(provider, request, conversation)
+        return await route.ask(provider, await with_images(store, request), conversation)
 
     reply = await route.adapting(attempt)
     caps.price(route.model, reply.tokens)

@@ -14,6 +14,8 @@ def messages(lines: Iterable[Line]) -> Iterator[Json]:
         if isinstance(line.entry, Target):
             model = line.entry.model
         elif message := _message(line.entry, model):
+            if images := getattr(line.entry, "images", ()):
+                message["images"] = [asdict(image) for image in images]
             yield message | {"run": line.run, "at": line.at}
 
 

@@ -1,7 +1,7 @@
 """Removing what is older than `retention.keep`. A session goes whole or not at all, and so does a tree."""
 
 from swarm.features.memory import archive
-from swarm.store import journal, queue
+from swarm.store import files, journal, queue
 from swarm.store.base import Row, Tx
 
 _BATCH = 100
@@ -34,6 +34,7 @@ async def _remove_tree(tx: Tx, root: str) -> None:
             await archive.forget(tx, session)
             await tx.run("DELETE FROM journal WHERE session = ?", session)
             await tx.run("DELETE FROM sessions WHERE id = ?", session)
+        await files.release(tx, id)
         for table in ("tasks", "inbox", "listeners", "approvals"):
             await tx.run(f"DELETE FROM {table} WHERE run = ?", id)
     await tx.run("DELETE FROM runs WHERE root = ?", root)

@@ -15,6 +15,7 @@ from swarm.config.models import Model
 from swarm.core.entries import Reply, Target, Tokens
 from swarm.core.text import Json, estimate_tokens, excerpt, valid
 from swarm.models.base import REVISION, ModelError, OnText
+from swarm.models.images import Body, whole
 from swarm.models.local.prompt import Prompt, build_prompt, may_be_calls, read_calls
 
 log = logging.getLogger(__name__)
@@ -41,8 +42,8 @@ class LocalModel:
         self._turn = asyncio.Lock()
         self._worker: _Worker | None = None
 
-    async def complete(self, body: bytes, on_text: OnText) -> Reply:
-        prompt = build_prompt(orjson.loads(body))
+    async def complete(self, body: Body, on_text: OnText) -> Reply:
+        prompt = build_prompt(orjson.loads(await whole(body)))
         async with self._turn:
             try:
                 return await self._reply(await self._loaded(), prompt, on_text)

@@ -13,7 +13,7 @@ async def add_past(tx, count):
             FROM (SELECT n, {time.time() - count - 1} + n AS at FROM numbers) AS timed ORDER BY n"""
     )
     await tx.run(
-        "INSERT INTO tasks SELECT id, ?, ?, 'done' FROM runs WHERE id LIKE 'past-%'",
+        "INSERT INTO tasks (run, task, origin, output) SELECT id, ?, ?, 'done' FROM runs WHERE id LIKE 'past-%'",
         b'{"prompt": "An earlier task"}',
         b'{"source": "cli"}',
     )

@@ -67,7 +67,7 @@ def _item(item: Json) -> str:
         case "function_call":
             return _section("assistant", _call(item["call_id"], item["name"], item["arguments"]))
         case "function_call_output":
-            return _section(f"tool {item['call_id']}", item["output"])
+            return _section(f"tool {item['call_id']}", *_content(item["output"]))
         case other:
             return _section(other, _compact(item))
 
@@ -78,8 +78,10 @@ def _content(content: str | list[Json] | None) -> Iterator[str]:
         return
     for block in content or []:
         match block["type"]:
-            case "text" | "output_text":
+            case "text" | "input_text" | "output_text":
                 yield block["text"]
+            case "image" | "image_url" | "input_image":
+                yield "[image]"
             case "tool_use":
                 yield _call(block["id"], block["name"], _compact(block["input"]))
             case "tool_result":
