@@ -49,7 +49,8 @@ class Confinement:
 
     def is_guarded(self, real: str) -> bool:
         # In any letter case, which some file systems ignore.
-        holders = [path for path in self.guarded if within(real.lower(), path.lower())]
+        lowered = f"{real.lower()}/"
+        holders = [path for path, prefix in self._prefixes if lowered.startswith(prefix)]
         return bool(holders) and not (holders == [self._home] and self._is_workspace(real))
 
     def resolve(self, path: str) -> str:
@@ -87,6 +88,10 @@ class Confinement:
             if within(real, self.root) and os.path.lexists(real):
                 return ending
         return None
+
+    @cached_property
+    def _prefixes(self) -> list[tuple[str, str]]:
+        return [(path, f"{path.lower().rstrip('/')}/") for path in self.guarded]
 
     def _is_workspace(self, real: str) -> bool:
         """Whether a path in the state folder belongs to a workspace that was put there."""

@@ -1,38 +1,29 @@
 """What the file tools do. This also runs on SSH hosts: Python 3.8's standard library only."""
 
 # pathlib cannot open relative to a folder's descriptor.
-# ruff: noqa: PTH116, PTH118, PTH119, PTH120, PTH123
+# ruff: noqa: PTH118, PTH119, PTH120, PTH123
 from __future__ import annotations
 
 import builtins
-import codecs
 import hashlib
-import io
 import json
 import os
 import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from fnmatch import fnmatch
 from itertools import islice
 from typing import Any, TypedDict
 
 from swarm.store.locks import pauses_until_locked
 from swarm.tools.confinement import Confinement, Refusal
+from swarm.tools.edits import appended, replaced
+from swarm.tools.search import Limits, Search
+from swarm.tools.text_files import chosen_lines, decoded, encoding, is_garbled
 
 _ABSENT = ""
-_HIT_WIDTH = 300
 _OVERVIEW_ENTRIES = 500
-# An edit must write back the very byte order that it read, which the codecs that take a mark do not.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (b"", "utf-8"),
-)
+NOT_TEXT = " is not a text file."
 
 
 class FileJob(TypedDict):
@@ -77,20 +68,22 @@ class _Workspace:
         self._bounds = Confinement(request["root"], request["database"], request["configs"])
         self._deadline = time.monotonic() + request["timeout"]
 
-    def read(self, path: str, start: int, end: int | None) -> str:
+    def read(self, path: str, start: int, end: int | None, numbered: bool = False, codec: str = "utf-8") -> str:
         real = self._bounds.resolve(path)
         try:
             data, self._saw[self._name(real)] = self._load(real)
         except FileNotFoundError:
             self._saw[self._name(real)] = _ABSENT
             raise
-        text = self._decode(path, data, "replace")[0]
-        if start == 1 and end is None:
-            return text or "(The file is empty.)"
-        lines = _lines(text)
-        if not (chosen := lines[start - 1 : end]):
-            raise Refusal(f"That range is empty: {path} has {len(lines)} lines.")
-        return "".join(chosen)
+        if not (text := self._decode(path, data := self._whole(path, data), codec)):
+            return "(The file is empty.)"
+        shown = chosen_lines(text, start, end, numbered)
+        if "\ufffd" in shown and is_garbled(text, data, codec):
+            advice = 'Call again with its encoding, such as encoding="cp1252" for Western text from Windows'
+            shown += (
+                f"\n[{path} is not valid {encoding(data, codec)[1].upper()}, so some of it shows as \ufffd. {advice}.]"
+            )
+        return shown
 
     def write(self, path: str, content: str) -> str:
         real = self._bounds.resolve(path)
@@ -100,22 +93,23 @@ class _Workspace:
             self._replace(folder, real, content.encode())
         return f"Wrote {len(content)} characters to {path}."
 
-    def edit(self, path: str, old: str, new: str) -> str:
+    def edit(self, path: str, old: str, new: str, everywhere: bool = False) -> str:
         real = self._bounds.resolve(path)
         with self._locked(real, create=False) as folder:
-            text, mark, codec = self._decode(path, self._load_unchanged(path, real), "surrogateescape")
-            if not (old + new).isascii() and not _is_valid(text):
+            data = self._whole(path, self._load_unchanged(path, real))
+            if is_garbled(self._decode(path, data), data) and not (old + new).isascii():
                 raise Refusal(f"{path} is not valid UTF-8, so `old` and `new` must be ASCII, or it would be damaged.")
-            if not old and text and not (text.endswith("\n") or new.startswith(("\r", "\n"))):
-                new = f"\n{new}"  # an addition starts on a line of its own
-            if "\r\n" in text and "\r" not in old + new and ("\n" not in old or old not in text or old[0] == "\n"):
-                old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
-            if old and (count := text.count(old)) != 1:
-                mend = "a longer `old`" if count else "text from it as `old`, or an empty `old` to add to its end"
-                raise Refusal(f"`old` occurs {count} times in {path}, so nothing changed. Call again with {mend}.")
-            edited = text.replace(old, new) if old else text + new
+            mark, codec = encoding(data)
+            text = data[len(mark) :].decode(codec, "surrogateescape" if codec == "utf-8" else "strict")
+            edited, places = (
+                replaced(path, text, old, new, everywhere, self._request["max_bytes"])
+                if old
+                else (appended(text, new), 0)
+            )
             self._replace(folder, real, mark + edited.encode(codec, "surrogateescape"))
-        return f"Edited {path}." if old else f"Added {len(new)} characters to the end of {path}."
+        if not old:
+            return f"Added {len(new)} characters to the end of {path}."
+        return f"Edited {path} in {places} places." if places > 1 else f"Edited {path}."
 
     def list(self, path: str) -> str:
         with self._bounds.folder(self._bounds.resolve(path)) as folder, os.scandir(folder) as entries:
@@ -142,36 +136,9 @@ class _Workspace:
             visible = (entry for entry in entries if not entry.name.startswith("."))
             return sorted(entry.name + "/" * _is_folder(entry) for entry in islice(visible, _OVERVIEW_ENTRIES))
 
-    def search(self, path: str, text: str, glob: str) -> str:
-        hits, most = [], self._request["max_hits"]
-        for file in self._files(self._bounds.resolve(path)):
-            if time.monotonic() > self._deadline:
-                hits.append(f"[The search stopped at files.timeout ({self._request['timeout']:g} s). Narrow it.]")
-                break
-            if _matches(self._name(file), glob):
-                hits += islice(self._hits(file, text.casefold()), most + 1 - len(hits))
-            if len(hits) > most:
-                hits[most:] = [f"[More than {most} lines match (files.max_hits). Narrow the search.]"]
-                break
-        return "\n".join(hits) or "Nothing matches."
-
-    def _files(self, top: str) -> Iterator[str]:
-        if not stat.S_ISDIR(os.stat(top).st_mode):
-            yield top
-        for folder, folders, files in os.walk(top):
-            folders[:] = sorted(name for name in folders if name != ".git")
-            yield from (os.path.join(folder, name) for name in sorted(files))
-
-    def _hits(self, file: str, wanted: str) -> Iterator[str]:
-        try:
-            text = self._decode(file, self._load(self._bounds.resolve(file))[0], "replace")[0]
-        except (Refusal, OSError):
-            return
-        name = self._name(file)
-        for number, line in enumerate(io.StringIO(text, newline="") if wanted in text.casefold() else (), 1):
-            if (column := line.casefold().find(wanted)) >= 0:
-                start = max(0, min(column - _HIT_WIDTH // 3, len(line) - _HIT_WIDTH))
-                yield f"{name}:{number}: {line[start : start + _HIT_WIDTH].strip()}"
+    def search(self, path: str, text: str, glob: str, regex: bool | None = None, ignored: bool = False) -> str:
+        limits = Limits(self._request["max_bytes"], self._request["max_hits"], self._request["timeout"])
+        return Search(self._bounds, limits, path, glob, ignored).run(text, regex)
 
     def _name(self, real: str) -> str:
         return os.fsencode(os.path.relpath(real, self._bounds.root)).decode(errors="replace")
@@ -200,15 +167,19 @@ class _Workspace:
             raise Refusal(f"{path} has changed since you read it, so nothing was written. Read it again, then retry.")
         return data
 
-    def _decode(self, path: str, data: bytes | None, errors: str) -> tuple[str, bytes, str]:
-        """The text, its byte order mark and its codec."""
+    def _whole(self, path: str, data: bytes | None) -> bytes:
         if data is None:
             raise Refusal(f"{path} is larger than files.max_bytes ({self._request['max_bytes']:,}).")
-        mark, codec = next(each for each in _MARKS if data.startswith(each[0]))
-        text = data[len(mark) :].decode(codec, "strict" if errors != "replace" and codec != "utf-8" else errors)
-        if "\0" in text[:8192]:
-            raise Refusal(f"{path} is not a text file.")
-        return text, mark, codec
+        return data
+
+    def _decode(self, path: str, data: bytes, codec: str = "utf-8") -> str:
+        try:
+            text = decoded(data, codec)
+        except LookupError:
+            raise Refusal(f"There is no encoding {codec!r}. Some are cp1252, cp1251, cp932 and gb18030.") from None
+        if text is None:
+            raise Refusal(path + NOT_TEXT)
+        return text
 
     @contextmanager
     def _locked(self, real: str, create: bool) -> Iterator[int]:
@@ -250,21 +221,8 @@ def _version(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:24]
 
 
-def _lines(text: str) -> list[str]:
-    """As editors count them: `splitlines` would also break at a form feed."""
-    return io.StringIO(text, newline="").readlines()
-
-
-def _is_valid(text: str) -> bool:
-    return text.encode(errors="ignore").decode() == text
-
-
 def _is_folder(entry: os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir()
     except OSError:  # a loop of links
         return False
-
-
-def _matches(name: str, glob: str) -> bool:
-    return fnmatch(os.path.basename(name), glob) or fnmatch(name, glob) or fnmatch(name, glob.replace("**/", ""))

@@ -51,9 +51,16 @@ class SeenFiles(Fold, entries=[FileSeen]):
 
 
 @tool(effect="read_only", toolset="files")
-async def read_file(context: Context, path: str, start_line: FirstLine = 1, end_line: LastLine = None) -> str:
+async def read_file(
+    context: Context,
+    path: str,
+    start_line: FirstLine = 1,
+    end_line: LastLine = None,
+    line_numbers: bool = False,
+    encoding: str = "utf-8",
+) -> str:
     """Read a text file, or a range of its lines."""
-    return await _perform(context, "read", path, start_line, end_line)
+    return await _perform(context, "read", path, start_line, end_line, line_numbers, encoding or "utf-8")
 
 
 @tool(toolset="files")
@@ -63,9 +70,9 @@ async def write_file(context: Context, path: str, content: str) -> str:
 
 
 @tool(toolset="files")
-async def edit_file(context: Context, path: str, old: str, new: str) -> str:
+async def edit_file(context: Context, path: str, old: str, new: str, replace_all: bool = False) -> str:
     """Change a file: the exact text `old` becomes `new`. With an empty `old`, `new` is added at the end."""
-    return await _perform(context, "edit", path, old, new, seen=_seen(context))
+    return await _perform(context, "edit", path, old, new, replace_all, seen=_seen(context))
 
 
 @tool(effect="read_only", toolset="files")
@@ -75,9 +82,17 @@ async def list_files(context: Context, path: str = ".") -> str:
 
 
 @tool(effect="read_only", toolset="files")
-async def search_files(context: Context, text: str, path: str = ".", glob: str = "*") -> str:
-    """Find which files and lines contain `text`, in any letter case."""
-    return await _perform(context, "search", path, text, glob or "*")
+async def search_files(
+    context: Context, text: str = "", path: str = ".", glob: str = "*", regex: bool | None = None, ignored: bool = False
+) -> str:
+    """Find which files and lines contain `text`, in any letter case. Without `text`, find files by name.
+
+    Args:
+        glob: Which files, such as *.{js,ts} or src/**/test_*.py
+        regex: `text` is a regular expression.
+        ignored: Also search what .gitignore leaves out.
+    """
+    return await _perform(context, "search", path, text, glob, regex, ignored)
 
 
 async def overview(run: Caller) -> str:
@@ -114,4 +129,5 @@ async def _perform(context: Context, operation: str, *arguments: Any, seen: dict
     return answer["text"]
 
 
-TOOLS = [replace(each, guidance=_GUIDANCE) for each in (read_file, write_file, edit_file, list_files, search_files)]
+_READ = read_file.hiding("encoding")  # a file that needs it says so
+TOOLS = [replace(each, guidance=_GUIDANCE) for each in (_READ, write_file, edit_file, list_files, search_files)]

@@ -13,8 +13,10 @@ from swarm.core.errors import Refused, TooLarge, Unavailable
 from swarm.core.threads import in_own_thread
 from swarm.tools import spool, transfer, workspace
 from swarm.tools.confinement import Confinement
+from swarm.tools.parsing.process import MEMORY, Unparsable, in_own_process
 
 _ROOM_FOR_MARKS = 400
+_SPARE_SECONDS = 10
 _LONGEST_COMMAND = 128 * 1024 - 1  # Linux takes no longer argument
 
 
@@ -109,7 +111,15 @@ class Backend(ABC):
     async def _execute(self, folder: Path, command: list[str], seconds: float) -> spool.Spooled: ...
 
     async def _on_files(self, request: workspace.FileJob) -> workspace.Answer:
-        return await in_own_thread(workspace.perform, request)
+        if request["operation"] != "search":
+            return await in_own_thread(workspace.perform, request)
+        # A regular expression can hold Python's lock for ever, and reading many files would starve the event loop.
+        seconds, memory = request["timeout"] + _SPARE_SECONDS, MEMORY + 16 * request["max_bytes"]
+        try:
+            line = f"searches of {self.place.name}"
+            return await in_own_process(workspace.perform, request, seconds=seconds, memory=memory, line=line)
+        except Unparsable as error:
+            raise Refused(f"The search failed: {error}.") from None
 
 
 class Local(Backend):

@@ -20,7 +20,7 @@ Args = TypeVarTuple("Args")
 SECONDS = 30.0
 MEMORY = 1024 * 1024 * 1024
 _AT_ONCE = max(2, min(os.cpu_count() or 1, 8))
-_slots: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
+_slots: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Semaphore] = {}
 
 
 class Unparsable(Refused):
@@ -28,13 +28,14 @@ class Unparsable(Refused):
 
 
 async def in_own_process(
-    parser: Callable[[*Args], T], *arguments: *Args, seconds: float = SECONDS, memory: int = MEMORY
+    parser: Callable[[*Args], T], *arguments: *Args, seconds: float = SECONDS, memory: int = MEMORY, line: str = ""
 ) -> T:
     """Call a module's function, which imports its libraries itself. It takes and gives built-in types only.
 
     Whatever it raises becomes `Unparsable`, with the same text. Cancelling this stops it.
+    A few run at once in each `line`, so slow ones hold up no other line.
     """
-    async with _slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_AT_ONCE)):
+    async with _slots.setdefault((asyncio.get_running_loop(), line), asyncio.Semaphore(_AT_ONCE)):
         job = sys.path, parser.__module__, parser.__name__, arguments, seconds, memory
         status, answer = await _run(marshal.dumps(job))  # type: ignore[arg-type]
     if status == -signal.SIGALRM:

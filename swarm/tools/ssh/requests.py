@@ -19,7 +19,12 @@ if TYPE_CHECKING:
     from asyncssh import SSHReader
 
 REMOTE = "remote"  # a file that says on which SSH host the folder's command may still be running
-_MODULES = ("store.locks", "tools.keeper", "tools.confinement", "tools.transfer", "tools.workspace", "tools.ssh.remote")
+_MODULES = (  # each after those that it imports
+    "store.locks",
+    *(f"tools.{name}" for name in ("keeper", "confinement", "transfer", "text_files", "edits", "globs", "search")),
+    "tools.workspace",
+    "tools.ssh.remote",
+)
 _LOADER = (  # on one line, for any login shell
     "import json,sys;"
     "[exec(s,vars(sys.modules.setdefault(n,type(sys)(n)))) for n,s in json.loads(sys.stdin.buffer.readline())];"

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarm.features.workspace.files import read_file
-from swarm.tools import workspace
 from swarm.tools.confinement import Confinement
+from tests.support.file_tools import Files
 from tests.support.model import call, say
 from tests.support.tools import results, script
 from tests.support.waiting import eventually
@@ -21,36 +21,26 @@ from tests.support.waiting import eventually
 GUARDED = "swarm's own state or configuration"
 
 
-class Files:
-    """The operations behind the tools, as one run uses them."""
-
-    def __init__(self, folder, root="work"):
-        self.root, self.seen = folder / root, {}
-        self.root.mkdir(parents=True, exist_ok=True)
-        self.request = {"root": str(self.root), "database": f"{folder}/home/swarm.db", "seen": self.seen}
-        self.request |= {"configs": [f"{folder}/agents.yaml"], "max_bytes": 10_000, "max_hits": 3, "timeout": 60}
-
-    def __call__(self, operation, *arguments):
-        answer = workspace.perform(self.request | {"operation": operation, "arguments": arguments})
-        self.seen |= answer["saw"]
-        return "Error: " * answer["failed"] + answer["text"]
-
-    def read(self, path, start=1, end=None):
-        return self("read", path, start, end)
-
-    def all_ways(self, path):
-        return [self.read(path), self("write", path, "x"), self("edit", path, "k", "x"), self("search", path, "k", "*")]
-
-
-@pytest.fixture
-def files(tmp_path):
-    return Files(tmp_path)
-
-
 def test_ranges_count_lines_as_editors_do(files):
     (files.root / "a").write_bytes(b"one\x0c\r\ntwo\nthree")
     assert (files.read("a", 2, 2), files.read("a", 2, 99)) == ("two\n", "two\nthree")
     assert "has 3 lines" in files.read("a", 4)
+
+
+def test_lines_are_numbered_on_request(files):
+    files("write", "a", "one\ntwo\nthree")
+    assert files("read", "a", 1, None, True) == "1\tone\n2\ttwo\n3\tthree"
+    assert files("read", "a", 2, 2, True) == "2\ttwo\n"
+
+
+def test_a_file_in_another_encoding_says_so_and_can_be_read_in_it(site):
+    (site.workspace / "a.csv").write_bytes("Müller;5 €".encode("cp1252"))
+    (site.workspace / "b.txt").write_text("a true \ufffd")
+    site.start()
+    reads = [call("read_file", path="a.csv", **how) for how in ({}, {"encoding": "cp1252"}, {"encoding": "hex"})]
+    plain, told, wrong, valid = results(site, *reads, call("read_file", path="b.txt"))
+    assert "a.csv is not valid UTF-8" in plain and 'encoding="cp1252"' in plain
+    assert (told, valid) == ("Müller;5 €", "a true \ufffd") and "There is no encoding 'hex'" in wrong
 
 
 def test_what_cannot_be_read_is_named_for_what_it_is(files):
@@ -61,7 +51,6 @@ def test_what_cannot_be_read_is_named_for_what_it_is(files):
     expected = {"binary": "not a text", "large": "files.max_bytes", "pipe": "not a plain", "loop": "not a plain"}
     for path, text in (expected | {".": "list_files", "none": "There is no none", "a\0": "null"}).items():
         assert text in files.read(path)
-    assert files("search", ".", "a", "*") == "Nothing matches."
     assert files("list", ".") == "binary\nlarge\nloop\npipe"
 
 
@@ -75,7 +64,7 @@ def test_search_is_literal_bounded_and_shows_the_match(files):
         "[More than 3 lines match (files.max_hits). Narrow the search.]"
     ]
     assert "There is no" in files("search", "missing", "c++", "*")
-    files.request["timeout"] = -1
+    files.request["timeout"] = 0
     assert "files.timeout" in files("search", ".", "c++", "*")
 
 
@@ -132,7 +121,8 @@ def test_an_empty_old_adds_a_line_at_the_end(files, before, after):
 
 @pytest.mark.parametrize("lines", [{"start_line": 0}, {"start_line": "0", "end_line": -1}, {"end_line": 0}])
 def test_lines_from_zero_or_to_minus_one_are_the_whole_file(lines):
-    assert read_file.validate(json.dumps({"path": "a", **lines})) == {"path": "a", "start_line": 1, "end_line": None}
+    arguments = read_file.validate(json.dumps({"path": "a", **lines}))
+    assert (arguments["start_line"], arguments["end_line"]) == (1, None)
 
 
 def test_a_made_up_folder_is_answered_with_the_path_that_was_meant(files):
@@ -160,7 +150,7 @@ def test_no_path_or_link_leads_out_of_the_workspace(files, tmp_path):
     for path in ("../work2/file", str(outside / "file"), "file", "folder/file", "folder/new", "dangling", "no/../.."):
         assert all("outside the workspace" in told for told in files.all_ways(path))
     assert "outside" in files.read("/workspace/../work2/file") and "outside" in files.read("/workspace/file")
-    assert "outside" in files("list", "folder") and files("search", ".", "keep", "*") == "Nothing matches."
+    assert "outside" in files("list", "folder") and files("search", ".", "keep", "*").startswith("No match")
     assert [(each.name, each.read_text()) for each in outside.iterdir()] == [("file", "keep")]
 
 
@@ -196,7 +186,7 @@ def test_state_and_configuration_are_out_of_reach_under_any_name(tmp_path, name)
     (tmp_path / "hard").hardlink_to(file)
     for path in (name, "soft", "hard"):
         assert all(GUARDED in told for told in files.all_ways(path))
-    assert files("search", ".", "keep", "*") == "Nothing matches." and file.read_text() == "keep"
+    assert files("search", ".", "keep", "*").startswith("No match") and file.read_text() == "keep"
 
 
 def test_memory_that_is_a_link_into_the_workspace_is_out_of_reach(files, tmp_path):
