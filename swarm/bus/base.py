@@ -34,6 +34,10 @@ class NoDaemon(Unavailable):
     """The broker is there, but no daemon answers."""
 
 
+class StreamTrouble(Unavailable):
+    """A stream of the user's cannot be read. The connection is sound."""
+
+
 async def _nothing() -> None:
     return
 
@@ -63,12 +67,14 @@ class Mailbox:
         self._waiting: deque[Delivery] = deque()
         self._filled = asyncio.Event()
         self._overflowing = False
+        self._dropped = 0
 
     def put(self, delivery: Delivery, *, droppable: bool = True) -> None:
         if droppable and len(self._waiting) >= _BACKLOG:
             if not self._overflowing:
                 log.warning("Dropping messages on %r: %d are waiting already.", delivery.subject, _BACKLOG)
             self._overflowing = True
+            self._dropped += 1
             return
         self._waiting.append(delivery)
         self._filled.set()
@@ -80,11 +86,26 @@ class Mailbox:
             await self._filled.wait()
         return [self._waiting.popleft() for _ in range(min(most, len(self._waiting)))]
 
+    def take_dropped(self) -> int:
+        """How many messages found no room since this was last asked."""
+        dropped, self._dropped = self._dropped, 0
+        return dropped
+
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Delivery:
         return (await self.take(1))[0]
+
+
+@dataclass(frozen=True, slots=True)
+class StreamSource:
+    """A trigger's place in a JetStream stream that the user owns."""
+
+    stream: str
+    consumer: str
+    pattern: str
+    start: str  # "all" or "new"
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +116,7 @@ class Subscriptions:
     triggers: Mapping[tuple[str, str], str] = field(default_factory=dict)  # patterns, by agent and name
     retired: Sequence[str] = ()  # agents that it used to serve, and that no other daemon does
     former_triggers: Sequence[tuple[tuple[str, str], str]] = ()  # with the patterns that they had
+    streams: Mapping[tuple[str, str], StreamSource] = field(default_factory=dict)  # the triggers that read one
 
 
 class Bus(ABC):
@@ -108,7 +130,7 @@ class Bus(ABC):
         # These three are filled for a daemon.
         self.tasks: list[Queue] = []
         self.control = Mailbox()
-        self.triggers: dict[tuple[str, str], Mailbox] = {}
+        self.triggers: dict[tuple[str, str], Queue] = {}
 
     @abstractmethod
     async def open(self, exits: AsyncExitStack, subscriptions: Subscriptions | None) -> None:

@@ -132,13 +132,7 @@ class Streams:
         await self.ask(f"CONSUMER.DURABLE.CREATE.{self.tasks}.{agent}", stream_name=self.tasks, config=settings)
 
     def _settings(self, agent: str) -> Json:
-        return {
-            "durable_name": agent,
-            "filter_subject": self.subjects.task(agent),
-            "ack_policy": "explicit",
-            "ack_wait": int(self.broker.ack_seconds * _NANOSECONDS),
-            "max_deliver": -1,  # swarm counts deliveries itself: the server would give up in silence
-        }
+        return pull_settings(self.broker, agent, self.subjects.task(agent))
 
 
 class _Consumer:
@@ -163,17 +157,9 @@ class _Consumer:
             await streams.remake(self._agent)
 
     async def take(self, most: int) -> list[Delivery]:
-        messages: list[Msg] = []
-        try:
-            # A pull for many waits until it has them all, so pull for one and then for what is known to be there.
-            with suppress(TimeoutError):
-                messages += await self._subscription.fetch(1, _PULL_SECONDS)
-                if more := min(most - 1, messages[0].metadata.num_pending):
-                    messages += await self._subscription.fetch(more, 0.5)
-        except errors.Error as error:
-            raise Unavailable(f"Cannot pull tasks: {error}.") from None
-        self._empty_seconds += 0 if messages else _PULL_SECONDS
-        return [_delivery(message) for message in messages]
+        deliveries = await pull(self._subscription, most)
+        self._empty_seconds += 0 if deliveries else _PULL_SECONDS
+        return deliveries
 
 
 class _Sweeper:
@@ -224,6 +210,29 @@ class _Sweeper:
     async def _delete(self, sequence: int) -> None:
         with suppress(Unavailable):  # another daemon was quicker, or else the next round finds it again
             await self._streams.ask(f"STREAM.MSG.DELETE.{self._streams.tasks}", seq=sequence, no_erase=True)
+
+
+async def pull(subscription: JetStreamContext.PullSubscription, most: int) -> list[Delivery]:
+    messages: list[Msg] = []
+    try:
+        # A pull for many waits until it has them all, so pull for one and then for what is known to be there.
+        with suppress(TimeoutError):
+            messages += await subscription.fetch(1, _PULL_SECONDS)
+            if more := min(most - 1, messages[0].metadata.num_pending):
+                messages += await subscription.fetch(more, 0.5)
+    except errors.Error as error:
+        raise Unavailable(f"Cannot pull messages: {error}.") from None
+    return [_delivery(message) for message in messages]
+
+
+def pull_settings(broker: Broker, name: str, subject: str) -> Json:
+    return {
+        "durable_name": name,
+        "filter_subject": subject,
+        "ack_policy": "explicit",
+        "ack_wait": int(broker.ack_seconds * _NANOSECONDS),
+        "max_deliver": -1,  # the server would give up in silence
+    }
 
 
 def _delivery(message: Msg) -> Delivery:

@@ -13,8 +13,9 @@ from nats.aio.subscription import Subscription
 from nats.js.errors import NoStreamResponseError
 
 from swarm.bus.access import read_credentials, read_seed, tls_context, unreachable
-from swarm.bus.base import ANSWER_SECONDS, Bus, Delivery, Mailbox, Subscriptions
+from swarm.bus.base import ANSWER_SECONDS, Bus, Delivery, Mailbox, StreamTrouble, Subscriptions
 from swarm.bus.jetstream import Streams
+from swarm.bus.user_streams import StreamReader
 from swarm.config.broker import Broker
 from swarm.core.errors import Refused, TooLarge, Unavailable
 from swarm.core.subjects import parts_of
@@ -42,8 +43,12 @@ class NatsBus(Bus):
             # Daemons that share a broker share each group, and one of them gets each message.
             await self._subscribe(self.subjects.control("*"), self.control, "control")
             for name, pattern in subscriptions.triggers.items():
-                self.triggers[name] = Mailbox()
-                await self._subscribe(pattern, self.triggers[name], ".".join((self.subjects.prefix, *name)))
+                self.triggers[name] = mailbox = Mailbox()
+                await self._subscribe(pattern, mailbox, ".".join((self.subjects.prefix, *name)))
+            for name, source in subscriptions.streams.items():
+                self.triggers[name] = reader = StreamReader(self._client, self._streams, source)
+                with suppress(StreamTrouble):  # its listener tries again, and tells of it
+                    await reader.open()
 
     async def publish(self, address: str, payload: bytes, id: str | None = None) -> None:
         with self._unless_refused(address), self._failing(f"publish to {address}"):

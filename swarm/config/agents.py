@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from swarm.config import backends, broker, memory, schedules, strategies, tools
+from swarm.config import backends, memory, schedules, strategies, tools, triggers
 from swarm.config.base import Listed, Location, Money, Natural, Positive, Seconds, Section
 from swarm.config.models import Compression
 
@@ -56,7 +56,7 @@ class Guards(Section):
 
 
 class Agent(
-    backends.PerAgent, broker.PerAgent, memory.PerAgent, schedules.PerAgent, strategies.PerAgent, tools.PerAgent
+    backends.PerAgent, triggers.PerAgent, memory.PerAgent, schedules.PerAgent, strategies.PerAgent, tools.PerAgent
 ):
     """Each area's keys for an agent are in that area's module."""
 

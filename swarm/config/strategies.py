@@ -78,7 +78,7 @@ class Edge(Section):
     status: Annotated[list[Annotated[NodeStatus, Folded]], Listed] = Field(default=["completed"])
     """How the node must have ended."""
     when: dict[str, JsonValue] = Field(default_factory=dict)
-    """Fields of the node's JSON output, each with the value that it must have, or a list of such values."""
+    """Fields of the node's JSON output, each with the value that it must have, a list, or such as `{above: 60}`."""
 
 
 class Node(Section):

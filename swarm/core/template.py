@@ -66,7 +66,10 @@ class Filler:
     def look_up(self, found: re.Match[str]) -> Any:
         if found[1] not in self.values:
             raise Missing(f"{found[0]} has no value yet")
-        return field_of(self.values[found[1]], found[2][1:], self._parse) if found[2] else self.values[found[1]]
+        return self.field(found[1], found[2][1:]) if found[2] else self.values[found[1]]
+
+    def field(self, name: str, path: str) -> Any:
+        return field_of(self.values[name], path, self._parse)
 
 
 def check_template(template: str, names: Collection[str]) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
+import orjson
+
 from swarm.core.errors import NotFound
 from swarm.store import outbox
 from swarm.store.base import Tx
@@ -20,6 +22,12 @@ class DeadLetter:
     error: str
     reason: str
     payload: bytes
+
+    def notice(self, task: str | None) -> bytes:
+        """For its sender, who knows it by the task's id."""
+        fields = {"id": task, "agent": self.agent, "status": "failed", "error": self.error, "reason": self.reason}
+        start = self.payload[:SHOWN_BYTES].decode(errors="replace")
+        return orjson.dumps(fields | {"dead_letter": self.id, "payload": start})
 
 
 async def add(tx: Tx, letter: DeadLetter, notice: bytes, tell: Sequence[Destination], keep: int) -> None:

@@ -1,61 +1,183 @@
-"""Triggers' debounce and rate cap. They are in the store, so they hold across restarts and across daemons."""
+"""Firings: what triggers have heard and not yet turned into runs.
 
+A plain trigger's limits apply when a message is offered, and drop it. A stream's apply when it is due, and put it off.
+"""
+
+import hashlib
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
-from swarm.store import kv
+import orjson
+
+from swarm.config.broker import Broker
+from swarm.config.root import Config
+from swarm.config.triggers import Trigger
+from swarm.core.errors import Conflict, Full, Refused
+from swarm.core.task import Origin, make_task
+from swarm.core.text import Json
+from swarm.daemon.intake import Intake
+from swarm.features.bus import dead_letters, periods
+from swarm.features.bus.periods import Period
+from swarm.store import kv, outbox, queue
 from swarm.store.base import Tx, marks
+from swarm.store.outbox import Destination
 
 _MOST_DEBOUNCES = 10
+_BATCH = 100
+_ALERT_SECONDS = 3600
+_COLUMNS = "id, agent, name, subject, session, user_id, prompt"
 
 
 @dataclass(frozen=True, slots=True)
 class Firing:
-    id: str
+    id: str  # of the run to be
     agent: str
     name: str
     subject: str
     session: str | None
+    user: str | None
     prompt: str
 
+    @property
+    def source(self) -> str:
+        return f"trigger:{self.name}"
 
-async def offer(tx: Tx, firing: Firing, debounce: float, max_runs: int, per: float) -> int:
-    """Have a run start after the debounce. Over the cap, give how many messages this period has dropped; else 0."""
-    trigger, due = (firing.agent, firing.name), tx.now + debounce
-    postpone = """UPDATE firings SET prompt = ?, due = CASE WHEN latest < ? THEN latest ELSE ? END
-                  WHERE agent = ? AND name = ? AND subject = ? AND due > ?"""
-    if debounce and await tx.run(postpone, firing.prompt, due, due, *trigger, firing.subject, tx.now):
-        return 0
-    key = "trigger:{}:{}".format(*trigger)
-    began, runs, dropped = await kv.get(tx, key) or (0, 0, 0)
-    if not began <= tx.now < began + per:
-        began, runs, dropped = tx.now, 0, 0
-    waiting = await tx.value("SELECT count(*) FROM firings WHERE agent = ? AND name = ?", *trigger)
-    if max(runs, waiting) >= max_runs:
-        await kv.put(tx, key, (began, runs, dropped + 1))
-        await kv.count(tx, "triggers:dropped", 1)
-        return int(dropped + 1)
-    await kv.put(tx, key, (began, runs + 1, dropped))
-    sql = """INSERT INTO firings (id, agent, name, subject, session, prompt, due, latest, place)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"""
-    await tx.run(sql, *astuple(firing), due, tx.now + debounce * _MOST_DEBOUNCES, runs)
+    @property
+    def fields(self) -> Json:
+        return {"id": self.id, "prompt": self.prompt, "session": self.session, "user": self.user}
+
+
+async def offer(tx: Tx, firing: Firing, trigger: Trigger) -> None:
+    """Have a run start after the debounce, unless its id is known or a limit drops it. Raises `Conflict`."""
+    if await _is_known(tx, firing) or await _replaces_another(tx, firing, trigger.debounce):
+        return
+    if not trigger.stream:
+        bounds = await periods.bounding(tx, firing.agent, firing.name, trigger, firing.subject)
+        is_backed_up = await _waiting(tx, firing.agent, firing.name) >= trigger.max_runs
+        if full := next((each for each in bounds if each.is_full), bounds[-1] if is_backed_up else None):
+            await _drop(tx, firing, trigger, full)
+            return
+        await periods.count_run(tx, bounds)
+    await kv.count(tx, "triggers:stored", 1)
+    debounce, place = trigger.debounce or 0, await kv.counted(tx, "triggers:stored")
+    values = (*astuple(firing), tx.now + debounce, tx.now + debounce * _MOST_DEBOUNCES, place)
+    await tx.run(f"INSERT INTO firings ({_COLUMNS}, due, latest, place) VALUES ({marks(values)})", *values)
     tx.signal("firing")
-    return 0
+
+
+async def room(tx: Tx, agent: str, name: str, trigger: Trigger, queued_tasks: int) -> int:
+    """How many messages to take from a stream now. The rest wait there."""
+    period = await periods.overall(tx, agent, name, trigger)
+    free = queued_tasks - await queue.length(tx) - await _waiting(tx, agent, name)
+    return min(free, _BATCH, _BATCH if period.most is None else period.most - period.runs)
 
 
 async def next_due(tx: Tx, agents: Sequence[str]) -> float | None:
     """Seconds until one is due."""
-    due = await tx.value(f"SELECT min(due) FROM firings WHERE agent IN ({marks(agents)})", *agents)
+    due = await tx.value(f"SELECT due FROM firings WHERE agent IN ({marks(agents)}) ORDER BY due LIMIT 1", *agents)
     return None if due is None else float(due - tx.now)
 
 
-async def take_due(tx: Tx, agents: Sequence[str], limit: int) -> list[Firing]:
-    """Those that are due. Run as a write, it gives only what `offer` will no longer change."""
-    sql = f"""SELECT id, agent, name, subject, session, prompt FROM firings
-              WHERE due <= ? AND agent IN ({marks(agents)}) ORDER BY due, place LIMIT ?"""
-    rows = await tx.all(sql, tx.now, *agents, limit)
-    return [Firing(*row) for row in rows]
+async def start_due(tx: Tx, intake: Intake, config: Config) -> bool:
+    """Turn those that are due into runs, in order. False if the queue has no room for the next."""
+    agents = config.agents
+    sql = f"SELECT {_COLUMNS} FROM firings WHERE due <= ? AND agent IN ({marks(list(agents))}) ORDER BY due, place"
+    for row in await tx.all(f"{sql} LIMIT ?", tx.now, *agents, _BATCH):
+        firing = Firing(*row)
+        trigger, bounds = agents[firing.agent].triggers.get(firing.name), []
+        if trigger and trigger.stream:
+            bounds = await periods.bounding(tx, firing.agent, firing.name, trigger, firing.subject)
+            if full := next((each for each in bounds if each.is_full), None):
+                await _put_off(tx, firing, full.subject, full.began + trigger.per)
+                continue
+        try:
+            deliver = outbox.destinations(trigger.deliver if trigger else ())
+            task = make_task(_task_fields(firing, trigger, tx.now))
+            await intake.admit(tx, firing.agent, task, Origin(firing.source), deliver)
+            await periods.count_run(tx, bounds)
+        except Full:
+            return False
+        except Refused as error:
+            await refuse(tx, firing, trigger, error, config.bus)
+        await tx.run("DELETE FROM firings WHERE id = ?", firing.id)
+    return True
 
 
-async def remove(tx: Tx, id: str) -> None:
-    await tx.run("DELETE FROM firings WHERE id = ?", id)
+async def reconsider(tx: Tx) -> None:
+    """Look again at what was put off, as the limits or the clock may have changed."""
+    sql = "UPDATE firings SET due = CASE WHEN latest < ? THEN latest ELSE ? END WHERE due > latest"
+    await tx.run(sql, tx.now, tx.now)
+    tx.signal("firing")
+
+
+async def refuse(tx: Tx, firing: Firing, trigger: Trigger | None, error: Refused, broker: Broker) -> None:
+    """Keep a message that can make no run as a dead letter: the task without the parts that its sender chose."""
+    fields = _task_fields(firing, trigger, tx.now)
+    payload = orjson.dumps({"prompt": firing.prompt, "budget": fields.get("budget")})
+    reason = f"Trigger {firing.name} made no run for a message on {firing.subject!r}. {error}"
+    id = f"d{hashlib.sha256(payload + firing.id.encode()).hexdigest()[:16]}"  # the same at a redelivery
+    letter = dead_letters.DeadLetter(id, firing.agent, None, error.code, reason, payload)
+    await dead_letters.add(
+        tx, letter, letter.notice(firing.id), [Destination("subject", broker.subjects.dead)], broker.dead_letters
+    )
+    await alert(tx, firing.agent, firing.name, "refused", f"{reason} `swarm dead list` shows it, and any further ones.")
+
+
+async def alert(tx: Tx, agent: str, name: str, kind: str, text: str) -> None:
+    """Tell the operator, once an hour at most for each kind of trouble."""
+    key = f"trigger-alert:{agent}:{name}:{kind}"
+    if not 0 <= tx.now - (await kv.get(tx, key) or 0) < _ALERT_SECONDS:
+        await kv.put(tx, key, tx.now)
+        await outbox.alert(tx, f"trigger:{name}", text)
+
+
+async def count_overflow(tx: Tx, agent: str, name: str, messages: int) -> None:
+    await kv.count(tx, "triggers:dropped", messages)
+    text = f"Trigger {name} of {agent} drops messages that come faster than it can store them. A `stream` loses none."
+    await alert(tx, agent, name, "overflow", text)
+
+
+def _task_fields(firing: Firing, trigger: Trigger | None, now: float) -> Json:
+    """A reload may have removed the trigger since."""
+    if trigger is None:
+        return firing.fields
+    return firing.fields | trigger.task_fields(now) | {"budget": trigger.budget.model_dump(exclude_none=True) or None}
+
+
+async def _is_known(tx: Tx, firing: Firing) -> bool:
+    sql = """SELECT agent, source FROM runs WHERE id = ?
+             UNION ALL SELECT agent, 'trigger:' || name FROM firings WHERE id = ?"""
+    known = await tx.one(sql, firing.id, firing.id)
+    if known and tuple(known) != (firing.agent, firing.source):
+        raise Conflict(f"Its id {firing.id!r} belongs to a run of {known[0]} from {known[1]}. Give `id` a prefix.")
+    return known is not None
+
+
+async def _replaces_another(tx: Tx, firing: Firing, debounce: float | None) -> bool:
+    if not debounce:
+        return False
+    sql = """UPDATE firings SET id = ?, session = ?, user_id = ?, prompt = ?,
+                 due = CASE WHEN latest < ? THEN latest ELSE ? END
+             WHERE id = (SELECT min(id) FROM firings WHERE agent = ? AND name = ? AND subject = ? AND due > ?)"""
+    new, due = (firing.id, firing.session, firing.user, firing.prompt), tx.now + debounce
+    return bool(await tx.run(sql, *new, due, due, firing.agent, firing.name, firing.subject, tx.now))
+
+
+async def _waiting(tx: Tx, agent: str, name: str) -> int:
+    return int(await tx.value("SELECT count(*) FROM firings WHERE agent = ? AND name = ?", agent, name))
+
+
+async def _drop(tx: Tx, firing: Firing, trigger: Trigger, period: Period) -> None:
+    period.dropped += 1
+    await period.save(tx)
+    await kv.count(tx, "triggers:dropped", 1)
+    if period.dropped == 1:
+        which, key = (f" on {period.subject!r}", "max_runs_per_subject") if period.subject else ("", "max_runs")
+        cap = f"agents.{firing.agent}.triggers.{firing.name}.{key} is {period.most} in {trigger.per:g} s"
+        text = f"Trigger {firing.name} drops messages{which} for the rest of this period: {cap}."
+        await outbox.alert(tx, firing.source, text)
+
+
+async def _put_off(tx: Tx, firing: Firing, subject: str | None, until: float) -> None:
+    sql = "UPDATE firings SET due = ? WHERE agent = ? AND name = ? AND subject = coalesce(?, subject) AND due < ?"
+    await tx.run(sql, until, firing.agent, firing.name, subject, until)

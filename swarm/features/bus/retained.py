@@ -1,5 +1,6 @@
 """Retained MQTT messages, which a broker repeats at every subscription."""
 
+from swarm.bus.base import Delivery
 from swarm.store import kv
 from swarm.store.base import Tx
 
@@ -17,3 +18,13 @@ async def is_known(tx: Tx, topic: str, content: str) -> bool:
 async def remember(tx: Tx, topic: str, content: str) -> None:
     """This outlasts the run, which retention may remove."""
     await kv.put(tx, f"retained:{topic}", content)
+
+
+async def is_repeat(tx: Tx, trigger: str, delivery: Delivery) -> bool:
+    """Note a trigger's message. It is a repeat if it comes as retained, and was its topic's last of either kind."""
+    key = f"retained-by:{trigger}:{delivery.subject[:512]}"
+    last = await kv.get(tx, key) or {}
+    await kv.put(
+        tx, key, (last if delivery.payload else {}) | {"old" if delivery.retained else "live": delivery.content}
+    )
+    return delivery.retained and delivery.content in last.values()

@@ -116,18 +116,10 @@ class Subscriber:
         agent, reason = valid(bus.subjects.agent_of(delivery.subject)[:200]), valid(mask(str(error)))
         reply = usable_reply(bus.subjects, delivery.reply)
         letter = dead_letters.DeadLetter(id, agent, reply, error.code, reason, payload.encode(errors="surrogateescape"))
-        notice = {
-            "id": fields["id"][:128] if isinstance(fields.get("id"), str) else None,
-            "agent": agent,
-            "status": "failed",
-            "error": error.code,
-            "reason": reason,
-            "dead_letter": id,
-            "payload": letter.payload[: dead_letters.SHOWN_BYTES].decode(errors="replace"),
-        }
+        notice = letter.notice(fields["id"][:128] if isinstance(fields.get("id"), str) else None)
         replies = dict.fromkeys(filter(None, (reply, usable_reply(bus.subjects, fields.get("reply_to"), named=True))))
         tell = [Destination("subject", bus.subjects.dead), *(Destination("reply", each) for each in replies)]
-        await self._node.store.write(dead_letters.add, letter, orjson.dumps(notice), tell, bus.broker.dead_letters)
+        await self._node.store.write(dead_letters.add, letter, notice, tell, bus.broker.dead_letters)
         log.warning("Dead letter %s for %r: %s", id, agent, reason)
 
     async def _wait_for_room(self) -> None:

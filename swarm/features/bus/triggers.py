@@ -2,71 +2,142 @@
 
 import asyncio
 import logging
-import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
-from swarm.bus.base import Bus, Delivery
-from swarm.core.errors import Refused, Unavailable
-from swarm.core.task import Origin, make_task, new_id
-from swarm.core.template import render
-from swarm.core.text import valid
+from swarm.bus.base import Bus, Delivery, Mailbox, StreamTrouble
+from swarm.config.root import Config
+from swarm.config.triggers import Trigger
+from swarm.core.errors import Refused
+from swarm.core.subjects import matches
+from swarm.daemon.checks import check_model, check_targets
 from swarm.daemon.node import Node
-from swarm.features.bus import firings
+from swarm.features.bus import firings, retained
 from swarm.features.bus.firings import Firing
+from swarm.features.bus.trigger_messages import TriggerMessage
+from swarm.store.base import StoreUnavailable, Tx
 
 log = logging.getLogger(__name__)
 
 _BATCH = 100
 _POLL_SECONDS = 5.0
-_FULL_SECONDS = 1.0
+_FULL_SECONDS = 0.5
+_RETRY_SECONDS = 2.0
 
 
-async def listen(node: Node, agent: str, name: str, bus: Bus) -> None:
-    while True:
-        deliveries = await bus.triggers[agent, name].take(_BATCH)
-        # A retained message is stale, and swarm's own messages would let a run trigger the next for ever.
-        fresh = [each for each in deliveries if not each.retained and not bus.subjects.is_own(each.subject)]
-        await asyncio.gather(*(_offer(node, agent, name, each) for each in fresh))
-        for delivery in deliveries:
-            await delivery.ack()
+def check(config: Config, agent: str, name: str, trigger: Trigger) -> Iterator[str]:
+    key, kind = ("agents", agent, "triggers", name), config.bus.kind
+    if config.bus.subjects.is_own(trigger.subject):
+        problem = "is one of swarm's own subjects, on which runs would trigger one another for ever"
+        raise config.document.error((*key, "subject"), problem)
+    if trigger.stream and kind != "nats":
+        raise config.document.error((*key, "stream"), "is for NATS. Set `bus` to a nats:// URL")
+    if trigger.retained and kind != "mqtt":
+        raise config.document.error((*key, "retained"), "is for MQTT. Set `bus` to an mqtt:// URL")
+    check_targets(config, (*key, "deliver"), trigger.deliver)
+    if not trigger.when and any(":" not in to and matches(trigger.subject, to) for to in trigger.deliver):
+        problem = (
+            "is heard by this trigger, so each result would start another run. Name another subject, or add `when`"
+        )
+        raise config.document.error((*key, "deliver"), problem)
+    check_model(config, (*key, "model"), agent, config.model_of(config.agents[agent]), trigger.budget.cost)
+    if kind == "embedded":
+        yield f"Trigger {name} of {agent} hears nothing from outside: the bus is embedded. Set `bus` to a broker."
+
+
+class _Heard(NamedTuple):
+    delivery: Delivery
+    firing: Firing | None = None  # `None` if it is not wanted
+    flaw: Refused | None = None
+
+
+class Listener:
+    """One trigger's. A message is acknowledged once the store has it, or has no use for it."""
+
+    def __init__(self, node: Node, agent: str, name: str) -> None:
+        self.trouble: str | None = None  # why its stream cannot be read
+        self._node, self._agent, self._name = node, agent, name
+
+    @property
+    def _trigger(self) -> Trigger | None:
+        """`None` while a reload is removing it."""
+        agent = self._node.config.agents.get(self._agent)
+        return agent.triggers.get(self._name) if agent else None
+
+    async def listen(self, bus: Bus) -> None:
+        source, store = bus.triggers[self._agent, self._name], self._node.store
+        while True:
+            try:
+                deliveries = await source.take(await self._room())
+            except StreamTrouble as error:  # of this stream alone, so the connection stays
+                await self._report(str(error))
+                continue
+            self.trouble = None
+            if not (trigger := self._trigger):
+                return
+            heard = []
+            for delivery in deliveries:
+                heard.append(self._read(bus, trigger, delivery))
+                await asyncio.sleep(0)  # a batch of large messages must not hold the loop
+            if wanted := [each for each in heard if each.firing or trigger.retained]:
+                await store.write(self._store, trigger, wanted, retry=True)
+            for delivery in deliveries:
+                await delivery.ack()
+            if isinstance(source, Mailbox) and (lost := source.take_dropped()):
+                await store.write(firings.count_overflow, self._agent, self._name, lost, retry=True)
+
+    async def _room(self) -> int:
+        node = self._node
+        while (trigger := self._trigger) and trigger.stream:
+            with suppress(StoreUnavailable):
+                limit = node.config.limits.queued_tasks
+                if (room := await node.store.read(firings.room, self._agent, self._name, trigger, limit)) > 0:
+                    return room
+            with node.store.wakeup("finished") as moved:
+                await moved.wait(_FULL_SECONDS)
+        return _BATCH
+
+    def _read(self, bus: Bus, trigger: Trigger, delivery: Delivery) -> _Heard:
+        message = TriggerMessage(self._agent, self._name, trigger, delivery)
+        # An empty message clears a retained one. swarm's own messages would let a run trigger the next for ever.
+        is_news = bool(delivery.payload) if trigger.retained else not delivery.retained
+        if is_news and not bus.subjects.is_own(delivery.subject) and message.is_wanted:
+            return _Heard(delivery, *message.firing(self._node.harness.mask))
+        return _Heard(delivery)
+
+    async def _store(self, tx: Tx, trigger: Trigger, heard: list[_Heard]) -> None:
+        for delivery, firing, flaw in heard:
+            is_repeat = trigger.retained and await retained.is_repeat(tx, f"{self._agent}:{self._name}", delivery)
+            if is_repeat or not firing:
+                continue
+            try:
+                if flaw:
+                    raise flaw
+                await firings.offer(tx, firing, trigger)
+            except Refused as error:
+                await firings.refuse(tx, firing, trigger, error, self._node.config.bus)
+
+    async def _report(self, trouble: str) -> None:
+        if trouble != self.trouble:
+            self.trouble, text = trouble, f"Trigger {self._name} of {self._agent} cannot read its stream. {trouble}"
+            log.warning("%s Trying again.", text)
+            await self._node.store.write(firings.alert, self._agent, self._name, "stream", text, retry=True)
+        await asyncio.sleep(_RETRY_SECONDS)
 
 
 async def fire(node: Node) -> None:
-    """Turn firings into runs. A firing has its run's id, so doing this twice makes one run."""
-    with node.store.wakeup("firing") as offered:
+    """Turn firings into runs."""
+    store = node.store
+
+    def reconsider(_key: str) -> None:
+        store.write(firings.reconsider, retry=True)
+
+    with store.wakeup("firing") as offered, store.listening("clock", reconsider):
         while True:
-            agents = list(node.config.agents)
-            wait = await node.store.read(firings.next_due, agents)
+            wait = await store.read(firings.next_due, list(node.config.agents))
             if wait is None or wait > 0:
                 await offered.wait(min(wait or _POLL_SECONDS, _POLL_SECONDS))
                 continue
-            due = await node.store.write(firings.take_due, agents, _BATCH, retry=True)
-            if not all(await asyncio.gather(*(_start(node, each) for each in due))):
+            if not await store.write(firings.start_due, node.intake, node.config, retry=True):
                 await asyncio.sleep(_FULL_SECONDS)
-
-
-async def _offer(node: Node, agent: str, name: str, delivery: Delivery) -> None:
-    if agent not in node.config.agents or not (trigger := node.config.agents[agent].triggers.get(name)):
-        return  # a reload is removing it
-    subject, setting = valid(delivery.subject), f"triggers.{name}.max_chars"
-    prompt = render(trigger.prompt, {"subject": subject, "payload": delivery.payload}, trigger.max_chars, setting)
-    firing = Firing(f"t{new_id()}", agent, name, subject[:512], trigger.session, node.harness.mask(prompt))
-    debounce = trigger.debounce or 0
-    dropped = await node.store.write(firings.offer, firing, debounce, trigger.max_runs, trigger.per, retry=True)
-    if dropped == 1:
-        cap = f"agents.{agent}.triggers.{name}.max_runs is {trigger.max_runs} in {trigger.per:g} s"
-        log.warning("Trigger %s drops messages for the rest of this period: %s.", name, cap)
-
-
-async def _start(node: Node, firing: Firing) -> bool:
-    """False if it has to wait for room."""
-    trigger = (agent := node.config.agents.get(firing.agent)) and agent.triggers.get(firing.name)
-    queueing = trigger.task_fields(time.time()) if trigger else {}
-    try:
-        task = make_task({"id": firing.id, "prompt": firing.prompt, "session": firing.session} | queueing)
-        await node.store.write(node.intake.admit, firing.agent, task, Origin(f"trigger:{firing.name}"))
-    except Unavailable:
-        return False
-    except Refused as error:
-        log.warning("Trigger %s made no run for a message on %r: %s", firing.name, firing.subject, error)
-    await node.store.write(firings.remove, firing.id, retry=True)
-    return True

@@ -3,16 +3,18 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
-from swarm.bus.base import Subscriptions
+from swarm.bus.base import StreamSource, Subscriptions
 from swarm.bus.link import Link
 from swarm.config.broker import Broker
 from swarm.config.root import Config
+from swarm.config.triggers import Trigger
 from swarm.daemon.node import Node
 from swarm.daemon.relay import Sender, relay, unless_silent
 from swarm.daemon.wiring import Wiring
-from swarm.features.bus import control, sending, triggers
+from swarm.features.bus import control, firings, sending, triggers
 from swarm.features.bus.tasks import Subscriber
 from swarm.store import kv
 from swarm.tools.registry import Toolbox
@@ -24,12 +26,13 @@ def check(config: Config, toolbox: Toolbox) -> Iterable[str]:
     for key in ("nkey", "credentials", "ca", "cert", "key"):
         if (path := getattr(config.bus, key)) and not path.is_file():
             raise config.document.error(("bus", key), f"there is no file at {path}")
-    for (agent, name), subject in _triggers(config).items():
-        if config.bus.subjects.is_own(subject):
-            problem = "is one of swarm's own subjects, on which runs would trigger one another for ever"
-            raise config.document.error(("agents", agent, "triggers", name, "subject"), problem)
-        if config.bus.kind == "embedded":
-            yield f"Trigger {name} of {agent} hears nothing from outside: the bus is embedded. Set `bus` to a broker."
+    for (agent, name), trigger in _triggers(config).items():
+        yield from triggers.check(config, agent, name, trigger)
+    readers: dict[tuple[str, str], tuple[str, str]] = {}
+    for (agent, name), source in _streams(config).items():
+        if (first := readers.setdefault((source.stream, source.consumer), (agent, name))) != (agent, name):
+            problem = f"would share the consumer {source.consumer} with the trigger {first[1]} of {first[0]}"
+            raise config.document.error(("agents", agent, "triggers", name), f"{problem}. Give it its own `consumer`")
 
 
 async def start(node: Node) -> None:
@@ -59,17 +62,18 @@ class _Connection:
         self.link = Link()
         self._node = node
         self._subscriber = Subscriber(node)
+        self._listeners: dict[tuple[str, str], triggers.Listener] = {}
         self._applied: tuple[Broker, Subscriptions] | None = None
 
     async def apply(self) -> None:
         """Connect anew if what the connection depends on has changed."""
         node, link, broker = self._node, self.link, self._node.config.bus
-        wanted = Subscriptions(sorted(node.config.agents), _triggers(node.config))
+        wanted = Subscriptions(sorted(node.config.agents), _patterns(node.config), streams=_streams(node.config))
+        if wanted.streams:
+            await node.store.write(firings.reconsider, retry=True)
         if self._applied == (broker, wanted):
             return
-        subscriptions = Subscriptions(
-            wanted.agents, wanted.triggers, await self._retired(), await self._former_triggers()
-        )
+        subscriptions = replace(wanted, retired=await self._retired(), former_triggers=await self._former_triggers())
         await node.sources.stop("bus ")
         await node.services.stop("bus ")
         self._applied = broker, wanted
@@ -79,10 +83,10 @@ class _Connection:
         if broker.events and broker.url:
             node.services.start("bus events", partial(link.attend, partial(sending.publish_events, node.harness)))
         node.sources.start("bus tasks", partial(link.attend, self._subscriber.listen))
-        for agent, name in subscriptions.triggers:
-            listener = partial(triggers.listen, node, agent, name)
-            node.sources.start(f"bus trigger {agent} {name}", partial(link.attend, listener))
-        if subscriptions.triggers:
+        self._listeners = {key: triggers.Listener(node, *key) for key in _triggers(node.config)}
+        for (agent, name), listener in self._listeners.items():
+            node.sources.start(f"bus trigger {agent} {name}", partial(link.attend, listener.listen))
+        if self._listeners or await node.store.read(firings.next_due, wanted.agents) is not None:
             node.sources.start("bus firings", partial(triggers.fire, node))
         # With the broker up, whoever sees the daemon ready may publish at once.
         with suppress(TimeoutError):
@@ -90,12 +94,13 @@ class _Connection:
                 await link.tried.wait()
 
     async def report(self) -> object:
-        broker = self._node.config.bus
+        broker, listeners = self._node.config.bus, self._listeners.items()
         return {
             "kind": broker.kind,
             "connected": self.link.bus is not None,
             "servers": broker.url,
             "trouble": self.link.trouble,
+            "unread_streams": [f"({name}) {each.trouble}" for (_, name), each in listeners if each.trouble],
             "dropped_by_triggers": await self._node.store.read(kv.counted, "triggers:dropped"),
         }
 
@@ -112,18 +117,29 @@ class _Connection:
         config, store = self._node.config, self._node.store
         if config.bus.kind != "mqtt":
             return []
-        present = set(_triggers(config).items())
+        present = set(_patterns(config).items())
         known = {((agent, name), pattern) for (agent, name), pattern in await store.read(kv.get, "bus:triggers") or ()}
         if present - known:
             await store.write(kv.put, "bus:triggers", sorted(known | present), retry=True)
         return sorted(known - present)
 
 
-def _triggers(config: Config) -> dict[tuple[str, str], str]:
+def _triggers(config: Config) -> dict[tuple[str, str], Trigger]:
     return {
-        (agent, name): trigger.subject
-        for agent, settings in config.agents.items()
-        for name, trigger in settings.triggers.items()
+        (agent, name): each for agent, settings in config.agents.items() for name, each in settings.triggers.items()
+    }
+
+
+def _patterns(config: Config) -> dict[tuple[str, str], str]:
+    return {key: trigger.subject for key, trigger in _triggers(config).items() if not trigger.stream}
+
+
+def _streams(config: Config) -> dict[tuple[str, str], StreamSource]:
+    prefix = config.bus.prefix.replace(".", "_")
+    return {
+        key: StreamSource(each.stream, each.consumer or "_".join((prefix, *key)), each.subject, each.start)
+        for key, each in _triggers(config).items()
+        if each.stream
     }
 
 

@@ -1,7 +1,6 @@
 """Following a graph: run the nodes that are due, all at once, then take their edges."""
 
 from copy import deepcopy
-from typing import Any
 
 import orjson
 
@@ -9,6 +8,7 @@ from swarm.agent.act import act
 from swarm.agent.loop import finish
 from swarm.agent.run import Outcome, Run, Stop
 from swarm.config.strategies import Graph, Node
+from swarm.core.conditions import satisfies
 from swarm.core.entries import Ended
 from swarm.core.template import Missing, field_of
 from swarm.core.text import Json, excerpt
@@ -73,7 +73,9 @@ async def _follow(run: Run, name: str, node: Node, done: StepResult) -> list[str
     output = await orders.output_of(run, done) if any(edge.when for edge in node.next) else ""
     for edge in node.next:
         try:
-            if done.status in edge.status and all(_has(output, *each) for each in edge.when.items()):
+            if done.status in edge.status and all(
+                satisfies(field_of(output, path), value) for path, value in edge.when.items()
+            ):
                 return edge.to
         except Missing as error:
             raise _failed(f"no edge from the node {name} can be chosen: {error}") from None
@@ -81,12 +83,6 @@ async def _follow(run: Run, name: str, node: Node, done: StepResult) -> list[str
         reason = f"the node {name} ended {done.status}: {excerpt(done.reason, 500)}"
         raise Stop(Ended(done.status, reason, cause="graph"))
     return []
-
-
-def _has(output: str, path: str, wanted: Any) -> bool:
-    value = field_of(output, path)
-    choices = wanted if isinstance(wanted, list) else [wanted]
-    return any(value == each and isinstance(value, bool) == isinstance(each, bool) for each in choices)
 
 
 async def _start(run: Run, graph: Graph, position: Position, done: dict[str, StepResult]) -> None:

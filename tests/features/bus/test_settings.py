@@ -25,6 +25,15 @@ from tests.support.site import toolbox_of
         ("embedded", {"subject": "swarm.result.*"}, "own subjects"),
         ("embedded", {"subject": "a", "prompt": "{{paylod}}"}, "Did you mean 'payload'"),
         ("embedded", {"subject": "a", "prompt": "{{ 7 * 7 }}"}, "no expressions"),
+        ("mqtt://127.0.0.1", {"subject": "a", "stream": "A"}, "is for NATS"),
+        ("nats://127.0.0.1", {"subject": "a", "retained": True}, "is for MQTT"),
+        ("nats://127.0.0.1", {"subject": "a", "stream": "A", "debounce": 1}, "one run for each message"),
+        ("embedded", {"subject": "a", "start": "new"}, "needs a `stream`"),
+        ("embedded", {"subject": "a", "id": "one"}, "must differ"),
+        ("embedded", {"subject": "a", "when": {"t": {"abov": 1}}}, "numbers under above"),
+        ("embedded", {"subject": "a.>", "deliver": "a.done"}, "would start another run"),
+        ("embedded", {"subject": "a", "deliver": "webhook:none"}, "webhooks.outgoing has no"),
+        ("embedded", {"subject": "a", "budget": {"cost": 1}}, "needs a price"),
     ],
 )
 def test_wrong_settings_get_advice(site, bus, trigger, advice):

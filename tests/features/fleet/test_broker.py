@@ -82,3 +82,20 @@ def test_messages_that_come_while_the_database_is_away_are_kept(hosts, nats_serv
     assert site.node.parts["bus"].bus is bus
     site.stop()
     wire.close()
+
+
+def test_hosts_share_a_stream_and_make_one_run_for_each_message(hosts, nats_server):
+    peer = nats_server.peer()
+    peer.run(peer.jetstream.add_stream(name="DOORS", subjects=["doors.*"]))
+    trigger = {"triggers": {"doors": TRIGGER["triggers"]["doors"] | {"stream": "DOORS"}}}
+    stays, dies = (hosts(trigger, bus={"url": nats_server.url, "ack_seconds": 0.5}) for _ in range(2))
+    connect(stays)
+    dies.serve()
+    for number in range(100):
+        peer.run(peer.jetstream.publish("doors.front", b"%d" % number))
+        if number == 60:
+            dies.kill()
+    eventually(lambda: peer.run(peer.jetstream.consumer_info("DOORS", "swarm_main_doors")).ack_floor.stream_seq == 100)
+    eventually(lambda: not stays.read(lambda tx: tx.value("SELECT count(*) FROM firings")))
+    assert len(stays.ask("runs", limit=200)) == 100
+    stays.stop()
