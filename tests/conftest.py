@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from swarm.config.home import Home
 from swarm.core.task import Origin, Task
 from swarm.store import open_store
+from tests.support.clocks import set_clock  # noqa: F401
 from tests.support.model import ScriptedModel
 from tests.support.postgres import database, own_postgres, postgres  # noqa: F401
 from tests.support.site import ROOT, Site

@@ -52,7 +52,17 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Runs wait for a model that does not answer. `swarm doctor` tries each."
+          summary: "Runs wait for a model that does not answer. `swarm status` says why."
+
+      - alert: SwarmModelFailing
+        expr: |
+          sum by (job, model) (increase(swarm_model_requests_total{outcome!="answered"}[15m])) > 10
+          and sum by (job, model) (increase(swarm_model_requests_total{outcome!="answered"}[15m]))
+            > 0.25 * sum by (job, model) (increase(swarm_model_requests_total[15m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over a quarter of the requests to {{ $labels.model }} fail. A fallback may be doing its work."
 
       - alert: SwarmQueueOld
         expr: max by (job) (swarm_queue_age_seconds) > 3600

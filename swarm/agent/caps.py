@@ -5,11 +5,11 @@ from swarm.config.models import Model
 from swarm.core.budget import Cap, Contended, Granted, Reached, Wanted, check_budget
 from swarm.core.entries import Capped, Ended, Tokens
 from swarm.core.waits import Wait
+from swarm.store import ledger
 from swarm.store.steps import Park, Reserve
 
 _MILLION = 1_000_000
-_DAY = 86_400
-_POLL_SECONDS = 2.0  # another run's settlement wakes a waiting run sooner
+POLL_SECONDS = 2.0  # another run's settlement wakes a waiting run sooner
 
 
 async def reserve(run: Run, model: Model, estimate: int, output: int, purpose: str) -> int | None:
@@ -18,11 +18,15 @@ async def reserve(run: Run, model: Model, estimate: int, output: int, purpose: s
     require_price(run, model)
     most = wanted(model, estimate, output, iteration=purpose == "turn")
     done = await run.commit(Reserve(most, run.caps, seal=purpose == "closing"))
+    if done.verdict and run.has_daily_cap:
+        run.harness.demand.note(run.lease.id, run.lease.agent, most, done.verdict)
     match done.verdict:
         case Granted(output):
             return output
+        case Contended(cap) if cap.scope == "day" and not run.agent.graph:
+            raise Stop(Park(Wait.RESERVATIONS, queued=run.is_unbegun, line=run.line_for(run.lease.origin.model)))
         case Contended():
-            raise Stop(Park(Wait.RESERVATIONS, _POLL_SECONDS))
+            raise Stop(Park(Wait.RESERVATIONS, POLL_SECONDS))
         case Reached(cap):
             raise Stop(_at_cap(run, cap, most, done.at))
     return None
@@ -38,7 +42,7 @@ def settle(run: Run, model: Model, used: Tokens, purpose: str) -> None:
     """Price what a call used, and close its reservation with the next commit."""
     price(model, used)
     run.settle(used, iteration=purpose == "turn")
-    run.step.shares_caps = run.lease.depth > 0 or any(cap.scope == "day" for cap in run.caps)
+    run.step.shares_caps = run.lease.depth > 0 or run.has_daily_cap
 
 
 def wanted(model: Model, estimate: int, output: int, *, iteration: bool) -> Wanted:
@@ -65,5 +69,5 @@ def _at_cap(run: Run, cap: Cap, most: Wanted, at: float) -> Ended | Park:
     fits_a_new_day = isinstance(check_budget(most, [(cap, 0, 0)]), Granted)
     if cap.scope == "day" and fits_a_new_day and not run.conversation.progress.iterations:
         run.record(Capped(reason := str(exhausted(cap.name, cap.limit).reason)))
-        return Park(Wait.DAILY_CAP, until=(at // _DAY + 1) * _DAY, queued=True, reason=reason)
+        return Park(Wait.DAILY_CAP, until=ledger.midnight(at), queued=True, reason=reason)
     return exhausted(cap.name, cap.limit)

@@ -7,6 +7,7 @@ from typing import Generic, Protocol, TypeVar
 from swarm.agent.fill import Fill
 from swarm.core.conversation import OpenCall
 from swarm.core.entries import Ended
+from swarm.core.waits import Hold
 from swarm.store.steps import Park
 from swarm.tools.registry import Pending, Tool
 from swarm.tools.signature import Arguments
@@ -31,6 +32,9 @@ class Compressor(Protocol[R]):
 
 @dataclass
 class Hooks(Generic[R]):
+    holds: list[Callable[[str], Hold | None]] = field(default_factory=list)
+    """Before each claim: why an agent's new tasks should stay in the queue. Wake the supervisor when that ends."""
+
     provide_tools: list[Callable[[R], Awaitable[None]]] = field(default_factory=list)
     """At each claim: add to the run's tools."""
 

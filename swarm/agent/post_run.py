@@ -2,7 +2,8 @@
 
 import asyncio
 
-from swarm.agent.retries import Unanswered
+from swarm.agent import caps
+from swarm.agent.outages import Unanswered
 from swarm.agent.run import Harness, Outcome, Run, Stop
 from swarm.agent.side_calls import side_call
 from swarm.core.conversation import Conversation
@@ -32,6 +33,8 @@ async def post_run_call(harness: Harness, id: str, purpose: str, system: str, te
     except Unanswered:
         await run.commit()
         raise
+    finally:
+        harness.providers.forget(id, has_ended=True)
     await run.commit()
     return answer
 
@@ -43,4 +46,4 @@ async def _call_within_budget(run: Run, purpose: str, system: str, text: str) ->
         except Stop as stop:
             if not (isinstance(park := stop.outcome, Park) and park.hold is Wait.RESERVATIONS):
                 return None
-        await asyncio.sleep(park.seconds or 0)
+        await asyncio.sleep(caps.POLL_SECONDS)

@@ -5,46 +5,23 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from swarm.agent import caps
+from swarm.agent.outages import Down, Unanswered, wait_out, waited
 from swarm.agent.run import Run, Stop
+from swarm.agent.sending import Crowded
+from swarm.core.backoff import backoff
 from swarm.core.budget import SMALLEST_REPLY
-from swarm.core.conversation import Conversation
-from swarm.core.entries import Ended, FailedRequest, Outage, Reply, Tokens
 from swarm.core.errors import ConfigError
-from swarm.core.waits import Wait
-from swarm.models.base import ModelError, OnText, Provider, Request, ignore
+from swarm.models.base import ModelError
+from swarm.models.gate import TurnedBack
 from swarm.models.route import MOST_ADAPTATIONS, Route
+from swarm.models.traffic import SHORT_PAUSE, serving
 from swarm.store.steps import Park
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-Errors = dict[str, list[ModelError]]  # of one call, by model
-SHORT_PAUSE = 5.0  # seconds; a run parks for a longer one, and holds no slot
-
-
-class ModelCall(NamedTuple):
-    """A request that has its reservation, and what it was made from."""
-
-    provider: Provider
-    conversation: Conversation
-    request: Request
-    purpose: str
-    max_output: int
-    notice: str | None = None
-
-
-class Unanswered(Exception):
-    """No model of the chain gave a reply."""
-
-    def __init__(self, route: Route, error: ModelError, more: str = "") -> None:
-        super().__init__(f"{route.explain(error)} {more}".rstrip())
-        self.route, self.kind = route, error.kind
-
-    def ending(self, run: Run) -> Ended:
-        return Ended("failed", run.harness.mask(str(self)), cause=self.kind)
 
 
 def model_of(run: Run) -> str:
@@ -57,6 +34,12 @@ def route_of(run: Run, name: str) -> Route:
     return run.harness.providers.route(name, run.config.models[name])
 
 
+def output_limit(run: Run, route: Route, estimate: int) -> int:
+    """The most output to ask for: what is configured, what the server has taken, and what the window has left."""
+    model = route.model
+    return min(run.output_limits.get(route.name) or model.output_limit, max(model.window - estimate, SMALLEST_REPLY))
+
+
 async def call_with_retries(
     run: Run, name: str, attempt: Callable[[Route], Awaitable[T]], *, required: bool = True
 ) -> T:
@@ -64,22 +47,18 @@ async def call_with_retries(
 
     A call that is not `required` can do without a reply: it tries each model twice at most, and never parks.
     """
-    errors: Errors = {}
-    first, adaptations = route_of(run, name), 0
+    attempts, adaptations = _Attempts(run, route_of(run, name), required), 0
     while True:
-        route = await _choose(run, name, errors, required) if errors or first.error else first
+        route = await attempts.choose()
         await route.settings.learn_window()
         try:
-            if route.slots is None:
-                return await attempt(route)
-            known = route.error
-            with run.off_the_clock():
-                await route.slots.acquire()
-            try:
-                if route.error is None or route.error is known:  # else it failed while this run was in the queue
-                    return await attempt(route)
-            finally:
-                route.slots.release()
+            answer = await attempt(route)
+        except TurnedBack:
+            continue
+        except Crowded as crowded:
+            if required:
+                raise Stop(Park(crowded.reason, queued=run.is_unbegun, line=run.line_for(name))) from None
+            run.has_stood_in_line = True
         except ModelError as error:
             log.warning("%s", run.harness.mask(f"model {route.name}: {error}"), extra={"run": run.lease.id})
             if error.adapted and (adaptations := adaptations + 1) <= MOST_ADAPTATIONS:
@@ -89,87 +68,93 @@ async def call_with_retries(
             if error.kind in ("input_too_long", "output_limit", "refusal"):
                 run.output_limits.clear()
                 raise Unanswered(route, error) from None
-            errors.setdefault(route.name, []).append(error.with_traceback(None))
+            attempts.failed(route, error.with_traceback(None))
+        else:
+            run.has_stood_in_line = False
+            return answer
 
 
-def output_limit(run: Run, route: Route, estimate: int) -> int:
-    """The most output to ask for: what is configured, what the server has taken, and what the window has left."""
-    model = route.model
-    return min(run.output_limits.get(route.name) or model.output_limit, max(model.window - estimate, SMALLEST_REPLY))
+class _Attempts:
+    """The failures of one call, and where its next attempt goes."""
 
+    def __init__(self, run: Run, first: Route, required: bool) -> None:
+        self._run, self._first, self._required = run, first, required
+        self._errors: dict[str, list[ModelError]] = {}  # by model
+        self._retry_at: dict[str, float] = {}
+        self._is_probe = first.traffic.breaker.is_away
 
-async def send(run: Run, route: Route, call: ModelCall, on_text: OnText = ignore) -> Reply:
-    """Make one attempt under an open reservation, and settle that whichever way it goes."""
-    began = time.monotonic()
-    try:
-        reply = await route.ask(call.provider, call.request, call.conversation, on_text)
-    except ModelError as error:
-        caps.settle(run, route.model, used := error.used or Tokens(), "failure")
-        _record_failure(run, route, call, error, used, time.monotonic() - began)
-        if error.kind == "output_limit" and not error.adapted:
-            run.output_limits[route.name] = call.max_output // 2
-        raise
-    caps.settle(run, route.model, reply.tokens, call.purpose)
-    return reply
+    def failed(self, route: Route, error: ModelError) -> None:
+        (errors := self._errors.setdefault(route.name, [])).append(error)
+        pause = backoff(len(errors), longest=min(route.model.backoff_seconds, SHORT_PAUSE))
+        self._retry_at[route.name] = time.monotonic() + max(pause, error.retry_after or 0)
 
+    async def choose(self) -> Route:
+        run = self._run
+        if not self._errors and not self._first.traffic.is_shut(time.monotonic()):
+            return self._first
+        chain = run.harness.providers.chain(self._first.name, run.config.models)
+        while route := self._best([each for each in chain if self._is_worth_trying(each)]):
+            if not (seconds := self._pause(route)):
+                route.traffic.breaker.probe(run.lease.id, time.monotonic())
+                return route
+            if self._should_give_way(route):
+                break
+            run.stop_if_draining()
+            await asyncio.sleep(seconds + random.uniform(0.001, seconds / 10))  # so that not all retry at once
+        raise self._park_or_fail(chain)
 
-def _record_failure(run: Run, route: Route, call: ModelCall, error: ModelError, used: Tokens, seconds: float) -> None:
-    """Each rejection is journaled. Of the retries in an outage, only the first failure is."""
-    if error.is_retryable and (route.name, error.kind) in run.conversation.progress.failed_requests:
-        return
-    is_ours = call.conversation is run.conversation
-    replies = (each for each in call.conversation.messages if isinstance(each, Reply))
-    drops_reasoning = error.diagnosis == "stale_reasoning" and any(reply.extras for reply in replies)
-    error.adapted |= drops_reasoning
-    failure = FailedRequest(route.name, error.kind, run.harness.mask(str(error)), call.purpose, call.notice)
-    failure.max_output, failure.digest = call.max_output, call.request.digest if is_ours else ""
-    failure.seconds, failure.tokens, failure.drops_reasoning = seconds, used, drops_reasoning
-    run.record(failure)
+    def _is_worth_trying(self, route: Route) -> bool:
+        if not (errors := self._errors.get(route.name)):
+            return True
+        record = route.traffic.breaker.failing.get(self._run.lease.id)
+        failures = record.failures if record and record.own else len(errors)  # its own count from earlier claims too
+        return errors[-1].is_retryable and failures <= min(route.model.retries, failures if self._required else 1)
 
+    def _best(self, routes: list[Route]) -> Route | None:
+        """The first model that is ready or nearly so. Failing that, a key or an account may have been fixed by now."""
+        now, run = time.monotonic(), self._run.lease.id
+        for route in routes:
+            breaker = route.traffic.breaker
+            if self._pause(route) <= SHORT_PAUSE and not (breaker.is_open and breaker.pause(now, run)):
+                return route
+        return min((route for route in routes if self._pause(route) <= SHORT_PAUSE), key=self._pause, default=None)
 
-def _best_route(routes: list[Route]) -> Route | None:
-    """The first model that is ready or nearly so. Failing that, a key or an account may have been fixed by now."""
-    for route in routes:
-        if route.pause <= (0 if route.broken else SHORT_PAUSE):
-            return route
-    return min((route for route in routes if _wait_seconds(route) <= SHORT_PAUSE), key=_wait_seconds, default=None)
+    def _pause(self, route: Route) -> float:
+        traffic, now = route.traffic, time.monotonic()
+        if (error := traffic.breaker.error) and not traffic.may_pass(error):
+            return 0.0
+        return max(traffic.breaker.pause(now, self._run.lease.id), self._retry_at.get(route.name, 0) - now)
 
+    def _should_give_way(self, route: Route) -> bool:
+        """Whether to wait without a slot. A person is spared the news of an outage until the retries are used up."""
+        run, breaker = self._run, route.traffic.breaker
+        if not (self._required and breaker.is_away and breaker.error):
+            return False
+        limit = run.harness.providers.outage_seconds(self._first.model)
+        if breaker.is_open:
+            return bool(limit) or breaker.error.is_refused_account
+        return not run.lease.origin.attended and waited(run, [Down(route, breaker.error)]) < limit
 
-def _wait_seconds(route: Route) -> float:
-    return route.pause if route.error and route.error.is_retryable else 0.0
+    def _park_or_fail(self, chain: list[Route]) -> Stop | Unanswered:
+        run, now = self._run, time.monotonic()
+        last = [Down(route, error) for route in chain if (error := self._last_error(route))]
+        alone = [each for each in last if each.route.traffic.breaker.fails_alone(run.lease.id, each.error)]
+        down = [each for each in last if each.route.traffic.may_pass(each.error) and each not in alone]
+        if self._required and down:
+            lost = "".join(f"{each.route.explain(each.error)} " for each in last if each not in down)
+            limit = run.harness.providers.outage_seconds(self._first.model)
+            next_up = serving([route.traffic for route in chain], limit, now)
+            in_line = any(route.traffic is next_up and route.traffic.is_shut(now) for route, _ in down)
+            unbegun = run.is_unbegun and (self._is_probe or not self._errors or down[0].error.is_refused_account)
+            return wait_out(run, self._first, down, lost, in_line=in_line, unbegun=unbegun)
+        more = "".join(f"Its fallback {route.name} failed too: {error} " for route, error in last[1:])
+        if alone:
+            more += "This run's requests kept failing while the model answered others."
+        return Unanswered(*last[0], more)
 
-
-async def _choose(run: Run, name: str, errors: Errors, required: bool) -> Route:
-    def worth_trying(route: Route) -> bool:
-        ours, retries = errors.get(route.name), route.model.retries
-        return not ours or (ours[-1].is_retryable and len(ours) <= (retries if required else min(retries, 1)))
-
-    chain = run.harness.providers.chain(name, run.config.models)
-    while route := _best_route([each for each in chain if worth_trying(each)]):
-        if not (seconds := _wait_seconds(route)):
-            route.probe()
-            return route
-        run.stop_if_draining()
-        await asyncio.sleep(seconds + random.uniform(0.001, seconds / 4))  # so that runs do not all retry at once
-    last = [(route, error) for route in chain if (error := errors.get(route.name, [route.error])[-1])]
-    if required and (down := [(route, error) for route, error in last if error.is_retryable]):
-        lost = "".join(f"{route.explain(error)} " for route, error in last if not error.is_retryable)
-        raise wait_out(run, chain[0], *min(down, key=lambda each: each[0].pause), lost)
-    others = "".join(f"Its fallback {route.name} failed too: {error} " for route, error in last[1:])
-    raise Unanswered(*last[0], others)
-
-
-def wait_out(run: Run, first: Route, soonest: Route, error: ModelError, others: str) -> Stop | Unanswered:
-    """Park until a model may be back. When the outage began is journaled, so that no restart sets the clock back."""
-    limit = first.model.outage_seconds
-    if limit is None:
-        limit = run.harness.providers.outage_seconds if first.model.retries else 0.0
-    now, outage = time.time(), run.conversation.progress.outage
-    waited = max(0.0, now - outage.since) if outage else 0.0
-    if waited >= limit:
-        return Unanswered(soonest, error, f"{others}Gave up: models.{first.name}.outage_seconds is {limit:g}.")
-    if not outage:
-        run.record(Outage(now, limit, run.harness.mask(soonest.explain(error))))
-    # The model may work for other runs, so this one also backs off by how long it has waited.
-    pause = max(soonest.pause, min(waited / 4 + 0.5, soonest.model.backoff_seconds)) * random.uniform(1.0, 1.2)
-    return Stop(Park(Wait.MODEL, min(pause, limit - waited)))
+    def _last_error(self, route: Route) -> ModelError | None:
+        if errors := self._errors.get(route.name):
+            return errors[-1]
+        if route.traffic.breaker.error is None and route.traffic.is_shut(time.monotonic()):
+            return ModelError("rate_limit", "it has asked for a pause")
+        return route.traffic.breaker.error

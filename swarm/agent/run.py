@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import ParamSpec, TypeVar
 
+from swarm.agent.demand import Demand
 from swarm.agent.hooks import Hooks
 from swarm.config.agents import Agent
 from swarm.config.home import Home
@@ -18,6 +19,7 @@ from swarm.core.entries import Ended, Entry, Message, Tokens, ToolResult, Unread
 from swarm.core.errors import Damaged
 from swarm.core.task import Budget
 from swarm.core.text import Masker, clip, valid
+from swarm.core.turns import Ready
 from swarm.core.waits import Wait
 from swarm.models.base import Encoder
 from swarm.models.registry import Providers
@@ -50,6 +52,7 @@ class Harness:
     store: Store
     worker: str
     providers: Providers = field(default_factory=Providers)
+    demand: Demand = field(default_factory=Demand)
     hooks: "Hooks[Run]" = field(default_factory=Hooks)
     draining: bool = False
     watchers: list[Callable[[Lease, Entry | Delta], None]] = field(default_factory=list)
@@ -79,6 +82,8 @@ class Run:
         self.encoder: tuple[int, Encoder] | None = None  # for one generation of the conversation
         self.output_limits: dict[str, int] = {}  # by model, where a server has refused the configured one
         self.caps = _caps_of(self.config, self.agent, self.budget)
+        self.has_daily_cap = any(cap.scope == "day" for cap in self.caps)
+        self.has_stood_in_line = lease.came_as in (Ready.NEW, Ready.PARKED)  # for its next request
         self.deadline: asyncio.Timeout | None = None  # of `budget.seconds`; an interruption sets it to 0
         self.step = Step()
         self._recorded: list[Entry] = []
@@ -93,6 +98,17 @@ class Run:
     def has_begun(self) -> bool:
         begun = self.conversation.progress.begun
         return begun is not None and (begun.run, begun.resumes) == (self.lease.id, self.lease.resumes)
+
+    @property
+    def is_unbegun(self) -> bool:
+        """Whether it can go back to the queue as if it had not left: it has done nothing, and no person waits."""
+        lease, progress = self.lease, self.conversation.progress
+        is_new = lease.came_as == Ready.NEW or (lease.depth > 0 and not self.harness.providers.attended)
+        return is_new and not (progress.iterations or progress.ordered or progress.outage)
+
+    def line_for(self, model: str | None) -> str:
+        """For `Park.line`."""
+        return "" if model is None or model == self.config.first_model_of(self.agent) else model
 
     @property
     def is_subtask(self) -> bool:
@@ -182,15 +198,18 @@ class Run:
         return entry
 
 
+def daily_caps(agent: Agent) -> list[Cap]:
+    limits: dict[Measure, float | None] = {"tokens": agent.daily.tokens, "cost": agent.daily.cost}
+    return [Cap(f"daily.{measure}", "day", measure, limit) for measure, limit in limits.items() if limit]
+
+
 def _caps_of(config: Config, agent: Agent, budget: Budget) -> list[Cap]:
-    limits, daily = config.limits, agent.daily
+    limits = config.limits
     table: tuple[tuple[str, Scope, Measure, float | None], ...] = (
         ("budget.tokens", "run", "tokens", budget.tokens),
         ("budget.cost", "run", "cost", budget.cost),
         ("limits.tree_iterations", "tree", "iterations", limits.tree_iterations),
         ("limits.tree_tokens", "tree", "tokens", limits.tree_tokens),
         ("limits.tree_cost", "tree", "cost", limits.tree_cost),
-        ("daily.tokens", "day", "tokens", daily.tokens),
-        ("daily.cost", "day", "cost", daily.cost),
     )
-    return [Cap(name, scope, measure, limit) for name, scope, measure, limit in table if limit]
+    return [Cap(name, scope, measure, limit) for name, scope, measure, limit in table if limit] + daily_caps(agent)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from swarm.agent import caps, retries
 from swarm.agent.files import with_images
 from swarm.agent.run import Run
+from swarm.agent.sending import ModelCall, Turn
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Message, Setup, SideCall
 from swarm.core.files import StoredFile
@@ -36,12 +37,12 @@ async def side_call(
         # Nothing will repeat this prefix, and writing to a cache costs more than not using it.
         encoder = encoder_for(replace(provider.target, options=provider.target.options | {"cache": "none"}), setup)
         estimate = estimate_tokens(encoder.catch_up(conversation))
-        max_output = None
-        while max_output is None:  # inbox entries go to the conversation, and change nothing here
-            wanted = retries.output_limit(run, route, estimate)
-            max_output = await caps.reserve(run, route.model, estimate, wanted, purpose)
-        request = await with_images(run.store, encoder.request(None, max_output, tools=False))
-        reply = await retries.send(run, route, retries.ModelCall(provider, conversation, request, purpose, max_output))
+        wanted, max_output = retries.output_limit(run, route, estimate), None
+        async with Turn(run, route, estimate + wanted) as turn:
+            while max_output is None:  # inbox entries go to the conversation, and change nothing here
+                max_output = await caps.reserve(run, route.model, estimate, wanted, purpose)
+            request = await with_images(run.store, encoder.request(None, max_output, tools=False))
+            reply = await turn.send(ModelCall(provider, conversation, request, purpose, max_output))
         run.record(answer := SideCall(purpose, route.name, reply.text, reply.tokens, reply.cut, reply.seconds))
         return answer
 

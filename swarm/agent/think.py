@@ -5,8 +5,9 @@ from functools import partial
 from swarm.agent import caps, retries
 from swarm.agent.files import with_images
 from swarm.agent.fill import Fill, measure
-from swarm.agent.retries import ModelCall, Unanswered
+from swarm.agent.outages import Down, Unanswered, wait_out
 from swarm.agent.run import Delta, Run, Stop
+from swarm.agent.sending import ModelCall, Turn
 from swarm.core.entries import Ended, Target
 from swarm.models.adapters import encoder_for
 from swarm.models.base import Encoder
@@ -37,7 +38,7 @@ async def think(run: Run, *, notice: str | None = None, purpose: str = "turn") -
 async def _make_room(run: Run, fill: Fill, overflow: Ended | None) -> None:
     """Compress. A run that cannot be made to fit a fallback waits for its own model instead."""
     own = retries.route_of(run, retries.model_of(run))
-    away = own.error if own.model != fill.model else None
+    away = own.traffic.breaker.error if own.model != fill.model else None
     try:
         if compressor := run.harness.hooks.compressor:
             await compressor.compress(run, fill, overflow)
@@ -45,9 +46,9 @@ async def _make_room(run: Run, fill: Fill, overflow: Ended | None) -> None:
             raise Stop(overflow)
     except Stop as stop:
         too_long = isinstance(stop.outcome, Ended) and stop.outcome.cause in ("input_too_long", "output_limit")
-        if not (too_long and away and away.is_retryable):
+        if not (too_long and away and own.traffic.may_pass(away)):
             raise
-        waited = retries.wait_out(run, own, own, away, "The request is too long for its fallback. ")
+        waited = wait_out(run, own, [Down(own, away)], "The request is too long for its fallback. ")
         raise (waited if isinstance(waited, Stop) else Stop(waited.ending(run))) from None
 
 
@@ -58,11 +59,12 @@ async def _attempt(run: Run, notice: str | None, purpose: str, route: Route) -> 
     if (compressor := run.harness.hooks.compressor) and compressor.is_due(run, fill):
         return fill
     wanted = retries.output_limit(run, route, fill.tokens)
-    if (max_output := await caps.reserve(run, route.model, fill.tokens, wanted, purpose)) is None:
-        return None
-    request = await with_images(run.store, encoder.request(notice, max_output, tools=purpose == "turn"))
-    call = ModelCall(provider, run.conversation, request, purpose, max_output, notice)
-    reply = await retries.send(run, route, call, partial(_stream, run))
+    async with Turn(run, route, fill.tokens + wanted) as turn:
+        if (max_output := await caps.reserve(run, route.model, fill.tokens, wanted, purpose)) is None:
+            return None
+        request = await with_images(run.store, encoder.request(notice, max_output, tools=purpose == "turn"))
+        call = ModelCall(provider, run.conversation, request, purpose, max_output, notice)
+        reply = await turn.send(call, partial(_stream, run))
     reply.purpose, reply.notice, reply.max_output = purpose, notice, max_output
     reply.digest, reply.size = request.digest, fill.size
     if purpose != "turn":

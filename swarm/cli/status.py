@@ -23,6 +23,7 @@ def status(as_json: AsJson = False) -> None:
         "config": [f"{report['config'] or 'none'} (agents: {', '.join(report['agents'])})"],
         "bus": [_bus(report.get("bus"))],
         "bridges": [_bridge(*each) for each in (report.get("bridges") or {}).items()],
+        "models": [_model(*each) for each in (report.get("models") or {}).items()],
         "queue": [_counts(report.get("queue"))],
         "waiting": _waiting(report.get("waiting_for") or []),
         "unsent": [_counts(report.get("outbox"))],
@@ -55,8 +56,13 @@ def _daemon(report: Json) -> list[str]:
     return [f"{state}, pid {daemon['pid']}, up {_since(daemon['started'])}"]
 
 
+def _model(name: str, model: Json) -> str:
+    pace = f", at most {model['pace']:g} a minute" if model["pace"] else ""
+    return f"{name}: {'away' if model['trouble'] else counted(model['in_flight'], 'request') + ' in flight'}{pace}"
+
+
 def _tree(run: Json, depth: int = 0) -> Iterator[str]:
-    state = f"{run['status']} ({run['hold']})" if run["hold"] else run["status"]
+    state = f"{run['status']} ({why['reason']})" if (why := run.get("waiting_for")) else run["status"]
     age = f", for {_since(run['started'])}" if run["started"] else ""
     yield f"{'  ' * depth}{run['id']}  {run['agent']}  {state}, {counted(run['iterations'], 'iteration')}{age}"
     for child in run["children"]:
@@ -82,6 +88,7 @@ def _troubles(report: Json) -> Iterator[str]:
     daemon = report["daemon"]
     if trouble := report["store"]["trouble"]:
         yield trouble
+    yield from filter(None, (model["trouble"] for model in (report.get("models") or {}).values()))
     for agent, count in report.get("stranded", {}).items():
         yield (
             f"{count} unfinished run(s) of agent {agent}, which is no longer configured. "

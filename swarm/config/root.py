@@ -71,6 +71,13 @@ class Config(
         """The name of an agent's model."""
         return agent.model or (next(iter(self.models)) if len(self.models) == 1 else "default")
 
+    def first_model_of(self, agent: Agent) -> str | None:
+        """The model that an agent's tasks need first: its own, or that of the agent at the start of its graph."""
+        if agent.graph is None:
+            return self.model_of(agent)
+        first = agent.graph.nodes[agent.graph.first[0]].agent
+        return self.model_of(self.agents[first]) if first in self.agents else None
+
     def secrets(self) -> set[str]:
         """Every secret value in the configuration, for masking."""
         return {*_secrets(self), *(each.get_secret_value() for each in self.mask)}

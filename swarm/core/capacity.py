@@ -1,9 +1,10 @@
 """What a worker can serve at this moment. A claim is given a snapshot of it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from swarm.core.budget import Cap, Wanted
+from swarm.core.turns import Line
 from swarm.core.waits import Hold
 
 
@@ -14,7 +15,7 @@ class ModelRoom:
     hold: Hold  # what to say of runs for which that is not enough
     ahead: Sequence[int] = ()  # the priorities of claimed runs that have yet to get their request
     lowest: int | None = None  # of the runs that use it. A higher one may line up for the next request
-    tried: Collection[str] | None = None  # if set, the model is to be probed with the newest task not among these
+    tried: Sequence[str] | None = None  # if set, probe it with the newest task not among these, else the earliest
 
     def at(self, priority: int) -> int:
         next_request = self.lowest is not None and priority > self.lowest
@@ -43,3 +44,6 @@ class Capacity:
     agents: Mapping[str, AgentRoom]  # whose runs the worker takes
     models: Mapping[str, ModelRoom] = field(default_factory=dict)
     pinned_only: bool = False
+
+    def model_for(self, line: Line) -> ModelRoom | None:
+        return self.models.get(line.model or self.agents[line.agent].model or "")

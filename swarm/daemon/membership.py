@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from swarm.agent.run import Harness
+from swarm.daemon import capacity
 from swarm.daemon.supervisor import Supervisor
 from swarm.store import fleet, leases
 from swarm.store.base import StoreUnavailable
@@ -42,6 +43,9 @@ class Membership:
         for duty in self._duties:
             if not duty.expired():
                 duty.reschedule(self._lease_until)
+        if self._store.shared:
+            with suppress(StoreUnavailable):
+                capacity.divide_rates(self._harness, await self._store.read(fleet.serving))
         return registered
 
     async def keep(self) -> None:

@@ -10,11 +10,11 @@ from swarm.config.load import load_config
 from swarm.config.root import Config
 from swarm.core.errors import ConfigError, Unavailable
 from swarm.core.threads import in_own_thread
-from swarm.daemon import logs
+from swarm.daemon import capacity, logs
 from swarm.daemon.node import Node
 from swarm.daemon.wiring import checked_tools
 from swarm.models.registry import with_default_model
-from swarm.store import overview, queue
+from swarm.store import overview
 from swarm.tools.registry import Toolbox
 
 log = logging.getLogger(__name__)
@@ -96,8 +96,8 @@ async def _switch(node: Node, config: Config, toolbox: Toolbox) -> list[str]:
         except Exception as error:
             log.error("A feature could not follow the reload.", exc_info=error)
             faults.append(logs.masked(f"A feature could not follow the reload: {error}"))
-    await node.store.write(queue.wake_timed, retry=True)
     await node.membership.beat()
+    await capacity.reconsider(node.harness)
     node.supervisor.wake()
     return faults
 

@@ -10,15 +10,13 @@ from swarm.config.root import Config
 from swarm.core.errors import ConfigError, suggest
 from swarm.core.feature import Feature
 from swarm.core.text import Masker
-from swarm.daemon import gc_tuning, logs
+from swarm.daemon import capacity, gc_tuning, logs
 from swarm.daemon.clock import watch_clock
 from swarm.daemon.membership import Membership
 from swarm.daemon.node import Node
 from swarm.daemon.supervisor import Supervisor
 from swarm.daemon.wiring import checked_tools, wirings
-from swarm.store import open_store, queue
-
-_ATTENDED_OUTAGE_SECONDS = 60.0  # somebody is waiting at a terminal
+from swarm.store import open_store
 
 
 @asynccontextmanager
@@ -36,6 +34,7 @@ async def open_node(
         exits.push_async_callback(store.close)
         harness = Harness(config, toolbox, Masker(config.secrets()), home, store, await store.join())
         exits.push_async_callback(harness.providers.close)
+        harness.providers.attended = not serving
         supervisor = Supervisor(harness, solo=not serving, only=only)
         node = Node(harness, supervisor, Membership(harness, supervisor), features, serving, exits)
         try:
@@ -56,10 +55,8 @@ async def _start(node: Node) -> None:
             await wiring.start(node)
     if node.serving:
         gc_tuning.tune()
-        await node.store.write(queue.wake_timed, retry=True)
+        await capacity.reconsider(node.harness)
         node.services.start("clock", partial(watch_clock, node.store))
-    else:
-        node.harness.providers.outage_seconds = _ATTENDED_OUTAGE_SECONDS
     for service in (supervisor.watch_cancels, supervisor.dispatch, supervisor.sweep):
         node.services.start(service.__name__, service)
 

@@ -14,7 +14,7 @@ from swarm.core.capacity import Capacity
 from swarm.core.entries import Ended
 from swarm.core.waits import Wait
 from swarm.core.wakeup import Wakeup
-from swarm.daemon.capacity import snapshot
+from swarm.daemon import capacity
 from swarm.store import endings, fleet, leases, results
 from swarm.store.base import RETRY_IN_OUTAGE, StoreUnavailable
 from swarm.store.leases import Claimed, Lease
@@ -47,6 +47,7 @@ class Supervisor:
         self._wanted = Wakeup()
         self._claiming = asyncio.Lock()
         self._trying_since: float | None = None  # to claim, without getting through
+        harness.providers.on_room = self._wake_if_held
 
     @property
     def agents(self) -> list[str]:
@@ -71,7 +72,11 @@ class Supervisor:
         self._wanted.set()
 
     async def dispatch(self) -> None:
-        with self._store.listening("ready", self.wake), self._store.listening("finished", self._wake_if_held):
+        with (
+            self._store.listening("ready", self.wake),
+            self._store.listening("finished", self._wake_if_held),
+            self._store.listening("settled", self._wake_if_held),
+        ):
             while not self._harness.draining:
                 async with self._claiming:
                     self._trying_since = self._trying_since or time.monotonic()
@@ -118,6 +123,7 @@ class Supervisor:
     async def drain(self, seconds: float) -> None:
         """Stop claiming, let the steps in flight end within `seconds`, and hand the rest back."""
         self._harness.draining = True
+        self._harness.providers.reconsider()
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds), self._claiming:
                 await self._wait_for_runs()
@@ -145,10 +151,11 @@ class Supervisor:
             return None
         room = self._room
         self._held = True  # whatever comes free during the claim calls for another
-        capacity = snapshot(self._harness, self.agents, room, pinned_only=self._solo)
-        claimed = await self._take(capacity)
+        offered = capacity.snapshot(self._harness, self.agents, room, pinned_only=self._solo)
+        claimed = await self._take(offered)
         self._held = claimed.held
-        for lease in claimed.leases:
+        for lease, line in zip(claimed.leases, claimed.lines, strict=True):
+            capacity.claimed(self._harness, offered, lease, line)
             runner = Runner(self._harness, lease)
             task = asyncio.create_task(_execute(runner), name=lease.id)
             task.add_done_callback(partial(self._on_done, lease))
@@ -159,12 +166,12 @@ class Supervisor:
             self.live[run][0].interrupt(endings.OVERDUE)
         return 0 if len(claimed.leases) == room and self._room else claimed.next_wake
 
-    async def _take(self, capacity: Capacity) -> Claimed:
+    async def _take(self, offered: Capacity) -> Claimed:
         if not self._store.shared:
-            return await self._store.write(leases.claim, self.worker, capacity, retry=True)
+            return await self._store.write(leases.claim, self.worker, offered, retry=True)
         until, deferred = self._deferred
         overdue = deferred if time.monotonic() >= until else set()
-        claimed, left = await self._store.write(fleet.claim, self.worker, capacity, overdue, retry=True)
+        claimed, left = await self._store.write(fleet.claim, self.worker, offered, overdue, retry=True)
         if overdue or not deferred & left:
             self._deferred = time.monotonic() + _DEFER_SECONDS, left
         if not left:
@@ -186,6 +193,8 @@ class Supervisor:
         was_full = len(self.live) >= self._harness.config.limits.concurrent_runs
         if lease.id in self.live and self.live[lease.id][1] is task:  # it may have been claimed again already
             del self.live[lease.id]
+            is_parked = not task.cancelled() and not task.exception() and isinstance(task.result(), Park)
+            capacity.released(self._harness, lease.id, has_ended=not is_parked)
         if was_full or self._held:
             self.wake()
         if task.cancelled():

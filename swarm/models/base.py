@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Reply, Target, Tokens
 from swarm.models.images import Body, ShownImages, StreamedBody
+from swarm.models.quota import Quota
 
 Failure = Literal["transient", "rate_limit", "billing", "key", "input_too_long", "output_limit", "refusal", "request"]
 # What an error says is wrong, where that is more exact than its kind.
@@ -44,6 +45,10 @@ class ModelError(Exception):
         """Whether the same request may succeed later."""
         return self.kind in ("transient", "rate_limit")
 
+    @property
+    def is_refused_account(self) -> bool:
+        return self.kind in ("key", "billing")
+
 
 class Request(NamedTuple):
     body: bytes  # with a mark in the place of each image
@@ -74,6 +79,7 @@ class Encoder(Protocol):
 
 class Provider(Protocol):
     target: Target
+    quota: Quota | None  # by the headers of its latest response
 
     async def complete(self, body: Body, on_text: OnText) -> Reply:
         """Make one attempt. Gives a whole reply, or raises `ModelError`."""

@@ -220,3 +220,8 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
             if math.isfinite(seconds):
                 return min(max(seconds, 0.0), _LONGEST_RETRY_AFTER)
     return None
+
+
+def explained(name: str, model: Model, error: ModelError) -> str:
+    """What happened to which model, and what to do."""
+    return f"model {name}: {str(error).rstrip('.')}. {advice_for(name, model, error)}."

@@ -19,6 +19,7 @@ from swarm.models.base import ModelError, OnText
 from swarm.models.encoding import origin_of
 from swarm.models.failures import failure_of
 from swarm.models.images import Body
+from swarm.models.quota import Quota, quota_in
 from swarm.models.stream import Reader
 from swarm.models.window import ask_window
 
@@ -33,6 +34,7 @@ _SLACK = 0.05  # of the stall limit: the timer moves when it is this stale, not 
 class HttpProvider:
     def __init__(self, target: Target, model: Model, url: URL, headers: dict[str, str], reader: type[Reader]) -> None:
         self.target, self._origin, self._reader = target, origin_of(target), reader
+        self.quota: Quota | None = None
         base = URL(model.base_url)
         self._url = url
         self._model = model
@@ -65,6 +67,7 @@ class HttpProvider:
                     if response.status != 200:
                         raise await self._error_response(response)
                     await self._read(response, reader, deadline)
+                    self.quota = quota_in(response.headers)
             except (aiohttp.ClientError, OSError) as error:
                 if reader.finish is None and not reader.done:
                     raise self._connection_error(

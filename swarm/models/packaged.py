@@ -15,6 +15,7 @@ from swarm.models.encoding import origin_of
 from swarm.models.failures import retry_after
 from swarm.models.images import Body, whole
 from swarm.models.openai import ChatReader
+from swarm.models.quota import Quota
 
 
 class ModelProvider(ABC):
@@ -38,6 +39,7 @@ class Packaged:
     def __init__(self, name: str, model: Model, kind: type[ModelProvider]) -> None:
         body = {"stream": None, "stream_options": None} | model.body
         self.target = Target(name, model.provider, model.model, {"body": body}, REVISION)
+        self.quota: Quota | None = None
         self._model, self._kind = model, kind
         self._provider: ModelProvider | None = None
 

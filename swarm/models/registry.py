@@ -1,13 +1,14 @@
 """Makes providers from the configuration."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from swarm.config.models import Model, model_from_environment
 from swarm.config.root import Config
 from swarm.core.errors import ConfigError
 from swarm.models.adapters import provider_for
 from swarm.models.route import Route
+from swarm.models.traffic import Traffic, serving
 
 log = logging.getLogger(__name__)
 
@@ -39,23 +40,53 @@ def chain_of(name: str, models: Mapping[str, Model]) -> list[str]:
 
 
 class Providers:
-    """One provider for each model's settings, shared by all runs, and kept across reloads that leave them alone."""
+    """One route for each model's settings, shared by all runs, and kept across reloads that leave them alone."""
 
     def __init__(self) -> None:
-        self.outage_seconds = 3600.0  # for a model that sets none
-        self._routes: list[Route] = []
+        self.attended = False  # this is a `swarm run` with no daemon, so somebody waits at a terminal
+        self.on_room: Callable[[], None] = lambda: None  # called when a model may take more than it could
+        self._traffic: list[Traffic] = []
+        self._routes: dict[Traffic, Route] = {}  # each is made at its first request
+
+    def traffic(self, name: str, model: Model) -> Traffic:
+        for traffic in reversed(self._traffic):
+            if traffic.name == name and (traffic.model is model or traffic.model == model):
+                traffic.model = model  # after a reload, the next look-up is by identity again
+                return traffic
+        self._traffic.append(traffic := Traffic(name, model, lambda: self.on_room()))
+        traffic.has_answered = False if self.attended else None
+        return traffic
 
     def route(self, name: str, model: Model) -> Route:
-        for route in self._routes:
-            if route.name == name and (route.settings.configured is model or route.settings.configured == model):
-                route.settings.configured = model  # after a reload, the next look-up is by identity again
-                return route
-        self._routes.append(Route(name, model, provider_for(name, model)))
-        return self._routes[-1]
+        if (traffic := self.traffic(name, model)) not in self._routes:
+            self._routes[traffic] = Route(traffic, provider_for(name, model))
+        return self._routes[traffic]
 
     def chain(self, name: str, models: Mapping[str, Model]) -> list[Route]:
         return [self.route(each, models[each]) for each in chain_of(name, models)]
 
+    def serving(self, name: str, models: Mapping[str, Model], now: float) -> Traffic | None:
+        chain = [self.traffic(each, models[each]) for each in chain_of(name, models)]
+        return serving(chain, self.outage_seconds(models[name]), now)
+
+    def outage_seconds(self, model: Model) -> float:
+        if model.outage_seconds is not None:
+            return model.outage_seconds
+        return 0.0 if not model.retries else 60.0 if self.attended else 3600.0
+
+    def forget(self, run: str, *, has_ended: bool) -> None:
+        """A run has given up its slot."""
+        for traffic in self._traffic:
+            traffic.gate.forget(run)
+            if has_ended:
+                traffic.breaker.failing.pop(run, None)
+
+    def reconsider(self) -> None:
+        """Have every model that is away tried again, and every run that waits at a gate look at how things stand."""
+        for traffic in self._traffic:
+            traffic.breaker.reconsider()
+            traffic.gate.turn_back()
+
     async def close(self) -> None:
-        for route in self._routes:
+        for route in self._routes.values():
             await route.settings.close()

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from swarm.core.errors import Conflict, Damaged, NotFound
-from swarm.store import admission, endings, results
-from swarm.store.base import Row, Tx
+from swarm.store import admission, endings, results, waiting
+from swarm.store.base import Tx
 
 
 class Filter(NamedTuple):
@@ -19,19 +19,31 @@ class Selection(NamedTuple):
     hint: str | None  # if the filter has a name that no candidate has
 
 
+class _Candidate(NamedTuple):
+    id: str
+    agent: str
+    cause: str | None
+    at: float
+
+
 async def unfinished(tx: Tx, only: Filter) -> Selection:
     """Newest first, so that ending one gives no other its turn. A cause is what any run of the tree waits for."""
-    sql = """SELECT r.id, r.agent, h.hold AS cause, r.created AS at FROM runs r
-             LEFT JOIN runs h ON h.root = r.id AND h.hold IS NOT NULL
-             WHERE r.parent IS NULL AND r.finished IS NULL ORDER BY r.seq DESC"""
-    return _select(await tx.all(sql), only, "unfinished")
+    sql = f"""SELECT r.id, r.agent AS top_agent, r.created, {", ".join(f"h.{each}" for each in waiting.COLUMNS)}
+              FROM runs r JOIN runs h ON h.root = r.id AND h.finished IS NULL
+              WHERE r.parent IS NULL AND r.finished IS NULL ORDER BY r.seq DESC"""
+    reasons = await waiting.reasons(tx)
+    candidates = [
+        _Candidate(row["id"], row["top_agent"], (reasons.of(row) or {}).get("reason"), row["created"])
+        for row in await tx.all(sql)
+    ]
+    return _select(candidates, only, "unfinished")
 
 
 async def resumable(tx: Tx, only: Filter) -> Selection:
     """Oldest first, so that each session keeps its order."""
-    sql = """SELECT id, agent, cause, finished AS at FROM runs
+    sql = """SELECT id, agent, cause, finished FROM runs
              WHERE parent IS NULL AND status IN ('exhausted', 'failed') ORDER BY seq"""
-    return _select(await tx.all(sql), only, "failed or exhausted")
+    return _select([_Candidate(*row) for row in await tx.all(sql)], only, "failed or exhausted")
 
 
 async def cancel(tx: Tx, runs: Sequence[str]) -> dict[str, str]:
@@ -56,12 +68,12 @@ async def resume(tx: Tx, runs: Sequence[str], iterations: int | None) -> dict[st
     return skipped
 
 
-def _select(rows: Sequence[Row], only: Filter, state: str) -> Selection:
+def _select(rows: Sequence[_Candidate], only: Filter, state: str) -> Selection:
     hint = None
-    rows = [row for row in rows if only.since is None or row["at"] >= only.since]
+    rows = [row for row in rows if only.since is None or row.at >= only.since]
     for column, wanted in (("agent", only.agents), ("cause", only.causes)):
-        present = {row[column] for row in rows} - {None}
+        present = {getattr(row, column) for row in rows} - {None}
         if (absent := sorted(set(wanted) - present)) and present and not hint:
             hint = f"No such {state} run has the {column} {', '.join(absent)}. They have: {', '.join(sorted(present))}."
-        rows = [row for row in rows if not wanted or row[column] in wanted]
-    return Selection(list(dict.fromkeys(row["id"] for row in rows)), hint)
+        rows = [row for row in rows if not wanted or getattr(row, column) in wanted]
+    return Selection(list(dict.fromkeys(row.id for row in rows)), hint)

@@ -34,6 +34,12 @@ async def beat(tx: Tx, worker: str, offer: Offer) -> bool:
     return bool(await tx.run(sql, tx.now, tx.now, tx.now, offer.lease, agents, offer.slots, worker))
 
 
+async def serving(tx: Tx) -> list[list[str]]:
+    """The agents of each worker that takes runs from the queue."""
+    rows = await tx.all("SELECT agents FROM workers WHERE slots > 0 AND seen + lease >= ?", tx.now)
+    return [orjson.loads(row["agents"]) for row in rows]
+
+
 async def retire_silent(tx: Tx, observer: str, most_recoveries: int) -> list[str]:
     """Retire the workers whose leases have run out.
 

@@ -33,7 +33,7 @@ class Lease:
     resumes: int
     new_session: bool
     priority: int = 0
-    is_new: bool = False  # it comes from the queue, and nobody waits for it but its sender
+    came_as: int | None = None  # a `Ready`
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,5 +159,5 @@ async def lease_of(tx: Tx, row: Row) -> Lease:
         resumes=row["resumes"],
         new_session=known is None,
         priority=row["priority"],
-        is_new=row["ready"] == Ready.NEW,
+        came_as=row["ready"],
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from swarm.core.entries import Outage
 from swarm.core.text import Json
 from swarm.core.waits import Wait
-from swarm.store import journal
+from swarm.store import journal, waiting
 from swarm.store.base import Tx, marks
 
 
@@ -42,31 +42,40 @@ async def trees(tx: Tx, limit: int) -> list[Json]:
     roots = [row["id"] for row in await tx.all(f"{sql} LIMIT ?", limit)]
     names = ("id", "agent", "source", "status", "hold", "iterations", "started")
     rows = await tx.all(f"SELECT * FROM runs WHERE root IN ({marks(roots)}) AND finished IS NULL ORDER BY seq", *roots)
+    reasons = await waiting.reasons(tx)
     runs: dict[str, Json] = {row["id"]: {name: row[name] for name in names} | {"children": []} for row in rows}
     tops: list[Json] = []
     for row in rows:
+        runs[row["id"]]["waiting_for"] = reasons.of(row)
         (runs[row["parent"]]["children"] if row["parent"] in runs else tops).append(runs[row["id"]])
     return tops
 
 
 async def holds(tx: Tx) -> dict[str, int]:
     """How many runs wait for each reason."""
-    return {
-        row[0]: row[1] for row in await tx.all("SELECT hold, count(*) FROM runs WHERE hold IS NOT NULL GROUP BY hold")
-    }
+    counts: Counter[str] = Counter()
+    for group in await waiting.summary(tx):
+        counts[group["reason"]] += group["runs"]
+    return dict(counts)
 
 
 async def queue_age(tx: Tx) -> float:
-    """For how long the oldest top-level task that has yet to start has waited."""
-    sql = "SELECT created FROM runs WHERE status = 'queued' AND started IS NULL AND parent IS NULL ORDER BY seq LIMIT 1"
+    """For how long the oldest top-level task that has yet to start has been free to."""
+    sql = """SELECT min(CASE WHEN not_before > created THEN not_before ELSE created END) FROM runs
+             WHERE status = 'queued' AND parent IS NULL AND iterations = 0 AND resumes = 0"""
     return max(0.0, tx.now - float(await tx.value(sql) or tx.now))
 
 
 async def outage(tx: Tx, root: str) -> str | None:
-    """Why a run of this tree is parked in a model outage, if one is."""
-    run = await tx.value("SELECT id FROM runs WHERE root = ? AND hold = ? LIMIT 1", root, Wait.MODEL)
-    lines = await journal.lines_of_run(tx, run) if run else []
-    return next((line.entry.reason for line in reversed(lines) if isinstance(line.entry, Outage)), None)
+    """Why a run of this tree waits for a model that fails, if one does."""
+    reasons = await waiting.reasons(tx)
+    for run in await tx.all("SELECT * FROM runs WHERE root = ? AND status IN ('queued', 'waiting')", root):
+        if (why := reasons.of(run)) and why["reason"] == Wait.MODEL:
+            if run["ready"] is not None:
+                return str(why["detail"])
+            lines = await journal.lines_of_run(tx, run["id"])
+            return next((line.entry.reason for line in reversed(lines) if isinstance(line.entry, Outage)), None)
+    return None
 
 
 async def unsent(tx: Tx) -> dict[str, int]:

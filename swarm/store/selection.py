@@ -1,11 +1,11 @@
 """What runs next. A claim reads only the front of each line, so its cost does not grow with the backlog."""
 
 from collections import Counter, deque
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from swarm.core.budget import Contended, Reached, calls_that_fit
-from swarm.core.capacity import Capacity, DailyRoom, ModelRoom
+from swarm.core.capacity import Capacity, DailyRoom
 from swarm.core.turns import Line, Passed, Ready, Turns
 from swarm.core.waits import DESCRIPTIONS, Hold, Wait
 from swarm.store import kv, ledger, queue
@@ -74,24 +74,24 @@ async def _fronts(tx: Tx, pinned: str, capacity: Capacity, needs: dict[Line, lis
     """As many of each line as could go, and one more to show whether any is left."""
     room = {line: max(0, min([capacity.slots, *(need.room for need in each)])) for line, each in needs.items()}
     fronts = {line: deque(await front(tx, pinned, line, most + 1)) for line, most in room.items()}
-    for model in capacity.models.values():
+    for model in {model.name: model for model in capacity.models.values()}.values():
         if model.tried is not None:
-            rivals = [line for line in needs if room[line] and _model_room(capacity, line) is model]
-            if probe := await _newest_untried(tx, pinned, rivals, model.tried):
+            rivals = [line for line, each in needs.items() if room[line] and _is_among(("model", model.name), each)]
+            if probe := await _least_tried(tx, pinned, rivals, model.tried):
                 for line in rivals:
                     fronts[line] = deque([probe[0], *fronts[line]]) if line == probe[1] else fronts[line]
                     needs[line] += [] if line == probe[1] else [_Need(("probe", ""), 0, model.hold)]
     return fronts
 
 
-async def _newest_untried(tx: Tx, pinned: str, rivals: list[Line], tried: Collection[str]) -> tuple[Row, Line] | None:
+def _is_among(shared: tuple[str, str], needs: list[_Need]) -> bool:
+    return any(need.shared == shared for need in needs)
+
+
+async def _least_tried(tx: Tx, pinned: str, rivals: list[Line], tried: Sequence[str]) -> tuple[Row, Line] | None:
+    order = {run: index for index, run in enumerate(tried)}
     backs = [(row, line) for line in rivals for row in await front(tx, pinned, line, len(tried) + 1, "DESC")]
-    return max((each for each in backs if each[0]["id"] not in tried), key=lambda each: each[0]["seq"], default=None)
-
-
-def _model_room(capacity: Capacity, line: Line) -> ModelRoom | None:
-    name = line.model or capacity.agents[line.agent].model
-    return capacity.models.get(name) if name and line.needs_model else None
+    return min(backs, key=lambda each: (order.get(each[0]["id"], -1), -each[0]["seq"]), default=None)
 
 
 async def _needs(tx: Tx, worker: str, capacity: Capacity, line: Line) -> list[_Need]:
@@ -104,7 +104,7 @@ async def _needs(tx: Tx, worker: str, capacity: Capacity, line: Line) -> list[_N
         needs.append(_Need(("feature", line.agent), 0, agent.hold))
     if agent.daily and line.needs_model:
         needs.append(await _under_daily_caps(tx, line, agent.daily, capacity.slots))
-    if model := _model_room(capacity, line):
+    if line.needs_model and (model := capacity.model_for(line)):
         needs.append(_Need(("model", model.name), model.at(line.priority), model.hold))
     if agent.concurrent and not line.placed:
         busy = await tx.value("SELECT count(*) FROM runs WHERE placed = 1 AND depth = 0 AND agent = ?", line.agent)

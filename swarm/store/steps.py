@@ -98,7 +98,7 @@ async def commit_after_end(tx: Tx, lease: Lease, worker: str, step: Step, then: 
     row = await results.find(tx, lease.id)
     await (ledger.charge(tx, row, step.used) if step.used else ledger.forfeit(tx, row))
     if step.shares_caps:
-        await queue.wake_held(tx, Wait.RESERVATIONS)
+        await _offer_room(tx, lease)
     verdict = await ledger.reserve(tx, await results.find(tx, lease.id), then.wanted, then.caps) if then else None
     await tx.run("UPDATE runs SET pinned = ? WHERE id = ?", worker if isinstance(verdict, Granted) else None, lease.id)
     return Committed(verdict=verdict)
@@ -116,8 +116,14 @@ async def _fence(tx: Tx, lease: Lease, step: Step) -> Row:
     if step.used is not None:
         await ledger.book(tx, lease.agent, lease.root_source, step.used, step.iterations)
         if step.shares_caps:
-            await queue.wake_held(tx, Wait.RESERVATIONS)
+            await _offer_room(tx, lease)
     return row
+
+
+async def _offer_room(tx: Tx, lease: Lease) -> None:
+    """After a settlement: to the runs of its tree, and to those in line under a daily cap, as many as fit."""
+    await queue.wake(tx, "root = ? AND hold = ? AND ready IS NULL", lease.root, Wait.RESERVATIONS)
+    tx.signal("settled")
 
 
 async def _clear_crashes(tx: Tx, run: str) -> None:

@@ -11,6 +11,7 @@ from swarm.core.waits import DESCRIPTIONS, Hold, Wait
 from swarm.store import queue
 from swarm.store.base import Row, Tx
 
+COLUMNS = (*Line._fields, "hold", "pinned", "wake_at")  # of a run, from which its reason follows
 _WORTH_TELLING = 2.0  # seconds. A shorter wait would have every claim write a new time
 
 

@@ -172,7 +172,7 @@ def test_a_call_after_a_run_and_another_run_share_the_days_cap(site, model, gate
         lesson = learn()
         eventually(lambda: model.in_flight)
         id = site.submit("[run]")
-        eventually(lambda: site.show(id)["status"] == "waiting")
+        eventually(lambda: (site.show(id)["waiting_for"] or {}).get("reason") == "reservations")
     else:
         id = site.submit("[run]")
         eventually(lambda: model.in_flight)

@@ -4,27 +4,12 @@ import time
 
 import pytest
 
-from swarm.daemon import clock
-from swarm.store import results, sqlite
+from swarm.store import results
 from tests.features.schedules.support import ticks
 from tests.support.model import Raw, call, say
 from tests.support.waiting import eventually
 
 DAY = 86_400
-
-
-@pytest.fixture
-def set_clock(monkeypatch):
-    """Moves the store's clock alone, as a database on another host has its own."""
-    lead, begin = [0.0], sqlite.SqliteTx.__init__
-
-    def begin_with_lead(self, connection):
-        begin(self, connection)
-        self.now += lead[0]
-
-    monkeypatch.setattr(sqlite.SqliteTx, "__init__", begin_with_lead)
-    monkeypatch.setattr(clock, "_PERIOD_SECONDS", 0.05)
-    return lambda seconds: lead.__setitem__(0, seconds)
 
 
 def held(site, id, reason):

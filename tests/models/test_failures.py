@@ -3,10 +3,7 @@ import time
 import pytest
 
 from swarm.agent.post_run import post_run_call
-from swarm.config.models import Model
 from swarm.core.entries import Outage
-from swarm.models.base import ModelError
-from swarm.models.route import Route
 from tests.support.model import Raw, call, say
 from tests.support.strict import Drip, chunk, error, sse
 from tests.support.waiting import eventually
@@ -64,7 +61,9 @@ def test_requests_in_flight_are_limited(site, strict, setup, gate):
     strict.on("go", say("done").after(gate))
     site.start()
     ids = [site.submit("go") for _ in range(6)]
-    eventually(lambda: strict.in_flight >= 2 and all(site.show(id)["status"] == "running" for id in ids))
+    eventually(lambda: strict.in_flight >= 2)
+    assert [site.show(id)["status"] for id in ids] == ["running"] * 2 + ["queued"] * 4
+    eventually(lambda: site.show(ids[-1])["waiting_for"]["reason"] == "busy_model")
     gate.set()
     assert {site.wait(id)["status"] for id in ids} == {"completed"} and strict.most_in_flight == 2
 
@@ -104,7 +103,7 @@ def test_the_fallback_serves_while_the_breaker_is_open_and_no_longer(site, stric
     assert [site.run("go", session="s")["output"] for _ in range(2)] == ["spare", "spare"]
     assert [each.api for each in strict.requests] == ["openai"] + ["anthropic"] * 4
     route = site.node.harness.providers.route("default", site.node.config.models["default"])
-    route._not_before = route._asked_until = 0  # ten minutes later
+    route.traffic.breaker._not_before = route.traffic.breaker._asked_until = 0  # ten minutes later
     assert site.run("go", session="s")["output"] == "back"
 
 
@@ -167,16 +166,6 @@ def test_an_outage_fails_the_run_at_its_limit(site, strict, setup):
     result = site.run("go")
     assert (result["cause"], len(strict.requests)) == ("rate_limit", 1)
     assert "models.default.outage_seconds is 0.3" in result["reason"]
-
-
-def test_calls_that_fail_together_count_once_and_cannot_shorten_what_the_server_asked_for():
-    route, began = Route("m", Model(retries=1), None), time.monotonic()
-    for _ in range(50):
-        route.failed(ModelError("rate_limit", "slow", retry_after=600), began)
-    route.succeeded(began)
-    assert route.error and not route.broken
-    route.failed(ModelError("transient", "down"), time.monotonic())
-    assert route.broken and route.pause > 400
 
 
 def test_a_call_after_the_run_is_charged_to_it_and_follows_the_breaker(site, strict, setup):

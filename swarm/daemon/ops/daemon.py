@@ -28,6 +28,7 @@ async def status(context: OpContext) -> Json:
     node = context.node
     report: Json = {"home": str(context.home.path), "config": context.document.path and str(context.document.path)}
     report |= {"daemon": _daemon(node) if node else {"running": False, "failing": {}}, "agents": context.agents}
+    report["models"] = _models(node) if node else {}
     trouble = context.store.trouble
     try:
         report |= await _stored(context)
@@ -66,6 +67,12 @@ def _daemon(node: "Node") -> Json:
         "refused_reload": node.refused_reload,
         "needs_restart": node.awaiting_restart,
     }
+
+
+def _models(node: "Node") -> Json:
+    from swarm.daemon import capacity
+
+    return capacity.report(node.harness)
 
 
 async def _stored(context: OpContext) -> Json:

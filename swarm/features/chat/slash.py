@@ -8,7 +8,7 @@ from swarm.core.text import counted
 from swarm.features.approvals import queries as approvals
 from swarm.features.approvals.request import ApprovalRequest
 from swarm.features.chat import queries
-from swarm.store import admission, endings
+from swarm.store import admission, endings, waiting
 from swarm.store.base import Tx
 
 HELP = {
@@ -98,7 +98,7 @@ async def _status(tx: Tx, context: CommandContext) -> str:
     lines = [f"Agent {context.agent}, session {context.session}."]
     if runs := await queries.unfinished(tx, context.agent, context.session):
         run = runs[0]
-        hold = f" ({run['hold']})" if run["hold"] else ""
+        hold = f" (for {why['detail']})" if (why := (await waiting.reasons(tx)).of(run)) else ""
         lines.append(f"Run {run['id']} is {run['status']}{hold}, after {counted(run['iterations'], 'iteration')}.")
         lines += [f"{len(runs) - 1} more in line."] if runs[1:] else []
     else:

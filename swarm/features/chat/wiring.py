@@ -43,9 +43,10 @@ async def examine(config: Config) -> list[Finding]:
 
 async def _explain_wait(run: Run, park: Park) -> Park:
     """Somebody who waits in a chat is told why the answer will be late."""
-    progress, notice = run.conversation.progress, None
-    if park.hold is Wait.MODEL and progress.outage:
-        notice = f"My model is not answering. I will keep trying for up to {progress.outage.limit / 60:.3g} min."
+    outage, notice = run.conversation.progress.outage, None
+    if park.hold is Wait.MODEL:
+        limit = f" for up to {outage.limit / 60:.3g} min" if outage and outage.limit else ""
+        notice = f"My model is not answering. I will keep trying{limit}."
     elif park.hold is Wait.DAILY_CAP:
         notice = f"I will go on after midnight UTC: {park.reason}."
     if notice and run.lease.root_source.startswith("chat:"):

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from swarm.agent import context, retries
 from swarm.agent.fill import Fill, measure
-from swarm.agent.retries import Unanswered
+from swarm.agent.outages import Unanswered
 from swarm.agent.run import Run, Stop
 from swarm.agent.side_calls import side_call
 from swarm.config.models import Model

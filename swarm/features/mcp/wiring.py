@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from swarm.agent.run import Run, Stop
 from swarm.config.root import Config
-from swarm.core.waits import Wait
+from swarm.core.waits import Hold, Wait
 from swarm.daemon.node import Node
 from swarm.daemon.services import Services
 from swarm.daemon.wiring import Wiring
@@ -26,6 +26,7 @@ def check(config: Config, toolbox: Toolbox) -> None:
 
 async def start(node: Node) -> None:
     node.parts["mcp"] = servers = Servers(node)
+    node.harness.hooks.holds.append(servers.hold)
     node.harness.hooks.provide_tools.append(servers.provide_tools)
     node.harness.hooks.instructions.append(servers.say_which_are_down)
     await node.follow_config(servers.follow_config)
@@ -58,6 +59,12 @@ class Servers:
         for name in wanted if self._node.serving else ():
             self.get(name, config)
 
+    def hold(self, agent: str) -> Hold | None:
+        for name in self._node.config.agents[agent].mcp:
+            if name in self._running and not self._running[name].tried.is_set():
+                return Hold(Wait.TOOL_SERVER, f"the first start of the MCP server {name}")
+        return None
+
     async def provide_tools(self, run: Run) -> None:
         """A run waits, without a slot, for a server's first start, and for no later one."""
         for name in run.agent.mcp:
@@ -80,6 +87,7 @@ class Servers:
     async def _wake_runs(self, server: Server) -> None:
         await server.tried.wait()
         await self._node.store.write(queue.wake_held, Wait.TOOL_SERVER, retry=True)
+        self._node.supervisor.wake()
 
 
 WIRING = Wiring(check=check, start=start)

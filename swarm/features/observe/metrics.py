@@ -5,12 +5,14 @@ import time
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Gauge, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from swarm.core.entries import Ended, Ordered, Reply, SideCall, Target, ToolResult, tag_of
+from swarm.core.text import Json
 from swarm.core.waits import Wait
 from swarm.features.observe import gauges, history
 from swarm.store import journal
@@ -45,13 +47,13 @@ class Meter:
         self._lag = self._histogram("event_loop_lag_seconds", "How late a timer of this daemon fires.", _LAGS)
         self._ready = Gauge("swarm_ready", "This daemon's checks, as in /readyz.", ["check"], registry=self._registry)
 
-    async def text(self, agents: Sequence[str], readiness: Mapping[str, bool]) -> str:
+    async def text(self, agents: Sequence[str], readiness: Mapping[str, bool], models: Mapping[str, Json]) -> str:
         for check, passed in readiness.items():
             self._ready.labels(check).set(passed)
         async with self._reading:
             await self._catch_up()
         stored = _Stored(await self._store.read(gauges.read, agents), agents)
-        return (generate_latest(stored) + generate_latest(self._registry)).decode()
+        return (generate_latest(stored) + generate_latest(_Models(models)) + generate_latest(self._registry)).decode()
 
     async def watch_loop(self) -> None:
         pause = 0.0
@@ -108,6 +110,24 @@ class Meter:
 
 
 @dataclass
+class _Models:
+    """How each model fares in this daemon."""
+
+    reports: Mapping[str, Json]
+
+    def collect(self) -> Iterator[Metric]:
+        reports, gauge = self.reports.items(), partial(GaugeMetricFamily, labels=["model"])
+        away = {(name,): float(bool(each["trouble"])) for name, each in reports}
+        paces = {(name,): each["pace"] for name, each in reports if each["pace"]}
+        in_flight = {(name,): each["in_flight"] for name, each in reports}
+        sent = {(name, outcome): count for name, each in reports for outcome, count in each["requests"].items()}
+        yield _family(gauge("swarm_model_away", "1 while the model gets only probes."), away)
+        yield _family(gauge("swarm_model_pace", "Requests a minute to which it is held."), paces)
+        yield _family(gauge("swarm_model_in_flight", "Requests that it has yet to answer."), in_flight)
+        yield _family(CounterMetricFamily("swarm_model_requests", "By outcome.", labels=["model", "outcome"]), sent)
+
+
+@dataclass
 class _Stored:
     """The store's figures. Agents that the configuration no longer has are counted as one."""
 
@@ -127,7 +147,7 @@ class _Stored:
         yield gauge("swarm_queue_depth", "Top-level tasks that have yet to start.", figures.queued)
         yield gauge("swarm_queue_age_seconds", "Age of the oldest task that has yet to start.", figures.queue_age)
         held = {(wait.value,): figures.holds.get(wait, 0) for wait in Wait}
-        yield _family(gauge("swarm_runs_held", "Runs that wait for something but a slot.", labels=["reason"]), held)
+        yield _family(gauge("swarm_runs_held", "Runs that wait, by what for.", labels=["reason"]), held)
         yield from self._spending()
         yield _family(gauge("swarm_outbox_letters", "What has yet to be sent.", labels=["lane"]), messages)
         yield gauge("swarm_outbox_age_seconds", "Age of the oldest thing that has yet to be sent.", age)

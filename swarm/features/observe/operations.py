@@ -92,14 +92,15 @@ async def export(
 @op("metrics")
 async def metrics(context: OpContext) -> str:
     """The metrics, in Prometheus's text format."""
+    from swarm.daemon import capacity
     from swarm.features.observe.metrics import Meter
 
     if (node := context.node) is None:
-        return await Meter(context.store, time.time()).text(context.agents, {})
+        return await Meter(context.store, time.time()).text(context.agents, {}, {})
     if not isinstance(meter := node.parts.get("meter"), Meter):
         meter = node.parts["meter"] = Meter(node.store, node.started)
         node.services.start("event loop lag", meter.watch_loop)
-    return await meter.text(context.agents, node.readiness())
+    return await meter.text(context.agents, node.readiness(), capacity.report(node.harness))
 
 
 async def _ask_again(context: OpContext, agent: str, recorded: "RecordedRequest", name: str) -> Json:

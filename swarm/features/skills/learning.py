@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass, replace
 from itertools import dropwhile
 
+from swarm.agent.outages import Unanswered
 from swarm.agent.post_run import post_run_call
-from swarm.agent.retries import Unanswered
 from swarm.agent.run import Harness, Run
 from swarm.config.memory import Learning, Skills
 from swarm.core.entries import Begun, Ended

@@ -9,6 +9,7 @@ import time
 from dataclasses import replace
 
 from swarm.agent import caps, retries
+from swarm.agent.outages import Unanswered
 from swarm.agent.run import Run, Stop
 from swarm.agent.side_calls import side_call
 from swarm.agent.think import think
@@ -163,6 +164,6 @@ async def _by_judge(run: Run, output: str) -> str | None:
     system = f"{_JUDGE}\n\nCriteria: {settings.criteria}" if settings.criteria else _JUDGE
     try:
         verdict = await side_call(run, "judge", system, case, model=settings.judge)
-    except retries.Unanswered as failure:
+    except Unanswered as failure:
         raise Stop(replace(failure.ending(run), output=output)) from None
     return None if _PASS.match(verdict.text) else f"The judge said: {verdict.text.strip() or '(nothing)'}"

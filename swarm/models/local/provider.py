@@ -17,6 +17,7 @@ from swarm.core.text import Json, estimate_tokens, excerpt, valid
 from swarm.models.base import REVISION, ModelError, OnText
 from swarm.models.images import Body, whole
 from swarm.models.local.prompt import Prompt, build_prompt, may_be_calls, read_calls
+from swarm.models.quota import Quota
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class LocalModel:
 
     def __init__(self, name: str, model: Model) -> None:
         self.target = Target(name, "local", model.model, revision=REVISION)
+        self.quota: Quota | None = None
         self._model = model
         self._turn = asyncio.Lock()
         self._worker: _Worker | None = None

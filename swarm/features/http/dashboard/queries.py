@@ -7,7 +7,7 @@ from contextlib import suppress
 import orjson
 
 from swarm.core.text import Json
-from swarm.store import results
+from swarm.store import results, waiting
 from swarm.store.base import Row, Tx, marks
 
 _SHOWN = ("seq", "id", "agent", "parent", "depth", "source", "status", "hold", "created", "finished", "iterations")
@@ -55,7 +55,8 @@ async def _summaries(tx: Tx, rows: Sequence[Row]) -> list[Json]:
     ids = [row["id"] for row in rows]
     stored = await tx.all(f"SELECT run, task FROM tasks WHERE run IN ({marks(ids)})", *ids)
     by_run = {run: _readable(task) for run, task in stored}
-    return [_summary(row, by_run.get(row["id"], {})) for row in rows]
+    reasons = await waiting.reasons(tx)
+    return [_summary(row, by_run.get(row["id"], {})) | {"waiting_for": reasons.of(row)} for row in rows]
 
 
 def _summary(row: Row, task: Json) -> Json:

@@ -3,17 +3,7 @@
 import { ask } from "../api.js";
 import { action } from "./basics.js";
 
-const HOLDS = new Map([
-  ["approval", "waits for approval"],
-  ["answer", "waits for an answer"],
-  ["child", "waits for its children"],
-  ["session", "waits for an earlier run of its session"],
-  ["siblings", "waits for its siblings"],
-  ["model", "waits for the model to come back"],
-  ["daily", "waits for tomorrow's budget"],
-]);
-
-export const holdOf = ({ hold }) => hold && (HOLDS.get(hold) ?? `waits: ${hold}`);
+export const holdOf = ({ waiting_for }) => waiting_for && `waits for ${waiting_for.detail}`;
 
 export function cancelButton({ id, prompt, finished }) {
   const cancel = () =>
