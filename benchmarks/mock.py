@@ -16,7 +16,7 @@ from aiohttp import web
 _PROMPT = re.compile(rb"steps=(\d+) latency=(\d+)(?: hold=([\d,]+))?")
 _HEAD = {"id": "chatcmpl-1", "created": 1, "model": "mock"}
 _held: set[asyncio.Future] = set()
-_last = {"arrived": 0.0}
+_last = {"arrived": 0.0, "held_bytes": 0}
 
 
 async def state(_: web.Request) -> web.Response:
@@ -37,7 +37,9 @@ async def complete(request: web.Request) -> web.Response:
     steps, latency = int(prompt[1]), int(prompt[2])
     if prompt[3] and b"%d" % taken in prompt[3].split(b","):
         _held.add(waiter := asyncio.get_running_loop().create_future())
+        _last["held_bytes"] += len(body)
         await waiter
+        _last["held_bytes"] -= len(body)
     if latency:
         await asyncio.sleep(latency / 1000)
     if taken < steps:

@@ -8,7 +8,7 @@ import orjson
 
 from swarm.agent import retries
 from swarm.agent.run import Run
-from swarm.core.entries import CONTEXT, Begun, Setup
+from swarm.core.entries import CONTEXT, Attached, Begun, Setup
 from swarm.core.task import new_id
 
 _ROLE = "You are a capable assistant, and you work without supervision."
@@ -34,7 +34,10 @@ async def begin(run: Run, idle_seconds: float) -> None:
     lease, mask, hooks = run.lease, run.harness.mask, run.harness.hooks
     context = "\n".join([CONTEXT[0], *_context_lines(run), *await texts_of(hooks.task_context, run), CONTEXT[1]])
     notes = "\n\n".join(await texts_of(hooks.instructions, run))
+    before = run.conversation.progress.begun
     run.record(Begun(lease.id, mask(lease.task.prompt), mask(notes), lease.resumes, mask(context), new_id()))
+    if lease.origin.files and not (before and before.run == lease.id):
+        run.record(Attached(lease.origin.files))
 
 
 async def texts_of(hooks: Iterable[Callable[[Run], Awaitable[str]]], run: Run) -> list[str]:

@@ -115,6 +115,13 @@ def say_result(result: Json, as_json: bool) -> None:
     reason = f": {result['reason']}" if result["reason"] and result["reason"] != result["status"] else ""
     tokens = counted(usage["input_tokens"] + usage["output_tokens"], "token")
     note(f"{result['id']} {result['status']}{reason} ({counted(result['iterations'], 'iteration')}, {tokens}{cost})")
+    if result.get("files"):
+        note(sent_text(result))
+
+
+def sent_text(result: Json) -> str:
+    names = ", ".join(file["name"] for file in result["files"])
+    return f"It sent {names}. To get that here: swarm show {result['id']} --save ."
 
 
 Ask = Callable[..., AsyncGenerator[Any, None]]

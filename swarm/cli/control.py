@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from swarm.cli.common import call, moment, note, say, say_json
-from swarm.cli.options import AsJson, BusUrl, Iterations, RunId
+from swarm.cli.options import AsJson, Attach, BusUrl, Iterations, RunId
+from swarm.client.files import attached
 from swarm.core.errors import Refused
 from swarm.core.text import Json, counted
 
@@ -51,10 +52,14 @@ def resume(
 
 
 def steer(
-    id: RunId, text: Annotated[str, typer.Argument(help="The message.")], as_json: AsJson = False, bus: BusUrl = None
+    id: RunId,
+    text: Annotated[str, typer.Argument(help="The message.")],
+    attach: Attach = None,
+    as_json: AsJson = False,
+    bus: BusUrl = None,
 ) -> None:
     """Put a message before a run's next turn. One that comes too late is refused."""
-    _say_status(call("steer", bus=bus, id=id, text=text), as_json)
+    _say_status(call("steer", bus=bus, id=id, text=text, **attached(attach)), as_json)
 
 
 def _filters(

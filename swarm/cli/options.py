@@ -15,6 +15,9 @@ Iterations = Annotated[int | None, typer.Option(min=1, help="Iterations, up to t
 SchemaFile = Annotated[
     Path | None, typer.Option("--schema", help="A file with a JSON Schema that the output must satisfy.")
 ]
+Attach = Annotated[
+    list[Path] | None, typer.Option("--attach", metavar="FILE", help="A file to go with it. May be repeated.")
+]
 BusUrl = Annotated[
     str | None, typer.Option("--bus", metavar="URL", help="Work through this broker, from any machine (SWARM_BUS).")
 ]

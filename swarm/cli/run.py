@@ -13,9 +13,10 @@ import typer
 import uvloop
 
 from swarm.cli.common import EXIT_CODES, Ask, note, queue_fields, say_result, task_fields
-from swarm.cli.options import AgentName, AsJson, Iterations, Prompt, SchemaFile, SessionName, TaskId
+from swarm.cli.options import AgentName, AsJson, Attach, Iterations, Prompt, SchemaFile, SessionName, TaskId
 from swarm.cli.progress import describe
 from swarm.client import Client, Disconnected
+from swarm.client.files import attached
 from swarm.config.home import find_config
 from swarm.core.errors import SwarmError
 from swarm.core.text import Json
@@ -32,6 +33,7 @@ def run(
     id: TaskId = None,
     iterations: Iterations = None,
     schema: SchemaFile = None,
+    attach: Attach = None,
     user: Annotated[str | None, typer.Option(help="On whose behalf it runs.")] = None,
     priority: Annotated[int | None, typer.Option(help="From -10 to 10, by default 5. Higher goes first.")] = None,
     not_before: Annotated[
@@ -48,7 +50,7 @@ def run(
     Exits 0 completed, 1 failed, 3 exhausted, 4 cancelled.
     """
     task = task_fields(prompt, session, secrets.token_hex(8) if id is None else id, iterations, schema)
-    task |= queue_fields(user, priority, not_before, deadline)
+    task |= queue_fields(user, priority, not_before, deadline) | attached(attach)
     raise typer.Exit(uvloop.run(_run(task, agent, quiet, as_json)))
 
 

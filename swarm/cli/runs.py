@@ -4,12 +4,14 @@ import asyncio
 import itertools
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from swarm.cli.common import EXIT_CODES, TIMED_OUT, call, note, say, say_json, say_result, say_table, waiting_text
 from swarm.cli.options import AsJson, BusUrl, RunId
+from swarm.cli.saving import save_files
 from swarm.client import Client
 from swarm.core.backoff import backoff
 from swarm.core.errors import SwarmError
@@ -32,16 +34,28 @@ def wait(
     raise typer.Exit(EXIT_CODES.get(result["status"], TIMED_OUT))
 
 
-def show(id: RunId, as_json: AsJson = False, bus: BusUrl = None) -> None:
+def show(
+    id: RunId,
+    save: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Put the files that it sent here.")] = None,
+    as_json: AsJson = False,
+    bus: BusUrl = None,
+) -> None:
     """Print a run's result as it stands."""
     result = call("show", bus=bus, id=id)
     if as_json:
         say_json(result)
-        return
+    else:
+        _say_fields(result)
+    if save is not None:
+        asyncio.run(save_files(result, save, bus))
+
+
+def _say_fields(result: Json) -> None:
     fields = result | result["usage"] | {"children": " ".join(result["children"]) or None}
     fields["waiting_for"] = (waiting := result.get("waiting_for")) and waiting_text(waiting)
+    fields["files"] = ", ".join(f"{file['name']} ({file['size']:,} bytes)" for file in result.get("files", ())) or None
     names = ("id", "agent", "user", "session", "parent", "status", "waiting_for", "reason", "iterations", "children")
-    shown = [name for name in (*names, *result["usage"]) if fields.get(name) is not None]
+    shown = [name for name in (*names, *result["usage"], "files") if fields.get(name) is not None]
     say("\n".join(f"{name + ':':<15}{fields[name]}" for name in shown))
     if result["output"]:
         say(f"\n{result['output']}")

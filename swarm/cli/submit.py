@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from swarm.cli.common import call, note, queue_fields, say, say_json, task_fields
+from swarm.client.files import attached
 from swarm.config.home import Home
 
 
@@ -15,6 +16,7 @@ def parser() -> ArgumentParser:
     made.add_argument("--id", help="The task's id. A known id makes no second run.")
     made.add_argument("--iterations", type=int, help="Iterations, up to the agent's own budget.")
     made.add_argument("--schema", type=Path, help="A file with a JSON Schema that the output must satisfy.")
+    made.add_argument("--attach", action="append", metavar="FILE", help="A file to go with it. May be repeated.")
     made.add_argument("--user", help="On whose behalf it runs. Users take turns.")
     made.add_argument("--priority", type=int, help="From -10 to 10, by default 0. Higher goes first.")
     made.add_argument("--not-before", metavar="TIME", help="When it may start: an ISO time, or a length such as 2h.")
@@ -27,7 +29,7 @@ def parser() -> ArgumentParser:
 def submit(words: list[str]) -> None:
     given = parser().parse_args(words)
     task = task_fields(given.prompt, given.session, given.id, given.iterations, given.schema)
-    task |= queue_fields(given.user, given.priority, given.not_before, given.deadline)
+    task |= queue_fields(given.user, given.priority, given.not_before, given.deadline) | attached(given.attach)
     stored = call("submit", bus=given.bus, task=task, agent=given.agent)
     in_broker = not stored["daemon"] and stored.get("broker")
     if given.json and in_broker:

@@ -1,15 +1,18 @@
 """The Python client."""
 
 import asyncio
+import base64
 import json
 import os
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, Self
 
+from swarm.client.files import Attachable, attached
 from swarm.config.home import Home, find_config, socket_address
-from swarm.core.errors import ConfigError, Unavailable, error_from
+from swarm.core.errors import ConfigError, Conflict, Unavailable, error_from
+from swarm.core.files import File
 from swarm.features import FEATURES
 
 if TYPE_CHECKING:
@@ -67,12 +70,15 @@ class Client:
         priority: int | None = None,
         not_before: "str | datetime | None" = None,
         deadline: "str | datetime | None" = None,
+        attachments: Iterable[Attachable] | None = None,
     ) -> str:
-        """Store a task, or a prompt, and give its id once it is on disk."""
+        """Store a task, or a prompt, and give its id once it is on disk. Attachments are paths or `File`s."""
         fields: dict[str, Any] = {"prompt": task} if isinstance(task, str) else task.model_dump(exclude_none=True)
         times = {"not_before": not_before and str(not_before), "deadline": deadline and str(deadline)}
         given = {"session": session, "id": id, "budget": budget and dict(budget), "user": user, "priority": priority}
         fields |= {name: value for name, value in [*given.items(), *times.items()] if value is not None}
+        if attachments or "attachments" in fields:
+            fields |= await asyncio.to_thread(attached, attachments or fields["attachments"])
         return str((await self.call("submit", task=fields, agent=agent))["id"])
 
     async def run(self, task: "str | Task", *, timeout: float | None = None, **options: Any) -> "Result":
@@ -101,9 +107,21 @@ class Client:
         """Continue an exhausted or failed top-level run with a fresh allowance."""
         return _result(await self.call("resume", id=id, iterations=iterations))
 
-    async def steer(self, id: str, text: str) -> "Result":
+    async def steer(self, id: str, text: str, attachments: Iterable[Attachable] | None = None) -> "Result":
         """Put a message before the run's next turn. Raises `Refused` if it comes too late."""
-        return _result(await self.call("steer", id=id, text=text))
+        files = await asyncio.to_thread(attached, attachments) if attachments else {}
+        return _result(await self.call("steer", id=id, text=text, **files))
+
+    async def file(self, id: str, name: str) -> File:
+        """One of the `files` in a run's result."""
+        first = page = await self.call("files.read", id=id, name=name)
+        data = bytearray(base64.b64decode(page["data"]))
+        while len(data) < first["size"]:
+            page = await self.call("files.read", id=id, name=name, offset=len(data))
+            if page["sha256"] != first["sha256"] or not page["data"]:
+                raise Conflict(f"{name} changed while it was fetched. Ask again.")
+            data += base64.b64decode(page["data"])
+        return File(name, bytes(data), first["media_type"])
 
     # What follows serves the `swarm` command, and is internal.
 

@@ -5,6 +5,7 @@ CONTROLS = {
     "cancel": "cancel",
     "steer": "steer",
     "resume": "resume",
+    "file": "files.read",
     "approvals": "approvals.list",
     "approve": "approvals.approve",
     "deny": "approvals.deny",

@@ -56,6 +56,8 @@ class Remote:
             yield await bus.during(_submit(bus, **fields))
         elif op == "show":
             yield await bus.during(_show(bus, **fields))
+        elif op == "files.read":
+            yield await bus.during(_control(bus, "file", **fields))
         elif op == "approvals.list":
             yield (await bus.during(_control(bus, "approvals", **fields)))["requests"]
         else:
@@ -108,10 +110,7 @@ async def _submit(bus: Bus, task: Json, agent: str | None = None) -> Json:
     checked = make_task(task | {"id": id})
     if checked.reply_to:
         bus.subjects.check_reply(checked.reply_to)
-    if len(payload := checked.model_dump_json(exclude_none=True).encode()) > bus.largest:
-        raise TooLarge(
-            f"The task is {len(payload):,} bytes; the broker takes {bus.largest:,} (or bus.max_message_bytes)."
-        )
+    _require_fit(bus, "task", payload := checked.model_dump_json(exclude_none=True).encode())
     agent = choose_agent(await bus.agents() or [agent if agent and is_part(agent) else "main"], agent)
     async with bus.listen(bus.subjects.dead) as refusals:
         known = "id" in task and await _is_stored(bus, id)
@@ -123,6 +122,13 @@ async def _submit(bus: Bus, task: Json, agent: str | None = None) -> Json:
             if time.monotonic() > deadline:
                 break
     return {"id": id, "daemon": bool(stored), "broker": bus.broker.where}
+
+
+def _require_fit(bus: Bus, what: str, payload: bytes) -> None:
+    if len(payload) > bus.largest:
+        raise TooLarge(
+            f"The {what} is {len(payload):,} bytes; the broker takes {bus.largest:,} (or bus.max_message_bytes)."
+        )
 
 
 async def _is_stored(bus: Bus, id: str) -> bool | None:
@@ -198,6 +204,7 @@ async def _whole(bus: Bus, result: Json) -> Json:
 
 async def _control(bus: Bus, op: str, id: str, **fields: Any) -> Json:
     given = {name: value for name, value in fields.items() if value is not None}
+    _require_fit(bus, "message", orjson.dumps(given))
     answer = _object(await bus.request(bus.subjects.control(id), {"op": op, **given}))
     if "error" in answer:
         raise error_from(answer["error"], answer["reason"])

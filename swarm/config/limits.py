@@ -26,6 +26,8 @@ class Limits(Section):
     """Characters of one tool result that the model is shown."""
     kept_output_chars: Positive = 1_000_000
     """Characters of one tool result that the journal keeps."""
+    sent_file_bytes: Positive = 50_000_000
+    """The largest file that `send_file` takes."""
     inbox_messages: Positive = 1000
     """Unread messages for one run."""
     session_idle_seconds: Seconds = 3600

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, Field, PrivateAttr, SecretStr, model_validator
 
-from swarm.config import backends, bridges, broker, observe, schedules, tools, web
+from swarm.config import backends, bridges, broker, observe, schedules, tools, transcription, web
 from swarm.config.agents import Agent
 from swarm.config.base import InvalidValue, Name, require
 from swarm.config.document import Document
@@ -27,6 +27,7 @@ class Config(
     observe.TopLevel,
     schedules.TopLevel,
     tools.TopLevel,
+    transcription.TopLevel,
     web.TopLevel,
 ):
     """Each area's top-level keys are in that area's module."""

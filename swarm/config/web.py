@@ -68,7 +68,7 @@ class Http(Section):
     dashboard: bool = True
     """Serve the dashboard."""
     max_body_bytes: Positive = MAX_TASK_BYTES
-    """The largest request body."""
+    """The largest request body. Unless this is set, all but a task or a steer may have only 8 MB."""
     body_seconds: Seconds = 60
     """How long a request's body may take to arrive."""
     max_wait: Seconds = 3600

@@ -58,7 +58,8 @@ class Progress:
     ordered: list[OpenCall] = field(default_factory=list)  # the calls that swarm made for it
     detached: set[str] = field(default_factory=set)  # background children that have yet to answer
     received: int = 0  # messages that it has received
-    unopened: list[StoredFile] = field(default_factory=list)  # attachments that the model has yet to be told of
+    attached: list[StoredFile] = field(default_factory=list)  # what came with its task and its steers
+    opened: int = 0  # how many of those the model has been told of
 
 
 class Fold(ABC):
@@ -139,7 +140,7 @@ class Conversation:
             case Message():
                 self._add_message(entry)
             case entries.Attached():
-                self.progress.unopened += entry.files
+                self.progress.attached += entry.files
             case Begun():
                 self._begin(entry)
             case Compressed():
@@ -249,7 +250,9 @@ class Conversation:
     def _begin(self, begun: Begun) -> None:
         last = self.progress
         resumed = last.begun is not None and last.begun.run == begun.run
-        self.progress = Progress(begun=begun, unopened=last.unopened if resumed else [])
+        self.progress = Progress(begun=begun)
+        if resumed:
+            self.progress.attached, self.progress.opened = last.attached, last.opened
         request = Message(begun.text, "task")
         self.live = [request, *(self.live[1:] if resumed else ())]
         self._add_message(request)
@@ -258,7 +261,7 @@ class Conversation:
         progress = self.progress
         progress.answer, progress.received = None, progress.received + 1
         if message.kind == "attachment":
-            del progress.unopened[:1]
+            progress.opened += 1
         if message.kind in ("steer", "attachment"):
             self.live.append(message)
         if message.kind == "steer" or message.call:  # the next reply answers this, and continues nothing

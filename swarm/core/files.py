@@ -7,7 +7,10 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from swarm.core.errors import TooLarge
+
 MOST_FILES = 20  # with one task, steer or tool result
+MOST_ATTACHED_BYTES = 25 * 1024 * 1024  # of all that come with one task or steer
 UNKNOWN_TYPE = "application/octet-stream"
 
 _MEDIA_TYPE = re.compile(r"[a-z0-9][\w.+-]{0,60}/[a-z0-9][\w.+-]{0,120}", re.ASCII)
@@ -66,6 +69,13 @@ class File:
             return given
         guessed, compression = mimetypes.guess_type(name)
         return _BY_SUFFIX.get(PurePosixPath(name).suffix.lower()) or (not compression and guessed) or UNKNOWN_TYPE
+
+
+def require_room(attached_bytes: int) -> None:
+    if attached_bytes > MOST_ATTACHED_BYTES:
+        raise TooLarge(
+            f"The attachments are too large: the limit for all together is {MOST_ATTACHED_BYTES:,} bytes (25 MB)."
+        )
 
 
 def is_image(media_type: str) -> bool:

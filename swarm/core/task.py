@@ -8,16 +8,23 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from swarm.core.attachments import Attachment
 from swarm.core.errors import Refused, TooLarge, suggest
+from swarm.core.files import MOST_ATTACHED_BYTES, MOST_FILES, StoredFile, require_room
 from swarm.core.schema import flaw_in
 from swarm.core.subjects import is_part
 from swarm.core.text import encoding_of, valid
 from swarm.core.timetable import parse_instant
 
 MAX_PROMPT_BYTES = 1024 * 1024
-MAX_TASK_BYTES = 8 * MAX_PROMPT_BYTES  # room for a prompt in which JSON escapes every byte
+MAX_TEXT_TASK_BYTES = 8 * MAX_PROMPT_BYTES  # room for a prompt in which JSON escapes every byte
+MAX_TASK_BYTES = MAX_TEXT_TASK_BYTES + MOST_ATTACHED_BYTES * 3 // 2  # and for base64 in lines
+SIZE_LIMITS = (
+    f"A prompt may have {MAX_PROMPT_BYTES:,} bytes (1 MB), and its attachments {MOST_ATTACHED_BYTES:,} (25 MB)."
+)
+ONLY_FILES = "[This message has no text, only what is attached.]"
 
 Status = Literal["queued", "running", "waiting", "completed", "exhausted", "failed", "cancelled"]
 FINAL = ("completed", "exhausted", "failed", "cancelled")
@@ -67,12 +74,22 @@ class Task(BaseModel):
     priority: Priority | None = Field(None, description="Higher goes first. By default 0, or 5 if a person waits.")
     not_before: str | None = Field(None, description="An ISO time before which it does not start.")
     deadline: str | None = Field(None, description="An ISO time at which it fails, if it has not ended.")
+    attachments: list[Attachment] | None = Field(
+        None, max_length=MOST_FILES, description="With these, the prompt may be empty."
+    )
 
     @property
     def window(self) -> tuple[float | None, float | None]:
         """`not_before` and `deadline`, in seconds since 1970."""
         start, end = (parse_instant(each, None) if each else None for each in (self.not_before, self.deadline))
         return start, end
+
+    @model_validator(mode="before")
+    @classmethod
+    def _files_need_no_prompt(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and fields.get("attachments") and not str(fields.get("prompt") or "").strip():
+            return fields | {"prompt": ONLY_FILES}
+        return fields
 
     @field_validator("not_before", "deadline", mode="before")
     @classmethod
@@ -116,13 +133,15 @@ class Origin:
     clock: float = 0.0  # for a child: the seconds that its parent had spent
     lineage: Lineage | None = None
     attended: bool = False  # a person waits for it, in a chat or a terminal
+    files: tuple[StoredFile, ...] = ()  # what the task's attachments became in the store
 
     @classmethod
     def from_stored(cls, fields: dict[str, Any]) -> "Origin":
         lineage = Lineage(**stored) if (stored := fields.pop("lineage", None)) else None
         if old := fields.pop("details", None):  # as version 0.1.0 stored it
             lineage = Lineage(old["from_agent"], old["depth"], old["hops"], old.get("most_hops"))
-        return cls(**fields, lineage=lineage)
+        files = tuple(StoredFile(**file) for file in fields.pop("files", ()))
+        return cls(**fields, lineage=lineage, files=files)
 
 
 class Usage(BaseModel):
@@ -140,6 +159,17 @@ class WaitingFor(BaseModel):
     reason: str = Field(description="For programs: a word such as `model`, `rate` or `approval`.")
     detail: str = Field(description="For people.")
     until: float | None = Field(description="When it is next looked at, in seconds since 1970, if that is known.")
+
+
+class SentFile(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    name: str = Field(description="Unique among the run's files.")
+    media_type: str
+    size: int
+    sha256: str
+    path: str = Field(description="Where it was in the workspace.")
+    url: str = Field(description="Where the HTTP API serves it, below the daemon's address.")
 
 
 class Result(BaseModel):
@@ -163,10 +193,14 @@ class Result(BaseModel):
     finished: float | None = None
     user: str | None = None
     waiting_for: WaitingFor | None = Field(None, description="Why a queued or waiting run waits.")
+    files: list[SentFile] = Field(default_factory=list, description="What it has sent with `send_file`.")
 
     @property
     def final(self) -> bool:
         return self.status in FINAL
+
+
+_PARTS: dict[str | int, type[BaseModel]] = {"budget": Budget, "attachments": Attachment}
 
 
 def new_id() -> str:
@@ -181,7 +215,7 @@ def exact_time(instant: float) -> str:
 def parse_task(payload: bytes) -> Task:
     """Read a task from the wire: a JSON object, or plain text that is the prompt."""
     if len(payload) > MAX_TASK_BYTES:
-        raise TooLarge(f"The task is {len(payload):,} bytes; a prompt may have {MAX_PROMPT_BYTES:,} (1 MB).")
+        raise TooLarge(f"The task is {len(payload):,} bytes. {SIZE_LIMITS}")
     try:
         text = payload.decode(encoding_of(payload))
     except UnicodeDecodeError as error:
@@ -213,14 +247,15 @@ def make_task(fields: dict[str, Any]) -> Task:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))[:200]
         if problem["type"] == "extra_forbidden":
-            known = (Budget if len(problem["loc"]) > 1 else Task).model_fields
+            known = _PARTS.get(problem["loc"][0] if problem["loc"][1:] else "", Task).model_fields
             raise Refused(f"The task has an unknown field {key!r}. {suggest(str(problem['loc'][-1]), known)}") from None
         raise Refused(f"The task's {key}: {problem['msg'].removeprefix('Value error, ')}.") from None
     if (size := len(task.prompt.encode())) > MAX_PROMPT_BYTES:
         raise TooLarge(
             f"The prompt is {size:,} bytes; the limit is {MAX_PROMPT_BYTES:,} (1 MB). "
-            "Put the material in a file in the agent's workspace and name it in the prompt."
+            "Attach the material as a file, or put it in the agent's workspace and name it in the prompt."
         )
+    require_room(sum(len(each.data) for each in task.attachments or ()))
     if task.not_before and task.deadline and task.deadline <= task.not_before:
         raise Refused("The task's deadline is not after its not_before, so it could never run.")
     if task.output_schema is not None and (flaw := flaw_in(task.output_schema)):

@@ -5,17 +5,21 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from swarm.config.limits import Limits
-from swarm.core.entries import Message
+from swarm.core.entries import Attached, Message
 from swarm.core.errors import Conflict, NotFound, Refused, suggest
+from swarm.core.files import File
 from swarm.core.subjects import Subjects
-from swarm.core.task import RESERVED_SESSIONS, Origin, Task, new_id
-from swarm.core.text import Masker
-from swarm.store import admission, endings, results
+from swarm.core.task import RESERVED_SESSIONS, Origin, Task, make_task, new_id, parse_task
+from swarm.core.text import Json, Masker
+from swarm.core.threads import in_own_thread
+from swarm.store import admission, endings, files, inbox, results
 from swarm.store.base import Tx
 from swarm.store.outbox import Destination
 
 if TYPE_CHECKING:  # a command that only stores a task does not load every section
     from swarm.config.root import Config
+
+LARGE_BYTES = 1 << 20  # a task of more is read off the event loop
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +61,26 @@ class Intake:
         await admission.admit(tx, agent, task, origin, deliver, queue_limit, self.pinned)
         return id
 
-    async def steer(self, tx: Tx, run: str, text: str) -> None:
+    async def steer(self, tx: Tx, run: str, task: Task) -> None:
+        """Of the task, only the prompt and the attachments count."""
         row = await results.find(tx, run)
         if row["agent"] in self.unsteerable and not row["parent"]:
             raise Conflict(f"Run {run} asks no model, so none would see the message. Send it as a new task.")
-        await endings.steer(tx, run, Message(self.mask(text), "steer"), self.limits.inbox_messages)
+        await endings.steer(tx, run, Message(self.mask(task.prompt), "steer"), self.limits.inbox_messages)
+        await attach(tx, run, [each.file for each in task.attachments or ()])
+
+
+async def attach(tx: Tx, run: str, attached: Sequence[File]) -> None:
+    """Give files to a run that has not ended, after the message that they came with."""
+    if attached:
+        await inbox.post(tx, run, Attached(await files.put_all(tx, run, attached)))
+
+
+async def read_task(given: bytes | Json) -> Task:
+    """A task from the wire or from its fields, without holding up the event loop for its attachments."""
+    if isinstance(given, bytes):
+        return await in_own_thread(parse_task, given) if len(given) > LARGE_BYTES else parse_task(given)
+    return await in_own_thread(make_task, given) if given.get("attachments") else make_task(given)
 
 
 def refuse_reserved(session: str) -> None:

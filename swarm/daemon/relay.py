@@ -105,5 +105,5 @@ async def _send_in_order(
 def _says_nothing(message: OutboxMessage) -> bool:
     if message.kind == "result":
         result = orjson.loads(message.payload)
-        return result["status"] == "completed" and is_silent(result["output"] or "")
+        return result["status"] == "completed" and not result.get("files") and is_silent(result["output"] or "")
     return message.kind == "text" and is_silent(message.payload.decode(errors="replace"))

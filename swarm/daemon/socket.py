@@ -15,7 +15,7 @@ import orjson
 
 from swarm.config.home import socket_address
 from swarm.core.errors import ConfigError, Refused, TooLarge
-from swarm.core.task import MAX_PROMPT_BYTES, MAX_TASK_BYTES
+from swarm.core.task import MAX_TASK_BYTES, SIZE_LIMITS
 from swarm.core.text import Json
 from swarm.daemon import logs
 from swarm.daemon.node import Node
@@ -109,7 +109,7 @@ async def _read_line(reader: asyncio.StreamReader) -> bytes:
         # To close with input unread would reset the connection, and the caller would not learn why.
         while (data := await reader.read(1 << 20)) and b"\n" not in data:
             continue
-        raise TooLarge(f"The request is too large. A prompt may have {MAX_PROMPT_BYTES:,} bytes (1 MB).") from None
+        raise TooLarge(f"The request is too large. {SIZE_LIMITS}") from None
 
 
 async def _until_closed(reader: asyncio.StreamReader) -> None:

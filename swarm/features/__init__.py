@@ -8,6 +8,8 @@ from swarm.core.feature import Feature
 _NAMES = (
     "delegation",
     "workspace",
+    "attachments",
+    "send_file",
     "web",
     "memory",
     "skills",

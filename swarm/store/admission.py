@@ -1,6 +1,7 @@
 """Creating runs: from a task, as a child, or by resuming one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import orjson
 
@@ -8,7 +9,7 @@ from swarm.core.entries import ToolResult
 from swarm.core.errors import Conflict, Full, Refused
 from swarm.core.task import Budget, Origin, Task
 from swarm.core.waits import Wait
-from swarm.store import inbox, kv, outbox, queue, results
+from swarm.store import files, inbox, kv, outbox, queue, results
 from swarm.store.base import Row, Tx, marks
 from swarm.store.outbox import Destination
 
@@ -31,6 +32,8 @@ async def admit(
         return False
     if queue_limit is not None and await queue.length(tx) >= queue_limit:
         raise Full(f"The queue is full: limits.queued_tasks is {queue_limit}. Try again when some have run.")
+    if task.attachments:
+        origin = replace(origin, files=await files.put_all(tx, task.id, [each.file for each in task.attachments]))
     await _insert(tx, agent, task, origin, pinned=pinned)
     await kv.count(tx, "queued", 1)
     await listen(tx, task.id, deliver)
@@ -83,10 +86,12 @@ async def resume(tx: Tx, run: str, iterations: int | None = None) -> None:
 
 
 async def _admit_again(tx: Tx, known: Row, agent: str, task: Task, deliver: Sequence[Destination]) -> None:
-    stored, _ = await results.task_of(tx, known["id"])
+    stored, origin = await results.task_of(tx, known["id"])
     if known["agent"] != agent or stored.prompt != task.prompt:
         other = "agent" if known["agent"] != agent else "prompt"
         raise Conflict(f"The id {task.id!r} belongs to a task with another {other}. Give this one a new id.")
+    if task.attachments and tuple(each.file.stored() for each in task.attachments) != origin.files:
+        raise Conflict(f"The id {task.id!r} belongs to a task with other attachments. Give this one a new id.")
     if known["finished"] is None:
         await listen(tx, known["id"], deliver)
         if known["ready"] is not None:
@@ -131,4 +136,4 @@ async def _insert(
 
 
 def _encode(task: Task) -> bytes:
-    return task.model_dump_json(exclude_none=True).encode()
+    return task.model_dump_json(exclude_none=True, exclude={"attachments"}).encode()

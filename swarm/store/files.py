@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from swarm.core.errors import Damaged
+from swarm.core.files import File, StoredFile
 from swarm.store.base import Tx, marks
 
 _PIECE = 256 * 1024
@@ -14,6 +15,14 @@ async def put(tx: Tx, run: str, sha256: str, data: bytes) -> None:
         for start in range(0, len(data) or 1, _PIECE):
             await tx.run("INSERT INTO file_pieces VALUES (?, ?, ?)", sha256, start, data[start : start + _PIECE])
     await tx.run("INSERT INTO file_uses VALUES (?, ?) ON CONFLICT DO NOTHING", run, sha256)
+
+
+async def put_all(tx: Tx, run: str, files: Sequence[File]) -> tuple[StoredFile, ...]:
+    stored = []
+    for file in files:
+        stored.append(reference := file.stored())
+        await put(tx, run, reference.sha256, file.data)
+    return tuple(stored)
 
 
 async def read(tx: Tx, sha256: str, offset: int = 0, size: int = 1 << 60) -> bytes:

@@ -11,7 +11,7 @@ from swarm.store import waiting
 from swarm.store.base import Row, Tx
 
 _WAITING = ("queued", "waiting")
-_SELECT = "SELECT r.*, CAST(t.output AS TEXT) AS output FROM runs r LEFT JOIN tasks t ON t.run = r.id"
+_SELECT = "SELECT r.*, CAST(t.output AS TEXT) AS output, t.files FROM runs r LEFT JOIN tasks t ON t.run = r.id"
 
 
 async def find(tx: Tx, run: str) -> Row:
@@ -77,6 +77,13 @@ async def subtree(tx: Tx, top: Row) -> list[Row]:
     return list(found.values())
 
 
+def _files(listed: bytes) -> list[Json]:
+    """A damaged list does not hide the rest of the result."""
+    with suppress(*DECODING_ERRORS):
+        return list(orjson.loads(listed))
+    return []
+
+
 async def _result(tx: Tx, row: Row, reasons: waiting.Reasons | None = None) -> Json:
     names = ("id", "agent", "session", "parent", "status", "reason", "output", "iterations")
     return {name: row[name] for name in names} | {
@@ -88,4 +95,5 @@ async def _result(tx: Tx, row: Row, reasons: waiting.Reasons | None = None) -> J
         "finished": row["finished"],
         "user": row["user_id"] or None,
         "waiting_for": (reasons or await waiting.reasons(tx)).of(row) if row["status"] in _WAITING else None,
+        "files": _files(row["files"]) if row["files"] else [],
     }

@@ -68,6 +68,7 @@ class Tool:
     pages_outputs: bool = False  # given the id of a call whose result was cut, it shows all of that
     internal: bool = False  # a feature gives it to a run. No `tools` list names it or takes it away
     gives_way: bool = False  # to a plug-in's tool of its name, which may be older than it
+    permitted_as: str | None = None  # a tool whose `permissions` bind it too, unless it has its own
     function: Callable[..., Any] | None = None  # that it was made of
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

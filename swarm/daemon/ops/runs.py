@@ -2,14 +2,15 @@
 
 import time
 from collections.abc import AsyncIterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from swarm.core.errors import Refused
-from swarm.core.task import FINAL, Count, Origin, Status, make_task
+from swarm.core.task import FINAL, Count, Origin, Status
 from swarm.core.text import Json
 from swarm.core.waits import Wait
+from swarm.daemon.intake import read_task
 from swarm.daemon.ops import ask, op
 from swarm.daemon.ops.context import OpContext
 from swarm.store import admission, endings, fleet, journal, leases, ledger, overview, queue, results
@@ -21,7 +22,7 @@ _POLL_SECONDS = 0.5
 
 @op("submit")
 async def submit(context: OpContext, task: Json, agent: str | None = None) -> Json:
-    id = await context.store.write(context.intake.admit, agent, make_task(task), Origin("cli"))
+    id = await context.store.write(context.intake.admit, agent, await read_task(task), Origin("cli"))
     return {"id": id, "daemon": context.node is not None}
 
 
@@ -81,7 +82,7 @@ async def run(context: OpContext, task: Json, agent: str | None = None) -> Async
         raise Refused("This operation needs a task with an id.")
     follower = Follower(context.store, id, await context.store.read(journal.latest))
     with follower.watching(node.harness):
-        await context.store.write(context.intake.admit, agent, make_task(task), Origin("cli", attended=True))
+        await context.store.write(context.intake.admit, agent, await read_task(task), Origin("cli", attended=True))
         if not node.serving:
             await context.store.write(leases.pin, id, node.harness.worker)
         yield {"type": "accepted", "id": id, "behind": await _ahead_of(context, id)}
@@ -110,8 +111,10 @@ async def resume(context: OpContext, id: str, iterations: Count | None = None) -
 
 
 @op("steer")
-async def steer(context: OpContext, id: str, text: str) -> Json:
-    await context.store.write(context.intake.steer, id, make_task({"prompt": text}).prompt)
+async def steer(context: OpContext, id: str, text: str = "", attachments: Any = None) -> Json:
+    if not (text.strip() or attachments):
+        raise Refused("The message is empty: a steer needs text or attachments.")
+    await context.store.write(context.intake.steer, id, await read_task({"prompt": text, "attachments": attachments}))
     return await show(context, id)
 
 

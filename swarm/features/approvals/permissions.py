@@ -25,8 +25,9 @@ _URL_HOST = re.compile(r"[A-Za-z*]+://([^/?#]*)")
 
 
 def permission_of(agent: Agent, tool: Tool) -> Permission:
-    """The tool's own entry, else its toolset's, else the default."""
-    if found := agent.permissions.get(tool.name) or agent.permissions.get(tool.toolset or ""):
+    """The tool's own entry, else that of the tool that it is permitted as, else its toolset's, else the default."""
+    entry = agent.permissions.get
+    if found := entry(tool.name) or entry(tool.permitted_as or "") or entry(tool.toolset or ""):
         return _PLAIN[found] if isinstance(found, str) else found
     return _PLAIN["ask" if tool.name == "shell" and agent.backend.kind in ("local", "ssh") else "allow"]
 

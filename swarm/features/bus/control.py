@@ -20,6 +20,7 @@ from swarm.features.bus.tasks import Subscriber, usable_reply
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 100
+_FILE_FIELDS = 2048  # bytes, beside a page's base64
 
 
 async def listen(node: Node, subscriber: Subscriber, bus: Bus) -> None:
@@ -68,6 +69,8 @@ async def _execute(node: Node, run: str, fields: Json, largest: int) -> bytes:
     offset = fields.pop("offset", None) if op == "show" else None
     if offset is not None and (type(offset) is not int or offset < 0):
         raise Refused("show: offset is a count of characters.")
+    if op == "file":
+        fields["length"] = max(largest - _FILE_FIELDS, 4) * 3 // 4
     value = await ask(OpContext.of(node), CONTROLS[op], **fields)
     if op == "approvals":
         value = {"id": run, "requests": value}

@@ -3,9 +3,9 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 
-from swarm.core.task import parse_task
 from swarm.core.text import Json
 from swarm.daemon.following import all_events
+from swarm.daemon.intake import read_task
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.bus import dead_letters
@@ -29,7 +29,7 @@ async def listing(context: OpContext) -> list[Json]:
 async def retry(context: OpContext, id: str, agent: str | None = None) -> Json:
     """Admit a dead letter as a task. If it is refused again, it stays."""
     letter = await context.store.read(dead_letters.find, id)
-    run = await admit_message(context, agent or letter.agent, parse_task(letter.payload), letter.id, letter.reply)
+    run = await admit_message(context, agent or letter.agent, await read_task(letter.payload), letter.id, letter.reply)
     await context.store.write(dead_letters.remove, id)
     return {"dead_letter": id, "id": run}
 

@@ -11,9 +11,10 @@ import orjson
 from swarm.bus.base import Bus, Delivery, Queue
 from swarm.core.errors import Refused, SwarmError, Unavailable
 from swarm.core.subjects import Subjects
-from swarm.core.task import MAX_TASK_BYTES, Origin, Task, new_id, parse_task
+from swarm.core.task import MAX_TASK_BYTES, Origin, Task, new_id
 from swarm.core.text import Json, encoding_of, valid
 from swarm.daemon import logs
+from swarm.daemon.intake import LARGE_BYTES, read_task
 from swarm.daemon.node import Node
 from swarm.daemon.ops.context import OpContext
 from swarm.daemon.services import cancel_all
@@ -72,6 +73,8 @@ class Subscriber:
         while held:
             # A retained message waits for those before it, as one of them may be its live copy.
             ready = [each for each in held if id(each) not in stored and (each is held[0] or not each.retained)]
+            if any(len(each.payload) > LARGE_BYTES for each in ready):  # those after it would be read sooner
+                del ready[1:]
             outcomes = await asyncio.gather(*(self._store(bus, each) for each in ready))
             stored.update(id(each) for each, done in zip(ready, outcomes, strict=True) if done)
             while held and id(held[0]) in stored:
@@ -97,7 +100,7 @@ class Subscriber:
         agent, id = bus.subjects.agent_of(delivery.subject), delivery.id or new_id()
         most = bus.broker.deliveries
         try:
-            task = parse_task(delivery.payload)
+            task = await read_task(delivery.payload)
             if task.session == f"child:{task.id}":  # the run is there already: this is a call to claim it
                 self._node.supervisor.wake()
             elif delivery.attempts > most and not await self._node.store.read(results.exists, task.id or id):

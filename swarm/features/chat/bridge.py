@@ -20,7 +20,6 @@ from swarm.features.chat.inbound import Inbound
 from swarm.features.chat.platforms.base import Attachment, Incoming, Platform
 from swarm.store import kv
 from swarm.store.outbox import OutboxMessage
-from swarm.tools.backends.base import Place
 
 log = logging.getLogger(__name__)
 
@@ -76,12 +75,10 @@ class Bridge:
         """Fetch the files of a deferred message, and act on it."""
         await self._up.wait()
         assert self._platform
-        inbound, fields = self._inbound, orjson.loads(deferred.payload)
+        fields = orjson.loads(deferred.payload)
         message = Incoming(**fields | {"files": [Attachment(**file) for file in fields["files"]]})
-        place = Place(inbound.config, self._harness.home, inbound.agent_of(message.chat))
-        tag = inbound.id_of(message)[-8:]
-        message = await files.save_attachments(message, tag, place, self._platform, inbound.settings)
-        await self._store.write(self._inbound.receive_deferred, deferred.id, message, retry=True)
+        message, fetched = await files.fetch_attachments(message, self._platform, self._inbound.settings)
+        await self._store.write(self._inbound.receive_deferred, deferred.id, message, fetched, retry=True)
         self._received.set()
 
     async def report(self) -> Json:
@@ -113,7 +110,10 @@ class Bridge:
         return await self._store.read(self._inbound.is_allowed, user)
 
     def _clean(self, message: Incoming) -> Incoming:
-        attached = [Attachment(valid(file.name), file.size, valid(file.source)) for file in message.files]
+        attached = [
+            Attachment(valid(file.name), file.size, valid(file.source), valid(file.media_type or ""))
+            for file in message.files
+        ]
         return replace(message, text=self._harness.mask(valid(message.text)), name=valid(message.name), files=attached)
 
     async def _show_typing(self, platform: Platform) -> None:

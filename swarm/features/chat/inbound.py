@@ -10,10 +10,12 @@ import orjson
 
 from swarm.config.bridges import Bridge
 from swarm.config.root import Config
+from swarm.core.attachments import Attachment
 from swarm.core.errors import Conflict, Full, Refused
-from swarm.core.task import Origin, Task, make_task
+from swarm.core.files import File
+from swarm.core.task import ONLY_FILES, Origin, Task, make_task
 from swarm.core.text import Masker, excerpt
-from swarm.daemon.intake import Intake
+from swarm.daemon.intake import Intake, attach
 from swarm.features.approvals import queries as approvals
 from swarm.features.chat import pairings, queries, slash
 from swarm.features.chat.platforms.base import Incoming
@@ -64,10 +66,10 @@ class Inbound:
         if cursor is not None:
             await kv.put(tx, f"chat:cursor:{self.name}", cursor)
 
-    async def receive_deferred(self, tx: Tx, outbox_id: int, message: Incoming) -> None:
+    async def receive_deferred(self, tx: Tx, outbox_id: int, message: Incoming, files: Sequence[File]) -> None:
         """Act on a deferred message, unless it was stopped or its user's access was revoked meanwhile."""
         is_wanted = await queries.take_deferred(tx, outbox_id) and await self.is_allowed(tx, message.user)
-        if is_wanted and (reply := await self._act_on(tx, message)):
+        if is_wanted and (reply := await self._act_on(tx, message, files)):
             await queries.tell(tx, self.name, message.chat, reply)
 
     async def _from_stranger(self, tx: Tx, message: Incoming) -> str | None:
@@ -94,30 +96,34 @@ class Inbound:
             return None
         return await self._act_on(tx, message)
 
-    async def _act_on(self, tx: Tx, message: Incoming) -> str | None:
+    async def _act_on(self, tx: Tx, message: Incoming, files: Sequence[File] = ()) -> str | None:
         context = await self._context(tx, message)
-        if command := slash.parse(message.text):
+        if not files and (command := slash.parse(message.text)):
             if command.name == "new":
                 await kv.count(tx, f"chat:sessions:{self.name}:{message.chat}", 1)
             dropped = command.name in ("new", "stop") and await queries.drop_deferred(tx, self.name, message.chat)
             reply = await slash.execute(tx, context, command)
             return "Stopped." if dropped and reply == slash.NOTHING_RUNS else reply
-        if not message.text.strip():
+        if not (message.text.strip() or files):
             return message.unreadable or f"I found no text in that. {self.prefix}help lists the commands."
         if message.unreadable:
             await queries.tell(tx, self.name, message.chat, message.unreadable)
         try:
-            return await self._to_agent(tx, context, message)
+            return await self._to_agent(tx, context, message, files)
         except (Refused, Full) as error:
             return f"Your message was not taken. {error}"
 
-    async def _to_agent(self, tx: Tx, context: CommandContext, message: Incoming) -> str | None:
+    async def _to_agent(self, tx: Tx, context: CommandContext, message: Incoming, files: Sequence[File]) -> str | None:
         speaker = f"{excerpt(message.name, 60) or message.user} says: " if message.group else ""
-        task = make_task({"id": self.id_of(message), "prompt": speaker + message.text, "session": context.session})
+        prompt = speaker + (message.text if message.text.strip() else ONLY_FILES)
+        task = make_task({"id": self.id_of(message), "prompt": prompt, "session": context.session})
+        # Not through `make_task`: here the limit is `max_file_bytes`, on each file.
+        task = task.model_copy(update={"attachments": list(map(Attachment.model_validate, files))})
         runs = await queries.unfinished(tx, context.agent, context.session)
         asked = [request for request in context.shown if runs and request.root == runs[0]["id"]]
         if len(asked) == 1 and asked[0].kind == "question":
             await approvals.settle(tx, asked[0].id, None, "answered", context.person, task.prompt)
+            await attach(tx, asked[0].run, files)
             return None
         await self._steer_or_admit(tx, context, message, task, runs[-1]["id"] if runs else None)
         if asked:
@@ -130,7 +136,7 @@ class Inbound:
         intake = Intake.of(self.config, self.mask)
         if run and self.settings.busy == "steer":
             with suppress(Conflict):  # too late to steer that run
-                await intake.steer(tx, run, task.prompt)
+                await intake.steer(tx, run, task)
                 return
         origin = Origin(f"chat:{self.name}", self._on_behalf_of(message), attended=True)
         deliver = [queries.destination(self.name, message.chat)]

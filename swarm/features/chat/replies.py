@@ -4,20 +4,22 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 import orjson
 
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused
+from swarm.core.silence import is_silent
 from swarm.core.text import Json, excerpt, valid
 from swarm.core.threads import in_own_thread
 from swarm.features.approvals.request import ApprovalRequest
-from swarm.features.chat import markdown, queries, slash
+from swarm.features.chat import markdown, queries, slash, uploads
 from swarm.features.chat.inbound import shown_mark
 from swarm.features.chat.platforms.base import NotSent, Platform
 from swarm.features.chat.styled import Style, Styled, split
+from swarm.features.chat.uploads import Upload
 from swarm.store import kv, outbox
 from swarm.store.base import Store, Tx
 from swarm.store.outbox import OutboxMessage
@@ -32,15 +34,18 @@ async def deliver(
     store: Store, platform: Platform, settings: Bridge, message: OutboxMessage, mask: Callable[[str], str]
 ) -> None:
     """Send what is left of a message. Before each part, record that it may be in flight."""
-    parts = await in_own_thread(_parts, message, platform, settings.max_parts, mask)
+    files = uploads.of(message)
+    parts: list[Styled | Upload] = [*await in_own_thread(_parts, message, platform, settings.max_parts, mask), *files]
 
-    async def send(number: int, part: Styled, unconfirmed: float | None) -> None:
+    async def send(number: int, part: Styled | Upload, unconfirmed: float | None) -> None:
         """`unconfirmed` is when an earlier attempt at this part began, if its outcome is unknown."""
         key = hashlib.sha256(f"{message.id} {message.created} {number}".encode()).hexdigest()[:24]
         is_last = number == len(parts) - 1
         while True:
             await store.write(_record_progress, message, number, unconfirmed or time.time(), is_last, retry=True)
             try:
+                if isinstance(part, Upload):
+                    return await uploads.send(store, platform, message, part, key, mask)
                 return await platform.send(message.address.partition(":")[2], part, key)
             except NotSent as error:
                 await store.write(_record_progress, message, number, unconfirmed, is_last, retry=True)
@@ -56,13 +61,13 @@ async def deliver(
             elif time.time() - unconfirmed < platform.key_seconds:
                 await send(number, part, unconfirmed)
             elif settings.in_doubt == "repeat":
-                await send(number, AGAIN + part, unconfirmed)
+                await send(number, part.after(AGAIN) if isinstance(part, Upload) else AGAIN + part, unconfirmed)
             else:
                 log.warning("A message to %s may not have arrived. It is not repeated (in_doubt).", message.address)
     except Refused as error:
         await store.write(give_up, message, mask(str(error)), retry=True)
         raise
-    await store.write(_remove, message, retry=True)
+    await store.write(_remove, message, files, retry=True)
 
 
 async def give_up(tx: Tx, message: OutboxMessage, why: str) -> None:
@@ -89,8 +94,9 @@ async def _set_shown(tx: Tx, message: OutboxMessage, is_shown: bool) -> None:
         await change(tx, bridge, shown_mark(orjson.loads(message.payload)["id"], chat))
 
 
-async def _remove(tx: Tx, message: OutboxMessage) -> None:
+async def _remove(tx: Tx, message: OutboxMessage, sent: Sequence[Upload] = ()) -> None:
     """Remove the message and its progress together. A crash between the two would send it again from the start."""
+    await uploads.mark_sent(tx, message, sent)
     await kv.forget(tx, queries.progress(message.id))
     await outbox.remove(tx, [message.id])
 
@@ -104,6 +110,8 @@ def _parts(message: OutboxMessage, platform: Platform, most: int, mask: Callable
     if message.kind == "result":
         result = orjson.loads(message.payload)
         output = valid(mask(result["output"] or ""))
+        if result["status"] == "completed" and result.get("files") and (is_silent(output) or not output.strip()):
+            return []
         body, ending = markdown.read(output[:_LONGEST_REPLY]), mask(_ending(result, platform.prefix))
         rest = f" `swarm show {result['id']}` has it all."
     else:

@@ -2,7 +2,7 @@
 
 import sys
 
-from swarm.cli.common import harmless, note
+from swarm.cli.common import harmless, note, sent_text
 from swarm.cli.progress import describe
 from swarm.core.silence import is_silent, may_become_silent
 from swarm.core.text import Json, excerpt
@@ -63,6 +63,8 @@ class Screen:
         output, streamed, self._last = (result["output"] or "").strip(), self._last.strip(), ""
         if output and not is_silent(output) and output != streamed:
             self.say(output)
+        if result.get("files"):
+            self.note(sent_text(result))
         if result["status"] == "cancelled":
             self.note("Stopped.")
         elif result["status"] != "completed":

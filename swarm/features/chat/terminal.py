@@ -1,7 +1,9 @@
 """`swarm chat`."""
 
 import asyncio
+import re
 import secrets
+import shlex
 import signal
 from collections import deque
 from contextlib import aclosing, suppress
@@ -15,7 +17,8 @@ from swarm.cli.common import Ask, note
 from swarm.cli.options import AgentName, SessionName
 from swarm.cli.run import reach
 from swarm.client import Client, Disconnected
-from swarm.core.errors import Conflict, SwarmError, Unavailable
+from swarm.client.files import attached
+from swarm.core.errors import Conflict, Refused, SwarmError, Unavailable
 from swarm.core.task import new_id
 from swarm.core.text import Json
 from swarm.features.approvals.commands import describe, person
@@ -25,6 +28,8 @@ from swarm.features.chat.screen import Screen
 from swarm.features.chat.slash import parse
 
 _POLL_SECONDS = 2.0  # a request can be settled elsewhere, and events stop when the daemon restarts
+_ATTACH = re.compile(r"\s*/attach(?:\s+(.*?))?\s*", re.IGNORECASE)
+_ATTACH_HELP = "/attach: send a file with your next message: attach PATH"
 
 
 def chat(
@@ -54,6 +59,7 @@ class _ChatSession:
         self._call = partial(ask_once, ask)
         self._keyboard = Keyboard()
         self._pending: deque[str] = deque()  # lines that came too late to steer
+        self._attachments: list[Json] = []  # for the next message
         self._interrupted = asyncio.Event()
         self._run_changed = asyncio.Event()  # the run has been stored, or may be waiting for a person
         self._leaving = False
@@ -88,18 +94,33 @@ class _ChatSession:
         return None if typed.cancel() else typed.result()
 
     async def _handle(self, line: str) -> None:
-        if command := parse(line):
+        if found := _ATTACH.fullmatch(line):
+            self._attach(found[1])
+        elif command := parse(line):
             task = await self._command(line)
             if task and command.name in ("continue", "approve", "deny", "answer"):
                 await self._follow(task)
         elif line.strip():
-            await self._follow({"id": new_id(), "prompt": line, "session": self._session})
+            files, self._attachments = attached(self._attachments), []
+            await self._follow({"id": new_id(), "prompt": line, "session": self._session} | files)
+
+    def _attach(self, path: str | None) -> None:
+        """A terminal quotes or escapes the path of a file that is dropped on it."""
+        if not path:
+            raise Refused(_ATTACH_HELP)
+        with suppress(ValueError):
+            if path.startswith(("'", '"')) or "\\" in path:
+                (path,) = shlex.split(path)
+        self._attachments += attached([path])["attachments"]
+        self._screen.note(f"{path} goes with your next message.")
 
     async def _command(self, line: str) -> Json | None:
         answer = await self._call("chat.command", text=line, agent=self._agent, session=self._session, by=person())
         if answer["reply"]:
             self._screen.say(answer["reply"])
-        if (command := parse(line)) and command.name == "new":
+        if (command := parse(line)) and command.name == "help":
+            self._screen.say(_ATTACH_HELP)
+        if command and command.name == "new":
             self._session = _new_session()
         task: Json | None = answer["task"]
         return task
@@ -162,13 +183,16 @@ class _ChatSession:
     async def _handle_during_run(self, run: str, request: Json | None, line: str | None) -> None:
         line = (line or "").strip()  # the end of input denies a request
         try:
-            if parse(line):
+            if found := _ATTACH.fullmatch(line):
+                self._attach(found[1])
+            elif parse(line):
                 await self._command(line)
             elif request:
                 verb, words = decision(request, line)
                 await self._command(f"/{verb} {request['id']} {words}")
             elif line:
-                await self._call("steer", id=run, text=line)
+                await self._call("steer", id=run, text=line, **attached(self._attachments))
+                self._attachments = []
         except Conflict:
             self._pending.append(line)
         except SwarmError as error:

@@ -11,6 +11,7 @@ from aiohttp import web
 
 from swarm.config.web import Http, Webhooks
 from swarm.core.errors import Refused, TooLarge
+from swarm.core.task import MAX_TEXT_TASK_BYTES
 from swarm.core.text import Json, encoding_of
 from swarm.features.http.signing import Codes
 
@@ -48,10 +49,12 @@ class Exchange:
         async with aclosing(self.shared.perform(operation, fields or {})) as answers:
             return await anext(answers)
 
-    async def body(self) -> bytes:
+    async def body(self, *, takes_files: bool = False) -> bytes:
         request, settings = self.request, self.shared.settings
-        too_large = TooLarge(f"The body is too large: http.max_body_bytes is {settings.max_body_bytes:,}.")
-        if (request.content_length or 0) > settings.max_body_bytes:
+        is_raised = takes_files or "max_body_bytes" in settings.model_fields_set
+        most = settings.max_body_bytes if is_raised else MAX_TEXT_TASK_BYTES
+        too_large = TooLarge(f"The body is too large: http.max_body_bytes is {most:,}.")
+        if (request.content_length or 0) > most:
             raise too_large
         if request.headers.get("Content-Encoding", "identity").lower() != "identity":
             raise Rejected(415, "refused", "Send the body as it is, with no Content-Encoding.")
@@ -60,7 +63,7 @@ class Exchange:
             async with asyncio.timeout(settings.body_seconds):
                 async for piece in request.content.iter_any():
                     body += piece
-                    if len(body) > settings.max_body_bytes:
+                    if len(body) > most:
                         raise too_large
         except TimeoutError:
             late = f"The body did not arrive in time: http.body_seconds is {settings.body_seconds:g}."
@@ -69,9 +72,9 @@ class Exchange:
             raise Refused("The body is cut short, or its chunks are malformed.") from None
         return bytes(body)
 
-    async def fields(self) -> Json:
+    async def fields(self, *, takes_files: bool = False) -> Json:
         """The body as a JSON object. An empty one has no fields."""
-        body = await self.body()
+        body = await self.body(takes_files=takes_files)
         try:
             fields = orjson.loads(body.decode(encoding_of(body)).strip() or "{}")
         except ValueError as error:

@@ -9,6 +9,7 @@ from pydantic import Field
 from swarm.core.errors import NotFound, Refused
 from swarm.core.task import Origin, make_task
 from swarm.core.text import Json
+from swarm.daemon.intake import read_task
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.store import results
@@ -23,7 +24,7 @@ _POLL_SECONDS = 2.0
 
 @op("submit")
 async def submit(context: OpContext, task: Json, agent: str | None = None) -> str:
-    return await context.store.write(context.intake.admit, agent, make_task(task), Origin("http"))
+    return await context.store.write(context.intake.admit, agent, await read_task(task), Origin("http"))
 
 
 @op("webhook")

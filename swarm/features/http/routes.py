@@ -6,6 +6,7 @@ from typing import get_args
 from aiohttp import web
 
 from swarm.core.errors import Refused, suggest
+from swarm.core.files import MOST_FILES
 from swarm.core.task import Status
 from swarm.core.text import Json
 from swarm.features.http import incoming, runs
@@ -28,6 +29,7 @@ _PAGE: dict[str, Json] = {
     "before": _TEXT | {"description": "The last id of the previous page."},
 }
 _DECISION = {"by": _TEXT, "reason": _TEXT}
+_STEER = {"text": _TEXT, "attachments": {"type": "array", "items": schema("Attachment"), "maxItems": MOST_FILES}}
 _ANSWER = {"text": _TEXT, "by": _TEXT}
 
 
@@ -38,13 +40,14 @@ def require_known(what: str, given: Iterable[str], known: Collection[str]) -> No
 
 
 def _action(path: str, operation: str, summary: str, fields: Json, gives: Json) -> Route:
-    """A POST whose body holds an operation's fields. Only `text` is ever required."""
+    """A POST whose body holds an operation's fields. Only `text` is ever required, unless files can take its place."""
+    takes_files = "attachments" in fields
 
     async def act(exchange: Exchange) -> web.Response:
-        require_known("field", given := await exchange.fields(), fields)
+        require_known("field", given := await exchange.fields(takes_files=takes_files), fields)
         return answer(await exchange.ask(operation, given | exchange.request.match_info))
 
-    required = ["text"] if "text" in fields else []
+    required = ["text"] if "text" in fields and not takes_files else []
     body = {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
     return Route("POST", path, act, summary, takes={"application/json": body}, gives=gives)
 
@@ -102,8 +105,11 @@ ROUTES = (
         gives=_TEXT,
         media="text/event-stream",
     ),
+    Route(
+        "GET", "/v1/runs/{id}/files/{name}", runs.download, "Fetch a file that a run has sent.", gives={}, media="*/*"
+    ),
     _action("/v1/runs/{id}/cancel", "cancel", "Stop a run and all below it.", {"reason": _TEXT}, _RESULT),
-    _action("/v1/runs/{id}/steer", "steer", "Put a message before a run's next turn.", {"text": _TEXT}, _RESULT),
+    _action("/v1/runs/{id}/steer", "steer", "Put a message before a run's next turn.", _STEER, _RESULT),
     _action("/v1/runs/{id}/resume", "resume", "Continue an exhausted or failed run.", {"iterations": _COUNT}, _RESULT),
     Route(
         "GET",

@@ -1,16 +1,19 @@
 """The handlers that submit a task, wait for its run and follow it."""
 
 import asyncio
+import base64
 import hashlib
 import re
 from contextlib import aclosing, suppress
+from urllib.parse import quote
 
 import orjson
 from aiohttp import web
 
 from swarm.core.errors import Refused, SwarmError
-from swarm.core.task import FINAL, parse_task
+from swarm.core.task import FINAL
 from swarm.core.text import Json, encoding_of
+from swarm.daemon.intake import read_task
 from swarm.features.http.access import has_token
 from swarm.features.http.exchange import Exchange, answer
 
@@ -20,13 +23,15 @@ _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 async def submit(exchange: Exchange) -> web.Response:
     request, seconds = exchange.request, _wait_of(exchange)
-    body = await exchange.body()
+    body = await exchange.body(takes_files=True)
     is_object = body.decode(encoding_of(body), "replace").lstrip().startswith("{")
     if request.content_type == "application/json" and not is_object:
         raise Refused('A task in JSON is an object, such as {"prompt": "Where is order 4471?"}.')
     if request.content_type.startswith("multipart/"):
-        raise Refused("Send a task as JSON, or its prompt as plain text, and not as a form.")
-    task = _from_headers(request) | parse_task(body).model_dump(exclude_none=True)
+        raise Refused(
+            "Send a task as JSON, or its prompt as plain text, and not as a form. Files go in `attachments`, as base64."
+        )
+    task = _from_headers(request) | (await read_task(body)).model_dump(exclude_none=True)
     id = await exchange.ask("web.submit", {"agent": request.match_info["agent"], "task": task})
     result = await _outcome(exchange, id, seconds)
     return answer(result, 200 if result["status"] in FINAL else 202, {"Location": f"/v1/runs/{id}"})
@@ -34,6 +39,23 @@ async def submit(exchange: Exchange) -> web.Response:
 
 async def show(exchange: Exchange) -> web.Response:
     return answer(await _outcome(exchange, exchange.request.match_info["id"], _wait_of(exchange)))
+
+
+async def download(exchange: Exchange) -> web.StreamResponse:
+    """As an attachment, so that a browser runs no page that a model wrote with the dashboard's rights."""
+    request = exchange.request
+    page = await exchange.ask("files.read", dict(request.match_info))
+    disposition = f"attachment; filename*=UTF-8''{quote(page['name'])}"
+    response = web.StreamResponse(headers={"Content-Type": page["media_type"], "Content-Disposition": disposition})
+    response.content_length, sha256, offset = page["size"], page["sha256"], 0
+    with suppress(ConnectionError, SwarmError):
+        await response.prepare(request)
+        while request.method == "GET" and page["sha256"] == sha256 and (data := base64.b64decode(page["data"])):
+            await response.write(data)
+            page = await exchange.ask("files.read", dict(request.match_info, offset=(offset := offset + len(data))))
+    if offset < (response.content_length or 0):
+        response.force_close()  # the caller sees that it was cut short
+    return response
 
 
 async def follow(exchange: Exchange) -> web.StreamResponse:

@@ -112,7 +112,9 @@ def _order(run: Run, name: str, node: Node, values: dict[str, str]) -> Order:
     if node.tool:
         return Order(name, node.tool, node.arguments, Filler(TASK_OR_RESULTS, values))
     # A graph has no model of its own to read a steer, so the agents that start after it do.
-    steers = [f"[swarm] The user has since added: {steer.text}" for steer in run.conversation.live[1:]]
+    steers = [
+        f"[swarm] The user has since added: {each.text}" for each in run.conversation.live if each.kind == "steer"
+    ]
     arguments: Json = {"agent": node.agent, "task": "\n\n".join([node.prompt, *steers])}
     if node.output_schema is not None:
         arguments["output_schema"] = node.output_schema

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from aiohttp import web
 
-from tests.features.chat.server import Post, Server, utf16
+from tests.features.chat.server import Post, Server, uploaded, utf16
 from tests.support.waiting import eventually
 
 ANN, BOT, PRIVATE, CHANNEL, GUILD = "11", "42", "100", "200", "300"
@@ -103,12 +103,18 @@ class DiscordServer(Server):
             case "POST", ["channels", channel, "typing"]:
                 self.typing.append(channel)
                 return web.Response(status=204)
+            case "POST", ["channels", channel, "messages"] if request.content_type == "multipart/form-data":
+                form = await request.post()
+                sent = json.loads(form["payload_json"])
+                return await self._post(
+                    request, channel, sent | {"content": sent.get("content") or ""}, uploaded(form["files[0]"])
+                )
             case "POST", ["channels", channel, "messages"]:
                 return await self._post(request, channel, await request.json())
         return answer({"message": "404: Not Found", "code": 0}, 404)
 
-    async def _post(self, request, channel, sent):
-        if not 0 < utf16(sent["content"]) <= 2000 or len(sent["nonce"]) > 25:
+    async def _post(self, request, channel, sent, file=None):
+        if not (sent["content"] or file) or utf16(sent["content"]) > 2000 or len(sent["nonce"]) > 25:
             self.refused.append(sent)
             return answer({"message": "Invalid Form Body", "code": 50035}, 400)
         for post in self.posts if sent.get("enforce_nonce") else ():
@@ -116,4 +122,4 @@ class DiscordServer(Server):
                 self.attempts += 1
                 return answer(self._nonces[sent["nonce"]])
         self._nonces[sent["nonce"]] = message = self.message(sent["content"], BOT, channel)
-        return await self.take(request, Post(channel, sent["content"], sent), answer(message))
+        return await self.take(request, Post(channel, sent["content"], sent, file), answer(message))

@@ -15,11 +15,17 @@ def utf16(text):
     return len(text.encode("utf-16-le")) // 2
 
 
+def uploaded(field):
+    with field.file as file:
+        return field.filename, file.read()
+
+
 @dataclass
 class Post:
     chat: str
     text: str  # as a reader sees it
     sent: dict
+    file: tuple | None = None  # its name and its bytes
 
 
 class Server:
@@ -88,7 +94,7 @@ class Server:
         return web.Response(body=self.files[request.match_info["file"]])
 
     async def _start(self):
-        app = web.Application()
+        app = web.Application(client_max_size=1 << 26)
         app.add_routes(self.routes())
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.05)
         await self._runner.setup()

@@ -1,6 +1,7 @@
 """Slack's Web API and Socket Mode: two tokens, envelopes to acknowledge, and failures with status 200."""
 
 import html
+import json
 import re
 
 from aiohttp import web
@@ -22,6 +23,7 @@ class SlackServer(Server):
 
     def __init__(self):
         self.sockets, self.acknowledged, self.reactions = [], [], set()
+        self.may_upload, self._uploads = True, {}
         super().__init__()
 
     def settings(self, **keys):
@@ -29,7 +31,12 @@ class SlackServer(Server):
         return {"platform": "slack", "url": f"{self.url}/api", "allow": ["UANN"]} | tokens | keys
 
     def routes(self):
-        return [web.post("/api/{method}", self._call), web.get("/link", self._link), web.get("/f/{file}", self._file)]
+        return [
+            web.post("/api/{method}", self._call),
+            web.get("/link", self._link),
+            web.get("/f/{file}", self._file),
+            web.post("/upload/{id}", self._upload),
+        ]
 
     def write(self, text, user="UANN", channel="DANN", **fields):
         event = {"type": "message", "user": user, "channel": channel, "text": text, "ts": f"1.{next(self.numbers)}"}
@@ -57,6 +64,20 @@ class SlackServer(Server):
         is_known = request.headers.get("Authorization") == f"Bearer {self.token}"
         return await self._download(request) if is_known else web.Response(status=403)
 
+    async def _upload(self, request):
+        upload = self._uploads[request.match_info["id"]]
+        upload["data"] = await request.read()
+        return web.Response(status=200 if len(upload["data"]) == int(upload["length"]) else 400)
+
+    async def _share(self, request, sent):
+        (file,) = json.loads(sent["files"])
+        upload, chat = (
+            self._uploads.pop(file["id"]),
+            "/".join(filter(None, [sent["channel_id"], sent.get("thread_ts")])),
+        )
+        post = Post(chat, sent.get("initial_comment", ""), sent, (upload["filename"], upload["data"]))
+        return await self.take(request, post, _ok(files=[file]))
+
     async def _call(self, request):
         method = request.match_info["method"]
         token = self.app_token if method == "apps.connections.open" else self.token
@@ -77,6 +98,13 @@ class SlackServer(Server):
                 return _ok()
             case "chat.postMessage":
                 return await self._post(request, sent)
+            case "files.getUploadURLExternal":
+                self._uploads[id := f"F{next(self.numbers)}"] = sent
+                return (
+                    _ok(file_id=id, upload_url=f"{self.url}/upload/{id}") if self.may_upload else error("missing_scope")
+                )
+            case "files.completeUploadExternal":
+                return await self._share(request, sent)
         return error("unknown_method")
 
     async def _post(self, request, sent):

@@ -82,6 +82,15 @@ class User:
         content = {"msgtype": "m.text", "body": body} | content
         return self.call("PUT", f"rooms/{room}/send/{kind}/{next(_numbers)}", content)["event_id"]
 
+    def upload(self, room, name, data, kind="m.file", **content):
+        address = self.call("POST", "upload", data, api="media")["content_uri"]
+        return self.write(room, content.pop("caption", name), msgtype=kind, filename=name, url=address, **content)
+
+    def download(self, content):
+        url = f"{self.url}/_matrix/client/v1/media/download/{content['url'].removeprefix('mxc://')}"
+        with urlopen(Request(url, headers={"Authorization": f"Bearer {self.token}"})) as response:
+            return response.read()
+
     def heard(self, room, sender):
         """The contents of a sender's messages, oldest first."""
         events = self.call("GET", f"rooms/{room}/messages?dir=f&limit=500")["chunk"]

@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 
 from aiohttp import web
 
-from tests.features.chat.server import Post, Server, utf16
+from tests.features.chat.server import Post, Server, uploaded, utf16
+from tests.support.pictures import opened
 from tests.support.waiting import eventually
 
 ANN, BOB, EVE, GROUP = 1, 2, 666, -100
@@ -88,7 +89,18 @@ class TelegramServer(Server):
                 return _ok(True)
             case "sendMessage":
                 return await self._post(request, sent)
+            case "sendDocument" | "sendPhoto":
+                return await self._post_file(request, sent)
         return error(404, "Not Found")
+
+    async def _post_file(self, request, sent):
+        if not (file := uploaded(sent.get("document") or sent["photo"]))[1]:
+            return error(400, "Bad Request: file must be non-empty")
+        if "photo" in sent and max(size := opened(file[1]).size) > 20 * min(size):
+            return error(400, "Bad Request: PHOTO_INVALID_DIMENSIONS")
+        chat = "/".join(filter(None, [sent["chat_id"], sent.get("message_thread_id")]))
+        message = {"message_id": next(self.numbers), "date": 1, "chat": {"id": 1, "type": "private"}}
+        return await self.take(request, Post(chat, sent.get("caption", ""), sent, file), _ok(message))
 
     async def _poll(self, offset):
         while self.confirms and self.updates and self.updates[0]["update_id"] < offset:

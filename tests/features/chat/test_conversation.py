@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from swarm.core.files import safe_name
 from swarm.features.chat import queries
-from swarm.features.chat.files import safe_name
 from swarm.store import overview
 from tests.features.chat.support import SHELL, prompts, quiet, report
 from tests.features.chat.telegram_server import ANN, BOB, GROUP, error

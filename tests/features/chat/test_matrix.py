@@ -6,9 +6,11 @@ import pytest
 from aiohttp import web
 
 from swarm.features.chat.platforms.matrix import _EVENTS
+from tests.features.attachments.support import send_back
 from tests.features.chat.support import prompts, quiet, report
 from tests.features.chat.synapse import Gate, Synapse, User
 from tests.support.model import say
+from tests.support.pictures import images_in, is_upright, photo, scan
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -39,7 +41,7 @@ def matrix(site, synapse):
 
     with Gate(synapse) as gate:
         bridge = {"platform": "matrix", "url": gate.url, "token": bot.token, "allow": ann.id}
-        site.configure(bridges={"chat": bridge | {"rate": {"messages": 100}}})
+        site.configure(bridges={"chat": bridge | {"rate": {"messages": 100}}}, models={"default": {"images": True}})
         yield SimpleNamespace(ann=ann, bot=bot, gate=gate, open=open, answers=answers)
         site.close()
 
@@ -58,6 +60,27 @@ def test_a_daemon_that_is_killed_mid_reply_answers_once(site, model, gate, matri
     quiet(site)
     assert [each["body"] for each in matrix.ann.heard(room, matrix.bot)] == parts
     assert matrix.gate.attempts == 4 and len(site.ask("runs")) == 1
+
+
+def test_a_photo_and_a_pdf_go_in_and_through_two_kills_a_file_comes_back_once(site, model, gate, matrix):
+    model.on("sign this", lambda request: send_back(request).after(gate), say("Signed."))
+    site.serve()
+    matrix.ann.upload(room := matrix.open(), "IMG_1.jpg", photo(), "m.image", info={"mimetype": "image/jpeg"})
+    matrix.answers(room, 1)
+    matrix.ann.upload(room, "lease.pdf", pdf := scan(), caption="sign this")
+    eventually(lambda: len(model.requests) == 2)
+    site.kill()  # while the model thinks
+    matrix.gate.faults += [None, "hang"]
+    gate.set()
+    site.serve()
+    matrix.answers(room, 3)
+    site.kill()  # Synapse has the file, and the daemon cannot know
+    site.serve()
+    quiet(site)
+    *texts, file = matrix.ann.heard(room, matrix.bot)
+    assert [each["body"] for each in texts] == ["ok", "Signed."] and matrix.gate.attempts == 4
+    assert (file["msgtype"], file["info"]["mimetype"], matrix.ann.download(file)) == ("m.file", "application/pdf", pdf)
+    assert [is_upright(*images_in(request)) for request in model.requests] == [True] * 4
 
 
 def test_history_is_skipped_at_the_first_sync_only(site, model, matrix, monkeypatch):

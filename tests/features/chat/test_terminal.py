@@ -128,3 +128,12 @@ def test_an_exhausted_run_continues_with_no_daemon_even_in_a_later_process(site,
     assert site.cli("chat", "--session", "s", input="dig\n/continue\n").stderr.count("ended as exhausted") == 2
     model.on("dig", say("Gold."))
     assert site.cli("chat", "--session", "s", input="/continue\n").stdout == "Going on.\nGold.\n"
+
+
+def test_a_file_goes_with_the_next_message_and_one_comes_back(site, model):
+    (site.folder / "my notes.txt").write_text("walnut")
+    (site.workspace / "reply.txt").write_text("harbour")
+    model.on("read this", call("send_file", path="reply.txt"), say("Read."))
+    done = site.cli("chat", input="/attach gone.txt\n/attach 'my notes.txt'\nread this\nthanks\n")
+    assert "Cannot attach gone.txt" in done.stderr and "It sent reply.txt" in done.stderr
+    assert [path.read_text() for path in site.workspace.glob("attachments/*")] == ["walnut"]

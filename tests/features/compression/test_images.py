@@ -12,7 +12,7 @@ from swarm.models import replay
 from swarm.models.images import ShownImages
 from swarm.tools.registry import Output
 from tests.support.model import call, say
-from tests.support.pictures import color_at, images_in, picture
+from tests.support.pictures import attachment, color_at, images_in, picture
 
 large = cache(lambda color: picture(color, (840, 840)))  # 900 tokens
 
@@ -31,15 +31,15 @@ def shoot(site, strict, times, **task):
     return site.entries(result["id"])
 
 
-def test_old_images_go_before_any_text(site, strict, setup, api):
+def test_old_images_go_before_any_text_and_the_users_own_stays(site, strict, setup, api):
     setup({"tools": []}, provider=api, images=True, context_window=12_000)
     strict.window = 12_000
-    entries = shoot(site, strict, 8)
+    entries = shoot(site, strict, 8, attachments=[attachment("mine.png", large("red"))])
     last, compressions = strict.requests[-1], [each for each in entries if isinstance(each, Compressed)]
     assert compressions and all(each.dropped_images for each in compressions) and not strict.overflows
     assert all(f"words of {number} " * 30 in result for number, result in enumerate(last.results))
     assert last.results[0].endswith("[No longer shown, to save room: shot0.png]") and "longer" not in last.results[-1]
-    assert color_at(images_in(last)[0]) == (0, 0, 1)
+    assert [color_at(each) for each in images_in(last)][:2] == [(1, 0, 0), (0, 0, 1)]
     assert all(request.exact for request in replay.requests(entries))
 
 

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Protocol
 import aiohttp
 
 from swarm.config.bridges import Bridge
-from swarm.core.errors import TooLarge, Unavailable
+from swarm.core.errors import Refused, TooLarge, Unavailable
+from swarm.core.files import File
 from swarm.features.chat.styled import Styled
 
 
@@ -17,6 +18,7 @@ class Attachment:
     name: str
     size: int | None  # as the sender claims
     source: str  # what `Platform.fetch` needs to get it, also after a restart
+    media_type: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +91,10 @@ class Platform(ABC):
     @abstractmethod
     async def send(self, chat: str, text: Styled, key: str) -> None:
         """Post one message. `Refused` gives the reply up; any other error has it tried again."""
+
+    async def upload(self, chat: str, file: File, caption: str, key: str) -> None:
+        """Post one file, as `send` posts text. After `Refused`, the user is told where else to get it."""
+        raise Refused("this chat takes no files")
 
     async def fetch(self, source: str, most: int) -> bytes:
         """An attachment's content. It may stop with `TooLarge` beyond `most` bytes."""

@@ -1,6 +1,7 @@
 """Discord, over its gateway with discord.py."""
 
 import asyncio
+import io
 import logging
 import re
 import time
@@ -16,6 +17,7 @@ from yarl import URL
 
 from swarm.config.bridges import Bridge
 from swarm.core.errors import ConfigError, Refused, Unavailable
+from swarm.core.files import File
 from swarm.daemon.services import cancel_all
 from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port
 from swarm.features.chat.styled import Style, Styled, utf16_length
@@ -89,14 +91,14 @@ class Discord(Platform):
         return utf16_length(markup(text)) <= _LONGEST_TEXT
 
     async def send(self, chat: str, text: Styled, key: str) -> None:
-        try:
+        with _posting():
             await self._channel(chat).send(markup(text), nonce=key, suppress_embeds=True)
-        except discord.HTTPException as error:
-            kind = Unavailable if error.status >= 500 else NotSent if error.status in (401, 429) else Refused
-            raise kind(f"Discord: {error}.") from None
-        except (aiohttp.ClientError, OSError) as error:
-            kind = NotSent if isinstance(error, aiohttp.ClientConnectorError) else Unavailable
-            raise kind(f"Discord cannot be reached: {error}.") from None
+
+    async def upload(self, chat: str, file: File, caption: str, key: str) -> None:
+        with _posting():
+            await self._channel(chat).send(
+                caption or None, file=discord.File(io.BytesIO(file.data), file.name), nonce=key
+            )
 
     async def typing(self, chat: str) -> None:
         await self._channel(chat).typing()
@@ -151,7 +153,7 @@ class Discord(Platform):
             group=group,
             mentioned=bool(mentions) or any(user.id == me for user in message.mentions),
             bot=message.author.bot or message.author.id == me or message.webhook_id is not None,
-            files=[Attachment(file.filename, file.size, file.url) for file in message.attachments],
+            files=[Attachment(file.filename, file.size, file.url, file.content_type) for file in message.attachments],
             unreadable="I cannot read a sticker. Send text or a file." if message.stickers else None,
         )
 
@@ -169,6 +171,18 @@ def _logging_in() -> Iterator[None]:
         raise ConfigError(f"Discord refuses this bot: {error} Mend that, then run `swarm reload`.") from None
     except (discord.HTTPException, aiohttp.ClientError, OSError) as error:
         raise Unavailable(f"Discord cannot be reached: {error}.") from None
+
+
+@contextmanager
+def _posting() -> Iterator[None]:
+    try:
+        yield
+    except discord.HTTPException as error:
+        kind = Unavailable if error.status >= 500 else NotSent if error.status in (401, 429) else Refused
+        raise kind(f"Discord: {error}.") from None
+    except (aiohttp.ClientError, OSError) as error:
+        kind = NotSent if isinstance(error, aiohttp.ClientConnectorError) else Unavailable
+        raise kind(f"Discord cannot be reached: {error}.") from None
 
 
 def markup(text: Styled) -> str:

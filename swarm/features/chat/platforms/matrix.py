@@ -1,5 +1,6 @@
 """Matrix, by syncing with matrix-nio. Rooms with end-to-end encryption are told that they cannot be read."""
 
+import io
 import json
 import logging
 import re
@@ -13,6 +14,7 @@ import nio
 
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused, SwarmError, Unavailable
+from swarm.core.files import File, is_image
 from swarm.core.text import Json
 from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, download
 from swarm.features.chat.styled import Styled, escape_html, wrap_html
@@ -80,8 +82,27 @@ class Matrix(Platform):
         return len(json.dumps(_content(text))) <= _LARGEST_CONTENT
 
     async def send(self, chat: str, text: Styled, key: str) -> None:
+        await self._post(chat, _content(text), key)
+
+    async def upload(self, chat: str, file: File, caption: str, key: str) -> None:
+        media_type, size = file.media_type or "", len(file.data)
+
+        async def store() -> Any:
+            return (await self._client.upload(io.BytesIO(file.data), media_type, file.name, filesize=size))[0]
+
+        kind = media_type.partition("/")[0]
+        content = {
+            "msgtype": f"m.{kind}" if is_image(media_type) or kind in ("audio", "video") else "m.file",
+            "body": caption or file.name,
+            "filename": file.name,
+            "url": (await _ask(store())).content_uri,
+            "info": {"mimetype": media_type, "size": size},
+            "m.mentions": {},
+        }
+        await self._post(chat, content, key)
+
+    async def _post(self, chat: str, content: Json, key: str) -> None:
         room, _, thread = chat.partition("/")
-        content = _content(text)
         if thread:
             fallback = {"is_falling_back": True, "m.in_reply_to": {"event_id": thread}}
             content["m.relates_to"] = {"rel_type": "m.thread", "event_id": thread} | fallback
@@ -158,7 +179,8 @@ class Matrix(Platform):
         message = partial(message, event["event_id"], mentioned=mentioned or bool(called), bot=kind == "m.notice")
         if kind in _FILES:
             title = _field(content, "filename", str) or body
-            file = Attachment(title, None, _field(content, "url", str))
+            media_type = _field(_field(content, "info", dict), "mimetype", str)
+            file = Attachment(title, None, _field(content, "url", str), media_type)
             return message(text="" if title == body else text.strip(), files=[file])
         if kind in ("m.text", "m.emote", "m.notice"):
             return message(text=text.strip())
@@ -199,4 +221,5 @@ async def _ask(request: Any, refusal: type[SwarmError] = Refused) -> Any:
         raise NotSent(said, float(header) if header.isdecimal() else (response.retry_after_ms or 5000) / 1000)
     if http.status == 401:
         raise NotSent(f"{said} Check `token`.")
-    raise (refusal if 400 <= http.status < 500 and response.status_code else Unavailable)(said)
+    is_final = http.status == 413 or (400 <= http.status < 500 and response.status_code)  # a proxy gives no code
+    raise (refusal if is_final else Unavailable)(said)

@@ -10,7 +10,7 @@ from itertools import groupby
 from urllib.parse import urlsplit
 
 import aiohttp
-from slack_sdk.errors import SlackApiError
+from slack_sdk.errors import SlackApiError, SlackRequestError
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
 from slack_sdk.socket_mode.async_client import AsyncBaseSocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
@@ -18,6 +18,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused, Unavailable
+from swarm.core.files import File
 from swarm.core.text import Json
 from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, download
 from swarm.features.chat.styled import Styled, Styles, escape_html, utf16_length
@@ -77,22 +78,41 @@ class Slack(Platform):
         channel, _, thread = chat.partition("/")
         post = partial(self._web.chat_postMessage, channel=channel, thread_ts=thread or None, mrkdwn=False)
         post = partial(post, text=escape_html(text.plain), parse="none", unfurl_links=False, unfurl_media=False)
-        try:
+        with _posting():
             try:
                 await post(blocks=[_rich_text(text)])
             except SlackApiError as error:
                 if "blocks" not in _code(error):
                     raise
                 await post()
-        except SlackApiError as error:
-            raise _failure(error) from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            kind = NotSent if isinstance(error, aiohttp.ClientConnectorError) else Unavailable
-            raise kind(f"Slack cannot be reached: {str(error) or 'no answer'}.") from None
+        await self._stop_typing(chat)
+
+    async def upload(self, chat: str, file: File, caption: str, key: str) -> None:
+        channel, _, thread = chat.partition("/")
+        with _posting():
+            try:
+                await self._web.files_upload_v2(
+                    file=file.data,
+                    filename=file.name,
+                    channel=channel,
+                    thread_ts=thread or None,
+                    initial_comment=caption or None,
+                )
+            except SlackApiError as error:
+                if _code(error) == "missing_scope":  # to wait for that would hold up the text that follows
+                    raise Refused("the Slack app lacks the scope files:write.") from None
+                raise
+            except SlackRequestError:
+                raise NotSent("Slack did not take the file's content.") from None
+        await self._stop_typing(chat)
+
+    async def _stop_typing(self, chat: str) -> None:
         self._latest.pop(chat, None)
         if message := self._marked.pop(chat, None):
             with suppress(SlackApiError, aiohttp.ClientError, TimeoutError):
-                await self._web.reactions_remove(channel=channel, timestamp=message, name=_TYPING_REACTION)
+                await self._web.reactions_remove(
+                    channel=chat.partition("/")[0], timestamp=message, name=_TYPING_REACTION
+                )
 
     async def fetch(self, source: str, most: int) -> bytes:
         api, place = urlsplit(self._url), urlsplit(source)
@@ -147,6 +167,17 @@ def _logging_in() -> Iterator[None]:
         raise Unavailable(f"Slack cannot be reached: {str(error) or 'no answer'}.") from None
 
 
+@contextmanager
+def _posting() -> Iterator[None]:
+    try:
+        yield
+    except SlackApiError as error:
+        raise _failure(error) from None
+    except (aiohttp.ClientError, TimeoutError) as error:
+        kind = NotSent if isinstance(error, aiohttp.ClientConnectorError) else Unavailable
+        raise kind(f"Slack cannot be reached: {str(error) or 'no answer'}.") from None
+
+
 async def _wait_until_lost(socket: SocketModeClient) -> None:
     """The library reconnects by itself. Return once two checks in a row find it disconnected."""
     misses = 0
@@ -157,7 +188,7 @@ async def _wait_until_lost(socket: SocketModeClient) -> None:
 
 def _attachment(file: Json) -> Attachment:
     url = file.get("url_private_download") or file.get("url_private") or ""
-    return Attachment(file.get("name") or "file", file.get("size"), url)
+    return Attachment(file.get("name") or "file", file.get("size"), url, file.get("mimetype"))
 
 
 def _rich_text(text: Styled) -> Json:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -15,12 +15,15 @@ from telegram.request import HTTPXRequest
 
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused, Unavailable
+from swarm.core.files import File
 from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, download
 from swarm.features.chat.styled import Styled, escape_html, utf16_length, wrap_html
 
 _URL = "https://api.telegram.org"
 _POLL_SECONDS = 25
 _LONGEST_TEXT, _LARGEST_REQUEST = 4096, 32_768
+_LARGEST_PHOTO = 10_000_000
+_UPLOAD_SECONDS = 300
 _FILES = {
     "document": "file",
     "photo": "photo.jpg",
@@ -84,6 +87,25 @@ class Telegram(Platform):
         except errors.TelegramError as error:
             raise _failure(error) from None
 
+    async def upload(self, chat: str, file: File, caption: str, key: str) -> None:
+        how: dict[str, Any] = _address(chat) | {
+            "filename": file.name,
+            "caption": caption or None,
+            "write_timeout": _UPLOAD_SECONDS,
+        }
+        try:
+            if file.media_type in ("image/jpeg", "image/png") and len(file.data) <= _LARGEST_PHOTO:
+                with suppress(errors.BadRequest):  # too long or too wide for a photo
+                    await self._bot.send_photo(photo=file.data, **how)
+                    return
+            await self._bot.send_document(document=file.data, **how)
+        except errors.ChatMigrated as error:
+            await self.upload(str(error.new_chat_id), file, caption, key)
+        except errors.TelegramError as error:
+            raise (
+                Refused("it is too large for Telegram.") if "Too Large" in error.message else _failure(error)
+            ) from None
+
     async def fetch(self, source: str, most: int) -> bytes:
         return await download(str((await self._bot.get_file(source)).file_path), most)
 
@@ -116,7 +138,8 @@ class Telegram(Platform):
         for kind, name in _FILES.items():
             if found := getattr(message, kind):
                 file = found[-1] if kind == "photo" else found  # the largest of its sizes
-                return [Attachment(getattr(file, "file_name", None) or name, file.file_size, file.file_id)]
+                name, media_type = getattr(file, "file_name", None) or name, getattr(file, "mime_type", None)
+                return [Attachment(name, file.file_size, file.file_id, media_type)]
         return []
 
 
