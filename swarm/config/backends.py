@@ -84,7 +84,11 @@ class Backend(Section):
 
 class Shell(Section):
     timeout: Seconds = 120
-    """The longest that one command may run."""
+    """The longest that one command may run. A call may ask for less."""
+    background_timeout: Seconds = 4 * 3600
+    """The same for a command in the background."""
+    max_background: Natural = 8
+    """Background commands that one session may have running. With 0 there are none, and no `process` tool."""
     env: dict[Variable, str] = Field(default_factory=dict)
     """Variables that commands get, besides the few that they inherit."""
     secrets: dict[Variable, SecretStr] = Field(default_factory=dict)
@@ -145,7 +149,7 @@ class PerAgent(Section):
     backend: Backend = Field(default_factory=Backend)
     """Where the shell and the file tools work: `local`, `sandbox`, `ssh` or `docker`, alone or with further keys."""
     shell: Shell = Field(default_factory=Shell)
-    """The time limit and the environment of shell commands."""
+    """The limits and the environment of shell commands."""
     files: Files = Field(default_factory=Files)
     """Limits on the file tools."""
     web: Web = Field(default_factory=Web)

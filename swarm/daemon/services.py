@@ -35,6 +35,7 @@ class Services:
         """Start a service, unless one of that name is running."""
         if name not in self._tasks or self._tasks[name].done():
             self._tasks[name] = asyncio.create_task(self._keep_alive(name, service), name=name)
+            self._tasks[name].add_done_callback(lambda task: self._tasks.get(name) is task and self._tasks.pop(name))
 
     async def stop(self, prefix: str = "") -> None:
         """Stop the services whose names start with `prefix`."""

@@ -1,17 +1,18 @@
 """Runs one command and spools its output and exit status, even if the daemon dies meanwhile.
 
-A script of its own: `keeper.py FOLDER SECONDS CHARACTERS COMMAND...`. It also runs on SSH hosts, so it keeps to
-the standard library of Python 3.8. SIGTERM stops the command, and nothing that the command started outlives it.
+A script of its own: `keeper.py wait|detach FOLDER SECONDS CHARACTERS COMMAND...`. It also runs on SSH hosts, so it
+keeps to Python 3.8's standard library. SIGTERM stops the command, and nothing that the command started outlives it.
 
 The files in FOLDER:
 - `lock`: held from before the keeper starts until it ends, so whether it lives is known without trusting `pid`.
 - `afterwards`: optional, a command that stops what is not the keeper's descendant. Its words are separated by NUL.
-- `output`: the head as it comes, the tail at the end.
+- `output`: the head as it comes, the tail at the end. It has `STRAYS` if the command left processes behind.
+- `tail`: the tail so far, while a command with more than a head runs.
 - `status`: written last. A number, `timeout` or `stopped`.
 """
 
 # Importing pathlib and contextlib would double the start-up time.
-# ruff: noqa: PTH104, PTH112, PTH123, PTH208, SIM105
+# ruff: noqa: PTH104, PTH108, PTH110, PTH112, PTH123, PTH208, SIM105
 from __future__ import annotations
 
 import codecs
@@ -23,7 +24,10 @@ import sys
 import time
 
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
-_MARK = "SWARM_COMMAND"
+MARK = "SWARM_COMMAND"
+STRAYS = "<swarm:left-running>"
+_TAIL_SECONDS = 0.5
+_STRAY_SECONDS = 0.1
 _PR_SET_CHILD_SUBREAPER = 36
 _KILL_SECONDS = 3
 _AFTERWARDS_SECONDS = 30
@@ -58,6 +62,14 @@ def is_kept(folder: str) -> bool:
     return False
 
 
+def is_running(folder: str) -> bool:
+    return is_kept(folder) and not os.path.exists(f"{folder}/status")
+
+
+def output_of(folder: str) -> str:
+    return read(f"{folder}/output") + read(f"{folder}/tail")
+
+
 def ask_to_stop(folder: str) -> bool:
     """Signal the keeper of `folder`. Gives whether there still is one."""
     if (kept := is_kept(folder)) and (pid := read(f"{folder}/pid")):
@@ -67,7 +79,7 @@ def ask_to_stop(folder: str) -> bool:
 
 def clear_up(folder: str) -> None:
     """Finish for a keeper that was killed itself. The command's processes are known by a mark that they inherit."""
-    mark, deadline = f"\0{_MARK}={folder}\0", time.monotonic() + _KILL_SECONDS
+    mark, deadline = f"\0{MARK}={folder}\0", time.monotonic() + _KILL_SECONDS
     while time.monotonic() < deadline:
         marked = [pid for pid in _processes() if mark in "\0" + read(f"/proc/{pid}/environ")]
         if not sum(_signal(pid, signal.SIGKILL) for pid in marked):
@@ -84,6 +96,8 @@ class _Output:
         self._half = self._room = max(limit // 2, 1)
         self._tail = ""
         self._beyond_head = 0
+        self._tail_path = f"{path.rpartition('/')[0]}/tail"
+        self._shown, self._shown_at = 0, time.monotonic()
 
     def add(self, data: bytes) -> None:
         text = self._decoder.decode(data, final=not data)
@@ -96,12 +110,23 @@ class _Output:
         if len(self._tail) > 2 * self._half:
             self._tail = self._tail[-self._half :]
 
-    def close(self) -> None:
+    def show_tail(self) -> bool:
+        """Publish the tail now and then. Gives whether some of it has yet to be published."""
+        if self._shown < self._beyond_head and time.monotonic() > self._shown_at + _TAIL_SECONDS:
+            publish(self._tail_path, self._marked_tail())
+            self._shown, self._shown_at = self._beyond_head, time.monotonic()
+        return self._shown < self._beyond_head
+
+    def close(self, ending: str) -> None:
         self.add(b"")
+        if self._shown:
+            os.unlink(self._tail_path)
+        os.write(self._file, (self._marked_tail() + ending).encode())
+
+    def _marked_tail(self) -> str:
         tail = self._tail[-self._half :]
-        if cut := self._beyond_head - len(tail):
-            tail = f"\n[{cut} characters cut: limits.kept_output_chars]\n{tail}"
-        os.write(self._file, tail.encode())
+        cut = self._beyond_head - len(tail)
+        return f"\n[{cut} characters cut: limits.kept_output_chars]\n{tail}" if cut else tail
 
 
 def keep(folder: str, seconds: float, limit: int, command: list[str]) -> None:
@@ -116,12 +141,14 @@ def keep(folder: str, seconds: float, limit: int, command: list[str]) -> None:
     child, pipe = _start(command, folder)
     try:
         status = _watch(child, pipe, signals, output, time.monotonic() + seconds)
+        # Any other program is a sandbox or an engine, which has helpers of its own and reports strays from inside.
+        strays = status.isdigit() and command[0] == "/bin/sh" and _has_children()
     finally:
         _kill_descendants(child)
         _run_afterwards(folder)
     if select.select([pipe], [], [], 0)[0]:
         output.add(os.read(pipe, 1 << 20))
-    output.close()
+    output.close(STRAYS * strays)
     publish(f"{folder}/status", status)
 
 
@@ -148,7 +175,7 @@ def _start(command: list[str], folder: str) -> tuple[int, int]:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         _raise_oom_score()
-        os.execvpe(command[0], command, {**os.environ, _MARK: folder})
+        os.execvpe(command[0], command, {**os.environ, MARK: folder})
     except OSError as error:
         os.write(2, f"{command[0]}: {error.strerror}\n".encode())
     finally:
@@ -167,7 +194,7 @@ def _raise_oom_score() -> None:
 def _watch(child: int, pipe: int, signals: int, output: _Output, deadline: float) -> str:
     sources = [pipe, signals]
     while (left := deadline - time.monotonic()) > 0:
-        ready, _, _ = select.select(sources, [], [], min(left, 3600))
+        ready, _, _ = select.select(sources, [], [], min(left, _TAIL_SECONDS if output.show_tail() else 3600))
         if pipe in ready:
             output.add(data := os.read(pipe, 65536))
             sources = sources if data else [signals]
@@ -180,6 +207,18 @@ def _watch(child: int, pipe: int, signals: int, output: _Output, deadline: float
             if signal.SIGTERM in received:
                 return "stopped"
     return "timeout"
+
+
+def _has_children() -> bool:
+    """One that the command has just killed gets a moment to go."""
+    deadline = time.monotonic() + _STRAY_SECONDS
+    try:
+        while time.monotonic() < deadline:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                time.sleep(0.005)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _kill_descendants(group: int) -> None:
@@ -222,4 +261,5 @@ def _signal(pid: int, number: int) -> bool:
 
 
 if __name__ == "__main__":
-    keep(sys.argv[1], float(sys.argv[2]), int(sys.argv[3]), sys.argv[4:])
+    if sys.argv[1] == "wait" or not os.fork():
+        keep(sys.argv[2], float(sys.argv[3]), int(sys.argv[4]), sys.argv[5:])

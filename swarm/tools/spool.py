@@ -14,7 +14,7 @@ from swarm.config.home import Home
 from swarm.core.task import new_id
 from swarm.store import results
 from swarm.store.base import Store
-from swarm.tools import keeper
+from swarm.tools import background, keeper
 from swarm.tools.ssh import requests
 
 _STOP_SECONDS = 5.0
@@ -26,14 +26,34 @@ class Spooled:
     exit_status: int | None  # `None` if the command did not end by itself
     timed_out: bool = False
     stopped: bool = True  # false if it could not be reached to make sure that nothing of it runs
+    running: bool = False
+    strays: bool = False  # it left processes behind, which were killed
 
 
 async def execute(
-    folder: Path, command: Sequence[str], cwd: Path, seconds: float, characters: int, env: Mapping[str, str] = {}
+    folder: Path,
+    command: Sequence[str],
+    cwd: Path,
+    seconds: float,
+    characters: int,
+    env: Mapping[str, str] = {},
+    detach: bool = False,
 ) -> Spooled:
-    """Run a command with a clean environment plus `env`, spooling into `folder`. Cancelling this stops the command."""
+    """Run a command with a clean environment plus `env`, spooling into `folder`. Cancelling this stops the command.
+
+    With `detach`, this returns once the command is under way.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    keep = [sys.executable, "-I", "-S", keeper.__file__, str(folder), str(seconds), str(characters)]
+    keep = [
+        sys.executable,
+        "-I",
+        "-S",
+        keeper.__file__,
+        "detach" if detach else "wait",
+        str(folder),
+        str(seconds),
+        str(characters),
+    ]
     try:
         with (folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -49,14 +69,26 @@ async def execute(
                 start_new_session=True,
             )
         await process.wait()
-    finally:
+    except BaseException:
         await stop(folder)
+        raise
+    if not detach:
+        await stop(folder)
+    return read(folder)
+
+
+async def look(folder: Path) -> Spooled:
+    """A command as it is now. Raises `Unavailable` if its host is."""
+    if (folder / requests.REMOTE).exists():
+        await requests.look(folder)
+    elif (folder / "pid").exists() and not keeper.is_kept(str(folder)):
+        await stop(folder)  # its keeper may have been killed
     return read(folder)
 
 
 async def collect(folder: Path) -> Spooled:
     """Stop what is left of a command, and give its outcome as far as it is known."""
-    if not (folder / "status").exists():
+    if not (folder / "status").exists() or (folder / requests.REMOTE).exists():
         await stop(folder)
     return read(folder)
 
@@ -77,9 +109,16 @@ async def stop(folder: Path) -> None:
 
 
 def read(folder: Path) -> Spooled:
-    status, output = keeper.read(f"{folder}/status"), keeper.read(f"{folder}/output")
-    stopped = status != "unreachable" and (status != "" or not folder.exists())
-    return Spooled(output, int(status) if status.isdigit() else None, status == "timeout", stopped)
+    is_kept = (folder / requests.REMOTE).exists() or keeper.is_kept(str(folder))  # first, as it may end meanwhile
+    status, output = keeper.read(f"{folder}/status"), keeper.output_of(str(folder))
+    return Spooled(
+        output.replace(keeper.STRAYS, ""),
+        int(status) if status.isdigit() else None,
+        timed_out=status == "timeout",
+        stopped=status != "unreachable" and (status != "" or not folder.exists()),
+        running=is_kept and not status,
+        strays=keeper.STRAYS in output,
+    )
 
 
 @asynccontextmanager
@@ -103,6 +142,12 @@ async def discard(home: Home, run: str) -> None:
 
 
 async def tidy(home: Home, store: Store) -> None:
-    """Discard the spools of runs that ended without a worker to clear up after them."""
-    over = [top for top in list(home.spool.glob("*")) if await store.read(results.is_over, top.name)]
+    """Discard the spools of runs that ended without a worker to clear up after them, and of abandoned sessions."""
+
+    async def is_over(top: Path) -> bool:
+        if background.is_of_session(top):
+            return await background.is_abandoned(top, store)
+        return await store.read(results.is_over, top.name)
+
+    over = [top for top in list(home.spool.glob("*")) if await is_over(top)]
     await asyncio.gather(*(discard(home, top.name) for top in over if not keeper.is_kept(str(top))))

@@ -1,4 +1,4 @@
-"""A stand-in for a container engine. It records its orders, and runs what is exec'd under bubblewrap.
+"""A stand-in for a container engine. It records its orders, and makes containers with bubblewrap.
 
 As with a real engine, the commands are not the client's descendants: only an order stops them.
 """
@@ -11,9 +11,13 @@ import socketserver
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
 
 from tests.support.waiting import program
 
+_PATH = {"PATH": "/usr/bin:/bin"}
 _CLIENT = """#!{python} -IS
 import json, os, socket, sys
 with socket.socket(socket.AF_UNIX) as engine:
@@ -26,7 +30,8 @@ with socket.socket(socket.AF_UNIX) as engine:
 class Engine:
     def __init__(self, folder, name="docker"):
         self.orders, self.containers, self.running, self.complaint = [], {}, {}, None
-        self._bwrap = program("bwrap")
+        self._bwrap, self._nsenter = program("bwrap"), program("nsenter")
+        self._parent = ThreadPoolExecutor(1)  # a sandbox dies with the thread that started it
         self.program, address = folder / name, str(folder / "s")
         self.program.write_text(_CLIENT.format(python=sys.executable, address=address))
         self.program.chmod(0o755)
@@ -45,6 +50,7 @@ class Engine:
         self._server.server_close()
         for name in list(self.running):
             self._kill(name)
+        self._parent.shutdown()
 
     def _handle(self, client, *_):
         message, (out, err), _, _ = socket.recv_fds(client, 1 << 20, 2)
@@ -71,7 +77,7 @@ class Engine:
         elif name not in self.containers:
             raise LookupError(f"No such container: {name}")
         elif verb == "start":
-            self.running.setdefault(name, [])
+            self.running[name] = self.running.get(name) or self._start(self.containers[name])
         elif verb == "exec":
             return self._exec(name, words, env, out)
         else:
@@ -80,27 +86,37 @@ class Engine:
                 del self.containers[name]
         return 0
 
-    def _exec(self, name, words, env, out):
-        line = [self._bwrap, "--unshare-all", "--die-with-parent", "--proc", "/proc", "--dev", "/dev"]
+    def _start(self, words):
+        """The sandbox, and its first process."""
+        line = [self._bwrap, "--unshare-all", "--die-with-parent", "--as-pid-1", "--proc", "/proc"]
+        line += ["--dev-bind", "/dev", "/dev"]
         line += [word for path in ("/usr", "/bin", "/lib", "/lib64") for word in ("--ro-bind-try", path, path)]
-        inside = {"PATH": "/usr/bin:/bin"}
-        for option, _, value in (word.partition("=") for word in [*self.containers[name], *words[: words.index(name)]]):
+        for option, _, value in (word.partition("=") for word in words):
             if option == "--workdir":
                 line += ["--chdir", value]
-            elif option == "--env":
-                variable, given, text = value.partition("=")
-                inside[variable] = text if given else env[variable]
             elif option == "--mount":
                 mount = dict(field.partition("=")[::2] for field in next(csv.reader([value])))
                 how = ["--ro-bind" if "readonly" in mount else "--bind", mount.get("source")]
                 line += [*(["--tmpfs"] if mount["type"] == "tmpfs" else how), mount["target"]]
-        started = self.running[name]
-        command = [*line, *words[words.index(name) + 1 :]]
-        process = subprocess.Popen(command, env=inside, stdin=subprocess.DEVNULL, stdout=out, stderr=out)
-        started.append(process)
-        return process.wait() % 256
+        line += ["/bin/sh", "-c", f"echo; {words[-1]}"]
+        sandbox = self._parent.submit(subprocess.Popen, line, env=_PATH, stdout=subprocess.PIPE).result()
+        with sandbox.stdout as started:
+            started.readline()
+        return sandbox, psutil.Process(sandbox.pid).children()[0]
+
+    def _exec(self, name, words, env, out):
+        if name not in self.running:
+            raise LookupError(f"Container {name} is not running")
+        inside = dict(_PATH)
+        for option, _, value in (word.partition("=") for word in [*self.containers[name], *words[: words.index(name)]]):
+            if option == "--env":
+                variable, given, text = value.partition("=")
+                inside[variable] = text if given else env[variable]
+        enter = [self._nsenter, f"--target={self.running[name][1].pid}", "--preserve-credentials"]
+        command = [*enter, *(f"-{each}" for each in "Umpnrw"), "setsid", *words[words.index(name) + 1 :]]
+        return subprocess.call(command, env=inside, stdin=subprocess.DEVNULL, stdout=out, stderr=out) % 256
 
     def _kill(self, name):
-        for process in self.running.pop(name, []):
-            process.kill()
-            process.wait()
+        if started := self.running.pop(name, None):
+            started[1].kill()
+            started[0].wait()

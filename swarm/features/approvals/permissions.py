@@ -28,7 +28,10 @@ def permission_of(agent: Agent, tool: Tool) -> Permission:
     """The tool's own entry, else that of the tool that it is permitted as, else its toolset's, else the default."""
     entry = agent.permissions.get
     if found := entry(tool.name) or entry(tool.permitted_as or "") or entry(tool.toolset or ""):
-        return _PLAIN[found] if isinstance(found, str) else found
+        permission = _PLAIN[found] if isinstance(found, str) else found
+        if (tool.name, tool.toolset) == ("process", "shell") and tool.name not in agent.permissions:
+            return _PLAIN["deny" if permission.never else "allow"]  # it only tends commands that were let run
+        return permission
     return _PLAIN["ask" if tool.name == "shell" and agent.backend.kind in ("local", "ssh") else "allow"]
 
 

@@ -63,6 +63,7 @@ async def execute(tx: Tx, context: CommandContext, command: Command) -> str | No
         match command.name:
             case "new":
                 await _stop(tx, context)
+                tx.signal("session_ended", f"{context.agent} {context.session}")
                 return "This is a new conversation."
             case "stop":
                 return None if await _stop(tx, context) else NOTHING_RUNS

@@ -10,7 +10,8 @@ from swarm.config.root import Config
 from swarm.daemon.node import Node
 from swarm.daemon.wiring import Wiring
 from swarm.features.approvals.permissions import permission_of
-from swarm.features.workspace import files, shell
+from swarm.features.workspace import files, processes, shell
+from swarm.features.workspace.process_watch import ProcessWatch
 from swarm.tools import backends
 from swarm.tools.backends import docker
 from swarm.tools.backends.base import Place
@@ -36,6 +37,8 @@ async def start(node: Node) -> None:
     node.exits.push_async_callback(connections.close)
     node.exits.push_async_callback(docker.remove_unused, node.home, node.store)
     node.harness.hooks.task_context.append(_workspace)
+    node.harness.hooks.restrict_tools.append(shell.tailor)
+    await ProcessWatch(node).start()
     await node.follow_config(follow_config)
 
 
@@ -62,4 +65,4 @@ async def _sweep_containers(node: Node) -> None:
         await asyncio.sleep(_SWEEP_SECONDS)
 
 
-WIRING = Wiring(tools=lambda _: [*files.TOOLS, shell.shell], check=check, start=start)
+WIRING = Wiring(tools=lambda _: [*files.TOOLS, shell.shell, processes.process], check=check, start=start)

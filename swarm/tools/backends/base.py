@@ -11,7 +11,7 @@ from swarm.config.home import Home
 from swarm.config.root import Config
 from swarm.core.errors import Refused, TooLarge, Unavailable
 from swarm.core.threads import in_own_thread
-from swarm.tools import spool, transfer, workspace
+from swarm.tools import background, spool, transfer, workspace
 from swarm.tools.confinement import Confinement
 from swarm.tools.parsing.process import MEMORY, Unparsable, in_own_process
 
@@ -54,6 +54,15 @@ class Place:
     def characters(self) -> int:
         return max(self.config.limits.kept_output_chars - _ROOM_FOR_MARKS, self.config.limits.kept_output_chars // 2)
 
+    @property
+    def spool(self) -> Path:
+        """Where the session's background commands are."""
+        return background.spool_of(self.home, self.name, self.session, self.lasting)
+
+    def in_background(self, but: Path) -> list[Path]:
+        """The folders of those that may be running."""
+        return [each.folder for each in background.commands_in(self.spool) if each.folder != but and each.may_run]
+
     def confinement(self) -> Confinement:
         return Confinement(str(self.workspace), str(self.home.database), self.configs)
 
@@ -67,14 +76,17 @@ class Backend(ABC):
         """What this machine lacks for the back end, as far as that shows without trying it."""
         return None
 
-    async def execute(self, folder: Path, command: str, seconds: float) -> spool.Spooled:
-        """Run a shell command. `spool.collect(folder)` gives its outcome after a crash or a cancel."""
+    async def execute(self, folder: Path, command: str, seconds: float, detach: bool = False) -> spool.Spooled:
+        """Run a shell command. `spool.collect(folder)` gives its outcome after a crash or a cancel.
+
+        With `detach`, it goes on in the background, and `spool.look(folder)` tells how it does.
+        """
         self._require()
         if "\0" in command:
             raise Refused("A command cannot hold a NUL character.")
         if (size := len(command.encode())) > _LONGEST_COMMAND:
             raise TooLarge(f"The command has {size:,} bytes; the system takes {_LONGEST_COMMAND:,}. Use a script file.")
-        return await self._execute(folder, ["/bin/sh", "-c", command], seconds)
+        return await self._execute(folder, ["/bin/sh", "-c", command], seconds, detach)
 
     async def on_files(self, operation: str, arguments: Sequence[Any], seen: dict[str, str]) -> workspace.Answer:
         self._require()
@@ -108,7 +120,7 @@ class Backend(ABC):
             raise self.unavailable(lack)
 
     @abstractmethod
-    async def _execute(self, folder: Path, command: list[str], seconds: float) -> spool.Spooled: ...
+    async def _execute(self, folder: Path, command: list[str], seconds: float, detach: bool) -> spool.Spooled: ...
 
     async def _on_files(self, request: workspace.FileJob) -> workspace.Answer:
         if request["operation"] != "search":
@@ -123,7 +135,7 @@ class Backend(ABC):
 
 
 class Local(Backend):
-    async def _execute(self, folder: Path, command: list[str], seconds: float) -> spool.Spooled:
+    async def _execute(self, folder: Path, command: list[str], seconds: float, detach: bool) -> spool.Spooled:
         place = self.place
         place.workspace.mkdir(parents=True, exist_ok=True)
-        return await spool.execute(folder, command, place.workspace, seconds, place.characters, place.env)
+        return await spool.execute(folder, command, place.workspace, seconds, place.characters, place.env, detach)

@@ -1,6 +1,7 @@
 """The `docker` back end, for podman too: a container for each session, which runs only while a command does.
 
 Stopping the container after each command is the one sure way to leave nothing running in it. Its files stay.
+While it has a background command it cannot be stopped, so each command's processes are killed by their mark instead.
 """
 
 import asyncio
@@ -18,11 +19,12 @@ from pathlib import Path
 import orjson
 
 from swarm.config.home import Home
+from swarm.core.task import new_id
 from swarm.store import results
 from swarm.store.base import Store
 from swarm.store.locks import try_lock
-from swarm.tools import keeper, spool
-from swarm.tools.backends import mounts
+from swarm.tools import background, keeper, spool
+from swarm.tools.backends import mounts, scripts
 from swarm.tools.backends.base import Backend
 
 log = logging.getLogger(__name__)
@@ -34,6 +36,7 @@ _ROOTLESS_VARIABLES = ("XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "D
 _CLIENT_VARIABLES = _DOCKER_VARIABLES + _TLS_VARIABLES + _PODMAN_VARIABLES + _ROOTLESS_VARIABLES
 _START_SECONDS = 600
 _REMOVE_SECONDS = 15
+_KILL_INSIDE = '"$0" exec "$1" /bin/sh -c "$2" "$3" || "$0" kill "$1"'
 
 
 def records(home: Home) -> Path:
@@ -46,7 +49,7 @@ class Docker(Backend):
         engine = self.settings.engine
         return None if shutil.which(engine) else f"there is no program `{engine}`. Install it, or set backend.engine."
 
-    async def _execute(self, folder: Path, command: list[str], seconds: float) -> spool.Spooled:
+    async def _execute(self, folder: Path, command: list[str], seconds: float, detach: bool) -> spool.Spooled:
         place, options = self.place, self._options()
         identity = (str(place.home.path), place.name, place.session, self.settings.engine, options)
         name = f"swarm-{place.name}-{hashlib.sha256(orjson.dumps(identity)).hexdigest()[:20]}"
@@ -58,22 +61,28 @@ class Docker(Backend):
                 if record:
                     self._remember(record, engine)
                     try:
-                        return await self._use(folder, engine, name, options, command, seconds)
+                        return await self._use(folder, engine, name, options, command, seconds, detach)
                     finally:
-                        await spool.stop(folder)
+                        if not detach:
+                            await spool.stop(folder)
                         os.utime(record.fileno())
             await asyncio.sleep(0.05)
 
     def _remember(self, record: io.FileIO, engine: str) -> None:
         keep = self.settings.keep if self.place.lasting else 0
         record.truncate(0)
-        record.write(orjson.dumps({"engine": engine, "run": self.place.run, "keep": keep}))
+        record.write(
+            orjson.dumps({"engine": engine, "run": self.place.run, "keep": keep, "spool": self.place.spool.name})
+        )
 
     async def _use(
-        self, folder: Path, engine: str, name: str, options: list[str], command: list[str], seconds: float
+        self, folder: Path, engine: str, name: str, options: list[str], command: list[str], seconds: float, detach: bool
     ) -> spool.Spooled:
         place, limit = self.place, self.settings.timeout or _START_SECONDS
-        keeper.publish(f"{folder}/afterwards", "\0".join([engine, "kill", name]))
+        mark, afterwards = new_id(), [engine, "kill", name]
+        if detach or place.in_background(folder):
+            afterwards = ["/bin/sh", "-c", _KILL_INSIDE, engine, name, scripts.KILL_MARKED, mark]
+        keeper.publish(f"{folder}/afterwards", "\0".join(afterwards))
         if (await _run_engine(place.home, [engine, "start", name], limit)).exit_status != 0:
             for words in (["create", "--name", name, *options], ["start", name]):
                 if (answer := await _run_engine(place.home, [engine, *words], limit)).exit_status != 0:
@@ -83,8 +92,8 @@ class Docker(Backend):
         own = {"PATH", "HOME", *_CLIENT_VARIABLES}
         passed = [f"--env={key}={value}" if key in own else f"--env={key}" for key, value in place.env.items()]
         env = {key: value for key, value in place.env.items() if key not in own} | _client_env()
-        words = [engine, "exec", *passed, name, *command]
-        return await spool.execute(folder, words, place.workspace, seconds, place.characters, env)
+        words = [engine, "exec", *passed, f"--env={keeper.MARK}={mark}", name, *scripts.reporting_strays(command)]
+        return await spool.execute(folder, words, place.workspace, seconds, place.characters, env, detach)
 
     def _options(self) -> list[str]:
         """All that follows `create --name NAME`."""
@@ -124,6 +133,10 @@ async def remove_unused(home: Home, store: Store) -> None:
                 if time.time() < path.stat().st_mtime + saved["keep"]:
                     continue
                 if not await store.read(results.is_over, saved["run"]):
+                    continue
+                if "spool" in saved and any(
+                    each.may_run for each in background.commands_in(home.spool / saved["spool"])
+                ):
                     continue
                 answer = await _run_engine(
                     home, [saved["engine"], "rm", "--force", "--volumes", path.name], _REMOVE_SECONDS

@@ -40,22 +40,25 @@ class Ssh(Backend):
                 raise Refusal(answer["refusal"])
             return base64.b64decode(answer["data"])
 
-    async def _execute(self, folder: Path, command: list[str], seconds: float) -> spool.Spooled:
+    async def _execute(self, folder: Path, command: list[str], seconds: float, detach: bool) -> spool.Spooled:
         place, token = self.place, new_id()
         folder.mkdir(parents=True, exist_ok=True)
         location = {"token": token, "settings": self.settings.model_dump(mode="json", exclude_unset=True)}
         keeper.publish(str(folder / REMOTE), json.dumps(location))
         job = {"root": self._root, "command": command, "env": place.env, "characters": place.characters}
         try:
-            async with asyncio.timeout(seconds + _GRACE_SECONDS + (self.settings.timeout or 0)):
-                await fetch(folder, self.settings, "run", {"token": token, "seconds": seconds, **job})
+            async with asyncio.timeout((0 if detach else seconds) + _GRACE_SECONDS + (self.settings.timeout or 0)):
+                await fetch(
+                    folder, self.settings, "start" if detach else "run", {"token": token, "seconds": seconds, **job}
+                )
         except Unavailable:
             (folder / REMOTE).unlink()
             raise
         except (ConnectionError, TimeoutError):
             pass  # as after a crash: the host is asked what became of the command
         finally:
-            await spool.stop(folder)
+            if not detach:
+                await spool.stop(folder)
         return spool.read(folder)
 
     async def _on_files(self, request: workspace.FileJob) -> workspace.Answer:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from swarm.tools.keeper import ask_to_stop, clean_environment, clear_up, keep, read
+from swarm.tools.keeper import ask_to_stop, clean_environment, clear_up, is_running, keep, output_of, read
 from swarm.tools.transfer import answer
 from swarm.tools.workspace import perform
 
@@ -32,13 +32,16 @@ def main() -> None:
     top = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "swarm-spool"
     top.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder := top / request["token"]).mkdir(exist_ok=True)
-    if verb == "run":
-        _run(folder, request)
+    if verb in ("run", "start"):
+        _run(folder, request, wait=verb == "run")
+    if verb in ("start", "look") and is_running(str(folder)):
+        _answer({"output": output_of(str(folder)), "status": ""})
+        return
     try:
         _stop(folder)
     except OSError:
         sys.exit(os.EX_IOERR)  # not 1, which the daemon takes to mean that nothing was done
-    _answer({"output": read(f"{folder}/output"), "status": read(f"{folder}/status")})
+    _answer({"output": output_of(str(folder)), "status": read(f"{folder}/status")})
     # The folder of a command that never began stays, so that its request does nothing if it comes late.
     if sys.stdin.buffer.readline() and (folder / "pid").exists():
         shutil.rmtree(folder, ignore_errors=True)
@@ -52,7 +55,7 @@ def _root(request: dict[str, Any]) -> Path:
     return Path.home() / Path(request["root"]).expanduser()
 
 
-def _run(folder: Path, request: dict[str, Any]) -> None:
+def _run(folder: Path, request: dict[str, Any], wait: bool) -> None:
     (root := _root(request)).mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -64,7 +67,8 @@ def _run(folder: Path, request: dict[str, Any]) -> None:
                 keep(str(folder), request["seconds"], request["characters"], request["command"])
             finally:
                 os._exit(0)
-    os.waitpid(keeper, 0)
+    if wait:
+        os.waitpid(keeper, 0)
 
 
 def _detach(root: Path, env: dict[str, str]) -> None:

@@ -32,27 +32,43 @@ _LOADER = (  # on one line, for any login shell
 )
 _ANSWER = b"swarm:"
 _STOP_SECONDS = 5
+_LOOK_SECONDS = 20
 
 
 async def stop(folder: Path) -> None:
     """Stop a command on its host, and bring its outcome into `folder`."""
+    try:
+        await _ask_about(folder, "stop", _STOP_SECONDS)
+    except Unavailable:
+        if (folder / REMOTE).exists():
+            keeper.publish(f"{folder}/status", "unreachable")
+
+
+async def look(folder: Path) -> None:
+    """Bring a command's output so far into `folder`, and its outcome if it has ended."""
+    await _ask_about(folder, "look", _LOOK_SECONDS)
+
+
+async def _ask_about(folder: Path, verb: str, seconds: float) -> None:
     if not (text := keeper.read(str(folder / REMOTE))):
-        return  # another process has just done it
+        return  # another process has just fetched its outcome
     location = json.loads(text)
     settings = backends.Backend.model_validate(location["settings"])
     try:
-        async with asyncio.timeout(settings.timeout or _STOP_SECONDS):
-            await fetch(folder, settings, "stop", {"token": location["token"]})
-    except (Unavailable, OSError, ImportError):
-        if folder.exists():
-            keeper.publish(f"{folder}/status", "unreachable")
+        async with asyncio.timeout(settings.timeout or seconds):
+            await fetch(folder, settings, verb, {"token": location["token"]})
+    except (OSError, ImportError) as error:
+        raise Unavailable(f"The ssh back end is unavailable: {str(error) or 'the host does not answer.'}") from None
 
 
 async def fetch(folder: Path, settings: backends.Backend, verb: str, request: Json) -> None:
     async with ask(settings, verb, request) as answer:
-        for name in ("output", "status"):
-            keeper.publish(f"{folder}/{name}", answer[name])
-        (folder / REMOTE).unlink(missing_ok=True)
+        if not (folder / REMOTE).exists():
+            return  # another request has brought the outcome, which the host then forgot
+        keeper.publish(f"{folder}/output", answer["output"])
+        if answer["status"]:
+            keeper.publish(f"{folder}/status", answer["status"])
+        (folder / (REMOTE if answer["status"] else "status")).unlink(missing_ok=True)
 
 
 @asynccontextmanager

@@ -79,7 +79,7 @@ def test_long_output_keeps_its_head_and_tail(site, backend):
 def test_the_time_limit_stops_endless_output_and_all_that_was_started(site, backend):
     site.configure(SHELL | {"backend": backend, "shell": {"timeout": 1.5}}, limits={"kept_output_chars": 5000})
     site.start()
-    (told,) = results(site, shell(f"{BROOD} yes"))
+    (told,) = results(site, call("shell", command=f"{BROOD} yes", timeout=120_000))
     assert told.startswith("Outcome unknown") and "shell.timeout (1.5 s) and was stopped" in told
     assert "y\ny\n" in told and "characters cut" in told and len(told) < 5100
     assert not sleepers(site.workspace)
@@ -91,8 +91,28 @@ def test_nothing_outlives_a_command_that_ends(site, backend):
     id, prompt = begin(site, WAIT)
     (site.workspace / "go").touch()
     site.wait(id)
-    assert site.model.asked(prompt)[-1].last == "so far\n[exit status 0]"
+    output, note, status = site.model.asked(prompt)[-1].last.splitlines()
+    assert (output, status) == ("so far", "[exit status 0]") and "were killed" in note and "`background: true`" in note
     assert not sleepers(site.workspace)
+
+
+def test_only_a_command_that_leaves_something_running_is_told_so(site, backend):
+    site.configure(SHELL | {"backend": backend})
+    site.start()
+    commands = [
+        "true & true & wait",
+        "sleep 300 & kill $!",
+        "nohup sleep 300 >/dev/null 2>&1 &",
+        "setsid -f env -i sleep 300",
+    ]
+    assert ["were killed" in told for told in results(site, *map(shell, commands))] == [False, False, True, True]
+
+
+def test_a_call_may_lower_its_time_limit(site, backend):
+    site.configure(SHELL | {"backend": backend})
+    site.start()
+    (told,) = results(site, call("shell", command="sleep 300", timeout=0.5))
+    assert "ran past its timeout (0.5 s) and was stopped" in told and not sleepers(site.workspace)
 
 
 def test_cancel_stops_the_command_and_keeps_its_output(site, backend):

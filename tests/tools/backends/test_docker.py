@@ -23,7 +23,8 @@ def test_a_container_is_limited_and_sees_only_the_workspace(site, engine):
     assert {"--memory=256m", "--memory-swap=256m", "--cpus=0.5", "--pids-limit=64", "--network=none"} < set(create)
     assert {"--cap-drop=ALL", "--security-opt=no-new-privileges", f"--user={os.getuid()}:{os.getgid()}"} < set(create)
     assert sum(word.startswith("--mount") for word in create) == 1 and create[-3] == "alpine:3"
-    assert engine.given("exec") == [["--env=KEY", create[1], "/bin/sh", "-c", "pwd"]]
+    (executed,) = engine.given("exec")
+    assert executed[0] == "--env=KEY" and executed[2] == create[1] and executed[-3:] == ["/bin/sh", "-c", "pwd"]
     assert engine.orders[-1] == ["kill", create[1]] and not engine.running
 
 
