@@ -29,6 +29,7 @@ KINDS = {
     "three words": lambda words, han, dice: " ".join(dice.sample(words, 3)),
     "commonest word": lambda words, han, dice: WORDS[0],
     "Chinese": lambda words, han, dice: han[4:7],
+    "a question": lambda words, han, dice: f"When did the {' '.join(dice.sample(words, 6))} happen in May?",
 }
 
 
@@ -57,7 +58,11 @@ async def timed(store: Store, query: str) -> float:
     began = time.perf_counter()
     hits = await search(store, query, Within(["main"], ""), limit=10, context=1)
     elapsed = time.perf_counter() - began
-    if not hits or not all(word in hit["snippet"] for hit in hits for word in query.split()):
+    if query.endswith("?"):  # one of its hits must hold the rarest of its generated words
+        is_right = any(max(query.split()[3:-3]) in hit["snippet"] for hit in hits)
+    else:
+        is_right = bool(hits) and all(word in hit["snippet"] for hit in hits for word in query.split())
+    if not is_right:
         raise SystemExit(f"Wrong hits for {query!r}: {hits}")
     return elapsed * 1000
 

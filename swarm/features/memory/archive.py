@@ -9,7 +9,8 @@ import orjson
 
 from swarm.core.entries import Begun, Call, Entry, Message, Reply, ToolResult
 from swarm.core.text import valid
-from swarm.features.memory import fulltext, words
+from swarm.features.memory import fulltext, questions, ranking, words
+from swarm.features.memory.conditions import Condition, all_of
 from swarm.store import journal, kv
 from swarm.store.base import Tx, marks
 
@@ -45,7 +46,7 @@ class Hit(NamedTuple):
     message: Archived
     before: list[Archived]
     after: list[Archived]
-    partial: bool  # it holds only some of the query's words
+    partial: bool  # it lacks some of the query's words
 
 
 def role_and_text(entry: Entry) -> tuple[str, str] | None:
@@ -97,36 +98,37 @@ async def forget(tx: Tx, session_id: int) -> None:
 
 
 async def search(tx: Tx, query: str, within: Within, limit: int, context: int) -> list[Hit]:
-    """The best messages that hold all the query's words or, if none does, some of them."""
-    if not (exact := words.terms(query)):
+    """The messages that hold all the query's words. Others follow if there is none, or if the query is a sentence."""
+    if not (terms := words.terms(query)):
         return []
-    where, values = _conditions(within)
-    ids = await fulltext.best(tx, exact, where, values, limit, every=True)
-    if partial := not ids and len(loose := words.loose_terms(query)) > 1:
-        ids = await fulltext.best(tx, loose, where, values, limit, every=False)
+    await fulltext.prepare(tx)
+    visible, question = _visible(within), questions.read(query)
+    ids = exact = await fulltext.best(tx, terms, visible, limit)
+    if not exact or (question.is_sentence and len(exact) < limit):
+        ids = list(dict.fromkeys(exact + await ranking.best(tx, question, visible, limit)))[:limit]
     hits = []
     for id in ids:
         before, after = await _neighbours(tx, id, "<", within, context), await _neighbours(tx, id, ">", within, context)
-        hits += [Hit(said, before[::-1], after, partial) for said in await _messages(tx, "a.id = ?", id)]
+        hits += [Hit(said, before[::-1], after, id not in exact) for said in await _messages(tx, "a.id = ?", id)]
     return hits
 
 
-def _conditions(within: Within) -> tuple[str, list[object]]:
+def _visible(within: Within) -> Condition:
     bounds = {
         "a.chat_user = ?": within.user,
         "a.at >= ?": within.since,
         "a.at < ?": within.until,
         "NOT (a.run = ? AND a.role = 'user')": within.asker,
     }
-    used: dict[str, Sequence[object]] = {sql: [value] for sql, value in bounds.items() if value is not None}
+    used = [Condition(sql, (value,)) for sql, value in bounds.items() if value is not None]
     if within.agents is not None:
-        used[f"a.agent IN ({marks(within.agents)})"] = within.agents
-    return " AND ".join(used) or "TRUE", [value for values in used.values() for value in values]
+        used.append(Condition(f"a.agent IN ({marks(within.agents)})", tuple(within.agents)))
+    return all_of(used)
 
 
 async def _neighbours(tx: Tx, id: int, side: str, within: Within, count: int) -> list[Archived]:
     """A hit's neighbours, nearest first. In a group chat, those of other users stay hidden."""
-    where, values = _conditions(Within(user=within.user))
+    where, values = _visible(Within(user=within.user))
     condition = f"""a.session = (SELECT session FROM archive WHERE id = ?) AND a.id {side} ? AND {where}
                     ORDER BY a.id {"DESC" if side == "<" else "ASC"} LIMIT ?"""
     return await _messages(tx, condition, id, id, *values, count)

@@ -8,9 +8,12 @@ import math
 import unicodedata
 from collections.abc import Sequence
 
+from swarm.features.memory.conditions import Condition, all_of
 from swarm.store.base import Row, Tx
 
-_STEMS = "string_to_array(btrim(words), '  ')"  # as the index has it
+_STEMS = "string_to_array(btrim(words), '  ')"  # as the indexes have them
+_BEGINNINGS = r"string_to_array(btrim(regexp_replace(words, '([^ ]{4})[^ ]+', '\1', 'g')), '  ')"
+_WORD_BYTES = 6  # of a usual stem with its spaces
 _LONGEST_WORD = 200  # a key of the index must fit in a third of a page
 _K1, _B = 1.2, 0.75  # BM25's, as in FTS5
 
@@ -40,22 +43,41 @@ def joined(stems: list[str]) -> str:
     return f" {'  '.join(stems)} "
 
 
-async def ranked(tx: Tx, phrases: list[str], where: str, values: list[object], most: int, *, every: bool) -> list[int]:
-    """The ids of the `most` newest messages that hold every phrase, or any, best first."""
+def holds(stems: list[str]) -> Condition:
+    if not stems:
+        return Condition("FALSE")
+    return Condition(f"({_STEMS} @> ?::text[] AND strpos(words, ?) > 0)", (stems, joined(stems)))
+
+
+def holds_beginning(root: str) -> Condition:
+    return Condition(f"({_BEGINNINGS} @> ?::text[] AND strpos(words, ?) > 0)", ([root[:4]], f" {root}"))
+
+
+async def keep_to_the_index(tx: Tx) -> None:
+    """The planner does not know what taking a text apart costs. `rowid + 0`, in a query, has the same purpose."""
+    await tx.value("SELECT set_config('enable_seqscan', 'off', true)")
+
+
+async def holders(tx: Tx, match: Condition, visible: Condition, most: int) -> list[tuple[int, float, int]]:
+    sql = f"""SELECT a.id, a.at, size
+              FROM (SELECT rowid + 0 AS id, octet_length(words) AS size FROM archive_words WHERE {match.sql}) found
+              JOIN archive a ON a.id = found.id WHERE {visible.sql} ORDER BY found.id DESC LIMIT {most}"""
+    return [(id, at, size // _WORD_BYTES) for id, at, size in await tx.all(sql, *match.values, *visible.values)]
+
+
+async def ranked(tx: Tx, phrases: list[str], visible: Condition, most: int) -> list[int]:
+    """The ids of the `most` newest messages that hold every phrase, best first."""
     if not (wanted := [stems for stems in await stemmed(tx, phrases) if stems]):
         return []
-    holds = (" AND " if every else " OR ").join([f"({_STEMS} @> ?::text[] AND strpos(words, ?) > 0)"] * len(wanted))
-    held = [value for stems in wanted for value in (stems, joined(stems))]
-    # Both the setting and `+ 0` keep the planner to the index: it does not know what taking a text apart costs.
-    await tx.value("SELECT set_config('enable_seqscan', 'off', true)")
+    match = all_of([holds(stems) for stems in wanted])
     sql = f"""SELECT id, octet_length(words), ARRAY(
                   SELECT (octet_length(words) - octet_length(replace(words, phrase, ''))) / octet_length(phrase)
                   FROM unnest(?::text[]) phrase
               ) FROM (
-                  SELECT a.id, words FROM (SELECT rowid + 0 AS id, words FROM archive_words WHERE {holds}) found
-                  JOIN archive a ON a.id = found.id WHERE {where} ORDER BY found.id DESC LIMIT {most}
+                  SELECT a.id, words FROM (SELECT rowid + 0 AS id, words FROM archive_words WHERE {match.sql}) found
+                  JOIN archive a ON a.id = found.id WHERE {visible.sql} ORDER BY found.id DESC LIMIT {most}
               ) newest"""
-    rows = await tx.all(sql, [joined(stems) for stems in wanted], *held, *values)
+    rows = await tx.all(sql, [joined(stems) for stems in wanted], *match.values, *visible.values)
     return _by_bm25(rows) if rows else []
 
 

@@ -5,8 +5,9 @@ from datetime import date, datetime, timedelta
 
 from swarm.core.errors import Refused
 from swarm.core.text import Json, excerpt, valid
-from swarm.features.memory import archive, words
-from swarm.features.memory.archive import Archived, Within
+from swarm.core.threads import in_own_thread
+from swarm.features.memory import archive, questions, words
+from swarm.features.memory.archive import Archived, Hit, Within
 from swarm.store.base import Store
 
 _SNIPPET_CHARS = 400
@@ -24,23 +25,40 @@ async def search(store: Store, query: str, within: Within, limit: int, context: 
     """Hits, best first, each with a snippet and the messages around it."""
     await catch_up(store)
     query = valid(query[: words.MAX_QUERY_CHARS])
+    hits = await store.read(archive.search, query, within, limit, context)
+    return await in_own_thread(_described, hits, query)
+
+
+def _described(hits: list[Hit], query: str) -> list[Json]:
+    needles = _needles(query)
     return [
         {name: getattr(hit.message, name) for name in ("session", "agent", "run", "at", "role")}
-        | {"snippet": snippet(hit.message.text, query), "partial": hit.partial}
+        | {"snippet": snippet(hit.message.text, needles), "partial": hit.partial}
         | {"before": _briefly(hit.before), "after": _briefly(hit.after)}
-        for hit in await store.read(archive.search, query, within, limit, context)
+        for hit in hits
     ]
 
 
-def snippet(text: str, query: str) -> str:
-    """The part of a message around the query, or else around the longest of its words that occurs."""
-    parts = sorted(re.findall(r"\w+", query), key=len, reverse=True)[: words.MAX_TERMS]
-    pairs = [term.replace(" ", "") for term in words.loose_terms(query)]
-    needles = [query.strip(), *parts, *(part[:5] for part in parts), *pairs]
-    folded = text.lower()
-    place = next((found for needle in needles if (found := folded.find(needle.lower())) >= 0), 0)
-    start = max(0, place - _LEAD_CHARS) if len(text) > _SNIPPET_CHARS else 0
+def snippet(text: str, needles: list[str]) -> str:
+    """The part of a message in which most of the needles lie, each weighed by its length."""
+    if len(text) <= _SNIPPET_CHARS:
+        return excerpt(text, _SNIPPET_CHARS)
+    lower = text.lower()
+
+    def worth(start: int) -> int:
+        return sum(len(needle) for needle in needles if lower.find(needle, start, start + _SNIPPET_CHARS) >= 0)
+
+    places = (place for needle in needles for place in (lower.find(needle), lower.rfind(needle)) if place >= 0)
+    start = max((max(0, place - _LEAD_CHARS) for place in places), key=worth, default=0)
     return "…" * bool(start) + excerpt(text[start:], _SNIPPET_CHARS)
+
+
+def _needles(query: str) -> list[str]:
+    """What a query may look like in a message: itself, its words as written, and its clues."""
+    clues = questions.read(query).clues
+    written = [word for word in re.findall(r"\w+", query.lower()) if len(word) > 4][: words.MAX_TERMS]
+    parts = (part for clue in clues for part in (clue.phrase.replace(" ", ""), *clue.phrase.split(), clue.root))
+    return list(filter(None, dict.fromkeys([query.strip().lower(), *written, *parts])))
 
 
 def parse_bound(name: str, text: str | None) -> float | None:
@@ -59,7 +77,7 @@ def parse_bound(name: str, text: str | None) -> float | None:
 def as_text(hits: list[Json]) -> str:
     blocks = ["No message has all the words. These have some."] if hits and hits[0]["partial"] else []
     for hit in hits:
-        when = f"{datetime.fromtimestamp(hit['at']):%Y-%m-%d %H:%M}"
+        when = f"{datetime.fromtimestamp(hit['at']).astimezone():%Y-%m-%d %H:%M %Z}"
         before, after = ([f"  {said['role']}: {said['text']}" for said in hit[side]] for side in ("before", "after"))
         head = f"{when}  agent {hit['agent']}  session {hit['session']}  run {hit['run']}"
         blocks.append("\n".join([head, *before, f"> {hit['role']}: {hit['snippet']}", *after]))

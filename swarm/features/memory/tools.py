@@ -15,7 +15,7 @@ from swarm.features.memory.revisions import Change
 from swarm.tools.context import Context
 from swarm.tools.registry import tool
 
-_HITS = 8
+_HITS = 10
 _DONE = {"add": "Added to", "replace": "Replaced in", "remove": "Removed from"}
 
 
@@ -82,6 +82,7 @@ async def session_search(
     """Search what was said in earlier conversations, when the user refers to one.
 
     Args:
+        query: Keywords, or a whole question.
         since: YYYY-MM-DD
         until: YYYY-MM-DD
         around: Messages shown beside each hit.

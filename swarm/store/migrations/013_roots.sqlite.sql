@@ -1,0 +1,1 @@
+-- Only PostgreSQL needs an index to find words by how they begin. FTS5 keeps its words in order.
