@@ -2,25 +2,25 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
-from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
+from swarm.features.chat.dialect import DEEPEST, PARSER
 from swarm.features.chat.styled import Kind, Style, Styled, Styles
 
-_DEEPEST = 40
-_PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST}).enable(["strikethrough", "table"])
 _EMPHASIS: dict[str, Kind] = {"strong": "bold", "em": "italic", "s": "strike"}
 _LINKABLE = re.compile(r"(https?://|mailto:)\S{1,1000}", re.IGNORECASE)  # other schemes can mention a user
 _LANGUAGE = re.compile(r"[A-Za-z0-9+#-]{1,30}")
+_NOT_EMPHASIS = re.compile(r"__\w+__|\*\*/.*/\*\*", re.ASCII)  # `__init__`, `**/build/**`
 
 Spans = Iterator[tuple[str, Styles]]
 
 
 def read(markdown: str) -> Styled:
-    tokens = _PARSER.parse(markdown)
+    tokens = PARSER.parse(markdown)
     # The parser drops what lies deeper than its limit.
-    if any(each.level >= _DEEPEST - 1 for token in tokens for each in (token, *(token.children or ()))):
+    if any(each.level >= DEEPEST - 1 for token in tokens for each in (token, *(token.children or ()))):
         return Styled.of(markdown)
     spans = list(_blocks(Node(tokens).children, (), ""))
     styled = Styled("".join(text for text, _ in spans), tuple(styles for text, styles in spans for _ in text))
@@ -37,8 +37,7 @@ def _blocks(nodes: Sequence[Node], styles: Styles, indent: str, gap: str = "\n\n
 def _block(node: Node, styles: Styles, indent: str) -> Spans:
     match node.type:
         case "fence" | "code_block":
-            language = _LANGUAGE.fullmatch(node.info.strip().partition(" ")[0])
-            yield node.content.removesuffix("\n"), (Style("pre", language[0] if language else ""),)
+            yield _code_block(node)
         case "table":
             yield _table(node), (Style("pre"),)
         case "heading":
@@ -47,13 +46,27 @@ def _block(node: Node, styles: Styles, indent: str) -> Spans:
             yield from _blocks(node.children, _with(styles, Style("quote")), indent)
         case "bullet_list" | "ordered_list":
             for index, item in enumerate(node.children):
-                bullet = f"{item.info}. " if node.type == "ordered_list" else "• "
-                yield f"\n{indent}" * bool(index) + bullet, styles
+                yield f"\n{indent}" * bool(index) + f"{item.info}{_bullet(node)} ", styles
                 yield from _blocks(item.children, styles, indent + "    ", "\n")
         case "hr":
             yield "———", styles
         case _:
             yield from _inline(node, styles)
+
+
+def _code_block(node: Node) -> tuple[str, Styles]:
+    """What follows the opening fence is shown too, unless it only names the code's language."""
+    info, code = node.info.strip(), node.content.removesuffix("\n")
+    if code.strip() and _LANGUAGE.fullmatch(info):
+        return code, (Style("pre", info),)
+    return "\n".join(filter(None, (info, code))), (Style("pre"),)
+
+
+def _bullet(items: Node) -> str:
+    """Where `+` and `-` meet, they are pros and cons, or a diff."""
+    near = (items.previous_sibling, items, items.next_sibling)
+    is_signed = any(each and each.type == "bullet_list" and each.markup == "+" for each in near)
+    return items.markup if is_signed or items.type == "ordered_list" else "•"
 
 
 def _inline(node: Node, styles: Styles) -> Spans:
@@ -68,25 +81,39 @@ def _inline(node: Node, styles: Styles) -> Spans:
             yield node.content, (*(style for style in styles if style.kind == "quote"), Style("code"))
         case "link" | "image":
             yield from _link(node, styles)
+        case "strong" if _NOT_EMPHASIS.fullmatch(written := f"{node.markup}{_only_text(node)}{node.markup}"):
+            yield written, styles
         case kind:
             inner = _with(styles, Style(_EMPHASIS[kind])) if kind in _EMPHASIS else styles
             for child in node.children:
                 yield from _inline(child, inner)
 
 
+def _only_text(node: Node) -> str:
+    is_plain = all(child.type == "text" for child in node.children)
+    return "".join(child.content for child in node.children) if is_plain else ""
+
+
 def _link(node: Node, styles: Styles) -> Spans:
-    address = str(node.attrs.get("href") or node.attrs.get("src") or "")
+    address, title = str(node.attrs.get("href") or node.attrs.get("src") or ""), node.attrs.get("title")
     linkable = _LINKABLE.fullmatch(address)
     inner = _with(styles, Style("link", address)) if linkable else styles
     label = [span for child in node.children for span in _inline(child, inner)]
-    yield from label or [(address, inner)]
-    if label and address and not linkable and node.markup != "autolink":
-        yield f" ({address})", styles
+    target = PARSER.normalizeLinkText(address) + (f' "{title}"' if title else "")
+    if linkable:
+        yield from label or [(address, inner)]
+        yield f" ({title})" if title else "", styles
+    elif node.markup == "autolink":  # `<std::string>`
+        yield from [("<", styles), *label, (">", styles)]
+    elif label and re.search(r"[:/]", address):
+        yield from [*label, (f" ({target})", styles)]
+    else:  # `handlers[name](event)`
+        yield from [("![" if node.type == "image" else "[", styles), *label, (f"]({target})", styles)]
 
 
 def _table(table: Node) -> str:
-    rows = [[_plain(cell) for cell in row.children] for section in table.children for row in section.children]
-    widths = [min(40, max(map(len, column))) for column in zip(*rows, strict=True)]
+    rows = [[_plain(cell) for cell in row.children] for row in table.children]
+    widths = [min(40, max(map(len, column))) for column in zip_longest(*rows, fillvalue="")]
     return "\n".join(" | ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 

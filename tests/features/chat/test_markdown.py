@@ -83,10 +83,12 @@ def test_on_telegram_only_an_address_keeps_its_at_sign_whole():
     assert shown == "@\u2060ann/@\u2060bob https://example.com/@eve a@example.com"
 
 
+@settings(max_examples=300)
 @given(texts)
 def test_no_word_is_lost_in_conversion(text):
-    if "|" not in text and "```" not in text and "](" not in text:  # surplus cells and titles are not content
-        assert markdown.read(text).plain.count("word") == text.count("word")
+    shown = markdown.read(text)
+    languages = [styles[0].detail for _, styles in shown.spans() if styles and styles[0].kind == "pre"]
+    assert " ".join([shown.plain, *languages]).count("word") >= text.count("word")
 
 
 @given(texts)
@@ -119,4 +121,61 @@ def test_a_code_block_that_fits_in_a_part_is_not_cut(words, lines):
     ids=range(6),
 )
 def test_markdown_becomes_what_a_chat_can_show(text, html):
+    assert telegram._html(markdown.read(text)) == html
+
+
+NOT_MARKUP = [
+    "Edit pkg/__init__.py",
+    'if __name__ == "__main__": call __repr__',
+    "dir/_build_/x and _private, __slots__",
+    "2*3*4 = 24, a*b + c*d, x**2 + y**2, (a+b)*(c+d)*e",
+    "f(*args, **kwargs) and g(*a, **b)",
+    "src/*.py, lib/*.js, *.md, test_*, **/build/** and a/**/b/**/c",
+    "COUNT(*) or COUNT(*), '*' or '*', .*foo.*",
+    r"C:\Users\me\.ssh\_old\*.txt, C:\_x and \\server\share",
+    r"\d+\.\d+ or \(x^2\) or \[y\]",
+    "make \\\ninstall",
+    "write &lt; for <, &amp; or &#64;",
+    "[1]: https://example.com/source",
+    "handlers[name](event) and grid[0]() of <std::string>",
+    ">>> 1 + 1",
+    ">=5 items",
+    "* * * * * backup",
+    "* * * * *",
+    "1) one\n2) two",
+    "+ cheap\n\n- slow",
+]
+
+
+@pytest.mark.parametrize("text", NOT_MARKUP)
+def test_what_only_looks_like_markup_is_shown_as_written(text):
+    assert markdown.read(text) == Styled.of(text)
+
+
+@pytest.mark.parametrize("text", NOT_MARKUP[:9])
+def test_it_is_also_kept_beside_real_markup(text):
+    assert markdown.read(f"- **Note:** {text} (*so*)").text == f"• Note: {text} (so)"
+
+
+@pytest.mark.parametrize(
+    ("text", "html"),
+    [
+        ("**注意：**明天", "<b>注意：</b>明天"),
+        ("これは**「重要」**です、~~（旧）~~版", "これは<b>「重要」</b>です、<s>（旧）</s>版"),
+        ("**50%**를 ⚠️**Note:**text", "<b>50%</b>를 ⚠️<b>Note:</b>text"),
+        (
+            "**yes**/**no**, **.env**, **src/**, **/start**",
+            "<b>yes</b>/<b>no</b>, <b>.env</b>, <b>src/</b>, <b>/start</b>",
+        ),
+        ("_so_, __two words__, ***both***, «*oui*»", "<i>so</i>, <b>two words</b>, <i><b>both</b></i>, «<i>oui</i>»"),
+        ("**__init__.py** and **a *b* c**", "<b>__init__.py</b> and <b>a <i>b</i> c</b>"),
+        ("\\*a\\* snake\\_case \\$5\n\\# b", "*a* snake_case $5\n# b"),
+        ("| a | b |\n|-|-|\n| `x | y` | `p \\| q` |", "<pre><code>a     | b\nx | y | p | q</code></pre>"),
+        ("> | a |\n> |-|\n> | b | more |", "<pre><code>a\nb | more</code></pre>"),
+        ("```ls -la\ntotal 0\n```", "<pre><code>ls -la\ntotal 0</code></pre>"),
+        ('[a](https://e.example "Title")', '<a href="https://e.example">a</a> (Title)'),
+        ("[report](out/报告.md)", "report (out/报告.md)"),
+    ],
+)
+def test_styles_are_read_as_the_model_meant_them(text, html):
     assert telegram._html(markdown.read(text)) == html
