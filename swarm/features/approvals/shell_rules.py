@@ -9,13 +9,15 @@ from swarm.tools import shell_syntax
 
 _LITERAL = re.compile(r"""(?:[\w@%+=:,./~*?^-]|'[^']*+'|"[^"$`\\]*+")++""")  # a word in which nothing expands
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+_HARMLESS = re.compile(r"[0-2]?>&[0-2]|[0-2]?(>>?|<)[ \t]*/dev/null")  # redirections that touch no file
+_BOTH_TO_NULL = re.compile(r"&>[ \t]*/dev/null[ \t]*(?![^;&|\n])")  # to `sh`, any further word would be a command
 _PRELUDE = re.compile(r"\w+=.*|-.*|!|sudo|doas|env|command|exec|eval|nohup|nice|time|xargs|if|then|else|while|do")
 
 Words = list[str]
 
 
 def split(command: str) -> list[Words] | None:
-    """The simple commands in a line. `None` if it has anything else: a variable, a redirection, a subshell."""
+    """The simple commands in a line. `None` if it has anything else: a variable, a file to write, a subshell."""
     commands: list[Words] = [[]]
     try:
         for token in shell_syntax.tokens(command):
@@ -23,7 +25,9 @@ def split(command: str) -> list[Words] | None:
                 commands[-1].append(_QUOTED.sub(lambda quoted: quoted[1] or quoted[2] or "", token["word"]))
             elif token["end"] and token["end"] != "&":
                 commands.append([])
-            elif token[0].strip(" \t"):
+            elif token[0].strip(" \t") and not (
+                _HARMLESS.fullmatch(token[0]) or _BOTH_TO_NULL.match(command, token.start())
+            ):
                 return None
     except shell_syntax.UnknownSyntax:
         return None

@@ -26,8 +26,28 @@ def other(path: str = "", url: str = ""):
 
 
 VERDICTS = {
-    "allow": ["git status", " git  'status'\n", "git log", "git log -3 | head", "cat notes/a", "date > now"],
+    "allow": [
+        "git status",
+        " git  'status'\n",
+        "git log",
+        "git log -3 | head",
+        "cat notes/a",
+        "date > now",
+        "git log x 2>&1",
+        "git status 2>/dev/null | head",
+        "git status > /dev/null 2>&1 </dev/null",
+        "git status >&2",
+        "git status &>/dev/null; head",
+    ],
     "ask": [
+        "git log 2>/dev/null >x",
+        "git log >/dev/null/../x",
+        "git log >/dev/nullx",
+        "git log >&3",
+        "git log >&1x",
+        "git log &>x",
+        "git log &>/dev/null head",
+        "git status >/dev/null --short",
         "git status; touch x",
         "git status\ntouch x",
         "git status & touch x",
@@ -41,7 +61,7 @@ VERDICTS = {
         "cat notes/a x",
         "()",
     ],
-    "deny": ["git status; rm x", "/bin/rm x", "A=1 sudo 'rm' x", "git log $(rm x)"],
+    "deny": ["git status; rm x", "/bin/rm x", "A=1 sudo 'rm' x", "git log $(rm x)", "2>/dev/null rm x"],
 }
 
 
