@@ -5,12 +5,13 @@ import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 
 import orjson
 
 from swarm.core.backoff import backoff
 from swarm.core.errors import Refused, Unavailable
-from swarm.core.silence import is_silent
+from swarm.core.silence import is_silent, without_token
 from swarm.daemon.membership import Membership
 from swarm.daemon.services import cancel_all
 from swarm.store import outbox
@@ -60,7 +61,7 @@ def unless_silent(send: Sender) -> Sender:
 
     async def send_unless_silent(message: OutboxMessage) -> None:
         if not _says_nothing(message):
-            await send(message)
+            await send(_without_token(message))
 
     return send_unless_silent
 
@@ -107,3 +108,10 @@ def _says_nothing(message: OutboxMessage) -> bool:
         result = orjson.loads(message.payload)
         return result["status"] == "completed" and not result.get("files") and is_silent(result["output"] or "")
     return message.kind == "text" and is_silent(message.payload.decode(errors="replace"))
+
+
+def _without_token(message: OutboxMessage) -> OutboxMessage:
+    result = orjson.loads(message.payload) if message.kind == "result" else {}
+    if not (output := result.get("output")) or (shown := without_token(output, result["source"])) == output:
+        return message
+    return replace(message, payload=orjson.dumps(result | {"output": shown}))

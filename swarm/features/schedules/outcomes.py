@@ -2,7 +2,7 @@
 
 from swarm.config.schedules import Failures, Heartbeat, Timed
 from swarm.core.backoff import backoff
-from swarm.core.silence import is_silent
+from swarm.core.silence import is_silent, without_token
 from swarm.core.text import clip, excerpt
 from swarm.features.schedules import queries
 from swarm.features.schedules.queries import State
@@ -41,7 +41,8 @@ async def _record_ending(tx: Tx, state: State, settings: Timed, ending: Row) -> 
         if is_silent(output := ending["output"] or ""):
             status = "silent"
         elif isinstance(settings, Heartbeat):
-            state.report, state.reported = clip(output, settings.note_chars, "note_chars"), ending["finished"]
+            state.report = clip(without_token(output, state.name), settings.note_chars, "note_chars")
+            state.reported = ending["finished"]
     elif ending["cause"] in _NEEDS_A_PERSON:
         await _pause(tx, state, ending["cause"], reason)
     elif status != "cancelled":

@@ -38,6 +38,18 @@ def test_only_news_is_delivered_and_later_beats_are_reminded_of_it(site, model):
     assert {(len(each.messages), each.last.count("It is full")) for each in model.requests[1:]} == {(2, 1)}
 
 
+def test_the_token_is_never_delivered_and_a_remark_before_it_does_not_replace_the_report(site, model):
+    report, remark = say("HEARTBEAT_OK\nIt is full."), say("Nothing new.\n\nHEARTBEAT_OK")
+    model.on("the disk", lambda asked: remark if "You reported" in asked.last else report)
+    site.configure({"heartbeat": {"every": "1h", "prompt": "the disk", "deliver": "ops.beats"}})
+    site.start()
+    heard = overhear(site, "ops.beats")
+    for _ in range(3):
+        site.cli("wait", site.ask("schedule.run", name=BEAT)["id"])
+    assert [json.loads(each)["output"] for each in eventually(lambda: heard)] == ["It is full."]
+    assert model.requests[-1].last.endswith("changed:\nIt is full.") and ticks(site, BEAT, "silent")
+
+
 def test_the_model_is_asked_only_when_the_check_prints_something_new(site, model):
     (site.workspace / "state").write_text("first")
     site.configure({"heartbeat": {"every": "100ms", "prompt": "look at the disk", "check": "cat state"}})
