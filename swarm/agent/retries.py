@@ -52,7 +52,7 @@ async def call_with_retries(
         route = await attempts.choose()
         await route.settings.learn_window()
         try:
-            answer = await attempt(route)
+            return await attempt(route)
         except TurnedBack:
             continue
         except Crowded as crowded:
@@ -69,9 +69,6 @@ async def call_with_retries(
                 run.output_limits.clear()
                 raise Unanswered(route, error) from None
             attempts.failed(route, error.with_traceback(None))
-        else:
-            run.has_stood_in_line = False
-            return answer
 
 
 class _Attempts:

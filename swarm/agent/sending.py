@@ -46,11 +46,12 @@ class Turn:
 
     async def __aenter__(self) -> "Turn":
         run, gate, priority = self._run, self._traffic.gate, self._run.lease.priority
+        has_stood_in_line, run.has_stood_in_line = run.has_stood_in_line, False  # that is good for one turn
         if sent := gate.enter_at_once(run.lease.id, priority, self._most):
             self._sent = sent
             return self
         run.stop_if_draining()
-        if not run.has_stood_in_line and (reason := gate.crowding(priority, self._most)):
+        if not has_stood_in_line and (reason := gate.crowding(priority, self._most)):
             raise Crowded(reason)
         with run.off_the_clock():
             self._sent = await gate.enter(priority, self._most)

@@ -1,7 +1,7 @@
 """A model's `describer` puts each new image into words for it."""
 
 from swarm.agent import retries
-from swarm.agent.retries import Unanswered
+from swarm.agent.outages import Unanswered
 from swarm.agent.run import Run
 from swarm.agent.side_calls import side_call
 from swarm.core.conversation import Conversation, Fold
