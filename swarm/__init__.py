@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from swarm.core.task import Budget, Result, Task
     from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform
     from swarm.features.chat.styled import Styled
+    from swarm.features.waits.values import Sleep, WaitFor
     from swarm.models.base import ModelError
     from swarm.models.packaged import ModelProvider
     from swarm.tools.context import Context
@@ -32,11 +33,13 @@ __all__ = [
     "Platform",
     "Refused",
     "Result",
+    "Sleep",
     "Styled",
     "SwarmError",
     "Task",
     "ToolError",
     "Unavailable",
+    "WaitFor",
     "tool",
 ]
 
@@ -48,6 +51,7 @@ _HOMES = {
     "swarm.core.task": ("Budget", "Result", "Task"),
     "swarm.features.chat.platforms.base": ("Attachment", "Incoming", "NotSent", "Platform"),
     "swarm.features.chat.styled": ("Styled",),
+    "swarm.features.waits.values": ("Sleep", "WaitFor"),
     "swarm.models.base": ("ModelError",),
     "swarm.models.packaged": ("ModelProvider",),
     "swarm.tools.context": ("Context",),

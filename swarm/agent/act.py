@@ -87,7 +87,7 @@ def _next_group(run: Run) -> list[OpenCall]:
 
 def _next_steps(run: Run, steps: list[OpenCall]) -> list[OpenCall]:
     """Steps that are open together are independent. Those that start at a commit go first, or they would start last."""
-    if interrupted := [call for call in steps if call.started]:
+    if interrupted := [call for call in steps if call.started and not call.waiting]:
         return interrupted[:1]
     early = {name for name, tool in run.tools.items() if tool.starts_at_commit}
     first = [call for call in steps if call.waiting or call.call.name in early]
@@ -141,6 +141,8 @@ async def _record_result(run: Run, call: OpenCall, work: Awaitable[Any]) -> None
     began = time.monotonic()
     try:
         value = await work
+        for hook in run.harness.hooks.after_call:
+            value = hook(run, call, value)
         if isinstance(value, Pending):
             run.record(Waiting(call.call.id, value.on, value.ref))
             return

@@ -59,6 +59,9 @@ class Hooks(Generic[R]):
     gates: list[Callable[[R, OpenCall, Tool, Arguments], Pending | Refusal | None]] = field(default_factory=list)
     """Before each valid call starts, and again once it is released: refuse it or have it wait."""
 
+    after_call: list[Callable[[R, OpenCall, object], object]] = field(default_factory=list)
+    """Given what a tool has returned, give that or what it stands for."""
+
     carry_over: list[Callable[[R], Awaitable[str]]] = field(default_factory=list)
     """Text that must outlive the messages that a summary replaces."""
 

@@ -37,7 +37,7 @@ def _lines(event: Json, *, is_child: bool) -> list[str]:
         case "message":
             return [f"  » {excerpt(event['text'], 200)}"]
         case "waiting" if event["on"] != "child":
-            return [f"  … waiting for {event['on']} {event['ref']}"]
+            return [f"  … waiting for {event['on']} {event['ref']}".rstrip()]
         case "ended" if is_child:
             return [f"○ {event['id']} {event['status']}"]
     return []

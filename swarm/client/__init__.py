@@ -112,6 +112,10 @@ class Client:
         files = await asyncio.to_thread(attached, attachments) if attachments else {}
         return _result(await self.call("steer", id=id, text=text, **files))
 
+    async def signal(self, id: str, name: str, data: Any = None, *, signal_id: str | None = None) -> "Result":
+        """Send JSON to a run that waits for `name`, or will. A known `signal_id` counts once."""
+        return _result(await self.call("waits.signal", id=id, name=name, data=data, signal_id=signal_id))
+
     async def file(self, id: str, name: str) -> File:
         """One of the `files` in a run's result."""
         first = page = await self.call("files.read", id=id, name=name)

@@ -5,6 +5,7 @@ CONTROLS = {
     "cancel": "cancel",
     "steer": "steer",
     "resume": "resume",
+    "signal": "waits.signal",
     "file": "files.read",
     "approvals": "approvals.list",
     "approve": "approvals.approve",

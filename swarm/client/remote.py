@@ -61,7 +61,7 @@ class Remote:
         elif op == "approvals.list":
             yield (await bus.during(_control(bus, "approvals", **fields)))["requests"]
         else:
-            yield await bus.during(_control_run(bus, op.removeprefix("approvals."), **fields))
+            yield await bus.during(_control_run(bus, op.rpartition(".")[2], **fields))
 
     async def _connection(self) -> Bus:
         async with self._connecting:

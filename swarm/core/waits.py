@@ -15,6 +15,8 @@ class Wait(StrEnum):
     ANSWER = "answer"
     STEPS = "plan"  # the calls that were ordered for this one
     PROCESS = "process"  # a background command; it also has a timer
+    SLEEP = "sleep"  # these two have a timer too
+    SIGNAL = "signal"
     # On the system. A timer wakes it, or it is in line.
     NOT_BEFORE = "not_before"
     MODEL = "model"
@@ -28,6 +30,9 @@ class Wait(StrEnum):
     BUSY_AGENT = "busy_agent"
     SLOT = "slot"
     WORKER = "worker"
+
+
+ASLEEP = (Wait.SLEEP, Wait.SIGNAL)
 
 
 class Hold(NamedTuple):
@@ -47,6 +52,8 @@ DESCRIPTIONS = {
     Wait.ANSWER: "a person's answer",
     Wait.STEPS: "the steps of its plan",
     Wait.PROCESS: "a background command",
+    Wait.SLEEP: "the end of its sleep",
+    Wait.SIGNAL: "a signal",
     Wait.NOT_BEFORE: "its not_before",
     Wait.MODEL: "another try at its model",
     Wait.RESERVATIONS: "other runs' reservations under a cap",

@@ -17,6 +17,7 @@ _NAMES = (
     "plugins",
     "compression",
     "strategies",
+    "waits",
     "approvals",
     "schedules",
     "alerts",

@@ -118,6 +118,8 @@ async def _insert(
         priority = ATTENDED_PRIORITY if origin.attended else 0
     if ahead := await queue.last_ticket(tx, agent, session):
         await queue.lend_priority(tx, agent, session, priority)
+        if origin.attended:
+            await queue.wake_sleepers(tx, agent, session)
     row = {"id": task.id, "agent": agent, "session": session, "source": origin.source, "created": tx.now}
     row |= {"ticket": ahead + 1, "hold": Wait.SESSION if ahead else hold, "pinned": pinned, "priority": priority}
     row |= {"model": origin.model or "", "not_before": not_before, "deadline": deadline}

@@ -1,7 +1,7 @@
 """The queue: when a run becomes claimable, its place in line, and how many tasks wait."""
 
 from swarm.core.turns import Line, Ready
-from swarm.core.waits import Wait
+from swarm.core.waits import ASLEEP, Wait
 from swarm.store import kv
 from swarm.store.base import Tx
 
@@ -59,8 +59,14 @@ async def wake_due(tx: Tx) -> None:
 
 
 async def wake_timed(tx: Tx) -> None:
-    """Wake every run that set itself a timer, as the settings or the clock may have changed. It may park again."""
-    await wake(tx, "wake_at IS NOT NULL AND hold <> ?", Wait.NOT_BEFORE)
+    """Wake the runs whose timers follow from the settings or the clock, which may have changed. They may park again."""
+    await wake(tx, "wake_at IS NOT NULL AND hold NOT IN (?, ?, ?)", Wait.NOT_BEFORE, *ASLEEP)
+
+
+async def wake_sleepers(tx: Tx, agent: str, session: str) -> None:
+    """Have the sleeping runs of the tree that holds a session look whether they may go on sleeping."""
+    root = await first_in_session(tx, agent, session)
+    await wake(tx, "root = ? AND hold || '' IN (?, ?)", root, *ASLEEP)  # not by the index of holds, which has them all
 
 
 async def next_timer(tx: Tx) -> float | None:

@@ -40,6 +40,7 @@ class Park:
     reason: str = ""  # for people, where `hold` does not say it all
     until: float | None = None  # by the store's clock, in place of `seconds`
     line: str | None = None  # stand in line for this model, or with '' the agent's own, until a call can be made
+    alarm: Bound | None = None  # gives a further time at which to wake, once the step's effects are in the store
 
 
 @dataclass(slots=True)
@@ -137,6 +138,8 @@ async def _park(tx: Tx, run: str, park: Park) -> None:
                  recoveries = 0, quarantined = 0, ready = ?, model = coalesce(?, model),
                  placed = CASE WHEN depth > 0 THEN 1 ELSE ? END WHERE id = ?"""
     wake_at = park.until if park.seconds is None else tx.now + park.seconds
+    if park.alarm and (due := await park.alarm(tx)) is not None:
+        wake_at = min(due, wake_at or due)
     ready = None if park.line is None else Ready.NEW if park.queued else Ready.PARKED
     is_at_work = park.hold in _AT_WORK or ready is Ready.PARKED
     status = "queued" if park.queued else "waiting"

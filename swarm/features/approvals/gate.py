@@ -1,6 +1,7 @@
 """Enforcing an agent's permissions on its calls, and parking a run until a person answers."""
 
 import secrets
+from dataclasses import replace
 
 from swarm.agent.act import RunContext
 from swarm.agent.hooks import Refusal
@@ -47,7 +48,8 @@ async def wake_at_expiry(run: Run, park: Park) -> Park:
         return park
     run.on_commit(queries.expire, run.lease.id)
     # A request that this very step makes is not in the store yet.
-    return Park(park.hold, min([run.agent.approvals.expire, *await run.store.read(queries.time_left, run.lease.id)]))
+    left = await run.store.read(queries.time_left, run.lease.id)
+    return replace(park, seconds=min([run.agent.approvals.expire, *left]))
 
 
 @tool(effect="idempotent")

@@ -64,6 +64,8 @@ def _read(payload: bytes) -> Json:
 async def _execute(node: Node, run: str, fields: Json, largest: int) -> bytes:
     if (op := str(fields.pop("op", ""))) not in CONTROLS:
         raise Refused(f"There is no control operation {op[:100]!r}. {suggest(op, CONTROLS)}")
+    if op == "signal" and fields.get("id", run) != run:
+        fields.setdefault("signal_id", fields.pop("id"))
     if fields.setdefault("id", run) != run:
         raise Refused("The subject names the run. Leave `id` out.")
     offset = fields.pop("offset", None) if op == "show" else None

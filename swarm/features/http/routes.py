@@ -30,6 +30,8 @@ _PAGE: dict[str, Json] = {
 }
 _DECISION = {"by": _TEXT, "reason": _TEXT}
 _STEER = {"text": _TEXT, "attachments": {"type": "array", "items": schema("Attachment"), "maxItems": MOST_FILES}}
+_SIGNAL_ID = _TEXT | {"description": "The signal's own id. A known one counts once."}
+_SIGNAL = {"name": _TEXT, "data": {}, "signal_id": _SIGNAL_ID, "id": _SIGNAL_ID}
 _ANSWER = {"text": _TEXT, "by": _TEXT}
 
 
@@ -50,6 +52,12 @@ def _action(path: str, operation: str, summary: str, fields: Json, gives: Json) 
     required = ["text"] if "text" in fields and not takes_files else []
     body = {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
     return Route("POST", path, act, summary, takes={"application/json": body}, gives=gives)
+
+
+async def _signal(exchange: Exchange) -> web.Response:
+    require_known("field", given := await exchange.fields(), _SIGNAL)
+    given.setdefault("signal_id", given.get("id", exchange.request.headers.get("Idempotency-Key")))
+    return answer(await exchange.ask("waits.signal", given | exchange.request.match_info))
 
 
 async def _runs(exchange: Exchange) -> web.Response:
@@ -111,6 +119,14 @@ ROUTES = (
     _action("/v1/runs/{id}/cancel", "cancel", "Stop a run and all below it.", {"reason": _TEXT}, _RESULT),
     _action("/v1/runs/{id}/steer", "steer", "Put a message before a run's next turn.", _STEER, _RESULT),
     _action("/v1/runs/{id}/resume", "resume", "Continue an exhausted or failed run.", {"iterations": _COUNT}, _RESULT),
+    Route(
+        "POST",
+        "/v1/runs/{id}/signal",
+        _signal,
+        "Send a signal that a run waits for, or will.",
+        headers={"Idempotency-Key": _TEXT},
+        takes={"application/json": {"type": "object", "properties": _SIGNAL, "required": ["name"]}},
+    ),
     Route(
         "GET",
         "/v1/approvals",

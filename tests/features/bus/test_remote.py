@@ -117,3 +117,14 @@ def test_dead_letters_are_listed_retried_and_dropped(site, mosquitto):
     (left,) = site.ask("bus.dead")
     site.cli("dead", "drop", left["id"])
     assert site.ask("bus.dead") == []
+
+
+def test_a_signal_comes_over_the_bus_and_its_id_counts_once(site, afar, model, broker):
+    model.on("order", call("wait_for", name="parcel") + call("wait_for", name="parcel"), say("done"))
+    site.configure({"tools": ["wait"]}, bus=broker.setting)
+    site.start()
+    id = site.submit("order")
+    for number in (1, 1, 2):
+        afar.cli("signal", id, "parcel", number, "--id", f"scan{number}", "--bus", broker.setting)
+    site.wait(id)
+    assert [text[-1] for text in model.requests[-1].results] == ["1", "2"]
