@@ -74,7 +74,7 @@ async def found(material: Material, setting: str) -> int:
             await catch_up(store)
             count = 0
             for question, evidence in material.questions:
-                hits = await store.read(archive.search, question, archive.Within(["main"], ""), HITS, 0)
+                hits = await store.read(archive.search, question, archive.Within(["main"], [""]), HITS, 0)
                 count += any(hit.message.text in evidence for hit in hits)
             return count
         finally:

@@ -56,7 +56,7 @@ async def fill(store: Store, size: int, dice: random.Random) -> list[tuple[list[
 
 async def timed(store: Store, query: str) -> float:
     began = time.perf_counter()
-    hits = await search(store, query, Within(["main"], ""), limit=10, context=1)
+    hits = await search(store, query, Within(["main"], [""]), limit=10, context=1)
     elapsed = time.perf_counter() - began
     if query.endswith("?"):  # one of its hits must hold the rarest of its generated words
         is_right = any(max(query.split()[3:-3]) in hit["snippet"] for hit in hits)

@@ -73,5 +73,5 @@ def _guidance(run: Run) -> list[str]:
 
 
 def _basis(run: Run) -> str:
-    source = (_guidance(run), run.agent.instructions, run.lease.origin.user, [tool.spec for tool in run.tools.values()])
+    source = (_guidance(run), run.agent.instructions, run.lease.user, [tool.spec for tool in run.tools.values()])
     return hashlib.sha256(orjson.dumps(source)).hexdigest()[:16]

@@ -75,7 +75,7 @@ class Run:
         self.home = harness.home
         self.store = harness.store
         self.agent = self.config.agents[lease.agent]
-        self.workspace = self.agent.workspace or self.home.workspace(lease.agent)
+        self.workspace = self.config.workspace_of(self.home, lease.agent, lease.user)
         self.budget = Budget.model_construct(**vars(self.agent.budget)).lowered_by(lease.task.budget)
         self.tools = harness.toolbox.select(DEFAULT_TOOLSETS if self.agent.tools is None else self.agent.tools)
         self.withheld: dict[str, str] = {}  # tools that the agent has and this run has not, and why

@@ -1,11 +1,11 @@
 """An entry under `agents`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from swarm.config import backends, memory, schedules, strategies, tools, triggers
-from swarm.config.base import Listed, Location, Money, Natural, Positive, Seconds, Section
+from swarm.config.base import Folded, Listed, Location, Money, Natural, Positive, Seconds, Section
 from swarm.config.models import Compression
 
 
@@ -68,6 +68,8 @@ class Agent(
     """What other agents are told about this one."""
     workspace: Location | None = None
     """The folder that its tools work in. By default `workspaces/<agent>` in the state folder."""
+    isolation: Annotated[Literal["agent", "user"], Folded] = "agent"
+    """With `user`, each user has a workspace, a MEMORY.md and learned skills of their own."""
     concurrent: Positive | None = None
     """Top-level runs at work at once, in the whole fleet. One that waits for a person or a timer does not count."""
     budget: RunBudget = Field(default_factory=RunBudget)
@@ -80,6 +82,10 @@ class Agent(
     """What ends a run that makes no progress."""
     compression: Compression = Field(default_factory=Compression)
     """When and how a long conversation is shortened."""
+
+    @property
+    def isolates_users(self) -> bool:
+        return self.isolation == "user"
 
     @property
     def asks_a_model(self) -> bool:

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from swarm.config.document import Key
 from swarm.core.errors import suggest
+from swarm.core.timetable import parse_zone
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*"
@@ -72,6 +73,12 @@ def _plain_name(name: str) -> str:
     return name
 
 
+def _user_name(name: str) -> str:
+    if not re.fullmatch(r"[^\x00-\x1f]{1,256}", name := name.strip()):
+        raise ValueError("a user's name is 1 to 256 characters on one line")
+    return name
+
+
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number")
@@ -84,6 +91,8 @@ Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else va
 """Annotates a list, so that one item may stand without brackets."""
 
 Name = Annotated[str, AfterValidator(_plain_name)]
+UserName = Annotated[str, AfterValidator(_user_name)]
+Zone = Annotated[str, AfterValidator(lambda name: str(parse_zone(name)))]
 Location = Annotated[Path, AfterValidator(beside_file)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(parse_seconds), BeforeValidator(_number)]
 Positive = Annotated[int, Field(gt=0, le=10**15), BeforeValidator(_number)]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from swarm.core.errors import ConfigError, Unavailable
+from swarm.core.users import folder_of
 
 SERVICE_SOCKET = Path("/run/swarm/swarm.sock")
 _LONGEST_SOCKET_PATH = 100
@@ -48,6 +49,10 @@ class Home:
 
     def workspace(self, agent: str) -> Path:
         return self.path / "workspaces" / agent
+
+    def workspaces_of(self, user: str) -> Path:
+        """Under `isolation: user`. It has a folder for each agent."""
+        return self.path / "user-workspaces" / folder_of(user)
 
     def create(self) -> None:
         """Make the folder if need be, and private to this user in any case."""

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote
 
 from pydantic import BaseModel, Field, PrivateAttr, SecretStr, model_validator
 
-from swarm.config import backends, bridges, broker, observe, schedules, tools, transcription, web
+from swarm.config import backends, bridges, broker, observe, schedules, tools, transcription, users, web
 from swarm.config.agents import Agent
 from swarm.config.base import InvalidValue, Name, require
 from swarm.config.document import Document
+from swarm.config.home import Home
 from swarm.config.limits import Limits, Retention
 from swarm.config.models import Model
 
@@ -28,6 +30,7 @@ class Config(
     schedules.TopLevel,
     tools.TopLevel,
     transcription.TopLevel,
+    users.TopLevel,
     web.TopLevel,
 ):
     """Each area's top-level keys are in that area's module."""
@@ -78,6 +81,14 @@ class Config(
             return self.model_of(agent)
         first = agent.graph.nodes[agent.graph.first[0]].agent
         return self.model_of(self.agents[first]) if first in self.agents else None
+
+    def workspace_of(self, home: Home, agent: str, user: str | None = None) -> Path:
+        """A user with several accounts keeps the first workspace that one of them had."""
+        settings = self.agents[agent]
+        if not (user and settings.isolates_users):
+            return settings.workspace or home.workspace(agent)
+        folders = [home.workspaces_of(name) / agent for name in self.names_of(user) if name]
+        return next(filter(Path.exists, folders), folders[0]) if folders[1:] else folders[0]
 
     def secrets(self) -> set[str]:
         """Every secret value in the configuration, for masking."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from swarm.config.base import Folded, InvalidValue, Money, Name, Positive, Seconds, Section
+from swarm.config.base import Folded, InvalidValue, Money, Name, Positive, Seconds, Section, UserName, Zone
 from swarm.config.queueing import Queueing
 from swarm.config.targets import Targets
 from swarm.core.timetable import Cron, Every, Once, Timetable, local, parse_cron, parse_instant, parse_zone
@@ -15,10 +15,6 @@ from swarm.core.timetable import Cron, Every, Once, Timetable, local, parse_cron
 _INTERVALS = 0.1, 3650 * 86_400
 _HEARTBEAT_SECONDS = 1800
 _CLOCK = r"\s*([01]?\d|2[0-3]|24(?!:(?!00)))(?::([0-5]\d))?\s*"
-
-
-def _zone(name: str) -> str:
-    return str(parse_zone(name))
 
 
 def _interval(seconds: float) -> float:
@@ -78,6 +74,8 @@ class Failures(Section):
 
 
 class Timed(Queueing):
+    user: UserName | None = None
+    """On whose behalf it runs. By default the user to whose private chat it delivers, or else the owner."""
     """What schedules and heartbeats share."""
 
     cron: Annotated[str, AfterValidator(parse_cron)] | None = None
@@ -86,7 +84,7 @@ class Timed(Queueing):
     """An interval such as `30m`, counted from when the daemon first sees the schedule."""
     at: str | None = None
     """One ISO time, such as `2030-03-14T09:00`."""
-    timezone: Annotated[str, AfterValidator(_zone)] | None = None
+    timezone: Zone | None = None
     """An IANA time zone. By default the host's."""
     missed: Annotated[Literal["catch-up", "skip"], BeforeValidator(_hyphened)] = "catch-up"
     """What follows slots that passed while no daemon was up: one run, or none."""

@@ -28,7 +28,6 @@ ONLY_FILES = "[This message has no text, only what is attached.]"
 
 Status = Literal["queued", "running", "waiting", "completed", "exhausted", "failed", "cancelled"]
 FINAL = ("completed", "exhausted", "failed", "cancelled")
-RESERVED_SESSIONS = ("child:", "chat:", "swarm:")
 
 _WRAPPING = re.compile(r"(?:\s|(?:```|//)[^\n]*\n)*+(?=[{\[])")
 Count = Annotated[int, Field(gt=0, le=10**15, strict=True)]
@@ -127,7 +126,7 @@ class Origin:
     """What swarm itself knows about a task. No publisher can set these."""
 
     source: str  # "cli", "bus", "child", "schedule:<name>", ...
-    user: str | None = None  # the chat user on whose behalf the tree runs
+    user: str | None = None  # on whose behalf the tree runs: the task's own, or the one that its source knows
     model: str | None = None  # overrides the agent's model
     call: str | None = None  # for a child: the parent's call that it answers
     clock: float = 0.0  # for a child: the seconds that its parent had spent

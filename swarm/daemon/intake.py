@@ -1,18 +1,20 @@
 """The one way that a task gets in, whatever its source."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 from swarm.config.limits import Limits
+from swarm.config.users import TopLevel as Users
 from swarm.core.entries import Attached, Message
 from swarm.core.errors import Conflict, NotFound, Refused, suggest
 from swarm.core.files import File
 from swarm.core.subjects import Subjects
-from swarm.core.task import RESERVED_SESSIONS, Origin, Task, make_task, new_id, parse_task
+from swarm.core.task import Origin, Task, make_task, new_id, parse_task
 from swarm.core.text import Json, Masker
 from swarm.core.threads import in_own_thread
-from swarm.store import admission, endings, files, inbox, results
+from swarm.core.users import RESERVED_SESSIONS
+from swarm.store import admission, endings, files, inbox, results, users
 from swarm.store.base import Tx
 from swarm.store.outbox import Destination
 
@@ -32,11 +34,12 @@ class Intake:
     limits: Limits
     pinned: str | None = None  # the worker of a lone `swarm run`
     unsteerable: Collection[str] = ()  # agents whose runs never ask a model
+    users: Users = field(default_factory=Users)
 
     @classmethod
     def of(cls, config: "Config", mask: Masker, pinned: str | None = None) -> Self:
         unsteerable = [name for name, agent in config.agents.items() if not agent.asks_a_model]
-        return cls(list(config.agents), mask, lambda: config.bus.subjects, config.limits, pinned, unsteerable)
+        return cls(list(config.agents), mask, lambda: config.bus.subjects, config.limits, pinned, unsteerable, config)
 
     async def admit(
         self,
@@ -54,12 +57,24 @@ class Intake:
         if not own_session:
             refuse_reserved(task.session or "")
         task = task.model_copy(update={"id": id, "prompt": self.mask(task.prompt)})
+        at_terminal = self.users.owner if origin.source == "cli" else None
+        origin = replace(origin, user=self.users.user_of(task.user or origin.user or at_terminal))
+        if task.session and (names := self.users.names_of(origin.user))[1:]:
+            await users.inherit_session(tx, agent, task.session, names)
         if task.reply_to:
             self.subjects().check_reply(task.reply_to)
             deliver = [*deliver, Destination("reply", task.reply_to)]
         queue_limit = self.limits.queued_tasks if bounded else None
         await admission.admit(tx, agent, task, origin, deliver, queue_limit, self.pinned)
         return id
+
+    async def user_for(self, tx: Tx, deliver: Sequence[Destination]) -> str | None:
+        """For work that names no user: the one whose private chats it goes to, or else the owner."""
+        readers = set()
+        for chat in (each for each in deliver if each.lane == "chat"):
+            is_account = self.users.user_of(chat.address) != chat.address  # Telegram gives both one id
+            readers.add(self.users.user_of(chat.address if is_account else await users.reader_of(tx, chat)))
+        return (readers.pop() if len(readers) == 1 else None) or self.users.owner
 
     async def steer(self, tx: Tx, run: str, task: Task) -> None:
         """Of the task, only the prompt and the attachments count."""

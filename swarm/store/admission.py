@@ -8,6 +8,7 @@ import orjson
 from swarm.core.entries import ToolResult
 from swarm.core.errors import Conflict, Full, Refused
 from swarm.core.task import Budget, Origin, Task
+from swarm.core.users import session_key
 from swarm.core.waits import Wait
 from swarm.store import files, inbox, kv, outbox, queue, results
 from swarm.store.base import Row, Tx, marks
@@ -32,6 +33,7 @@ async def admit(
         return False
     if queue_limit is not None and await queue.length(tx) >= queue_limit:
         raise Full(f"The queue is full: limits.queued_tasks is {queue_limit}. Try again when some have run.")
+    origin = replace(origin, user=origin.user or task.user)
     if task.attachments:
         origin = replace(origin, files=await files.put_all(tx, task.id, [each.file for each in task.attachments]))
     await _insert(tx, agent, task, origin, pinned=pinned)
@@ -112,7 +114,7 @@ async def _insert(
     pinned: str | None = None,
     hold: Wait | None = None,
 ) -> None:
-    session, (not_before, deadline) = task.session or str(task.id), task.window
+    session, (not_before, deadline) = session_key(task.session or str(task.id), origin.user), task.window
     priority = parent["priority"] if parent else task.priority
     if priority is None:
         priority = ATTENDED_PRIORITY if origin.attended else 0
@@ -122,13 +124,11 @@ async def _insert(
             await queue.wake_sleepers(tx, agent, session)
     row = {"id": task.id, "agent": agent, "session": session, "source": origin.source, "created": tx.now}
     row |= {"ticket": ahead + 1, "hold": Wait.SESSION if ahead else hold, "pinned": pinned, "priority": priority}
-    row |= {"model": origin.model or "", "not_before": not_before, "deadline": deadline}
+    row |= {"model": origin.model or "", "not_before": not_before, "deadline": deadline, "user_id": origin.user or ""}
     if parent:
         row |= {"parent": parent["id"], "root": parent["root"], "depth": parent["depth"] + 1, "placed": 1}
-        row |= {"user_id": parent["user_id"]}
     else:
         row |= {"root": task.id, "depth": 0, "counted": 1, "attended": int(origin.attended)}
-        row |= {"user_id": task.user or origin.user or ""}
     await tx.run(f"INSERT INTO runs ({', '.join(row)}) VALUES ({marks(list(row))})", *row.values())
     await tx.run("INSERT INTO tasks (run, task, origin) VALUES (?, ?, ?)", task.id, _encode(task), orjson.dumps(origin))
     if not row["hold"]:

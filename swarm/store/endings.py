@@ -5,6 +5,7 @@ import orjson
 from swarm.core.entries import Ended, Fault, Message, ToolResult, Waiting
 from swarm.core.errors import Conflict, Damaged, Full
 from swarm.core.task import Origin
+from swarm.core.users import session_name
 from swarm.core.waits import Wait
 from swarm.store import inbox, journal, kv, ledger, outbox, queue, results
 from swarm.store.base import Row, Tx
@@ -68,7 +69,8 @@ async def steer(tx: Tx, run: str, message: Message, most_unread: int = 1000) -> 
     row = await results.find(tx, run)
     if row["finished"] is not None or row["sealed"] or row["cancel"]:
         state = f"is {row['status']}" if row["finished"] else "is ending" if row["cancel"] else "asks no model again"
-        raise Conflict(f"Too late: run {run} {state}. Send the message as a new task in session {row['session']}.")
+        session = session_name(row["session"])
+        raise Conflict(f"Too late: run {run} {state}. Send the message as a new task in session {session}.")
     if row["unread"] >= most_unread:
         raise Full(f"Run {run} has too much to read: limits.inbox_messages is {most_unread}.")
     await inbox.post(tx, run, message)

@@ -9,6 +9,7 @@ from swarm.core.entries import Ended
 from swarm.core.errors import Damaged
 from swarm.core.task import Origin, Task
 from swarm.core.turns import Line, Ready
+from swarm.core.users import session_name
 from swarm.store import endings, journal, kv, ledger, outbox, queue, results, selection, waiting
 from swarm.store.base import Row, Tx
 
@@ -34,6 +35,10 @@ class Lease:
     new_session: bool
     priority: int = 0
     came_as: int | None = None  # a `Ready`
+
+    @property
+    def user(self) -> str | None:
+        return self.origin.user
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,7 +151,7 @@ async def lease_of(tx: Tx, row: Row) -> Lease:
         id=row["id"],
         epoch=row["epoch"] + 1,
         agent=row["agent"],
-        session=row["session"],
+        session=session_name(row["session"]),
         session_id=known or await journal.start_session(tx, row["agent"], row["session"]),
         parent=row["parent"],
         root=row["root"],

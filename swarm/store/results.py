@@ -7,6 +7,7 @@ import orjson
 from swarm.core.errors import DECODING_ERRORS, Damaged, NotFound
 from swarm.core.task import Origin, Task
 from swarm.core.text import Json
+from swarm.core.users import session_name
 from swarm.store import waiting
 from swarm.store.base import Row, Tx
 
@@ -87,6 +88,7 @@ def _files(listed: bytes) -> list[Json]:
 async def _result(tx: Tx, row: Row, reasons: waiting.Reasons | None = None) -> Json:
     names = ("id", "agent", "session", "parent", "status", "reason", "output", "iterations")
     return {name: row[name] for name in names} | {
+        "session": session_name(row["session"]),
         "children": await children(tx, row),
         "usage": {name: row[name] for name in ("input_tokens", "cached_tokens", "output_tokens", "cost")},
         "source": row["source"],

@@ -143,13 +143,13 @@ def tool(
 
 
 def cached(plain: Tool, seconds: float) -> Tool:
-    """A tool that reuses its results. Errors are not kept, and agents and chat users share none."""
+    """A tool that reuses its results. Errors are not kept, and agents and users share none."""
     if plain.effect != "read_only":
         raise ConfigError(f'The tool {plain.name} has a cache, so it must have effect="read_only".')
     cache = Cache[Output](seconds)
 
     async def call(context: Context, arguments: Arguments) -> Output:
-        key = context.agent, context.run.lease.origin.user, repr(sorted(arguments.items()))
+        key = context.agent, context.run.lease.user, repr(sorted(arguments.items()))
         if (output := cache.get(key)) is None:
             output = as_output(await plain.call(context, arguments))
             cache.put(key, output, len(output.text) + sum(len(file.data) for file in (*output.images, *output.files)))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 from swarm.config.document import Document, read_document
 from swarm.config.home import Home
 from swarm.config.limits import Limits
+from swarm.config.users import TopLevel as Users
 from swarm.core.errors import ConfigError, Unavailable
 from swarm.core.feature import Feature
 from swarm.core.subjects import Subjects
@@ -76,11 +77,15 @@ class OpContext:
         return Limits.model_construct(None, **{name: int(value) for name, value in given.items() if value})
 
     @property
+    def users(self) -> Users:
+        return self.node.config if self.node else Users.model_validate({"users": self.document.expanded("users")})
+
+    @property
     def intake(self) -> Intake:
         try:
             return self.node.intake if self.node else Intake.of(self.config, self.mask)
         except ConfigError:  # a command may lack variables that only the daemon needs
-            return Intake(self.agents, self.mask, lambda: self.subjects, self.limits)
+            return Intake(self.agents, self.mask, lambda: self.subjects, self.limits, users=self.users)
 
     @property
     def daemon(self) -> "Node":

@@ -20,7 +20,7 @@ from swarm.features.approvals import queries as approvals
 from swarm.features.chat import pairings, queries, slash
 from swarm.features.chat.platforms.base import Incoming
 from swarm.features.chat.slash import Command, CommandContext
-from swarm.store import kv
+from swarm.store import kv, users
 from swarm.store.base import Tx
 
 
@@ -49,14 +49,18 @@ class Inbound:
         return await kv.get(tx, f"chat:cursor:{self.name}")
 
     async def is_allowed(self, tx: Tx, user: str) -> bool:
-        listed = user in self.settings.allow or user in self.settings.approvers
-        return listed or await pairings.is_paired(tx, self.name, user)
+        return user in self.settings.allow or self.may_approve(user) or await pairings.is_paired(tx, self.name, user)
+
+    def may_approve(self, user: str) -> bool:
+        return user in self.settings.approvers or self.config.user_of(f"{self.name}:{user}") == self.config.owner
 
     async def receive(self, tx: Tx, messages: Sequence[Incoming], cursor: Any) -> None:
         for message in messages:
             if await queries.is_marked(tx, self.name, message.id):
                 continue
             if await self.is_allowed(tx, message.user):
+                reader = None if message.group else self._on_behalf_of(message)
+                await users.note_reader(tx, queries.destination(self.name, message.chat), reader)
                 reply = await self._from_user(tx, message)
             elif not (reply := await self._from_stranger(tx, message)):
                 continue  # unmarked, so that strangers cannot fill the store
@@ -151,7 +155,7 @@ class Inbound:
         # A private room can gain or swap members, who must not inherit what was said in it.
         owner = "group" if message.group else message.user
         session = f"chat:{self.name}:{owner}:{message.chat}" + f"#{earlier + 1}" * bool(earlier)
-        person, may_approve = f"{self.name}:{message.user}", message.user in self.settings.approvers
+        person, may_approve = f"{self.name}:{message.user}", self.may_approve(message.user)
         context = CommandContext(self.agent_of(message.chat), session, person, may_approve, self.prefix)
         for request in await approvals.listing(tx):
             if await queries.is_marked(tx, self.name, shown_mark(request.id, message.chat)):

@@ -7,7 +7,7 @@ from typing import Any
 from swarm.config.bridges import Pairing
 from swarm.core.errors import NotFound, Refused
 from swarm.features.chat import queries
-from swarm.store import kv
+from swarm.store import kv, users
 from swarm.store.base import Row, Tx
 
 _LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # none looks like another
@@ -50,6 +50,7 @@ async def confirm(tx: Tx, code: str, limits: Pairing) -> dict[str, Any] | None:
     if row is None:
         await kv.put(tx, _WRONG, [*wrong, tx.now])
         return None
+    await users.note_reader(tx, queries.destination(row["bridge"], row["chat"]), f"{row['bridge']}:{row['person']}")
     await queries.tell(tx, row["bridge"], row["chat"], "You are in. Please send your message again.")
     return _shown(row)
 

@@ -27,7 +27,7 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
     for name, bridge in config.bridges.items():
         _check_platform(config, name)
         _check_agents(config, name)
-        if not (bridge.allow or bridge.approvers or bridge.pairing):
+        if not (bridge.allow or bridge.approvers or bridge.pairing or config.owner):
             yield f"The bridge {name} lets nobody new in: it has no `allow`, and `pairing` is false."
 
 

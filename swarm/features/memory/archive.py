@@ -9,6 +9,7 @@ import orjson
 
 from swarm.core.entries import Begun, Call, Entry, Message, Reply, ToolResult
 from swarm.core.text import valid
+from swarm.core.users import session_name
 from swarm.features.memory import fulltext, questions, ranking, words
 from swarm.features.memory.conditions import Condition, all_of
 from swarm.store import journal, kv
@@ -26,7 +27,7 @@ class Within:
     """The messages that a search may see. `None` sets no bound."""
 
     agents: Sequence[str] | None = None
-    user: str | None = None  # a chat user, or "" for all that is outside chats
+    users: Sequence[str] | None = None  # the names of one user. "" is that of tasks with none
     since: float | None = None
     until: float | None = None
     asker: str | None = None  # the searching run, whose own task is left out
@@ -115,20 +116,20 @@ async def search(tx: Tx, query: str, within: Within, limit: int, context: int) -
 
 def _visible(within: Within) -> Condition:
     bounds = {
-        "a.chat_user = ?": within.user,
         "a.at >= ?": within.since,
         "a.at < ?": within.until,
         "NOT (a.run = ? AND a.role = 'user')": within.asker,
     }
     used = [Condition(sql, (value,)) for sql, value in bounds.items() if value is not None]
-    if within.agents is not None:
-        used.append(Condition(f"a.agent IN ({marks(within.agents)})", tuple(within.agents)))
+    for column, allowed in (("a.agent", within.agents), ("a.chat_user", within.users)):
+        if allowed is not None:
+            used.append(Condition(f"{column} IN ({marks(allowed)})", tuple(allowed)))
     return all_of(used)
 
 
 async def _neighbours(tx: Tx, id: int, side: str, within: Within, count: int) -> list[Archived]:
     """A hit's neighbours, nearest first. In a group chat, those of other users stay hidden."""
-    where, values = _visible(Within(user=within.user))
+    where, values = _visible(Within(users=within.users))
     condition = f"""a.session = (SELECT session FROM archive WHERE id = ?) AND a.id {side} ? AND {where}
                     ORDER BY a.id {"DESC" if side == "<" else "ASC"} LIMIT ?"""
     return await _messages(tx, condition, id, id, *values, count)
@@ -139,7 +140,7 @@ async def _messages(tx: Tx, condition: str, *values: object) -> list[Archived]:
               FROM archive a JOIN journal j ON j.id = a.id JOIN sessions s ON s.id = a.session WHERE {condition}"""
     rows = await tx.all(sql, *values)
     return [
-        Archived(id, agent, session, run, at, *said)
+        Archived(id, agent, session_name(session), run, at, *said)
         for id, agent, session, run, at, kind, body, whole in rows
         if (said := role_and_text(journal.decoded(kind, body, whole)))
     ]

@@ -26,15 +26,15 @@ class Which(StrEnum):
     user = "user"
 
 
-File = Annotated[Which, typer.Option(case_sensitive=False, help="MEMORY.md or USER.md.")]
-ChatUser = Annotated[str | None, typer.Option(help="The USER.md of this chat user.")]
+File = Annotated[Which | None, typer.Option(case_sensitive=False, help="MEMORY.md or USER.md.")]
+User = Annotated[str | None, typer.Option(help="The file of this user, or account. By default the owner's.")]
 Limit = Annotated[int, typer.Option(min=1, help="The most changes.")]
 
 
 @memory.command()
-def show(agent: AgentName = None, file: File = Which.memory, user: ChatUser = None, as_json: AsJson = False) -> None:
+def show(agent: AgentName = None, file: File = None, user: User = None, as_json: AsJson = False) -> None:
     """Print a memory file."""
-    found = call("memory.show", agent=agent, file=file.value, user=user)
+    found = call("memory.show", agent=agent, file=_which(file, user), user=user)
     if as_json:
         say_json({"path": found["path"], "text": found["text"]})
     elif found["text"]:
@@ -44,9 +44,9 @@ def show(agent: AgentName = None, file: File = Which.memory, user: ChatUser = No
 
 
 @memory.command()
-def edit(agent: AgentName = None, file: File = Which.memory, user: ChatUser = None) -> None:
+def edit(agent: AgentName = None, file: File = None, user: User = None) -> None:
     """Edit a memory file in $VISUAL or $EDITOR. What agents write meanwhile is kept."""
-    which = {"agent": agent, "file": file.value, "user": user}
+    which = {"agent": agent, "file": _which(file, user), "user": user}
     found = call("memory.show", **which)
     with tempfile.NamedTemporaryFile(prefix="swarm-", suffix=".md", delete=False) as stream:
         stream.write(b64decode(found["content"]))
@@ -64,13 +64,15 @@ def edit(agent: AgentName = None, file: File = Which.memory, user: ChatUser = No
 def log(
     text: Annotated[str, typer.Argument(help="Only the changes that hold this text.")] = "",
     agent: AgentName = None,
-    file: File = Which.memory,
-    user: ChatUser = None,
+    file: File = None,
+    user: User = None,
     limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
     """List a memory file's changes, newest first, each with its time and run."""
-    say_changes(call("memory.log", agent=agent, file=file.value, user=user, limit=limit, containing=text), as_json)
+    say_changes(
+        call("memory.log", agent=agent, file=_which(file, user), user=user, limit=limit, containing=text), as_json
+    )
 
 
 @memory.command()
@@ -119,3 +121,7 @@ def search(
         say(as_text(hits))
     else:
         note("Nothing matches.")
+
+
+def _which(file: Which | None, user: str | None) -> str:
+    return (file or (Which.user if user else Which.memory)).value

@@ -13,6 +13,7 @@ from swarm.core.errors import Refused, TooLarge, Unavailable
 from swarm.store.locks import pauses_until_locked
 
 MEMORY, LIVE, PENDING = FOLDERS = ("memory", "skills", "pending-skills")  # in the state folder
+OF_USERS = "users.d"  # in `LIVE` and `PENDING`: a folder of skills for each user
 MAX_FILE_BYTES = 2 * 1024 * 1024
 _ORPHAN_SECONDS = 3600  # by then, no intent for a draft can still be on its way to the store
 _GENERATED = ("node_modules", "__pycache__")

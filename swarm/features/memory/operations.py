@@ -87,7 +87,12 @@ def _memory_file(context: OpContext, agent: str | None, file: prompt.Which, user
     if agent is None and all(_settings(context, name).scope == "shared" for name in context.agents):
         agent = context.agents[0]
     settings = _settings(context, agent := choose_agent(context.agents, agent))
-    name = prompt.file_name(settings, agent, "user" if user else file, user and valid(user))
+    isolated = str(context.document.expanded("agents", agent, "isolation")).strip().lower() == "user"
+    which = "user" if user and not isolated else file
+    user = valid(user or context.users.owner or "")
+    known_as = context.users.names_of(user) if user in context.users.users else [user]
+    names = prompt.file_names(settings.scope_of(agent), which, known_as, isolated=isolated)
+    name = next((each for each in names if (context.home.path / each).exists()), names[0])
     return GuardedFile(files_of(context.store, context.home, settings), name)
 
 

@@ -1,42 +1,43 @@
 """Prompt memory: where its files are, and the snapshot of them that goes into the system prompt."""
 
 import asyncio
-import hashlib
 import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
-from urllib.parse import quote
+from typing import TYPE_CHECKING, Literal
 
 from swarm.config.memory import Memory
 from swarm.core.errors import Refused
 from swarm.core.text import clip
+from swarm.core.users import folder_of
 from swarm.features.memory import disk
 from swarm.features.memory.files import Files
 from swarm.features.memory.notes import NOT_UTF8, Notes
 
+if TYPE_CHECKING:
+    from swarm.tools.context import Caller
+
 log = logging.getLogger(__name__)
 
 Which = Literal["memory", "user"]
-_LONGEST_FOLDER = 200
 
 
-def file_name(settings: Memory, agent: str, which: Which, user: str | None) -> str:
-    """A memory file, relative to the state folder. Each chat user has a USER.md of their own."""
-    scope = f"memory/{settings.scope_of(agent)}"
-    if which == "memory":
-        return f"{scope}/MEMORY.md"
-    if not user:
-        return f"{scope}/USER.md"
-    folder = quote(user, safe="").replace(".", "%2E")
-    if len(folder) > _LONGEST_FOLDER:
-        folder = hashlib.sha256(user.encode()).hexdigest()
-    return f"{scope}/users/{folder}/USER.md"
+def file_names(scope: str, which: Which, user: Sequence[str], *, isolated: bool) -> list[str]:
+    """A memory file, relative to the state folder, under each of a user's names. What is new goes to the first."""
+    file = f"{which.upper()}.md"
+    owners = user if which == "user" else [name for name in user if name and isolated] or [""]
+    return [f"memory/{scope}/users/{folder_of(name)}/{file}" if name else f"memory/{scope}/{file}" for name in owners]
 
 
-async def snapshot(workspace: Path, files: Files, names: list[str], settings: Memory) -> str:
-    """The workspace's files, then the memory files."""
-    contents = await asyncio.to_thread(_in_workspace, workspace)
+def files_for(run: "Caller", which: Which) -> list[str]:
+    scope = run.agent.memory.scope_of(run.lease.agent)
+    return file_names(scope, which, run.config.names_of(run.lease.user), isolated=run.agent.isolates_users)
+
+
+async def snapshot(workspaces: Sequence[Path], files: Files, names: list[str], settings: Memory) -> str:
+    """The files of the agent's workspace and of the user's own, then the memory files."""
+    contents = await asyncio.to_thread(_in_workspaces, workspaces)
     for name in names:
         try:
             contents[files.home.path / name] = await files.content(name)
@@ -46,9 +47,9 @@ async def snapshot(workspace: Path, files: Files, names: list[str], settings: Me
     return "\n\n".join(f"# {path.name}\n{text}" for path, text in shown if text)
 
 
-def _in_workspace(workspace: Path) -> dict[Path, bytes | None]:
+def _in_workspaces(workspaces: Sequence[Path]) -> dict[Path, bytes | None]:
     contents = {}
-    for path in filter(_stays_inside, (workspace / "SOUL.md", workspace / "AGENTS.md")):
+    for path in filter(_stays_inside, (folder / name for folder in workspaces for name in ("SOUL.md", "AGENTS.md"))):
         try:
             contents[path] = disk.read(path)
         except Refused as error:

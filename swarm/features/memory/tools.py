@@ -1,15 +1,16 @@
 """The tools `memory` and `session_search`."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from swarm.core.errors import ToolError
+from swarm.core.errors import Conflict, ToolError
 from swarm.core.text import Masker
 from swarm.features.memory import prompt, search
 from swarm.features.memory.archive import QUOTED, Within
-from swarm.features.memory.files import GuardedFile, files_of
+from swarm.features.memory.files import Files, GuardedFile, files_of
 from swarm.features.memory.notes import Notes, plain
 from swarm.features.memory.revisions import Change
 from swarm.tools.context import Context
@@ -40,9 +41,10 @@ async def _memory(
         raise ToolError("`text` is empty.")
     if action != "add" and not plain(quoted):
         raise ToolError(f"{action} needs `{'old' if action == 'replace' else 'text'}`: the entry as it stands.")
-    name = prompt.file_name(settings, context.agent, file, run.lease.origin.user)
-    target = GuardedFile(files_of(run.store, run.home, settings), name)
+    files, names = files_of(run.store, run.home, settings), prompt.files_for(run, file)
     snapshot = run.conversation.setup.system if run.conversation.setup else ""
+    seen = {item.text for item in Notes(snapshot.encode()).items}
+    target = GuardedFile(files, names[0] if action == "add" else await _holder_of(quoted, files, names, seen))
 
     def edit(content: bytes | None) -> bytes:
         notes = Notes(content)
@@ -50,7 +52,7 @@ async def _memory(
         if action == "add":
             notes.add(text)
         else:
-            item = notes.find(quoted, seen={item.text for item in Notes(snapshot.encode()).items})
+            item = notes.find(quoted, seen)
             notes.replace(item, text) if action == "replace" else notes.remove(item)
         if (size := len(notes.text)) > max(settings.max_chars, len(before)):
             raise ToolError(
@@ -62,6 +64,15 @@ async def _memory(
     # The key of a run that version 0.1.0 began may come again after retention. Its session's number never does.
     changed = await target.change(Change(f"{run.lease.session_id}-{context.key}", action, context.run_id), edit)
     return f"{_DONE[action] if changed else 'That is already in'} {target.path.name}."
+
+
+async def _holder_of(entry: str, files: Files, names: list[str], seen: set[str]) -> str:
+    """A user's accounts may each have had a file."""
+    for name in names if names[1:] else ():
+        with suppress(Conflict):
+            Notes(await files.content(name)).find(entry, seen)
+            return name
+    return names[0]
 
 
 memory = replace(
@@ -93,6 +104,6 @@ async def session_search(
     if agent and agent not in agents:
         raise ToolError(f"Call again without `agent`. memory.scope lets you search only these: {', '.join(agents)}.")
     dates = search.parse_bound("since", since), search.parse_bound("until", until)
-    within = Within([agent] if agent else agents, run.lease.origin.user or "", *dates, asker=context.run_id)
+    within = Within([agent] if agent else agents, run.config.names_of(run.lease.user), *dates, asker=context.run_id)
     hits = await search.search(run.store, query, within, _HITS, around)
     return f"{QUOTED}\n{search.as_text(hits) or 'Nothing matches.'}"

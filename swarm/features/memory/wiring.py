@@ -34,13 +34,14 @@ def _hide_agent(run: Run) -> None:
 
 async def _shared_snapshot(planned: dict[tuple[str, str | None], asyncio.Task[str]], run: Run) -> str:
     """Runs that begin together share one reading. None joins a reading that has started, so none misses a write."""
-    agent, user, settings = run.lease.agent, run.lease.origin.user, run.agent.memory
+    agent, user, settings = run.lease.agent, run.lease.user, run.agent.memory
     key = agent, user
 
     async def read() -> str:
         del planned[key]
-        names = [prompt.file_name(settings, agent, which, user) for which in ("memory", "user")]
-        return await prompt.snapshot(run.workspace, files_of(run.store, run.home, settings), names, settings)
+        names = [*prompt.files_for(run, "memory"), *prompt.files_for(run, "user")]
+        workspaces = list(dict.fromkeys([run.config.workspace_of(run.home, agent), run.workspace]))
+        return await prompt.snapshot(workspaces, files_of(run.store, run.home, settings), names, settings)
 
     if key not in planned:
         planned[key] = asyncio.create_task(read())

@@ -32,7 +32,7 @@ async def action_for(job: Job, config: Config, home: Home, *, by_hand: bool = Fa
         return Work(mask(settings.prompt))
     if not (by_hand or settings.is_active(time.time())):
         return Skip("outside active_hours")
-    workspace = config.agents[job.agent].workspace or home.workspace(job.agent)
+    workspace = config.workspace_of(home, job.agent)
     try:
         text = settings.prompt if settings.prompt is not None else await asyncio.to_thread(_read, workspace)
     except (OSError, ValueError) as error:

@@ -1,7 +1,7 @@
 """The store operations by which a slot becomes a run. Only `claim` and `resume` advance a schedule."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from swarm.core.errors import Conflict
 from swarm.core.task import Budget, Task
@@ -166,7 +166,10 @@ async def _admit(tx: Tx, intake: Intake, job: Job, state: State, slot: float, ru
     task = Task(
         id=run, prompt=prompt, session=f"swarm:{run}", budget=budget, tools=job.tools, **settings.task_fields(tx.now)
     )
+    user = job.origin.user if state.job else settings.user or await intake.user_for(tx, job.deliver)
     behind = bool(await queries.open_runs(tx, job.name))
     # `overlap` bounds what one schedule adds to the queue, so a full queue need not cost it a slot.
-    await intake.admit(tx, job.agent, task, job.origin, job.deliver, own_session=True, bounded=False)
+    await intake.admit(
+        tx, job.agent, task, replace(job.origin, user=user), job.deliver, own_session=True, bounded=False
+    )
     await queries.record_run(tx, job.name, slot, run, work.checked, behind=behind)

@@ -49,7 +49,7 @@ async def schedule(
         id: The job to cancel.
     """
     run = context.run
-    agent, user = run.lease.agent, run.lease.origin.user
+    agent, names = run.lease.agent, run.config.names_of(run.lease.user)
     match action:
         case "set":
             times = {"after": after, "at": at, "every": every, "cron": cron}
@@ -57,10 +57,10 @@ async def schedule(
             key = hashlib.sha256(f"{run.lease.session_id}-{context.key}".encode()).hexdigest()
             return await _set(run, f"job:{key[:12]}", prompt, times, timezone)
         case "list":
-            own = await run.store.read(_own, agent, user)
+            own = await run.store.read(_own, agent, names)
             return [_describe(*each) for each in own if each[0].next_at] or "You have no reminders or jobs."
         case "cancel":
-            await run.store.write(_cancel, agent, user, id or "", retry=True)
+            await run.store.write(_cancel, agent, names, id or "", retry=True)
             return f"{id} will not run again."
 
 
@@ -84,7 +84,7 @@ async def _set(run: Run, name: str, prompt: str | None, times: dict[str, Any], z
     coming = islice(slots(settings.timetable, time.time()), _SLOTS_COMPARED)
     if any(round(later - earlier, 3) < limits.min_interval for earlier, later in pairwise(coming)):
         raise ToolError(f"That is too often: schedule.min_interval is {limits.min_interval:g} s.")
-    origin = Origin(f"schedule:{name}", lease.origin.user, lineage=lease.origin.lineage)
+    origin = Origin(f"schedule:{name}", lease.user, lineage=lease.origin.lineage)
     deliver = await run.store.read(outbox.listeners, lease.root)
     job = Job(name, lease.agent, settings, origin, deliver, lease.task.tools)
     return await run.store.write(partial(_add, may_be_due="after" in given), job, limits.max_jobs, retry=True)
@@ -113,8 +113,8 @@ async def _add(tx: Tx, job: Job, most: int, *, may_be_due: bool) -> dict[str, An
     return _describe(state, job)
 
 
-async def _cancel(tx: Tx, agent: str, user: str | None, name: str) -> None:
-    for state, _ in await _own(tx, agent, user):
+async def _cancel(tx: Tx, agent: str, names: list[str], name: str) -> None:
+    for state, _ in await _own(tx, agent, names):
         if state.name in (name, f"job:{name}"):
             state.next_at = None
             await queries.save(tx, state)
@@ -122,10 +122,10 @@ async def _cancel(tx: Tx, agent: str, user: str | None, name: str) -> None:
     raise ToolError(f"You have no job with the id {name[:100]!r}. The action `list` gives the ids.")
 
 
-async def _own(tx: Tx, agent: str, user: str | None) -> list[tuple[State, Job]]:
+async def _own(tx: Tx, agent: str, names: list[str]) -> list[tuple[State, Job]]:
     """What this agent set on behalf of this user. Other users' jobs are not its to see."""
     found = [(state, job_of(state, {})) for state in await queries.of_agents(tx, [agent])]
-    return [(state, job) for state, job in found if job and job.origin.user == user]
+    return [(state, job) for state, job in found if job and (job.origin.user or "") in names]
 
 
 def _describe(state: State, job: Job) -> dict[str, Any]:

@@ -9,7 +9,9 @@ from itertools import dropwhile
 from swarm.agent.outages import Unanswered
 from swarm.agent.post_run import post_run_call
 from swarm.agent.run import Harness, Run
-from swarm.config.memory import Learning, Skills
+from swarm.config.agents import Agent
+from swarm.config.memory import Learning
+from swarm.config.root import Config
 from swarm.core.entries import Begun, Ended
 from swarm.core.errors import Conflict, Refused, SwarmError, Unavailable
 from swarm.core.task import Origin, Result
@@ -47,12 +49,14 @@ Prefer improving an existing skill: keep its name and all in it that still holds
 QUESTION = "Write the SKILL.md, or NONE."
 
 
-def wanted(settings: Skills, origin: Origin) -> Learning:
+def wanted(config: Config, agent: Agent, origin: Origin) -> Learning:
     """Whether a top-level run from this origin is learned from."""
-    kind = origin.source.partition(":")[0]
+    kind, settings = origin.source.partition(":")[0], agent.skills
     if kind == "heartbeat" or not settings.learn:
         return False
-    outside = kind in ("chat", "webhook", "trigger") or origin.user is not None
+    is_users_job = origin.user and origin.source.startswith("schedule:job:")
+    teaches_others = config.user_of(origin.user) not in (None, config.owner) and not agent.isolates_users
+    outside = kind in ("chat", "webhook", "trigger") or is_users_job or teaches_others
     return settings.learn_outside if outside and settings.learn_outside is not True else settings.learn
 
 
@@ -60,7 +64,7 @@ def request(run: Run, ending: Ended) -> None:
     """Before a run ends: have the result of a run that is worth learning from sent to this lane too."""
     settings, lease = run.agent.skills, run.lease
     worthy = ending.status == "completed" and run.conversation.progress.tool_calls >= settings.min_tool_calls
-    if worthy and lease.parent is None and wanted(settings, lease.origin):
+    if worthy and lease.parent is None and wanted(run.config, run.agent, lease.origin):
         # One address for each agent, so that its runs are learned from in order.
         run.on_commit(admission.listen, lease.id, [Destination(LANE, lease.agent)])
 
@@ -102,12 +106,13 @@ async def _learn(harness: Harness, result: Result, change: Change) -> None:
         return
     await store.read(results.find, result.id)
     task, origin = await store.read(results.task_of, result.id)
-    if mode := wanted(agent.skills, origin):
+    if mode := wanted(config, agent, origin):
         model = origin.model or config.model_of(agent)
         lines = await store.read(journal.lines_of_run, result.id)
         window = harness.providers.route(model, config.models[model]).model.window
         transcript = _transcript(lines, result.id, min(_TRANSCRIPT_CHARS, window))
-        await _Learner(harness, result, change, task.prompt, transcript, held=mode == "review").draft()
+        user = config.user_of(origin.user) if agent.isolates_users else None
+        await _Learner(harness, result, change, task.prompt, transcript, user, held=mode == "review").draft()
 
 
 def _transcript(lines: list[journal.Line], run: str, limit: int) -> str:
@@ -124,6 +129,7 @@ class _Learner:
     change: Change
     task: str
     transcript: str
+    user: str | None  # who alone gets the skill
     held: bool  # for review
 
     async def draft(self) -> None:
@@ -146,7 +152,8 @@ class _Learner:
         home, agent = self.harness.home, self.harness.config.agents[self.result.agent]
         await files_of(self.harness.store, home, agent.memory).refresh()
         # What awaits review is not trusted, and so must not shape a skill that goes straight into use.
-        folders = [home.path / PENDING] * self.held + [home.path / LIVE, *agent.skills.folders]
+        in_use = library.folders_for(self.harness.config, home, self.result.agent, self.user)
+        folders = [library.kept_in(home, PENDING, self.user)] * self.held + in_use
         return await asyncio.to_thread(library.scan, folders)
 
     async def _ask(self, shown: list[Installed], remark: str) -> Skill | None:
@@ -159,9 +166,9 @@ class _Learner:
     async def _save(self, skill: Skill, known: Installed | None) -> bool:
         """False if the file has changed since it was read."""
         home = self.harness.home
-        path = home.path / (PENDING if self.held else LIVE) / skill.name / "SKILL.md"
+        path = library.kept_in(home, PENDING if self.held else LIVE, self.user) / skill.name / "SKILL.md"
         if known:
-            own = any(known.path.is_relative_to(home.path / folder) for folder in (LIVE, PENDING))
+            own = any(known.path.is_relative_to(library.kept_in(home, kind, self.user)) for kind in (LIVE, PENDING))
             if not own or known.path.parent.name != skill.name:
                 log.info("The skill %s was not improved: it is not swarm's to write.", known.path)
                 return True

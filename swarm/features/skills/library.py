@@ -12,19 +12,25 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from swarm.config.home import Home
 from swarm.core.errors import NotFound, Refused, SwarmError, suggest
+from swarm.core.users import folder_of
 from swarm.features.memory import disk
 from swarm.features.memory.notes import NOT_UTF8, Notes
 from swarm.features.memory.words import stems
 from swarm.features.skills.skill import Skill, parse
+
+if TYPE_CHECKING:
+    from swarm.config.root import Config
 
 log = logging.getLogger(__name__)
 
 MAX_DEPTH = 4
 _MANY = 200  # skills, beyond which looking at each file would be most of a task's cost
 _RESCAN_SECONDS = 60.0
+_SKIPPED = (".", "node_modules", disk.OF_USERS)
 _LISTED_FILES = 100
 _MATCHED_CHARS = 4000
 _COMMON = stems("a an and are as at be by for from how i in is it of on or that the this to use when with you")
@@ -118,14 +124,21 @@ def scan(folders: Iterable[Path]) -> Library:
     return library
 
 
-def offered(home: Home, folders: Iterable[Path]) -> Library:
-    """The skills that an agent with these further folders may use."""
-    return scan([home.path / disk.LIVE, *folders])
+def kept_in(home: Home, kind: str, user: str | None = None) -> Path:
+    """The folder of the skills that are `LIVE` or `PENDING`: everybody's, or one user's."""
+    return home.path / kind / disk.OF_USERS / folder_of(user) if user else home.path / kind
 
 
-def recent(home: Home, folders: Iterable[Path]) -> Library:
-    """`offered`, for a run. Many skills are scanned again only after a while, or when one is added or removed."""
-    key = (home.path / disk.LIVE, *folders)
+def folders_for(config: "Config", home: Home, agent: str, user: str | None) -> list[Path]:
+    """Where the skills are that a run may use. A user's own come first."""
+    settings = config.agents[agent]
+    own = [kept_in(home, disk.LIVE, name) for name in config.names_of(user) if name and settings.isolates_users]
+    return [*own, kept_in(home, disk.LIVE), *settings.skills.folders]
+
+
+def recent(folders: Iterable[Path]) -> Library:
+    """`scan`, for a run. Many skills are scanned again only after a while, or when one is added or removed."""
+    key = tuple(filter(os.path.exists, folders))
     with _scanning.setdefault(key, threading.Lock()):
         until, versions, library = _large.get(key, (0.0, None, Library()))
         if (now := list(map(_version, key))) != versions or time.monotonic() > until:
@@ -162,7 +175,7 @@ def _read(path: Path) -> Installed | str | None:
 def _skill_files(folder: Path, depth: int) -> Iterator[Path]:
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        inner = [entry for entry in entries if entry.is_dir() and not entry.name.startswith((".", "node_modules"))]
+        inner = [entry for entry in entries if entry.is_dir() and not entry.name.startswith(_SKIPPED)]
     except OSError:
         return
     if own := [entry for entry in entries if entry.name.lower() == "skill.md"]:

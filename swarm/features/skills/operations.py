@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from urllib.parse import unquote
 
 from swarm.config.memory import Skills
 from swarm.core.errors import Conflict, NotFound, Refused, TooLarge
@@ -23,25 +24,28 @@ from swarm.features.skills.skill import slug
 
 
 @op("list")
-async def listing(context: OpContext) -> Json:
-    live, pending = await _libraries(context)
-    skills = [_about(context, each) for each in (*live.skills.values(), *pending.skills.values())]
-    return {"skills": skills, "warnings": live.warnings + pending.warnings}
+async def listing(context: OpContext, user: str | None = None) -> Json:
+    """One user's own skills, or else everybody's and then each user's."""
+    libraries = [(user, each) for each in await _libraries(context, user)]
+    for other in () if user else _users_with_skills(context):
+        libraries += [(other, each) for each in await _libraries(context, other)]
+    skills = [_about(context, skill) | {"user": whose} for whose, each in libraries for skill in each.skills.values()]
+    return {"skills": skills, "warnings": [warning for _, each in libraries for warning in each.warnings]}
 
 
 @op("show")
-async def show(context: OpContext, name: str) -> Json:
+async def show(context: OpContext, name: str, user: str | None = None) -> Json:
     """A skill's SKILL.md: the version that awaits review, if there is one."""
-    found = await _find(context, name)
+    found = await _find(context, name, user)
     return _about(context, found) | {"text": Notes(found.content).text}
 
 
 @op("approve")
-async def approve(context: OpContext, name: str, force: bool = False) -> Json:
-    live, pending = await _libraries(context)
+async def approve(context: OpContext, name: str, force: bool = False, user: str | None = None) -> Json:
+    live, pending = await _libraries(context, user)
     if (held := pending.skills.get(name)) is None:
         raise NotFound(f"No skill named {name[:200]!r} awaits review. Waiting: {', '.join(pending.skills) or 'none'}.")
-    path = context.home.path / LIVE / name / "SKILL.md"
+    path = library.kept_in(context.home, LIVE, user) / name / "SKILL.md"
     if name in live.skills and live.skills[name].path.is_relative_to(context.home.path / LIVE):
         path = live.skills[name].path
 
@@ -60,17 +64,17 @@ async def approve(context: OpContext, name: str, force: bool = False) -> Json:
 
 
 @op("remove")
-async def remove(context: OpContext, name: str) -> Json:
+async def remove(context: OpContext, name: str, user: str | None = None) -> Json:
     """Reject the version that awaits review or, if there is none, remove the one in use."""
-    found = await _find(context, name)
+    found = await _find(context, name, user)
     await _discard(context, found, "remove")
     return _about(context, found) | {"left": not _has_no_folder(context, found) and found.path.parent.exists()}
 
 
 @op("log")
-async def log(context: OpContext, name: str, limit: Count = 50) -> list[Json]:
-    live, _ = await _libraries(context)
-    paths = {context.home.path / folder / slug(name) / "SKILL.md" for folder in (LIVE, PENDING)}
+async def log(context: OpContext, name: str, limit: Count = 50, user: str | None = None) -> list[Json]:
+    live, _ = await _libraries(context, user)
+    paths = {library.kept_in(context.home, folder, user) / slug(name) / "SKILL.md" for folder in (LIVE, PENDING)}
     paths |= {live.skills[name].path} if name in live.skills else set()
     changes: list[Json] = [change for path in paths for change in await _file(context, path).log(limit)]
     return sorted(changes, key=lambda change: -change["id"])[:limit]
@@ -122,17 +126,23 @@ def _about(context: OpContext, found: Installed) -> Json:
     return {"name": found.skill.name, "description": found.skill.description, "status": status, "path": str(found.path)}
 
 
-async def _find(context: OpContext, name: str) -> Installed:
-    live, pending = await _libraries(context)
+async def _find(context: OpContext, name: str, user: str | None) -> Installed:
+    live, pending = await _libraries(context, user)
     return Library(live.skills | pending.skills).get(name)
 
 
-async def _libraries(context: OpContext) -> tuple[Library, Library]:
-    """The skills that any agent is offered, and those that await review."""
+async def _libraries(context: OpContext, user: str | None) -> tuple[Library, Library]:
+    """The skills that any agent is offered, or else one user's own, and those that await review."""
     await files_in(context).refresh(folders=[LIVE, PENDING])
-    folders = dict.fromkeys(folder for agent in context.agents for folder in _settings(context, agent).folders)
-    live = await asyncio.to_thread(library.offered, context.home, folders)
-    return live, await asyncio.to_thread(library.scan, [context.home.path / PENDING])
+    further = dict.fromkeys(folder for agent in context.agents for folder in _settings(context, agent).folders)
+    live, pending = (library.kept_in(context.home, kind, user) for kind in (LIVE, PENDING))
+    in_use = await asyncio.to_thread(library.scan, [live] if user else [live, *further])
+    return in_use, await asyncio.to_thread(library.scan, [pending])
+
+
+def _users_with_skills(context: OpContext) -> list[str]:
+    folders = (folder for kind in (LIVE, PENDING) for folder in (context.home.path / kind / disk.OF_USERS).glob("*/"))
+    return sorted({unquote(folder.name) for folder in folders})
 
 
 def _settings(context: OpContext, agent: str) -> Skills:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 
 from swarm.agent.run import Run
 from swarm.config.root import Config
@@ -11,7 +12,7 @@ from swarm.daemon.wiring import Wiring
 from swarm.features.memory import disk
 from swarm.features.memory.files import files_of
 from swarm.features.skills import learning, library
-from swarm.tools.context import Context
+from swarm.tools.context import Caller, Context
 from swarm.tools.registry import Toolbox, tool
 
 _MATCHES = 5
@@ -25,7 +26,7 @@ async def skills(context: Context, name: str, file: str | None = None) -> str:
     await files_of(run.store, run.home, run.agent.memory).refresh()
 
     def load() -> str:
-        found = library.reread(library.recent(run.home, run.agent.skills.folders).get(name))
+        found = library.reread(library.recent(_folders(run)).get(name))
         return found.load_file(file) if file else found.load()
 
     return await in_own_thread(load)
@@ -58,13 +59,16 @@ async def _provide_tool(run: Run) -> None:
 
 
 async def _offered(run: Run) -> library.Library:
-    folders = run.agent.skills.folders
     if skills.name not in run.tools:
         return library.Library()
     await files_of(run.store, run.home, run.agent.memory).refresh()
-    if not (folders or (run.home.path / disk.LIVE).exists()):
+    if not (run.agent.skills.folders or (run.home.path / disk.LIVE).exists()):
         return library.Library()
-    return await in_own_thread(library.recent, run.home, folders)
+    return await in_own_thread(library.recent, _folders(run))
+
+
+def _folders(run: Caller) -> list[Path]:
+    return library.folders_for(run.config, run.home, run.lease.agent, run.lease.user)
 
 
 async def _listing(run: Run) -> str:

@@ -9,6 +9,7 @@ import orjson
 
 from swarm.config.models import Model
 from swarm.core.entries import Ended
+from swarm.core.users import session_name
 from swarm.features.observe.history import Record
 from swarm.features.observe.spans import Span, Timeline, call_span_id, span_id
 
@@ -54,7 +55,11 @@ class SpanMapper:
         id = span_id(row["id"], f"resumed/{segment.number}") if segment.number else span_id(row["id"])
         run = Span(id, "run", row["agent"], segment.start, record.lines[-1].at, timeline.prompt, timeline.ended.output)
         run.children = timeline.steps[segment.first_step :]
-        shared = {"gen_ai.agent.name": row["agent"], "gen_ai.conversation.id": row["session"], "swarm.run": row["id"]}
+        shared = {
+            "gen_ai.agent.name": row["agent"],
+            "gen_ai.conversation.id": session_name(row["session"]),
+            "swarm.run": row["id"],
+        }
         parents = {child.id: span.id for span in run.walk() for child in span.children}
         parents[id] = call_span_id(row["parent"], record.call or "") if row["parent"] else context.parent
         for span in run.walk():

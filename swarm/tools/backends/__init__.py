@@ -3,6 +3,7 @@
 from swarm.config.backends import Kind
 from swarm.config.home import Home
 from swarm.config.root import Config
+from swarm.core.users import session_key
 from swarm.tools import spool
 from swarm.tools.backends.base import Backend, Local, Place
 from swarm.tools.backends.docker import Docker
@@ -28,7 +29,8 @@ async def run_command(
 
 def of(run: Caller) -> Backend:
     lease = run.lease
-    return at(Place(run.config, run.home, lease.agent, lease.id, lease.session, lease.session != lease.id))
+    session = session_key(lease.session, lease.user) if (lasting := lease.session != lease.id) else lease.id
+    return at(Place(run.config, run.home, lease.agent, lease.id, session, lasting, lease.user))
 
 
 def at(place: Place) -> Backend:

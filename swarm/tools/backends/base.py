@@ -30,6 +30,7 @@ class Place:
     run: str = ""
     session: str = ""
     lasting: bool = False  # later runs may follow in the session
+    user: str | None = None
 
     @property
     def agent(self) -> Agent:
@@ -37,7 +38,7 @@ class Place:
 
     @property
     def workspace(self) -> Path:
-        return self.agent.workspace or self.home.workspace(self.name)
+        return self.config.workspace_of(self.home, self.name, self.user)
 
     @property
     def configs(self) -> list[str]:

@@ -4,11 +4,12 @@ import asyncio
 import base64
 import json
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from swarm.core.errors import Unavailable
 from swarm.core.task import new_id
 from swarm.core.text import Json
+from swarm.core.users import folder_of
 from swarm.tools import keeper, spool, workspace
 from swarm.tools.backends.base import Backend
 from swarm.tools.confinement import Refusal
@@ -24,7 +25,10 @@ class Ssh(Backend):
 
     @property
     def _root(self) -> str:
-        return self.settings.folder or f"swarm/{self.place.name}"
+        place, folder = self.place, self.settings.folder or f"swarm/{self.place.name}"
+        if not (place.user and place.agent.isolates_users):
+            return folder
+        return f"{PurePosixPath(folder)}.users/{folder_of(place.config.names_of(place.user)[0])}"
 
     async def put_file(self, path: str, data: bytes) -> None:
         await self._transfer({"path": path, "data": base64.b64encode(data).decode()})

@@ -59,7 +59,7 @@ def test_an_accent_matches_however_it_was_typed():
 async def test_a_file_in_a_legacy_encoding_is_named_in_the_log(tmp_path, caplog, codec):
     for name in ("MEMORY.md", "SKILL.md"):
         (tmp_path / name).write_text("---\nname: a\ndescription: Café\n---\n", codec)
-    assert "Caf" in await prompt.snapshot(tmp_path, LocalFiles(None, Home(tmp_path), 1), ["MEMORY.md"], Memory())
+    assert "Caf" in await prompt.snapshot([tmp_path], LocalFiles(None, Home(tmp_path), 1), ["MEMORY.md"], Memory())
     assert list(library.scan([tmp_path]).skills) == ["a"]
     assert caplog.text.count("Save it as UTF-8") == (2 if codec == "cp1252" else 0)
 

@@ -101,8 +101,8 @@ async def test_what_a_user_may_not_see_is_neither_a_hit_nor_a_help_to_one(store)
             await journal.append(tx, session, run, [journal.encoded(Message(text))])
 
     await store.write(group)
-    assert await found(store, "What is the combination of the safe?", user="ann") == ["my safe", "lunch"]
-    assert await found(store, "What is the combination?", user="ann") == []
+    assert await found(store, "What is the combination of the safe?", users=["ann"]) == ["my safe", "lunch"]
+    assert await found(store, "What is the combination?", users=["ann"]) == []
 
 
 async def test_an_old_answer_is_found_behind_more_newer_matches_than_compete(store, monkeypatch):

@@ -14,19 +14,21 @@ def test_many_skills_are_not_looked_at_for_each_task_yet_changes_are_seen(tmp_pa
     home = Home(tmp_path)
     for number in range(250):
         put(home, f"s{number}")
-    first = library.recent(home, [])
-    assert library.recent(home, []) is first and len(first.skills) == 250
+    first = library.recent([home.path / "skills"])
+    assert library.recent([home.path / "skills"]) is first and len(first.skills) == 250
     put(home, "s7", "Do it twice.", "About zebras")
-    assert library.reread(library.recent(home, []).get("s7")).skill.body == "Do it twice."
+    assert library.reread(library.recent([home.path / "skills"]).get("s7")).skill.body == "Do it twice."
     (home.path / "skills/s8/SKILL.md").unlink()
     with pytest.raises(NotFound, match="removed"):
         library.reread(first.get("s8"))
     monkeypatch.setattr(library, "_RESCAN_SECONDS", 0)
     put(home, "new", about="Feeding zebras")
-    assert [each.skill.name for each in library.recent(home, []).matches("feeding zebras, a chore", 3)] == [
+    assert [
+        each.skill.name for each in library.recent([home.path / "skills"]).matches("feeding zebras, a chore", 3)
+    ] == [
         "new",
         "s7",
         "s0",
     ]
     put(home, "s9", about="About llamas")
-    assert [each.skill.name for each in library.recent(home, []).matches("llamas", 3)] == ["s9"]
+    assert [each.skill.name for each in library.recent([home.path / "skills"]).matches("llamas", 3)] == ["s9"]
