@@ -1,7 +1,7 @@
 """The `http` and `webhooks` sections."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_va
 from swarm.config.base import Folded, InvalidValue, Listed, Name, Positive, Seconds, Section
 from swarm.config.queueing import Queueing
 from swarm.config.targets import Targets
+from swarm.core.subjects import check_pattern
 from swarm.core.task import MAX_TASK_BYTES
 from swarm.core.template import check_template
 
@@ -56,13 +57,52 @@ def _prompt(template: str) -> str:
 
 
 Secret = Annotated[SecretStr, AfterValidator(_filled)]
+Bearer = Annotated[Secret, AfterValidator(_token)]
+Right = Literal["submit", "read", "control", "approve", "metrics", "admin"]
+
+
+class Token(Section):
+    token: Bearer
+    """The bearer token."""
+    previous: Bearer | None = None
+    """The value that `token` replaces. Both work until this is removed."""
+    can: Annotated[list[Annotated[Right, Folded]], Listed, Field(min_length=1)] = Field(["submit", "read"])
+    """Its rights. `admin` includes all the others."""
+    agents: Annotated[list[str], Listed, Field(min_length=1)] | None = None
+    """The agents that it may give tasks to, and whose trees it sees. By default all."""
+    user: Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f]*$")] | None = None
+    """The user of its tasks, whose runs are the only ones that it sees. By default it may name any."""
+    reply_to: Annotated[list[Annotated[str, AfterValidator(check_pattern)]], Listed] = Field(default_factory=list)
+    """With `user` or `agents`: the subjects that its tasks may name as `reply_to`, such as `inbox.globex.>`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bounds_are_filled(cls, data: Any) -> Any:
+        """Elsewhere a key with no value takes its default, which here would widen the token."""
+        for key in ("user", "agents", "can"):
+            if isinstance(data, dict) and data.get(key, True) is None:
+                raise InvalidValue((key,), "has no value. Give it one, or remove the key")
+        return data
+
+    @property
+    def values(self) -> list[str]:
+        return [each.get_secret_value() for each in (self.token, self.previous) if each]
+
+    @property
+    def is_bound(self) -> bool:
+        return self.user is not None or self.agents is not None
+
+    def may(self, right: str) -> bool:
+        return right in self.can or "admin" in self.can
 
 
 class Http(Section):
     listen: Annotated[str, BeforeValidator(_address)] = "127.0.0.1:8420"
     """The address and port. A port alone is on 127.0.0.1."""
-    token: Annotated[Secret, AfterValidator(_token)]
-    """The bearer token. Whoever has it can do what an operator can."""
+    token: Bearer | None = None
+    """The bearer token that can do all that an operator can. This or `tokens` is needed."""
+    tokens: dict[Name, Token] = Field(default_factory=dict)
+    """Further tokens by name, each with its own rights."""
     hosts: Annotated[list[Annotated[str, Folded, AfterValidator(_host)]], Listed] = Field(default_factory=list)
     """Names under which the daemon is reached, besides `localhost` and IP addresses."""
     dashboard: bool = True
@@ -77,11 +117,27 @@ class Http(Section):
     @model_validator(mode="before")
     @classmethod
     def _has_token(cls, data: Any) -> Any:
-        if isinstance(data, dict) and data.get("token") is None and set(data) <= set(cls.model_fields):
+        is_sound = isinstance(data, dict) and set(data) <= set(cls.model_fields)
+        if is_sound and data.get("token") is None and not data.get("tokens"):
             raise InvalidValue(
                 ("token",), "is needed. Write `token: ${SWARM_TOKEN}`, and set that to a long random text"
             )
         return data
+
+    @model_validator(mode="after")
+    def _tokens_differ(self) -> Self:
+        owners: dict[str, str] = {}
+        for name, token in self.all_tokens.items():
+            for value in token.values:
+                if (first := owners.setdefault(value, name)) != name:
+                    other = f"http.tokens.{first}" if first else "http.token"
+                    raise InvalidValue(("tokens", name), f"has the same value as {other}. Give each its own")
+        return self
+
+    @property
+    def all_tokens(self) -> dict[str, Token]:
+        """By name. That of `token` is empty."""
+        return ({"": Token(token=self.token, can=["admin"])} if self.token else {}) | self.tokens
 
     @property
     def host(self) -> str:

@@ -89,6 +89,8 @@ async def resume(tx: Tx, run: str, iterations: int | None = None) -> None:
 
 async def _admit_again(tx: Tx, known: Row, agent: str, task: Task, deliver: Sequence[Destination]) -> None:
     stored, origin = await results.task_of(tx, known["id"])
+    if stored.user != task.user:  # first, so that nothing else is told of another user's task
+        raise Conflict(f"The id {task.id!r} belongs to a task with another user. Give this one a new id.")
     if known["agent"] != agent or stored.prompt != task.prompt:
         other = "agent" if known["agent"] != agent else "prompt"
         raise Conflict(f"The id {task.id!r} belongs to a task with another {other}. Give this one a new id.")

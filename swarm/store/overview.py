@@ -9,6 +9,7 @@ from swarm.core.text import Json
 from swarm.core.waits import Wait
 from swarm.store import journal, waiting
 from swarm.store.base import Tx, marks
+from swarm.store.scope import EVERYTHING, Scope
 
 
 class Tally(NamedTuple):
@@ -17,9 +18,10 @@ class Tally(NamedTuple):
     runs: int
 
 
-async def unfinished(tx: Tx) -> list[Tally]:
-    rows = await tx.all("SELECT agent, status, count(*) FROM runs WHERE finished IS NULL GROUP BY agent, status")
-    return [Tally(*row) for row in rows]
+async def unfinished(tx: Tx, scope: Scope = EVERYTHING) -> list[Tally]:
+    within, values = scope.condition("runs")
+    sql = f"SELECT agent, status, count(*) FROM runs WHERE finished IS NULL AND {within} GROUP BY agent, status"
+    return [Tally(*row) for row in await tx.all(sql, *values)]
 
 
 def totals(tallies: Sequence[Tally]) -> dict[str, int]:

@@ -10,6 +10,7 @@ from swarm.core.text import Json
 from swarm.core.users import session_name
 from swarm.store import waiting
 from swarm.store.base import Row, Tx
+from swarm.store.scope import EVERYTHING, Scope
 
 _WAITING = ("queued", "waiting")
 _SELECT = "SELECT r.*, CAST(t.output AS TEXT) AS output, t.files FROM runs r LEFT JOIN tasks t ON t.run = r.id"
@@ -17,8 +18,12 @@ _SELECT = "SELECT r.*, CAST(t.output AS TEXT) AS output, t.files FROM runs r LEF
 
 async def find(tx: Tx, run: str) -> Row:
     if (row := await tx.one("SELECT * FROM runs WHERE id = ?", run)) is None:
-        raise NotFound(f"There is no run {run[:200]!r}. `swarm runs` lists them.")
+        raise no_run(run)
     return row
+
+
+def no_run(run: str) -> NotFound:
+    return NotFound(f"There is no run {run[:200]!r}. `swarm runs` lists them.")
 
 
 async def exists(tx: Tx, run: str) -> bool:
@@ -49,14 +54,22 @@ async def watch(tx: Tx, run: str) -> tuple[Json, bool]:
 
 
 async def listing(
-    tx: Tx, limit: int, agent: str | None = None, status: str | None = None, before: str | None = None
+    tx: Tx,
+    limit: int,
+    agent: str | None = None,
+    status: str | None = None,
+    before: str | None = None,
+    scope: Scope = EVERYTHING,
+    user: str | None = None,
+    top_level: bool = False,
 ) -> list[Json]:
     """Results, newest first. `before` is the last id of the previous page."""
     before_seq = before and (await find(tx, before))["seq"]
-    filters = {"r.agent || '' = ?": agent, "r.status = ?": status, "r.seq < ?": before_seq}
+    filters = {"r.agent || '' = ?": agent, "r.status = ?": status, "r.seq < ?": before_seq, "r.user_id = ?": user}
     used = {condition: value for condition, value in filters.items() if value}
-    where = " AND ".join(used) or "TRUE"
-    rows = await tx.all(f"{_SELECT} WHERE {where} ORDER BY r.seq DESC LIMIT ?", *used.values(), limit)
+    within, values = scope.condition("r")
+    where = " AND ".join([within, *used, *(["r.parent IS NULL"] if top_level else [])])
+    rows = await tx.all(f"{_SELECT} WHERE {where} ORDER BY r.seq DESC LIMIT ?", *values, *used.values(), limit)
     reasons = await waiting.reasons(tx)
     return [await _result(tx, row, reasons) for row in rows]
 

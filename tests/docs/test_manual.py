@@ -34,7 +34,7 @@ def files(*patterns):
 @pytest.mark.parametrize("text", blocks("yaml") + files("agents.yaml", "examples/**/agents.yaml"))
 def test_a_configuration_loads_and_fits_the_schema(text, tmp_path, monkeypatch):
     for name in re.findall(r"\$\{(\w+)\}", text):
-        monkeypatch.setenv(name, "https://example.org/hook" if name.endswith("URL") else "123456:a-long-enough-secret")
+        monkeypatch.setenv(name, "https://example.org/hook" if name.endswith("URL") else f"123456:secret-of-{name}")
     (file := tmp_path / "agents.yaml").write_text(text)
     assert load_config(file).agents
     SCHEMA.validate(read_document(file).data)

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -17,6 +18,7 @@ from swarm.core.text import Masker
 from swarm.daemon.intake import Intake
 from swarm.store import open_store
 from swarm.store.base import Store
+from swarm.store.scope import EVERYTHING, Scope
 
 if TYPE_CHECKING:
     from swarm.config.root import Config
@@ -32,10 +34,17 @@ class OpContext:
         self.document = document
         self.features = features
         self.node = node
+        self.scope = EVERYTHING
 
     @classmethod
     def of(cls, node: "Node") -> Self:
         return cls(node.home, node.store, node.config.document, node.features, node)
+
+    def within(self, scope: Scope) -> Self:
+        """For a caller to whom only some runs and agents exist."""
+        bounded = copy(self)
+        bounded.scope = scope
+        return bounded
 
     @property
     def config(self) -> "Config":
@@ -55,7 +64,7 @@ class OpContext:
     @property
     def agents(self) -> list[str]:
         if self.node:
-            return list(self.node.config.agents)
+            return [name for name in self.node.config.agents if name in (self.scope.agents or [name])]
         named = self.document.data.get("agents")
         return list(named) if isinstance(named, dict) and named else ["main"]
 

@@ -38,8 +38,10 @@ async def runs(
     agent: str | None = None,
     status: Status | None = None,
     before: str | None = None,
+    user: str | None = None,
+    top_level: bool = False,
 ) -> list[Json]:
-    return await context.store.read(results.listing, limit, agent, status, before)
+    return await context.store.read(results.listing, limit, agent, status, before, context.scope, user, top_level)
 
 
 @op("wait")

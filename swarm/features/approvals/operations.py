@@ -23,7 +23,7 @@ Answer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, m
 @op("list")
 async def listing(context: OpContext, id: str | None = None) -> list[Json]:
     """The open requests: all, or those of a run and the runs below it."""
-    return [asdict(request) for request in await context.store.read(queries.listing, id)]
+    return [asdict(request) for request in await context.store.read(queries.listing, id, context.scope)]
 
 
 @op("obstacles")
@@ -56,4 +56,4 @@ async def _settle(
 ) -> Json:
     text = context.mask(valid(text)) if text else ""
     request = await context.store.write(queries.settle, id, approval, outcome, valid(by or ""), text)
-    return asdict(request) | {"outcome": outcome}
+    return asdict(request) | {"outcome": outcome, "by": by}

@@ -9,6 +9,7 @@ from swarm.core.errors import Conflict, NotFound, Refused
 from swarm.features.approvals.request import ApprovalRequest, Kind, commands_for
 from swarm.store import inbox, outbox, results
 from swarm.store.base import Row, Tx
+from swarm.store.scope import EVERYTHING, Scope
 
 Decision = Literal["approved", "denied", "answered"]
 
@@ -33,13 +34,19 @@ async def request(tx: Tx, id: str, run: str, call: str, kind: Kind, tool: str, s
     await _send(tx, ApprovalRequest(id, run, row["root"], row["agent"], kind, tool, shown, tx.now, tx.now + seconds))
 
 
-async def listing(tx: Tx, run: str | None = None) -> list[ApprovalRequest]:
+async def listing(tx: Tx, run: str | None = None, scope: Scope = EVERYTHING) -> list[ApprovalRequest]:
     """The open requests, oldest first: all, or those of a run and the runs below it."""
     sql, order = f"{_UNSETTLED} AND a.expires > ?", "ORDER BY a.created, a.id"
     if run is None:
-        return [_request(row) for row in await tx.all(f"{sql} {order}", tx.now)]
+        within, values = scope.condition("r")
+        return [_request(row) for row in await tx.all(f"{sql} AND {within} {order}", tx.now, *values)]
     root, below = await _subtree(tx, run)
     return [_request(row) for row in await tx.all(f"{sql} AND r.root = ? {order}", tx.now, root) if row["run"] in below]
+
+
+async def run_of(tx: Tx, request: str) -> str | None:
+    row = await tx.one("SELECT run FROM approvals WHERE id = ?", request)
+    return row["run"] if row else None
 
 
 async def backlog(tx: Tx) -> tuple[int, float]:

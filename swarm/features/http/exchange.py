@@ -9,22 +9,14 @@ from typing import Any
 import orjson
 from aiohttp import web
 
-from swarm.config.web import Http, Webhooks
+from swarm.config.web import Http, Right, Webhooks
 from swarm.core.errors import Refused, TooLarge
 from swarm.core.task import MAX_TEXT_TASK_BYTES
 from swarm.core.text import Json, encoding_of
+from swarm.features.http.access import Caller, Rejected, identify
 from swarm.features.http.signing import Codes
 
-Perform = Callable[[str, Json], AsyncGenerator[Any, None]]
-"""Carries out one of the daemon's operations, and yields its answer or its stream."""
-
-
-class Rejected(Refused):
-    """A refusal that only HTTP knows."""
-
-    def __init__(self, status: int, code: str, message: str) -> None:
-        super().__init__(message)
-        self.status, self.code = status, code
+Perform = Callable[[Caller | None, str, Json], AsyncGenerator[Any, None]]
 
 
 @dataclass
@@ -43,11 +35,30 @@ class Shared:
 class Exchange:
     request: web.Request
     shared: Shared
+    caller: Caller | None  # `None` on a route that takes no token
+
+    def may(self, right: Right) -> bool:
+        return self.caller is not None and self.caller.token.may(right)
+
+    async def perform(self, operation: str, fields: Json) -> AsyncGenerator[Any, None]:
+        """An operation's answer or its stream, within the token's bounds and for as long as the token holds."""
+        async with aclosing(self.shared.perform(self.caller, operation, fields)) as answers:
+            async for each in answers:
+                if self.caller and not identify(self.request, self.shared.settings).covers(self.caller):
+                    raise Rejected(403, "forbidden", "The token's rights have changed meanwhile. Ask again.")
+                yield each
 
     async def ask(self, operation: str, fields: Json | None = None) -> Any:
         """The one answer of an operation."""
-        async with aclosing(self.shared.perform(operation, fields or {})) as answers:
+        async with aclosing(self.perform(operation, fields or {})) as answers:
             return await anext(answers)
+
+    async def act(self, operation: str, fields: Json) -> web.Response:
+        """Answer with what an operation gives. To control a run is not to read it."""
+        value = await self.ask(operation, fields)
+        if isinstance(value, dict) and "output" in value and not self.may("read"):
+            value = {name: value[name] for name in ("id", "status")}
+        return answer(value)
 
     async def body(self, *, takes_files: bool = False) -> bytes:
         request, settings = self.request, self.shared.settings

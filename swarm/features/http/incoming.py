@@ -9,7 +9,8 @@ from aiohttp import web
 
 from swarm.core.errors import Conflict, NotFound
 from swarm.core.template import render
-from swarm.features.http.exchange import Exchange, Rejected, answer
+from swarm.features.http.access import Rejected
+from swarm.features.http.exchange import Exchange, answer
 from swarm.features.http.signing import SIGNATURE, matches, sign
 
 

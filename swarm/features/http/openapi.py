@@ -13,7 +13,7 @@ from swarm.core.task import Result, Task
 from swarm.core.text import Json
 from swarm.core.version import VERSION
 from swarm.features.approvals.request import ApprovalRequest
-from swarm.features.http.access import Access
+from swarm.features.http.access import Access, takes_token
 from swarm.features.http.exchange import Exchange
 
 _REFERENCE = "#/components/schemas/{model}"
@@ -22,7 +22,7 @@ _PROBLEM = {
     "properties": {"error": {"type": "string"}, "message": {"type": "string"}},
     "required": ["error", "message"],
 }
-_FAULTS = "400 invalid, 401 no token, 403 another site, 404 unknown, 409 conflict, 413 too large, 429 full, 503 later."
+_FAULTS = "400 invalid, 401 no token, 403 forbidden, 404 unknown, 409 conflict, 413 too large, 429 full, 503 later."
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +31,9 @@ class Route:
 
     method: Literal["GET", "POST"]
     path: str
+    access: Access
     handler: Callable[[Exchange], Awaitable[web.StreamResponse]]
     summary: str = ""  # a route that has none is not part of the API
-    access: Access = "token"
     query: dict[str, Json] = field(default_factory=dict)
     headers: dict[str, Json] = field(default_factory=dict)
     takes: dict[str, Json] = field(default_factory=dict)  # by media type
@@ -81,6 +81,8 @@ def _operation(route: Route) -> Json:
     }
     if route.takes:
         operation["requestBody"] = {"content": {media: {"schema": each} for media, each in route.takes.items()}}
-    if route.access != "token":
+    if takes_token(route.access):
+        operation["x-right"] = route.access
+    else:
         operation["security"] = []
     return operation

@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Annotated, cast
 from pydantic import Field
 
 from swarm.core.errors import NotFound, Refused
-from swarm.core.task import Origin, make_task
+from swarm.core.task import Origin, Task, make_task
 from swarm.core.text import Json
 from swarm.daemon.intake import read_task
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
+from swarm.features.http import ids
 from swarm.store import results
+from swarm.store.base import Tx
 from swarm.store.outbox import destinations
+from swarm.store.scope import EVERYTHING
 
 if TYPE_CHECKING:
     from swarm.features.http.server import Server
@@ -24,7 +27,13 @@ _POLL_SECONDS = 2.0
 
 @op("submit")
 async def submit(context: OpContext, task: Json, agent: str | None = None) -> str:
-    return await context.store.write(context.intake.admit, agent, await read_task(task), Origin("http"))
+    return await context.store.write(_admit, context, agent, await read_task(task))
+
+
+async def _admit(tx: Tx, context: OpContext, agent: str | None, task: Task) -> str:
+    if task.id and context.scope != EVERYTHING:
+        task = task.model_copy(update={"id": await ids.for_task(tx, context.scope, task.id)})
+    return await context.intake.admit(tx, agent, task, Origin("http"))
 
 
 @op("webhook")
@@ -54,6 +63,8 @@ async def link(context: OpContext) -> str:
         raise Refused("The daemon has no HTTP port. Add `http: {token: ...}` to agents.yaml, then run `swarm reload`.")
     if not server.shared.settings.dashboard:
         raise Refused("The dashboard is off. Remove `dashboard: false` under `http`, then run `swarm reload`.")
+    if not server.shared.settings.token:
+        raise Refused(f"A link needs http.token. Open http://{server.shared.settings.listen}/, and give a token there.")
     return server.link
 
 

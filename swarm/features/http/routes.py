@@ -1,10 +1,14 @@
-"""Every route. The server and the OpenAPI document are both made from this table."""
+"""Every route, with the right that it needs. The server and the OpenAPI document are both made from this table.
+
+An operation that a route asks for also needs a rule in `bounds.py`.
+"""
 
 from collections.abc import Collection, Iterable
 from typing import get_args
 
 from aiohttp import web
 
+from swarm.config.web import Right
 from swarm.core.errors import Refused, suggest
 from swarm.core.files import MOST_FILES
 from swarm.core.task import Status
@@ -26,6 +30,8 @@ _PAGE: dict[str, Json] = {
     "limit": _COUNT | {"maximum": _LONGEST_PAGE, "default": 50},
     "agent": _TEXT,
     "status": {"enum": list(get_args(Status))},
+    "user": _TEXT,
+    "top_level": _BOOLEAN | {"description": "Leave out children."},
     "before": _TEXT | {"description": "The last id of the previous page."},
 }
 _DECISION = {"by": _TEXT, "reason": _TEXT}
@@ -41,17 +47,17 @@ def require_known(what: str, given: Iterable[str], known: Collection[str]) -> No
             raise Refused(f"There is no {what} {name[:200]!r} here. {suggest(name, known)}")
 
 
-def _action(path: str, operation: str, summary: str, fields: Json, gives: Json) -> Route:
+def _action(path: str, right: Right, operation: str, summary: str, fields: Json, gives: Json) -> Route:
     """A POST whose body holds an operation's fields. Only `text` is ever required, unless files can take its place."""
     takes_files = "attachments" in fields
 
     async def act(exchange: Exchange) -> web.Response:
         require_known("field", given := await exchange.fields(takes_files=takes_files), fields)
-        return answer(await exchange.ask(operation, given | exchange.request.match_info))
+        return await exchange.act(operation, given | exchange.request.match_info)
 
     required = ["text"] if "text" in fields and not takes_files else []
     body = {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
-    return Route("POST", path, act, summary, takes={"application/json": body}, gives=gives)
+    return Route("POST", path, right, act, summary, takes={"application/json": body}, gives=gives)
 
 
 async def _signal(exchange: Exchange) -> web.Response:
@@ -95,6 +101,7 @@ ROUTES = (
     Route(
         "POST",
         "/v1/agents/{agent}/tasks",
+        "submit",
         runs.submit,
         "Store a task. 200 if its run has ended, or else 202.",
         query={"wait": _WAIT},
@@ -102,11 +109,20 @@ ROUTES = (
         takes={"application/json": schema("Task"), "text/plain": _TEXT},
         statuses=(200, 202),
     ),
-    Route("GET", "/v1/runs", _runs, "List runs, newest first.", query=_PAGE, gives={"type": "array", "items": _RESULT}),
-    Route("GET", "/v1/runs/{id}", runs.show, "Read a run's result as it stands.", query={"wait": _WAIT}),
+    Route(
+        "GET",
+        "/v1/runs",
+        "read",
+        _runs,
+        "List runs, newest first.",
+        query=_PAGE,
+        gives={"type": "array", "items": _RESULT},
+    ),
+    Route("GET", "/v1/runs/{id}", "read", runs.show, "Read a run's result as it stands.", query={"wait": _WAIT}),
     Route(
         "GET",
         "/v1/runs/{id}/events",
+        "read",
         runs.follow,
         "Follow a run and those below it, from the start.",
         headers={"Last-Event-ID": _COUNT},
@@ -114,11 +130,24 @@ ROUTES = (
         media="text/event-stream",
     ),
     Route(
-        "GET", "/v1/runs/{id}/files/{name}", runs.download, "Fetch a file that a run has sent.", gives={}, media="*/*"
+        "GET",
+        "/v1/runs/{id}/files/{name}",
+        "read",
+        runs.download,
+        "Fetch a file that a run has sent.",
+        gives={},
+        media="*/*",
     ),
-    _action("/v1/runs/{id}/cancel", "cancel", "Stop a run and all below it.", {"reason": _TEXT}, _RESULT),
-    _action("/v1/runs/{id}/steer", "steer", "Put a message before a run's next turn.", _STEER, _RESULT),
-    _action("/v1/runs/{id}/resume", "resume", "Continue an exhausted or failed run.", {"iterations": _COUNT}, _RESULT),
+    _action("/v1/runs/{id}/cancel", "control", "cancel", "Stop a run and all below it.", {"reason": _TEXT}, _RESULT),
+    _action("/v1/runs/{id}/steer", "control", "steer", "Put a message before a run's next turn.", _STEER, _RESULT),
+    _action(
+        "/v1/runs/{id}/resume",
+        "control",
+        "resume",
+        "Continue an exhausted or failed run.",
+        {"iterations": _COUNT},
+        _RESULT,
+    ),
     Route(
         "POST",
         "/v1/runs/{id}/signal",
@@ -130,20 +159,25 @@ ROUTES = (
     Route(
         "GET",
         "/v1/approvals",
+        "read or approve",
         _approvals,
         "List what waits for a person.",
         query={"run": _TEXT | {"description": "Only this run and those below it."}},
         gives={"type": "array", "items": _REQUEST},
     ),
-    _action("/v1/approvals/{id}/approve", "approvals.approve", "Let a waiting call run.", _DECISION, _REQUEST),
-    _action("/v1/approvals/{id}/deny", "approvals.deny", "Refuse a waiting call.", _DECISION, _REQUEST),
-    _action("/v1/approvals/{id}/answer", "approvals.answer", "Answer an agent's question.", _ANSWER, _REQUEST),
+    _action(
+        "/v1/approvals/{id}/approve", "approve", "approvals.approve", "Let a waiting call run.", _DECISION, _REQUEST
+    ),
+    _action("/v1/approvals/{id}/deny", "approve", "approvals.deny", "Refuse a waiting call.", _DECISION, _REQUEST),
+    _action(
+        "/v1/approvals/{id}/answer", "approve", "approvals.answer", "Answer an agent's question.", _ANSWER, _REQUEST
+    ),
     Route(
         "POST",
         "/v1/webhooks/{name}",
+        "anyone",
         incoming.receive,
         "Start a run from a signed body. 200 if it is ignored.",
-        access="anyone",
         headers={SIGNATURE: _TEXT, "X-GitHub-Event": _TEXT, "X-GitHub-Delivery": _TEXT, "Idempotency-Key": _TEXT},
         takes={"*/*": {}},
         gives={"type": "object", "properties": {"id": {"type": ["string", "null"]}, "ignored": _TEXT}},
@@ -152,29 +186,29 @@ ROUTES = (
     Route(
         "GET",
         "/healthz",
+        "anyone",
         _health,
         "Whether the daemon can work.",
-        access="anyone",
         gives={"type": "object", "properties": {"status": {"enum": ["ok", "stopping", "store unavailable"]}}},
         statuses=(200, 503),
     ),
     Route(
         "GET",
         "/readyz",
+        "anyone",
         _readiness,
         "Whether the daemon gets tasks and can start them.",
-        access="anyone",
         gives={
             "type": "object",
             "properties": {"ready": _BOOLEAN, "checks": {"type": "object", "additionalProperties": _BOOLEAN}},
         },
         statuses=(200, 503),
     ),
-    Route("GET", "/metrics", _metrics, "Metrics for Prometheus.", gives=_TEXT, media="text/plain"),
-    Route("GET", "/openapi.json", _openapi, "This document.", gives={"type": "object"}),
-    Route("GET", "/", pages.file, access="known host"),
-    Route("GET", "/dashboard/{name}", pages.file, access="known host"),
-    Route("GET", "/dashboard/{folder}/{name}", pages.file, access="known host"),
-    Route("POST", "/dashboard/pass", pages.sign_in, access="same origin"),
-    Route("POST", "/dashboard/operations/{name}", pages.operate),
+    Route("GET", "/metrics", "metrics", _metrics, "Metrics for Prometheus.", gives=_TEXT, media="text/plain"),
+    Route("GET", "/openapi.json", "any token", _openapi, "This document.", gives={"type": "object"}),
+    Route("GET", "/", "known host", pages.file),
+    Route("GET", "/dashboard/{name}", "known host", pages.file),
+    Route("GET", "/dashboard/{folder}/{name}", "known host", pages.file),
+    Route("POST", "/dashboard/pass", "same origin", pages.sign_in),
+    Route("POST", "/dashboard/operations/{name}", "any token", pages.operate),
 )

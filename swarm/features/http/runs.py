@@ -14,7 +14,6 @@ from swarm.core.errors import Refused, SwarmError
 from swarm.core.task import FINAL
 from swarm.core.text import Json, encoding_of
 from swarm.daemon.intake import read_task
-from swarm.features.http.access import has_token
 from swarm.features.http.exchange import Exchange, answer
 
 _LONGEST_KEY = 255
@@ -59,14 +58,14 @@ async def download(exchange: Exchange) -> web.StreamResponse:
 
 
 async def follow(exchange: Exchange) -> web.StreamResponse:
-    request, shared = exchange.request, exchange.shared
+    request = exchange.request
     fields = {"id": request.match_info["id"], "after": request.headers.get("Last-Event-ID") or 0}
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
-    async with aclosing(shared.perform("web.follow", fields)) as events:
+    async with aclosing(exchange.perform("web.follow", fields)) as events:
         event = await anext(events)  # an unknown run is refused while a status can still be sent
         with suppress(ConnectionError, StopAsyncIteration, SwarmError):
             await response.prepare(request)
-            while has_token(request, shared.settings):
+            while True:
                 await response.write(_frame(event))
                 event = await anext(events)
     return response

@@ -8,7 +8,8 @@ from aiohttp import web
 from swarm.core.errors import Conflict, Full, NotFound, Refused, SwarmError, TooLarge, Unavailable
 from swarm.daemon import logs
 from swarm.features.http import access
-from swarm.features.http.exchange import Exchange, Rejected, Shared, answer
+from swarm.features.http.access import Rejected
+from swarm.features.http.exchange import Exchange, Shared, answer
 from swarm.features.http.openapi import Route
 from swarm.features.http.routes import ROUTES, require_known
 
@@ -27,7 +28,7 @@ class Server:
         app = web.Application()
         for route in ROUTES:
             app.router.add_routes([web.route(route.method, route.path, partial(self._handle, route))])
-        app.router.add_route("*", "/{rest:.*}", partial(self._handle, Route("GET", "", _no_route)))
+        app.router.add_route("*", "/{rest:.*}", partial(self._handle, Route("GET", "", "any token", _no_route)))
         app.on_response_prepare.append(_add_headers)
         self._runner = web.AppRunner(
             app,
@@ -62,10 +63,10 @@ class Server:
 
     async def _handle(self, route: Route, request: web.Request) -> web.StreamResponse:
         try:
-            access.check(route.access, request, self.shared.settings)
-            if route.summary and route.access == "token":
+            caller = access.check(route.access, request, self.shared.settings)
+            if route.summary and caller:
                 require_known("query parameter", request.query, route.query)
-            return await route.handler(Exchange(request, self.shared))
+            return await route.handler(Exchange(request, self.shared, caller))
         except Exception as raised:
             error = logs.reportable(raised, f"{route.method} {route.path} raised.")
             return _problem(_status_of(error), error.code, self.shared.mask(str(error)))

@@ -7,6 +7,7 @@ from functools import partial
 from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
+from swarm.config.document import Key
 from swarm.config.root import Config
 from swarm.config.web import Http
 from swarm.core.errors import ConfigError, Refused
@@ -14,7 +15,6 @@ from swarm.daemon import logs
 from swarm.daemon.checks import check_targets
 from swarm.daemon.intake import choose_agent
 from swarm.daemon.node import Node
-from swarm.daemon.ops import perform
 from swarm.daemon.ops.context import OpContext
 from swarm.daemon.relay import unless_silent
 from swarm.daemon.wiring import Wiring
@@ -32,17 +32,25 @@ _SHORTEST_GOOD_SECRET = 16
 def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
     for name, hook in config.webhooks.incoming.items():
         check_targets(config, ("webhooks", "incoming", name, "deliver"), hook.deliver)
-        try:
-            choose_agent(list(config.agents), hook.agent)
-        except Refused as error:
-            raise config.document.error(("webhooks", "incoming", name, "agent"), str(error)) from None
+        _require_agent(config, ("webhooks", "incoming", name, "agent"), hook.agent)
     if config.http:
         secrets = {f"webhooks.incoming.{name}.secret": hook.secret for name, hook in config.webhooks.incoming.items()}
-        for name, secret in ({"http.token": config.http.token} | secrets).items():
+        for name, token in config.http.all_tokens.items():
+            secrets[f"http.tokens.{name}.token" if name else "http.token"] = token.token
+            for agent in token.agents or ():
+                _require_agent(config, ("http", "tokens", name, "agents"), agent)
+        for name, secret in secrets.items():
             if len(secret) < _SHORTEST_GOOD_SECRET:
                 yield f"{name} is short enough to guess. Make one with `openssl rand -hex 32`."
         if not _is_loopback(config.http.host):
             yield "http.listen is open to other machines, and the token travels unencrypted. Put a TLS proxy in front."
+
+
+def _require_agent(config: Config, key: Key, name: str | None) -> None:
+    try:
+        choose_agent(list(config.agents), name)
+    except Refused as error:
+        raise config.document.error(key, str(error)) from None
 
 
 async def start(node: Node) -> None:
@@ -80,6 +88,7 @@ class _Port:
             await server.close()
 
     async def _open(self, settings: Http) -> None:
+        from swarm.features.http.bounds import perform
         from swarm.features.http.exchange import Shared
         from swarm.features.http.server import Server
 

@@ -245,7 +245,7 @@ def test_answers_fit_the_openapi_document(api, model):
 
 
 def test_two_methods_on_one_path_are_both_described_and_both_allowed(site, api, monkeypatch):
-    routes = (*ROUTES, Route("POST", "/v1/runs", ROUTES[1].handler, "Another."))
+    routes = (*ROUTES, Route("POST", "/v1/runs", "submit", ROUTES[1].handler, "Another."))
     assert set(describe(routes)["paths"]["/v1/runs"]) == {"get", "post"}
     monkeypatch.setattr("swarm.features.http.server.ROUTES", routes)
     api.start()

@@ -29,16 +29,16 @@ async def pulse(context: OpContext) -> Json:
     return {
         "now": time.time(),
         "agents": context.agents,
-        "approvals": len(await context.store.read(approvals.listing)),
+        "approvals": len(await context.store.read(approvals.listing, None, context.scope)),
         "troubles": [logs.masked(each) for each in troubles],
     }
 
 
 @op("live")
 async def live(context: OpContext) -> Json:
-    trees = await context.store.read(queries.live, _PAGE + 1, _RUNS_OF_A_TREE)
+    trees = await context.store.read(queries.live, _PAGE + 1, _RUNS_OF_A_TREE, context.scope)
     return {
-        "queue": overview.totals(await context.store.read(overview.unfinished)),
+        "queue": overview.totals(await context.store.read(overview.unfinished, context.scope)),
         "trees": [tree | {"runs": [_shown(context, each) for each in tree["runs"]]} for tree in trees[:_PAGE]],
         "has_more": len(trees) > _PAGE,
     }
@@ -48,7 +48,7 @@ async def live(context: OpContext) -> Json:
 async def tasks(
     context: OpContext, agent: str | None = None, status: Status | None = None, before: Count | None = None
 ) -> Json:
-    found = await context.store.read(queries.tasks, _PAGE + 1, agent, status, before)
+    found = await context.store.read(queries.tasks, _PAGE + 1, agent, status, before, context.scope)
     older = found[_PAGE - 1]["seq"] if len(found) > _PAGE else None
     return {"tasks": [_shown(context, each) for each in found[:_PAGE]], "older": older}
 

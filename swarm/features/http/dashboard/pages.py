@@ -7,36 +7,37 @@ from pathlib import Path
 from aiohttp import web
 
 from swarm.core.errors import NotFound, Refused
-from swarm.features.http.exchange import Exchange, Rejected, answer
+from swarm.core.text import Json
+from swarm.features.http.access import Caller, Need, Rejected
+from swarm.features.http.bounds import RULES
+from swarm.features.http.exchange import Exchange, answer
 from swarm.features.http.signing import PASS_SECONDS, make_pass, matches
 
-OPERATIONS = frozenset(
-    {
-        "dashboard.pulse",
-        "dashboard.live",
-        "dashboard.tasks",
-        "dashboard.run",
-        "dashboard.span",
-        "web.submit",
-        "cancel",
-        "resume",
-        "usage",
-        "dashboard.iterations",
-        "observe.trace",
-        "observe.replay",
-        "approvals.list",
-        "approvals.approve",
-        "approvals.deny",
-        "approvals.answer",
-        "schedule.list",
-        "schedule.history",
-        "schedule.run",
-        "schedule.pause",
-        "schedule.resume",
-        "memory.show",
-        "memory.log",
-    }
-)
+OPERATIONS: dict[str, Need] = {
+    "dashboard.pulse": "read or approve",
+    "dashboard.live": "read",
+    "dashboard.tasks": "read",
+    "dashboard.run": "read",
+    "dashboard.span": "read",
+    "observe.trace": "read",
+    "web.submit": "submit",
+    "cancel": "control",
+    "resume": "control",
+    "approvals.list": "read or approve",
+    "approvals.approve": "approve",
+    "approvals.deny": "approve",
+    "approvals.answer": "approve",
+    "observe.replay": "admin",  # it shows the agent's instructions and memory, and can ask a model
+    "usage": "admin",
+    "dashboard.iterations": "admin",
+    "schedule.list": "admin",
+    "schedule.history": "admin",
+    "schedule.run": "admin",
+    "schedule.pause": "admin",
+    "schedule.resume": "admin",
+    "memory.show": "admin",
+    "memory.log": "admin",
+}
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
@@ -49,19 +50,36 @@ async def file(exchange: Exchange) -> web.Response:
 
 
 async def sign_in(exchange: Exchange) -> web.Response:
-    """Trade the token, or the code in a link from `swarm dashboard`, for a pass. A pass cannot be renewed."""
+    """Trade a token, or the code in a link from `swarm dashboard`, for a pass. A pass cannot be renewed."""
     _require_dashboard(exchange)
-    code, token = exchange.request.headers.get("X-Swarm-Code", ""), exchange.shared.settings.token.get_secret_value()
-    if not (matches(code, token) or exchange.shared.codes.redeem(code)):
-        raise Rejected(401, "unauthorized", "That token is wrong, or the link is used or too old.")
-    return answer(make_pass(token, int(time.time()) + PASS_SECONDS))
+    code, settings = exchange.request.headers.get("X-Swarm-Code", ""), exchange.shared.settings
+    if settings.token and exchange.shared.codes.redeem(code):
+        code = settings.token.get_secret_value()
+    for name, token in settings.all_tokens.items():
+        if any(matches(code, value) for value in token.values):
+            Caller(name, token).require(OPERATIONS["dashboard.pulse"])
+            return answer(make_pass(code, int(time.time()) + PASS_SECONDS))
+    raise Rejected(401, "unauthorized", "That token is wrong, or the link is used or too old.")
 
 
 async def operate(exchange: Exchange) -> web.Response:
     _require_dashboard(exchange)
     if (name := exchange.request.match_info["name"]) not in OPERATIONS:
         raise Refused(f"The dashboard has no operation {name[:200]!r}.")
-    return answer(await exchange.ask(name, await exchange.fields()))
+    assert exchange.caller
+    exchange.caller.require(OPERATIONS[name])
+    if name == "dashboard.pulse":
+        return answer(await _pulse(exchange, exchange.caller))
+    return await exchange.act(name, await exchange.fields())
+
+
+async def _pulse(exchange: Exchange, caller: Caller) -> Json:
+    """With what the pages may offer."""
+    pulse: Json = await exchange.ask("dashboard.pulse")
+    token = caller.token
+    offered = [name for name, need in OPERATIONS.items() if caller.meets(need)]
+    pulse["operations"] = [name for name in offered if name in RULES or not token.is_bound]
+    return pulse if token.may("admin") and not token.is_bound else pulse | {"troubles": []}
 
 
 def _require_dashboard(exchange: Exchange) -> None:

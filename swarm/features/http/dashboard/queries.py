@@ -9,17 +9,19 @@ import orjson
 from swarm.core.text import Json
 from swarm.store import results, waiting
 from swarm.store.base import Row, Tx, marks
+from swarm.store.scope import EVERYTHING, Scope
 
 _SHOWN = ("seq", "id", "agent", "parent", "depth", "source", "status", "hold", "created", "finished", "iterations")
 
 
-async def live(tx: Tx, limit: int, runs_each: int) -> list[Json]:
+async def live(tx: Tx, limit: int, runs_each: int, scope: Scope = EVERYTHING) -> list[Json]:
     """The newest trees that have started and not ended. A large one shows only runs that are not over."""
+    within, values = scope.condition("runs")
     # Materialized, or the planner may walk all runs by `seq` instead of only the unfinished ones.
-    sql = """WITH live AS MATERIALIZED (
-                 SELECT seq FROM runs WHERE finished IS NULL AND parent IS NULL AND started IS NOT NULL)
+    sql = f"""WITH live AS MATERIALIZED (
+                 SELECT seq FROM runs WHERE finished IS NULL AND parent IS NULL AND started IS NOT NULL AND {within})
              SELECT * FROM runs WHERE seq IN (SELECT seq FROM live ORDER BY seq DESC LIMIT ?) ORDER BY seq DESC"""
-    roots = await tx.all(sql, limit)
+    roots = await tx.all(sql, *values, limit)
     trees = []
     for root in roots:
         shown = family = await results.subtree(tx, root)
@@ -29,12 +31,15 @@ async def live(tx: Tx, limit: int, runs_each: int) -> list[Json]:
     return trees
 
 
-async def tasks(tx: Tx, limit: int, agent: str | None, status: str | None, before: int | None) -> list[Json]:
+async def tasks(
+    tx: Tx, limit: int, agent: str | None, status: str | None, before: int | None, scope: Scope = EVERYTHING
+) -> list[Json]:
     """Top-level runs, newest first. `before` is the `seq` of the previous page's last."""
     filters = {"agent || '' = ?": agent, "status = ?": status, "seq < ?": before}
     used = {condition: value for condition, value in filters.items() if value}
-    where = " AND ".join(["parent IS NULL", *used])
-    rows = await tx.all(f"SELECT * FROM runs WHERE {where} ORDER BY seq DESC LIMIT ?", *used.values(), limit)
+    within, values = scope.condition("runs")
+    where = " AND ".join(["parent IS NULL", within, *used])
+    rows = await tx.all(f"SELECT * FROM runs WHERE {where} ORDER BY seq DESC LIMIT ?", *values, *used.values(), limit)
     return await _summaries(tx, rows)
 
 

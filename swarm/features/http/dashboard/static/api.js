@@ -9,6 +9,17 @@ export class Problem extends Error {
   }
 }
 
+let offered = [];
+
+/** Whether the token may ask for an operation, as of the latest pulse. */
+export const may = (operation) => offered.includes(operation);
+
+export async function takePulse() {
+  const pulse = await ask("dashboard.pulse");
+  offered = pulse.operations;
+  return pulse;
+}
+
 export const isSignedIn = () => localStorage.getItem(PASS) !== null;
 
 export function signOut() {

@@ -1,7 +1,7 @@
 // The frame around every page, and the loop that keeps both current.
 // A page is an async function from the address to what it shows.
 
-import { ask, isSignedIn, Problem, signOut } from "./api.js";
+import { isSignedIn, may, Problem, signOut, takePulse } from "./api.js";
 import { h, show } from "./dom.js";
 import { setClock } from "./format.js";
 import { approvalsPage } from "./pages/approvals.js";
@@ -16,11 +16,11 @@ import { openComposer } from "./parts/composer.js";
 import { here, refresh } from "./route.js";
 
 const SECTIONS = new Map([
-  ["runs", { title: "Runs", page: (place) => (place.id ? runPage : runsPage)(place) }],
-  ["approvals", { title: "Approvals", page: approvalsPage }],
-  ["schedules", { title: "Schedules", page: schedulesPage }],
-  ["memory", { title: "Memory", page: memoryPage }],
-  ["usage", { title: "Usage", page: usagePage }],
+  ["runs", { title: "Runs", needs: "dashboard.tasks", page: (place) => (place.id ? runPage : runsPage)(place) }],
+  ["approvals", { title: "Approvals", needs: "approvals.list", page: approvalsPage }],
+  ["schedules", { title: "Schedules", needs: "schedule.list", page: schedulesPage }],
+  ["memory", { title: "Memory", needs: "memory.show", page: memoryPage }],
+  ["usage", { title: "Usage", needs: "usage", page: usagePage }],
 ]);
 const SHORTEST_PAUSE_MS = 1500;
 const LONGEST_PAUSE_MS = 15_000;
@@ -47,8 +47,9 @@ async function draw() {
 async function load(place) {
   let pulse;
   try {
-    pulse = await ask("dashboard.pulse");
+    pulse = await takePulse();
     setClock(pulse.now);
+    if (place.section === "runs" && !may("dashboard.tasks")) location.replace("#/approvals");
     const page = SECTIONS.get(place.section)?.page ?? (() => empty("There is no such page."));
     return { pulse, troubles: pulse.troubles, content: await page({ ...place, agents: pulse.agents }) };
   } catch (problem) {
@@ -81,7 +82,7 @@ function navigation(place, pulse) {
     h("a", { href: `#/${name}`, "aria-current": name === place.section && "page" },
       title,
       name === "approvals" && pulse.approvals > 0 && h("span.count", pulse.approvals));
-  return h("nav", [...SECTIONS].map(link));
+  return h("nav", [...SECTIONS].filter(([, { needs }]) => may(needs)).map(link));
 }
 
 function actions(pulse) {
@@ -91,7 +92,7 @@ function actions(pulse) {
   };
   return h(".actions",
     h("button.quiet", { onclick: leave }, "Sign out"),
-    h("button.primary", { onclick: () => openComposer(pulse.agents) }, "New task"));
+    may("web.submit") && h("button.primary", { onclick: () => openComposer(pulse.agents) }, "New task"));
 }
 
 async function arrive() {

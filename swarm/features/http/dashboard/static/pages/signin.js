@@ -21,7 +21,7 @@ export function signInPage() {
   const secret = { name: "token", type: "password", autocomplete: "current-password", required: true, autofocus: true };
   return h("form.card.signin", { onsubmit },
     h("h1", "Sign in"),
-    h("p", "Run ", h("code", "swarm dashboard"), " for a link, or give the value of ", h("code", "http.token"), "."),
+    h("p", "Run ", h("code", "swarm dashboard"), " for a link, or give a token."),
     h("label", "Token", h("input", secret)),
     h("p.complaint", { role: "alert" }, complaint),
     h("button.primary", "Sign in"));

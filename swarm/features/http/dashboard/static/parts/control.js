@@ -1,6 +1,6 @@
 // What can be done to a run, and what it waits for.
 
-import { ask } from "../api.js";
+import { ask, may } from "../api.js";
 import { action } from "./basics.js";
 
 export const holdOf = ({ waiting_for }) => waiting_for && `waits for ${waiting_for.detail}`;
@@ -9,9 +9,10 @@ export function cancelButton({ id, prompt, finished }) {
   const cancel = () =>
     confirm(`Cancel this run and all below it?\n\n${prompt}`) &&
     ask("cancel", { id, reason: "cancelled from the dashboard" });
-  return !finished && action("Cancel", cancel, "danger");
+  return may("cancel") && !finished && action("Cancel", cancel, "danger");
 }
 
 export function resumeButton({ id, parent, status }) {
-  return !parent && ["exhausted", "failed"].includes(status) && action("Resume", () => ask("resume", { id }));
+  const isResumable = !parent && ["exhausted", "failed"].includes(status);
+  return may("resume") && isResumable && action("Resume", () => ask("resume", { id }));
 }

@@ -1,6 +1,6 @@
 // One step in full. For a turn of the model, that is the request as the model got it.
 
-import { ask, remembering } from "../api.js";
+import { ask, may, remembering } from "../api.js";
 import { h } from "../dom.js";
 import { cost, count, duration, now, plural } from "../format.js";
 import { changed, runLink } from "../route.js";
@@ -28,7 +28,7 @@ export async function inspector(step) {
 async function contentOf({ span, run, iteration }) {
   const key = span.end && `${span.id} ${span.end}`;
   try {
-    if (iteration && span.end) {
+    if (iteration && span.end && may("observe.replay")) {
       return request(await remembered(key, () => ask("observe.replay", { id: run, iteration })));
     }
     const { input, output } = await remembered(key, () => ask("dashboard.span", { run, id: span.id }));

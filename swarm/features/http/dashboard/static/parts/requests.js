@@ -2,7 +2,7 @@
 // One that is settled keeps its place until the reader leaves the page. Otherwise the next would move up under the
 // pointer, and a click could approve a call that nobody has read.
 
-import { ask } from "../api.js";
+import { ask, may } from "../api.js";
 import { h } from "../dom.js";
 import { here, runLink } from "../route.js";
 import { action, badge, facts, moment } from "./basics.js";
@@ -39,6 +39,7 @@ function requestCard(request, isOpen) {
 }
 
 function controls(request) {
+  if (!may("approvals.approve")) return badge("waiting");
   const isQuestion = request.kind === "question";
   const label = isQuestion ? "Your answer" : "Reason (optional)";
   const settle = (verb, name) => async (button) => {
