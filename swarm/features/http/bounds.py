@@ -92,7 +92,7 @@ async def _task(context: OpContext, token: Token, fields: Json) -> Json:
 
 
 _DECISIONS = ("approvals.approve", "approvals.deny", "approvals.answer")
-_ON_A_RUN = ("show", "wait", "cancel", "steer", "resume", "web.follow", "files.read")
+_ON_A_RUN = ("show", "wait", "cancel", "steer", "resume", "waits.signal", "web.follow", "files.read")
 
 # A bound token is refused any operation that is not here. One that lists runs must also keep to `context.scope`.
 RULES: dict[str, Rule] = {

@@ -63,7 +63,7 @@ def _action(path: str, right: Right, operation: str, summary: str, fields: Json,
 async def _signal(exchange: Exchange) -> web.Response:
     require_known("field", given := await exchange.fields(), _SIGNAL)
     given.setdefault("signal_id", given.get("id", exchange.request.headers.get("Idempotency-Key")))
-    return answer(await exchange.ask("waits.signal", given | exchange.request.match_info))
+    return await exchange.act("waits.signal", given | exchange.request.match_info)
 
 
 async def _runs(exchange: Exchange) -> web.Response:
@@ -151,6 +151,7 @@ ROUTES = (
     Route(
         "POST",
         "/v1/runs/{id}/signal",
+        "control",
         _signal,
         "Send a signal that a run waits for, or will.",
         headers={"Idempotency-Key": _TEXT},

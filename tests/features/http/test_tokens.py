@@ -30,6 +30,7 @@ USES = {
     "POST /v1/runs/{id}/cancel": ({"control"}, {}),
     "POST /v1/runs/{id}/steer": ({"control"}, {"text": "hello"}),
     "POST /v1/runs/{id}/resume": ({"control"}, {}),
+    "POST /v1/runs/{id}/signal": ({"control"}, {"name": "paid"}),
     "GET /v1/approvals": (EITHER, None),
     "POST /v1/approvals/{id}/approve": ({"approve"}, {}),
     "POST /v1/approvals/{id}/deny": ({"approve"}, {}),
