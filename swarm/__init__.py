@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from swarm.features.waits.values import Sleep, WaitFor
     from swarm.models.base import ModelError
     from swarm.models.packaged import ModelProvider
+    from swarm.runtime import Runtime
     from swarm.tools.context import Context
     from swarm.tools.registry import tool
 
@@ -33,6 +34,7 @@ __all__ = [
     "Platform",
     "Refused",
     "Result",
+    "Runtime",
     "Sleep",
     "Styled",
     "SwarmError",
@@ -54,6 +56,7 @@ _HOMES = {
     "swarm.features.waits.values": ("Sleep", "WaitFor"),
     "swarm.models.base": ("ModelError",),
     "swarm.models.packaged": ("ModelProvider",),
+    "swarm.runtime": ("Runtime",),
     "swarm.tools.context": ("Context",),
     "swarm.tools.registry": ("tool",),
 }

@@ -20,7 +20,6 @@ from swarm.client.files import attached
 from swarm.config.home import find_config
 from swarm.core.errors import SwarmError
 from swarm.core.text import Json
-from swarm.features import FEATURES
 from swarm.features.approvals.terminal import ApprovalPrompter
 
 _INTERRUPTS = signal.SIGINT, signal.SIGTERM
@@ -120,19 +119,12 @@ async def reach(client: Client) -> AsyncIterator[Ask]:
         connection[1].close()
         yield client.stream
         return
-    from swarm.config.load import load_config
     from swarm.daemon.logs import log_as_command, prints_logged
-    from swarm.daemon.ops import perform
-    from swarm.daemon.ops.context import OpContext
-    from swarm.daemon.startup import open_node
-    from swarm.models.registry import with_default_model
+    from swarm.runtime.solo import Solo
 
     log_as_command()
-    path = find_config()
-    config = with_default_model(load_config(path), allow_local=True)
-    if path is None:
-        agents = {name: agent.model_copy(update={"workspace": Path.cwd()}) for name, agent in config.agents.items()}
-        config = config.model_copy(update={"agents": agents})
+    solo = Solo(find_config() or {"agents": {"main": {"workspace": Path.cwd()}}})
+    solo.home = client.home  # a guest of the service must not start a worker of its own
     with prints_logged():
-        async with open_node(config, client.home, FEATURES, serving=False) as node:
-            yield lambda op, **fields: perform(OpContext.of(node), op, fields)
+        async with solo:
+            yield solo.stream

@@ -14,8 +14,11 @@ _MOST_PROBLEMS = 10
 
 def load_config(path: Path | None) -> Config:
     """Read and validate the file, or give the defaults if there is none."""
-    document = read_document(path)
-    context = {"document": document, "folder": path.parent if path else None}
+    return config_of(read_document(path))
+
+
+def config_of(document: Document) -> Config:
+    context = {"document": document, "folder": document.path.parent if document.path else None}
     try:
         return Config.model_validate(document.expanded(), context=context)
     except ValidationError as error:

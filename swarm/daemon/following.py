@@ -12,11 +12,12 @@ from swarm.core.entries import Entry
 from swarm.core.task import FINAL
 from swarm.core.text import Json
 from swarm.core.wakeup import Wakeup
-from swarm.store import feed
+from swarm.store import feed, results
 from swarm.store.base import Store, StoreUnavailable
 from swarm.store.leases import Lease
 
 _BACKLOG = 10_000
+_POLL_SECONDS = 2.0
 
 
 class Listener:
@@ -55,6 +56,17 @@ async def all_events(harness: Harness) -> AsyncGenerator[Json, None]:
             await listener.wakeup.wait()
             for event in listener.take():
                 yield event
+
+
+async def events_of(harness: Harness, id: str, after: int = 0) -> AsyncGenerator[Json | None, None]:
+    """The events of a run and those below it from the position `after`, then its result. `None` is a keep-alive."""
+    follower = Follower(harness.store, id, after)
+    await harness.store.read(results.find, id)
+    yield None
+    with follower.watching(harness):
+        async for event in follower.events(_POLL_SECONDS, is_behind=True):
+            yield event
+    yield {"type": "result", "result": await harness.store.read(results.show, id)}
 
 
 class Follower:

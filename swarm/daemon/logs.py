@@ -79,6 +79,21 @@ def log_as_command() -> None:
     _install(_Plain())
 
 
+def mask_records() -> None:
+    """Inside a program, whose handlers know no secrets: have swarm's own loggers mask what they pass on."""
+    for name, logger in list(logging.root.manager.loggerDict.items()):
+        if name.startswith("swarm.") and isinstance(logger, logging.Logger):
+            logger.addFilter(_mask_record)
+
+
+def _mask_record(record: logging.LogRecord) -> bool:
+    if (hidden := masked(message := _message(record))) != message:
+        record.msg, record.args = hidden, ()
+    if record.exc_info and (hidden := masked(trace := logging.Formatter().formatException(record.exc_info))) != trace:
+        record.msg, record.args, record.exc_info = f"{_message(record)}\n{hidden}", (), None
+    return True
+
+
 def prints_logged() -> AbstractContextManager[object]:
     """What a plug-in prints would otherwise be unmasked, and be mixed with a command's data."""
     return redirect_stdout(io.TextIOWrapper(io.BufferedWriter(_Printed()), "utf-8", "replace", line_buffering=True))

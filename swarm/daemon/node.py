@@ -37,6 +37,7 @@ class Node:
     parts: dict[str, object] = field(default_factory=dict)  # by feature: what its operations need of its wiring
     fixed: set[str] = field(default_factory=lambda: {"store", "bus"})  # top-level keys that need a restart
     notifier: Notifier = field(default_factory=Notifier)
+    read_config: Callable[[], Config] | None = None  # for a reload, in place of reading the file
     reloading: asyncio.Lock = field(default_factory=asyncio.Lock)
     refused_reload: str | None = None  # why the last reload failed
     awaiting_restart: list[str] = field(default_factory=list)  # the fixed keys that the file has changed

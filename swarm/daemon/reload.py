@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from swarm.config.home import find_config
@@ -51,7 +52,7 @@ async def _reload(node: Node) -> Reloaded:
             raise Unavailable("The daemon is stopping. It reads the file when it next starts.")
         node.notifier.reloading()
         try:
-            config = await in_own_thread(load_config, node.config.document.path or find_config())
+            config = await in_own_thread(node.read_config or partial(_read_file, node))
             return await _apply(node, with_default_model(config, allow_local=False))
         except ConfigError as error:
             node.refused_reload = logs.masked(str(error))
@@ -60,6 +61,10 @@ async def _reload(node: Node) -> Reloaded:
         finally:
             if not node.harness.draining:
                 node.notifier.ready()
+
+
+def _read_file(node: Node) -> Config:
+    return load_config(node.config.document.path or find_config())
 
 
 async def _apply(node: Node, wanted: Config) -> Reloaded:

@@ -5,16 +5,17 @@ import logging
 import resource
 import signal
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 from swarm.config.home import Home
 from swarm.config.load import load_config
+from swarm.config.root import Config
 from swarm.core.errors import ConfigError, SwarmError
 from swarm.core.feature import Feature
-from swarm.daemon import logs
+from swarm.daemon import gc_tuning, logs
 from swarm.daemon.node import Node
 from swarm.daemon.notify import Notifier, stop_seconds
 from swarm.daemon.reload import reload
@@ -42,22 +43,33 @@ async def serve(
         asyncio.get_running_loop().add_signal_handler(number, event.set)
     notifier = Notifier.from_environment()
     config = with_default_model(load_config(config_path), allow_local=False)
-    home.create()
     _allow_many_files()
-    with only_daemon(home):
+    gc_tuning.tune()
+    async with open_daemon(config, home, features, shared_socket, only) as node:
+        node.notifier = notifier
+        node.sources.start("SIGHUP", partial(_reload_on, hangup, node))
+        if notifier.address:
+            node.services.start("watchdog", notifier.feed_watchdog)
+            node.sources.start("status line", partial(_show_status, node))
+        log.info("Ready. Agents: %s. State folder: %s.", ", ".join(node.supervisor.agents), home.path)
+        notifier.ready()
+        await stop.wait()
+        log.info("Stopping.")
+        notifier.stopping(stop_seconds(node.config.limits.drain_seconds))
+
+
+@asynccontextmanager
+async def open_daemon(
+    config: Config, home: Home, features: Sequence[Feature], shared_socket: Path | None = None, only: Sequence[str] = ()
+) -> AsyncIterator[Node]:
+    """The daemon, without anything that belongs to its process: signals, logging and limits."""
+    home.create()
+    with ExitStack() as lock:
+        await asyncio.to_thread(lock.enter_context, only_daemon(home))
         async with open_node(config, home, features, serving=True, only=only) as node:
-            node.notifier = notifier
             # The socket closes after the drain, so that runs stay under the operator's control to the last.
             await node.exits.enter_async_context(listening(node, shared_socket))
-            node.sources.start("SIGHUP", partial(_reload_on, hangup, node))
-            if notifier.address:
-                node.services.start("watchdog", notifier.feed_watchdog)
-                node.sources.start("status line", partial(_show_status, node))
-            log.info("Ready. Agents: %s. State folder: %s.", ", ".join(node.supervisor.agents), home.path)
-            notifier.ready()
-            await stop.wait()
-            log.info("Stopping.")
-            notifier.stopping(stop_seconds(node.config.limits.drain_seconds))
+            yield node
 
 
 async def _reload_on(hangup: asyncio.Event, node: Node) -> None:

@@ -10,7 +10,7 @@ from swarm.config.root import Config
 from swarm.core.errors import ConfigError, suggest
 from swarm.core.feature import Feature
 from swarm.core.text import Masker
-from swarm.daemon import capacity, gc_tuning, logs
+from swarm.daemon import capacity, logs
 from swarm.daemon.clock import watch_clock
 from swarm.daemon.membership import Membership
 from swarm.daemon.node import Node
@@ -54,7 +54,6 @@ async def _start(node: Node) -> None:
         if wiring.start:
             await wiring.start(node)
     if node.serving:
-        gc_tuning.tune()
         await capacity.reconsider(node.harness)
         node.services.start("clock", partial(watch_clock, node.store))
     for service in (supervisor.watch_cancels, supervisor.dispatch, supervisor.sweep):

@@ -36,8 +36,20 @@ class Wiring:
     """For `swarm doctor`."""
 
 
+class Extension(Feature):
+    """A feature with no package: what a program adds to the daemon that runs inside it."""
+
+    def __init__(self, wiring: Wiring) -> None:
+        super().__init__("")
+        self.wiring = wiring
+
+
 def wirings(features: Sequence[Feature]) -> list[Wiring]:
-    return [import_module(f"{feature.package}.wiring").WIRING for feature in features if feature.wired]
+    return [
+        each.wiring if isinstance(each, Extension) else import_module(f"{each.package}.wiring").WIRING
+        for each in features
+        if each.wired
+    ]
 
 
 def checked_tools(config: Config, features: Sequence[Feature]) -> tuple[Toolbox, list[str]]:

@@ -14,15 +14,12 @@ from pathlib import Path
 
 import yaml
 
+from swarm import Runtime
 from swarm.config.home import Home, socket_address
-from swarm.config.load import load_config
 from swarm.core.errors import error_from
-from swarm.daemon.socket import listening
-from swarm.daemon.startup import open_node
-from swarm.daemon.wiring import checked_tools
+from swarm.daemon.wiring import Extension, Wiring, checked_tools
 from swarm.features import FEATURES
 from swarm.store import journal, open_store
-from swarm.tools.registry import Toolbox
 from tests.support.forking import Forked, read_at_start
 from tests.support.waiting import eventually
 
@@ -99,16 +96,15 @@ class Site:
         async def provide(run):
             run.tools |= {each.name: each for each in tools}
 
+        async def wire(node):
+            node.harness.hooks.provide_tools.append(provide)
+
         async def work():
-            stop = asyncio.Event()
-            config = load_config(self.config)
-            async with open_node(config, self.home, features, serving=True, only=only) as node, listening(node):
-                box = node.harness.toolbox
-                node.harness.toolbox = Toolbox([*box.tools.values(), *box.internal.values(), *tools])
-                node.harness.hooks.provide_tools.insert(0, provide)
-                started.set_result((node, asyncio.get_running_loop(), stop))
+            stop, first = asyncio.Event(), Extension(Wiring(tools=lambda _: tools, start=wire))
+            async with Runtime(self.config, home=self.home.path, agents=only, features=[first, *features]) as runtime:
+                started.set_result((runtime.node, asyncio.get_running_loop(), stop))
                 await stop.wait()
-                await node.supervisor.drain(0)
+                await runtime.node.supervisor.drain(0)
 
         def main():
             try:

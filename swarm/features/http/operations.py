@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator
+from contextlib import aclosing
 from typing import TYPE_CHECKING, Annotated, cast
 
 from pydantic import Field
@@ -13,16 +14,12 @@ from swarm.daemon.intake import read_task
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.http import ids
-from swarm.store import results
 from swarm.store.base import Tx
 from swarm.store.outbox import destinations
 from swarm.store.scope import EVERYTHING
 
 if TYPE_CHECKING:
     from swarm.features.http.server import Server
-
-
-_POLL_SECONDS = 2.0
 
 
 @op("submit")
@@ -72,13 +69,8 @@ async def link(context: OpContext) -> str:
 async def follow(
     context: OpContext, id: str, after: Annotated[int, Field(ge=0, le=2**62)] = 0
 ) -> AsyncIterator[Json | None]:
-    """The events of a run and those below it from the position `after`, then its result. `None` is a keep-alive."""
-    from swarm.daemon.following import Follower
+    from swarm.daemon.following import events_of
 
-    follower, harness = Follower(context.store, id, after), context.daemon.harness
-    await context.store.read(results.find, id)
-    yield None
-    with follower.watching(harness):
-        async for event in follower.events(_POLL_SECONDS, is_behind=True):
+    async with aclosing(events_of(context.daemon.harness, id, after)) as events:
+        async for event in events:
             yield event
-    yield {"type": "result", "result": await context.store.read(results.show, id)}

@@ -1,6 +1,5 @@
 """Plug-ins: the user's modules of `@tool` functions."""
 
-import asyncio
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -12,16 +11,14 @@ from importlib import import_module, invalidate_caches
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from swarm.config.root import Config
 from swarm.config.tools import DEFAULT_TOOLSETS
-from swarm.core.errors import ConfigError, ToolError
+from swarm.core.errors import ConfigError
 from swarm.core.text import encoding_of
 from swarm.daemon.wiring import Wiring
-from swarm.tools.context import Context
-from swarm.tools.registry import OutcomeUnknown, Tool
-from swarm.tools.signature import Arguments
+from swarm.tools.contained import contained
+from swarm.tools.registry import Tool
 
 ENTRY_POINTS = "swarm.tools"
 _left_out: list[str] = []  # warnings of the latest load: looking for entry points is too slow to do twice
@@ -58,7 +55,7 @@ def _tools_of(load: Callable[[], object], toolset: str) -> Iterator[tuple[int, T
     # A file that happens to be called memory.py must not give its tools to every agent.
     default = None if toolset in DEFAULT_TOOLSETS else toolset
     for each in tools:
-        yield id(each), replace(each, toolset=each.toolset or default, call=partial(_contained, each))
+        yield id(each), replace(contained(each), toolset=each.toolset or default)
 
 
 def _named(name: str, folder: Path) -> ModuleType:
@@ -97,24 +94,6 @@ def _explain(error: BaseException) -> str:
     what = str(error) if isinstance(error, ConfigError) else f"{type(error).__name__}: {error}"
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
     return f"{what} ({frames[-1].filename}, line {frames[-1].lineno})" if frames else what
-
-
-async def _contained(tool: Tool, context: Context, arguments: Arguments) -> Any:
-    """Call a function that may hang or exit, at the cost of that call alone."""
-    seconds = context.run.agent.plugin_timeout
-    try:
-        async with asyncio.timeout(seconds) as limit:
-            return await tool.call(context, arguments)
-    except TimeoutError:
-        if limit.expired():
-            raise OutcomeUnknown(f"{tool.name} ran past plugin_timeout ({seconds:g} s).") from None
-        raise
-    except SystemExit as error:
-        raise ToolError(f"the tool raised {error!r}") from None
-    except asyncio.CancelledError:
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise
-        raise OutcomeUnknown(f"Something that {tool.name} waited for was cancelled.") from None
 
 
 def tools(config: Config) -> list[Tool]:
