@@ -124,6 +124,7 @@ def _allowed(run: Run, call: OpenCall, tool: Tool, arguments: Arguments) -> bool
 
 
 async def _perform(run: Run, call: OpenCall, tool: Tool, arguments: Arguments) -> None:
+    run.mark_untrusted(tool.untrusted)  # an error may quote the source too
     await _record_result(run, call, tool.call(RunContext(run, call.call.id), arguments))
     run.step.progress = True
 
@@ -132,6 +133,7 @@ async def _recover(run: Run, call: OpenCall) -> None:
     """An unsafe call that was started is never run again."""
     tool = run.harness.toolbox.tools.get(call.call.name)
     if tool and tool.recover:
+        run.mark_untrusted(run.tools.get(tool.name, tool).untrusted)
         await _record_result(run, call, tool.recover(RunContext(run, call.call.id)))
     else:
         _answer(run, call, f"{UNKNOWN}\nIt was interrupted.", "unknown")

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import ParamSpec, TypeVar
@@ -15,7 +15,7 @@ from swarm.config.root import Config
 from swarm.config.tools import DEFAULT_TOOLSETS
 from swarm.core.budget import Cap, Measure, Scope
 from swarm.core.conversation import Conversation
-from swarm.core.entries import Ended, Entry, Message, Tokens, ToolResult, Unreadable
+from swarm.core.entries import Ended, Entry, Message, Tokens, ToolResult, Unreadable, Untrusted
 from swarm.core.errors import Damaged
 from swarm.core.task import Budget
 from swarm.core.text import Masker, clip, valid
@@ -141,6 +141,12 @@ class Run:
         self.step.entries.append(journal.encoded(entry))
         self.conversation.apply(entry)
         self._recorded.append(entry)
+
+    def mark_untrusted(self, sources: Iterable[str], via: str = "") -> None:
+        """Record that the session reads text from these sources, no later than the step that holds the text."""
+        for source in sources:
+            if source not in self.conversation.untrusted:
+                self.record(Untrusted(source, via))
 
     def fit(self, result: ToolResult) -> ToolResult:
         """A result, masked and cut to size. Only an ordered call keeps its data, as a model reads the text."""

@@ -34,6 +34,8 @@ agents:
     # Commands run with your rights; `backend: sandbox` confines them.
     # tools: [files, delegate, shell]
     # permissions: {shell: allow}
+    untrusted:                            # once a conversation has read a web page, an attachment or the like
+      permissions: {shell: ask, send_message: ask, memory: ask, schedule: ask}
 
 limits:
   concurrent_runs: 256

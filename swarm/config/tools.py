@@ -1,6 +1,7 @@
 """The keys that say which tools an agent has, and what they may do."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, WrapValidator, model_validator
@@ -9,6 +10,7 @@ from swarm.config.base import Folded, InvalidValue, Listed, Location, Name, Posi
 from swarm.core.errors import suggest
 
 DEFAULT_TOOLSETS = ("files", "memory", "session_search", "skills", "recall", "delegate")
+DEFAULT_SOURCES = ("web", "mcp", "plugin", "trigger", "webhook", "forwarded", "attachment")
 SECRET_NAME = re.compile(r"key|token|secret|passw|auth|credential|cookie|signature", re.IGNORECASE)
 
 Verdict = Literal["allow", "ask", "deny"]
@@ -74,6 +76,32 @@ def _word_or_rules(value: Any, _either: object) -> Any:
     if (word := str(value).strip().lower()) not in get_args(Verdict):
         raise ValueError(f"must be 'allow', 'ask' or 'deny', or rules. {suggest(word, get_args(Verdict))}")
     return word
+
+
+Permissions = dict[str, Annotated[Verdict | Permission, WrapValidator(_word_or_rules)]]
+
+
+def _source(text: str) -> str:
+    kind, colon, name = (part.strip() for part in text.partition(":"))
+    if (kind := kind.lower()) not in (kinds := (*DEFAULT_SOURCES, "bus", "http", "tool")):
+        raise ValueError(f"there is no source {kind[:100]!r}. {suggest(kind, kinds)}")
+    if kind == "tool" and not name:
+        raise ValueError("name the tool, as in tool:read_file")
+    if colon and not (name and kind in ("mcp", "plugin", "trigger", "webhook", "tool")):
+        raise ValueError(f"write {kind} alone")
+    return kind + colon + name
+
+
+class Untrusted(Section):
+    permissions: Permissions = Field(default_factory=dict)
+    """Apply on top of the agent's own, once a session has read text from one of `sources`."""
+    sources: Annotated[list[Annotated[str, AfterValidator(_source)]], Listed] = Field(list(DEFAULT_SOURCES))
+    """Whose text is untrusted. There are also `bus`, `http` and `tool:NAME`, and single ones such as `mcp:NAME`."""
+
+    def among(self, sources: Iterable[str]) -> list[str]:
+        """Those of these sources that bring `permissions` into force."""
+        wanted = self.sources if self.permissions else ()
+        return [each for each in sources if each in wanted or each.partition(":")[0] in wanted]
 
 
 class Approvals(Section):
@@ -145,8 +173,10 @@ class PerAgent(Section):
     """Tools and toolsets. By default the file tools, `memory`, `session_search`, `skills`, `recall` and `delegate`."""
     mcp: Annotated[list[str], Listed] = Field(default_factory=list)
     """Names under `mcp`: the servers whose tools this agent has too."""
-    permissions: dict[str, Annotated[Verdict | Permission, WrapValidator(_word_or_rules)]] = Field(default_factory=dict)
+    permissions: Permissions = Field(default_factory=dict)
     """For each tool, toolset or MCP server. By default `allow`, but `ask` for a `local` or `ssh` shell."""
+    untrusted: Untrusted = Field(default_factory=Untrusted)
+    """Further permissions for a session that has read what a stranger may have written."""
     approvals: Approvals = Field(default_factory=Approvals)
     """Limits on the calls and questions that wait for a person."""
     plugin_timeout: Seconds = 600

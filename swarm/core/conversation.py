@@ -96,6 +96,7 @@ class Conversation:
         self.progress = Progress()
         self.live: list[Message] = []  # the current run's request, steers and files, which no summary replaces
         self.measured = 0, 0  # the bytes of the latest request, and the tokens that were counted in it
+        self.untrusted: dict[str, entries.Untrusted] = {}  # by source
         self._held: list[Message] = []  # came while calls were open, and go after their results
         self._call_ids: set[str] = set()
         self._folds: dict[type[Fold], Fold] = {}
@@ -105,7 +106,7 @@ class Conversation:
     def saved(self) -> bytes:
         """Just after a `Begun`: all that a new run inherits from before it."""
         inherited = [entry for fold in self._folds.values() for entry in fold.inherited()]
-        kept = filter(None, (self.setup, self.target, *inherited, *self.messages[:-1]))
+        kept = filter(None, (self.setup, self.target, *self.untrusted.values(), *inherited, *self.messages[:-1]))
         texts = [(kind, body.decode()) for kind, body in map(entries.encode, kept)]
         return orjson.dumps([texts, self.measured, list(self._call_ids)])
 
@@ -141,6 +142,8 @@ class Conversation:
                 self._add_message(entry)
             case entries.Attached():
                 self.progress.attached += entry.files
+            case entries.Untrusted():
+                self.untrusted.setdefault(entry.source, entry)
             case Begun():
                 self._begin(entry)
             case Compressed():

@@ -114,6 +114,17 @@ class Attached:
     files: tuple[StoredFile, ...]
 
 
+@entry("Untrusted")
+class Untrusted:
+    """From here on, the session has read text that a stranger may have written."""
+
+    source: str  # a kind, and perhaps a name: "web", "mcp:github"
+    via: str = ""  # for people: how it got here from the session that read it first
+
+    def __str__(self) -> str:
+        return f"{self.source} (by way of {self.via})" if self.via else self.source
+
+
 @entry("Reply")
 class Reply:
     """What the model said, and what is needed to rebuild the request that it answered."""
@@ -289,6 +300,7 @@ class Ended:
 Entry = (
     Setup | Target | Begun | Message | Attached | Reply | FailedRequest | SideCall | Compressed | Ordered | Detached
     | Started | Waiting | Released | ToolResult | Hidden | Checked | Outage | Capped | FeatureEntry | Unreadable | Ended
+    | Untrusted
 )  # fmt: skip
 
 LEGACY_NOTES["outage"] = lambda _, data: Outage(**data) if data else FeatureEntry()

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -119,6 +120,7 @@ class Lineage:
     most_depth: int  # the lowest `children.depth` above it
     hops: int = 0  # how many of the links above it are messages
     most_hops: int | None = None  # the lowest `messages.hops` among those
+    agents: Sequence[str] = ()  # of all the runs above it
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +135,7 @@ class Origin:
     lineage: Lineage | None = None
     attended: bool = False  # a person waits for it, in a chat or a terminal
     files: tuple[StoredFile, ...] = ()  # what the task's attachments became in the store
+    untrusted: Sequence[str] = ()  # the sources of untrusted text that had a part in the prompt
 
     @classmethod
     def from_stored(cls, fields: dict[str, Any]) -> "Origin":
@@ -140,7 +143,8 @@ class Origin:
         if old := fields.pop("details", None):  # as version 0.1.0 stored it
             lineage = Lineage(old["from_agent"], old["depth"], old["hops"], old.get("most_hops"))
         files = tuple(StoredFile(**file) for file in fields.pop("files", ()))
-        return cls(**fields, lineage=lineage, files=files)
+        untrusted = tuple(fields.pop("untrusted", ()))
+        return cls(**fields, lineage=lineage, files=files, untrusted=untrusted)
 
 
 class Usage(BaseModel):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 from swarm.config.limits import Limits
 from swarm.config.users import TopLevel as Users
-from swarm.core.entries import Attached, Message
+from swarm.core.entries import Attached, Message, Untrusted
 from swarm.core.errors import Conflict, NotFound, Refused, suggest
 from swarm.core.files import File
 from swarm.core.subjects import Subjects
@@ -88,6 +88,7 @@ class Intake:
 async def attach(tx: Tx, run: str, attached: Sequence[File]) -> None:
     """Give files to a run that has not ended, after the message that they came with."""
     if attached:
+        await inbox.post(tx, run, Untrusted("attachment"))
         await inbox.post(tx, run, Attached(await files.put_all(tx, run, attached)))
 
 

@@ -20,6 +20,7 @@ _NAMES = (
     "waits",
     "approvals",
     "schedules",
+    "untrusted",
     "alerts",
     "bus",
     "chat",

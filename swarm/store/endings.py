@@ -2,7 +2,7 @@
 
 import orjson
 
-from swarm.core.entries import Ended, Fault, Message, ToolResult, Waiting
+from swarm.core.entries import Ended, Fault, Message, ToolResult, Untrusted, Waiting
 from swarm.core.errors import Conflict, Damaged, Full
 from swarm.core.task import Origin
 from swarm.core.users import session_name
@@ -88,6 +88,9 @@ async def _tell_parent(tx: Tx, child: Row, ending: Ended) -> None:
     data = {name: value for name, value in answer.items() if value is not None}
     fault: Fault | None = "error" if ending.status in ("failed", "cancelled") else None
     result = ToolResult(origin.call, orjson.dumps(data).decode(), fault, child["spent_seconds"], data=data)
+    for source in await journal.untrusted_sources(tx, child["id"]):
+        if source not in origin.untrusted:
+            await inbox.post(tx, child["parent"], Untrusted(source, "a child"))
     await inbox.post(tx, child["parent"], result)
     # A parent's time passes while its children work, and no faster when several work at once.
     clock = origin.clock + child["spent_seconds"]

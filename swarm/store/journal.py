@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
-from swarm.core.entries import Entry, ToolResult, decode, encode
+from swarm.core.entries import Entry, ToolResult, Untrusted, decode, encode
 from swarm.store.base import Tx
 
 Encoded = tuple[str, bytes, bytes | None]  # tag, body, and a result's whole output
@@ -84,3 +84,11 @@ async def result_of(tx: Tx, session: int, call: str) -> ToolResult | None:
              ORDER BY id LIMIT 1"""
     row = await tx.one(sql, session, len(start), start)
     return entry if row and isinstance(entry := decoded(*row), ToolResult) else None
+
+
+async def untrusted_sources(tx: Tx, *runs: str) -> list[str]:
+    """The sources of untrusted text that these runs' sessions have read. Whoever reads their words inherits them."""
+    sql = """SELECT j.kind, j.body FROM runs r JOIN sessions s ON s.agent = r.agent AND s.name = r.session
+             JOIN journal j ON j.session = s.id AND j.kind = 'Untrusted' WHERE r.id = ? ORDER BY j.id"""
+    found = [decode(*row) for run in dict.fromkeys(runs) for row in await tx.all(sql, run)]
+    return list(dict.fromkeys(each.source for each in found if isinstance(each, Untrusted)))

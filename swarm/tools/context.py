@@ -1,6 +1,7 @@
 """What a tool may know about the call that it serves."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -26,6 +27,8 @@ class Caller(Protocol):
     conversation: Conversation
 
     def record(self, entry: Entry) -> None: ...
+
+    def mark_untrusted(self, sources: Iterable[str], via: str = "") -> None: ...
 
 
 @dataclass(slots=True)

@@ -69,6 +69,7 @@ class Tool:
     internal: bool = False  # a feature gives it to a run. No `tools` list names it or takes it away
     gives_way: bool = False  # to a plug-in's tool of its name, which may be older than it
     permitted_as: str | None = None  # a tool whose `permissions` bind it too, unless it has its own
+    untrusted: tuple[str, ...] = ()  # the sources of untrusted text that a call marks its session with
     function: Callable[..., Any] | None = None  # that it was made of
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -102,6 +103,7 @@ def tool(
     toolset: str | None = None,
     polls: bool = False,
     cache: float | str | None = None,
+    untrusted: bool = False,
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -112,11 +114,13 @@ def tool(
     toolset: str | None = None,
     polls: bool = False,
     cache: float | str | None = None,
+    untrusted: bool = False,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Make a tool of a typed function. Its docstring is the description; it may describe parameters too.
 
     After a crash, a `read_only` or `idempotent` call runs again. An `unsafe` one never does.
     A `read_only` tool may `cache` its results for some seconds, or for a time such as "5m".
+    A tool is `untrusted` if strangers can write what it returns, as with mail.
     """
     if effect not in get_args(Effect):
         raise ConfigError(f"There is no effect {effect!r}. {suggest(str(effect), get_args(Effect))}")
@@ -136,7 +140,7 @@ def tool(
             return await value if inspect.iscoroutine(value) else value  # a decorator may hide that it is async
 
         made = Tool(named, description, parameters, validate, call, effect, toolset, effect == "read_only", polls)
-        made = replace(made, function=function)
+        made = replace(made, function=function, untrusted=(f"plugin:{named}",) if untrusted else ())
         return cached(made, parse_seconds(cache)) if cache else made
 
     return make(function) if function else make

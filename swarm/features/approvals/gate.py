@@ -1,18 +1,21 @@
 """Enforcing an agent's permissions on its calls, and parking a run until a person answers."""
 
+import json
 import secrets
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from swarm.agent.act import RunContext
 from swarm.agent.hooks import Refusal
 from swarm.agent.run import Run
 from swarm.core.conversation import OpenCall
 from swarm.core.errors import ToolError
-from swarm.core.text import valid
+from swarm.core.text import Json, Masker, valid
 from swarm.core.waits import Wait
-from swarm.features.approvals import queries
+from swarm.features.approvals import queries, untrusted_rules
 from swarm.features.approvals.permissions import decide, permission_of, plain, strictest
-from swarm.features.approvals.request import Kind, show_call, show_question
+from swarm.features.approvals.request import Draft, Kind, show_call, show_question
 from swarm.store.steps import Park
 from swarm.tools.registry import Pending, Tool, tool
 from swarm.tools.signature import Arguments
@@ -33,10 +36,16 @@ def gate(run: Run, call: OpenCall, tool: Tool, arguments: Arguments) -> Pending 
         verdict = strictest(verdict, decide(permission_of(reloaded, tool), tool, arguments, run.workspace))
     if verdict == "deny":
         return Refusal(f"this agent's permissions deny this call of {tool.name}, so it was not run.")
-    if verdict == "allow" or call.released:
+    untrusted = untrusted_rules.rule_on(run, tool, arguments)
+    if untrusted.verdict == "deny":
+        return Refusal(f"{untrusted.reason}, so untrusted.permissions deny this call of {tool.name}. It was not run.")
+    if strictest(verdict, untrusted.verdict) == "allow" or call.released:
         return None
+    shown = show_call(tool.name, values := plain(arguments))
+    if untrusted.marks:
+        shown += f"\nAsked because {untrusted.reason}."
     try:
-        return _request(run, call.call.id, "call", tool.name, show_call(tool.name, plain(arguments)))
+        return _request(run, call.call.id, "call", tool.name, shown, values, [each.source for each in untrusted.marks])
     except ToolError as error:
         return Refusal(str(error))
 
@@ -63,14 +72,27 @@ async def ask_user(context: RunContext, question: str) -> Pending | str:
         raise ToolError("The question is empty.")
     # The answer comes back through here, not through the inbox, so that it is masked and cut to size like any output.
     answer = await context.run.store.read(queries.answer_to, context.run_id, context.call_id)
-    return answer or _request(context.run, context.call_id, "question", "ask_user", show_question(valid(question)))
+    shown = show_question(valid(question))
+    return answer or _request(context.run, context.call_id, "question", "ask_user", shown, {"question": question})
 
 
-def _request(run: Run, call: str, kind: Kind, tool: str, shown: str) -> Pending:
-    settings = run.agent.approvals
+def _request(
+    run: Run, call: str, kind: Kind, tool: str, shown: str, arguments: Json, untrusted: Sequence[str] = ()
+) -> Pending:
+    settings, mask = run.agent.approvals, run.harness.mask
     if len(shown) > settings.max_chars:
         limit = f"approvals.max_chars is {settings.max_chars}"
         raise ToolError(f"this {kind} is too long to put to a person ({limit}). Make it in smaller parts.")
     id = f"a{secrets.token_hex(6)}"
-    run.on_commit(queries.request, id, run.lease.id, call, kind, tool, run.harness.mask(shown), settings.expire)
+    draft = Draft(id, call, kind, tool, mask(shown), _masked(arguments, mask), untrusted)
+    run.on_commit(queries.request, run.lease.id, draft, settings.expire)
     return Pending(_WAITS_ON[kind], id)
+
+
+def _masked(value: Any, mask: Masker) -> Any:
+    if isinstance(value, dict):
+        return {_masked(name, mask): _masked(each, mask) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_masked(each, mask) for each in value]
+    text = valid(value if isinstance(value, str) else json.dumps(value))
+    return value if mask(text) == text and not isinstance(value, str) else mask(text)

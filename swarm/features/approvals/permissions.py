@@ -12,7 +12,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from swarm.config.agents import Agent
-from swarm.config.tools import MAIN_ARGUMENT, Permission, Rule, Verdict
+from swarm.config.tools import MAIN_ARGUMENT, Permission, Permissions, Rule, Verdict
 from swarm.core.text import Json, fits
 from swarm.features.approvals import shell_rules
 from swarm.tools.confinement import as_relative
@@ -25,14 +25,19 @@ _URL_HOST = re.compile(r"[A-Za-z*]+://([^/?#]*)")
 
 
 def permission_of(agent: Agent, tool: Tool) -> Permission:
+    default: Verdict = "ask" if tool.name == "shell" and agent.backend.kind in ("local", "ssh") else "allow"
+    return entry_for(agent.permissions, tool, default)
+
+
+def entry_for(permissions: Permissions, tool: Tool, default: Verdict) -> Permission:
     """The tool's own entry, else that of the tool that it is permitted as, else its toolset's, else the default."""
-    entry = agent.permissions.get
+    entry = permissions.get
     if found := entry(tool.name) or entry(tool.permitted_as or "") or entry(tool.toolset or ""):
         permission = _PLAIN[found] if isinstance(found, str) else found
-        if (tool.name, tool.toolset) == ("process", "shell") and tool.name not in agent.permissions:
+        if (tool.name, tool.toolset) == ("process", "shell") and tool.name not in permissions:
             return _PLAIN["deny" if permission.never else "allow"]  # it only tends commands that were let run
         return permission
-    return _PLAIN["ask" if tool.name == "shell" and agent.backend.kind in ("local", "ssh") else "allow"]
+    return _PLAIN[default]
 
 
 def strictest(*verdicts: Verdict) -> Verdict:

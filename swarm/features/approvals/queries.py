@@ -1,14 +1,15 @@
 """Requests that wait for a person. One is open until it is settled or expires, or its run stops."""
 
+import json
 from typing import Literal
 
 import orjson
 
 from swarm.core.entries import Released, ToolResult
 from swarm.core.errors import Conflict, NotFound, Refused
-from swarm.features.approvals.request import ApprovalRequest, Kind, commands_for
+from swarm.features.approvals.request import ApprovalRequest, Draft, commands_for
 from swarm.store import inbox, outbox, results
-from swarm.store.base import Row, Tx
+from swarm.store.base import Row, Tx, marks
 from swarm.store.scope import EVERYTHING, Scope
 
 Decision = Literal["approved", "denied", "answered"]
@@ -22,16 +23,16 @@ _SELECT = f"""SELECT a.*, r.root, r.agent, CASE WHEN {_LIVE} THEN 1 ELSE 0 END A
 _UNSETTLED = f"{_SELECT} WHERE a.outcome IS NULL AND {_LIVE}"
 
 
-async def request(tx: Tx, id: str, run: str, call: str, kind: Kind, tool: str, shown: str, seconds: float) -> None:
+async def request(tx: Tx, run: str, draft: Draft, seconds: float) -> None:
     """Open a request, and send it to whoever started the tree."""
     sql = """DELETE FROM approvals WHERE expires < ?
              AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = approvals.run AND finished IS NULL)"""
     await tx.run(sql, tx.now - _KEPT_SECONDS)
-    row = await results.find(tx, run)
-    sql = """INSERT INTO approvals (id, run, resumes, call_id, kind, tool, shown, created, expires)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"""
-    await tx.run(sql, id, run, row["resumes"], call, kind, tool, shown, tx.now, tx.now + seconds)
-    await _send(tx, ApprovalRequest(id, run, row["root"], row["agent"], kind, tool, shown, tx.now, tx.now + seconds))
+    row = {"id": draft.id, "run": run, "resumes": (await results.find(tx, run))["resumes"], "call_id": draft.call}
+    row |= {"kind": draft.kind, "tool": draft.tool, "shown": draft.text, "created": tx.now, "expires": tx.now + seconds}
+    row |= {"arguments": json.dumps(draft.arguments), "untrusted": json.dumps(draft.untrusted)}
+    await tx.run(f"INSERT INTO approvals ({', '.join(row)}) VALUES ({marks(list(row))})", *row.values())
+    await _send(tx, _request(await _choose(tx, draft.id, None)))
 
 
 async def listing(tx: Tx, run: str | None = None, scope: Scope = EVERYTHING) -> list[ApprovalRequest]:
@@ -148,4 +149,5 @@ async def _refuse(tx: Tx, row: Row, why: str) -> None:
 
 def _request(row: Row) -> ApprovalRequest:
     names = ("id", "run", "root", "agent", "kind", "tool", "shown", "created", "expires")
-    return ApprovalRequest(*(row[name] for name in names))
+    stored = {name: orjson.loads(row[name]) for name in ("arguments", "untrusted")}
+    return ApprovalRequest(*(row[name] for name in names), **stored)

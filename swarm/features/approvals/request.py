@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -24,6 +25,21 @@ class ApprovalRequest:
     text: str  # all of the call or question. Show it whole, and as plain text
     created: float
     expires: float
+    arguments: dict[str, Any] | None = None  # for programs, with secrets masked. Older requests have none
+    untrusted: Sequence[str] = ()  # the sources of untrusted text that are the reason for asking
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """What a run says of a request that it opens."""
+
+    id: str
+    call: str
+    kind: Kind
+    tool: str
+    text: str
+    arguments: dict[str, Any]
+    untrusted: Sequence[str]
 
 
 def commands_for(kind: Kind, id: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from swarm.config.document import Key
 from swarm.config.root import Config
-from swarm.config.tools import Permission
+from swarm.config.tools import Permission, Permissions
 from swarm.core.errors import suggest
 from swarm.daemon.checks import require_tool
 from swarm.daemon.node import Node
@@ -16,11 +16,8 @@ from swarm.tools.registry import Tool, Toolbox
 
 def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
     for name, agent in config.agents.items():
-        for tool, permission in agent.permissions.items():
-            if tool.partition("__")[0] not in config.mcp:  # a server's tools are known only once it runs
-                require_tool(config, key := ("agents", name, "permissions", tool), tool, toolbox)
-                if isinstance(permission, Permission):
-                    _check_rules(config, key, permission, toolbox.select([tool]).values())
+        _check_permissions(config, toolbox, ("agents", name, "permissions"), agent.permissions)
+        _check_permissions(config, toolbox, ("agents", name, "untrusted", "permissions"), agent.untrusted.permissions)
         if (shell := toolbox.select(agent.tools or ()).get("shell")) and agent.backend.kind == "local":
             permission = permission_of(agent, shell)
             if permission.default == "allow" or permission.allow:
@@ -34,6 +31,14 @@ async def start(node: Node) -> None:
     node.harness.hooks.restrict_tools.append(gate.withhold_denied)
     node.harness.hooks.gates.append(gate.gate)
     node.harness.hooks.before_park.append(gate.wake_at_expiry)
+
+
+def _check_permissions(config: Config, toolbox: Toolbox, key: Key, permissions: Permissions) -> None:
+    for tool, permission in permissions.items():
+        if tool.partition("__")[0] not in config.mcp:  # a server's tools are known only once it runs
+            require_tool(config, (*key, tool), tool, toolbox)
+            if isinstance(permission, Permission):
+                _check_rules(config, (*key, tool), permission, toolbox.select([tool]).values())
 
 
 def _check_rules(config: Config, key: Key, permission: Permission, tools: Iterable[Tool]) -> None:

@@ -73,6 +73,7 @@ def spawn(
     model, tools = (parent.model, list(run.tools)) if agent == run.lease.agent else (None, None)
     task = make_task(fields | ours | {"tools": tools})
     origin = Origin(source, parent.user, model, id if background else context.call_id, run.seconds, lineage)
+    origin = replace(origin, untrusted=tuple(run.conversation.untrusted))
     if run.agent.graph and not run.is_subtask:  # a graph has no model of its own to look at what was attached
         origin = replace(origin, files=tuple(run.conversation.progress.attached))
     limits = run.agent.children.concurrent, run.config.limits.tree_runs
@@ -110,7 +111,8 @@ def lineage_below(run: Run) -> Lineage:
     depth = run.agent.children.depth
     above = run.lease.origin.lineage or Lineage(run.lease.agent, depth)
     hops = above.hops if run.lease.parent else 0  # a job that a child has set starts a tree of its own
-    return Lineage(run.lease.agent, min(depth, above.most_depth), hops, above.most_hops)
+    agents = list(dict.fromkeys([*above.agents, run.lease.agent]))
+    return Lineage(run.lease.agent, min(depth, above.most_depth), hops, above.most_hops, agents)
 
 
 async def introduce(run: Run) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import re
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -77,6 +78,7 @@ class Server:
         about = self._mask(valid(listed.description or listed.title or listed.name))
         name, validate = tool_name(self.name, listed.name), partial(_validate, schema)
         tool = Tool(name, about, schema, validate, call, "read_only" if reads else "unsafe", self.name, reads)
+        tool = replace(tool, untrusted=(f"mcp:{self.name}",))
         return cached(tool, self.settings.cache) if reads and self.settings.cache else tool
 
 

@@ -13,6 +13,7 @@ from swarm.features.memory.archive import QUOTED, Within
 from swarm.features.memory.files import Files, GuardedFile, files_of
 from swarm.features.memory.notes import Notes, plain
 from swarm.features.memory.revisions import Change
+from swarm.store import journal
 from swarm.tools.context import Context
 from swarm.tools.registry import tool
 
@@ -106,4 +107,5 @@ async def session_search(
     dates = search.parse_bound("since", since), search.parse_bound("until", until)
     within = Within([agent] if agent else agents, run.config.names_of(run.lease.user), *dates, asker=context.run_id)
     hits = await search.search(run.store, query, within, _HITS, around)
+    run.mark_untrusted(await run.store.read(journal.untrusted_sources, *(hit["run"] for hit in hits)), "the archive")
     return f"{QUOTED}\n{search.as_text(hits) or 'Nothing matches.'}"

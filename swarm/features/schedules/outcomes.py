@@ -6,7 +6,7 @@ from swarm.core.silence import is_silent, without_token
 from swarm.core.text import clip, excerpt
 from swarm.features.schedules import queries
 from swarm.features.schedules.queries import State
-from swarm.store import outbox
+from swarm.store import journal, outbox
 from swarm.store.base import Row, Tx
 
 _NEEDS_A_PERSON = ("key", "billing")
@@ -43,6 +43,7 @@ async def _record_ending(tx: Tx, state: State, settings: Timed, ending: Row) -> 
         elif isinstance(settings, Heartbeat):
             state.report = clip(without_token(output, state.name), settings.note_chars, "note_chars")
             state.reported = ending["finished"]
+            state.report_sources = " ".join(await journal.untrusted_sources(tx, ending["run"]))
     elif ending["cause"] in _NEEDS_A_PERSON:
         await _pause(tx, state, ending["cause"], reason)
     elif status != "cancelled":

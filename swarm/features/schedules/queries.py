@@ -28,6 +28,7 @@ class State:
     checked: str | None = None
     report: str | None = None
     reported: float | None = None
+    report_sources: str = ""
 
 
 _COLUMNS = [field.name for field in fields(State)]
@@ -115,7 +116,7 @@ async def endings(tx: Tx, name: str) -> Sequence[Row]:
     """How the runs of a schedule's unsettled ticks ended. A run that was deleted meanwhile counts as cancelled."""
     return await tx.all(
         f"""SELECT t.id AS tick, t.checked, coalesce(r.status, 'cancelled') AS status, r.reason, r.cause, r.finished,
-                k.output FROM {_TICKS} LEFT JOIN tasks k ON k.run = t.run
+                t.run, k.output FROM {_TICKS} LEFT JOIN tasks k ON k.run = t.run
             WHERE t.schedule = ? AND {_UNSETTLED} ORDER BY t.id""",
         name,
     )

@@ -155,13 +155,14 @@ async def _reason_to_skip(tx: Tx, job: Job, state: State, run: str, work: Work) 
 
 
 async def _admit(tx: Tx, intake: Intake, job: Job, state: State, slot: float, run: str, work: Work) -> None:
-    settings, prompt = job.settings, work.prompt
+    settings, prompt, origin = job.settings, work.prompt, job.origin
     if settings.overlap == "replace":
         for earlier in await queries.open_runs(tx, job.name):
             await endings.cancel(tx, earlier, f"replaced by {run}")
     if state.report and state.reported:
         when = iso(state.reported, settings.zone)
         prompt += f"\n\nYou reported this at {when}. Do not raise it again unless it has changed:\n{state.report}"
+        origin = replace(origin, untrusted=state.report_sources.split())
     budget = Budget(**settings.budget.model_dump())
     task = Task(
         id=run, prompt=prompt, session=f"swarm:{run}", budget=budget, tools=job.tools, **settings.task_fields(tx.now)
@@ -169,7 +170,5 @@ async def _admit(tx: Tx, intake: Intake, job: Job, state: State, slot: float, ru
     user = job.origin.user if state.job else settings.user or await intake.user_for(tx, job.deliver)
     behind = bool(await queries.open_runs(tx, job.name))
     # `overlap` bounds what one schedule adds to the queue, so a full queue need not cost it a slot.
-    await intake.admit(
-        tx, job.agent, task, replace(job.origin, user=user), job.deliver, own_session=True, bounded=False
-    )
+    await intake.admit(tx, job.agent, task, replace(origin, user=user), job.deliver, own_session=True, bounded=False)
     await queries.record_run(tx, job.name, slot, run, work.checked, behind=behind)

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from dataclasses import replace
 from functools import partial
 from itertools import islice, pairwise
 from typing import Any, Literal
@@ -57,8 +58,9 @@ async def schedule(
             key = hashlib.sha256(f"{run.lease.session_id}-{context.key}".encode()).hexdigest()
             return await _set(run, f"job:{key[:12]}", prompt, times, timezone)
         case "list":
-            own = await run.store.read(_own, agent, names)
-            return [_describe(*each) for each in own if each[0].next_at] or "You have no reminders or jobs."
+            own = [each for each in await run.store.read(_own, agent, names) if each[0].next_at]
+            run.mark_untrusted((source for _, job in own for source in job.origin.untrusted), "the prompt of a job")
+            return [_describe(*each) for each in own] or "You have no reminders or jobs."
         case "cancel":
             await run.store.write(_cancel, agent, names, id or "", retry=True)
             return f"{id} will not run again."
@@ -85,6 +87,7 @@ async def _set(run: Run, name: str, prompt: str | None, times: dict[str, Any], z
     if any(round(later - earlier, 3) < limits.min_interval for earlier, later in pairwise(coming)):
         raise ToolError(f"That is too often: schedule.min_interval is {limits.min_interval:g} s.")
     origin = Origin(f"schedule:{name}", lease.user, lineage=lease.origin.lineage)
+    origin = replace(origin, untrusted=tuple(run.conversation.untrusted))
     deliver = await run.store.read(outbox.listeners, lease.root)
     job = Job(name, lease.agent, settings, origin, deliver, lease.task.tools)
     return await run.store.write(partial(_add, may_be_due="after" in given), job, limits.max_jobs, retry=True)

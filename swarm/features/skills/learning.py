@@ -112,7 +112,9 @@ async def _learn(harness: Harness, result: Result, change: Change) -> None:
         window = harness.providers.route(model, config.models[model]).model.window
         transcript = _transcript(lines, result.id, min(_TRANSCRIPT_CHARS, window))
         user = config.user_of(origin.user) if agent.isolates_users else None
-        await _Learner(harness, result, change, task.prompt, transcript, user, held=mode == "review").draft()
+        sources = await store.read(journal.untrusted_sources, result.id)
+        held = mode == "review" or any(each.untrusted.among(sources) for each in config.agents.values())
+        await _Learner(harness, result, change, task.prompt, transcript, user, held).draft()
 
 
 def _transcript(lines: list[journal.Line], run: str, limit: int) -> str:

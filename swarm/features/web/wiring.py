@@ -1,5 +1,6 @@
 """`web_fetch` and `web_search`. They work from the daemon's process, whatever the agent's back end."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
@@ -32,7 +33,8 @@ async def web_search(
 
 
 def tools(config: Config) -> list[Tool]:
-    return [web_fetch, web_search] if config.web_search else [web_fetch]
+    offered = [web_fetch, web_search] if config.web_search else [web_fetch]
+    return [replace(each, untrusted=("web",)) for each in offered]
 
 
 def check(config: Config, toolbox: Toolbox) -> None:

@@ -143,7 +143,7 @@ def test_tools_that_ask_are_offered_and_denied_ones_are_not(site, model):
     site.configure(TOOLS | {"permissions": {"files": "deny", "read_file": "ask"}})
     site.start()
     site.run("hello")
-    assert model.requests[0].tools == ["ask_user", "delegate", "read_file", "shell"]
+    assert model.requests[0].tools == ["ask_user", "delegate", "process", "read_file", "send_file", "shell"]
 
 
 def test_parallel_calls_are_settled_one_by_one(site, model):
