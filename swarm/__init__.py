@@ -1,4 +1,4 @@
-"""swarm runs LLM agents unattended. What `__all__` lists is public; every submodule is internal."""
+"""swarm runs LLM agents unattended. What `__all__` lists is public; every submodule but `testing` is internal."""
 
 from importlib import import_module
 

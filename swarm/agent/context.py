@@ -1,6 +1,7 @@
 """What the model is told besides the conversation: the system prompt, and what is added to a task."""
 
 import hashlib
+import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from datetime import datetime
 
@@ -46,7 +47,7 @@ async def texts_of(hooks: Iterable[Callable[[Run], Awaitable[str]]], run: Run) -
 
 def _context_lines(run: Run) -> Iterator[str]:
     lease, before = run.lease, run.conversation.progress
-    yield f"It is {datetime.now().astimezone():%A %Y-%m-%d, %H:%M %Z}."
+    yield f"It is {datetime.fromtimestamp(time.time() + run.store.lead).astimezone():%A %Y-%m-%d, %H:%M %Z}."
     if lease.resumes:
         yield f"This task stopped early and is now resumed with {run.budget.iterations} iterations. Go on."
     if before.begun and before.answer is None and before.ended and before.ended.status == "cancelled":

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 _LARGEST_CLAIM = 500
 _HAND_BACK_SECONDS = 3.0
 _STUCK_SECONDS = 5.0
+_MOMENT_SECONDS = 0.25
 _DEFER_SECONDS = 0.5  # for which a run is left to a worker that is less busy
 
 
@@ -83,6 +84,19 @@ class Supervisor:
                     next_wake = await self._claim()
                     self._trying_since = None
                 await self._wanted.wait(next_wake)
+
+    async def until_idle(self) -> None:
+        """Work until no run is live, and none can be claimed in the next moment."""
+        while not self._harness.draining:
+            async with self._claiming:
+                was_idle = not self.live
+                next_wake = await self._claim()
+            if self.live:
+                await self._wait_for_runs()
+            elif next_wake is not None and next_wake < _MOMENT_SECONDS:
+                await asyncio.sleep(next_wake)
+            elif was_idle:
+                return
 
     async def sweep(self) -> None:
         """Take back the runs of dead workers, and catch up on any signal that was missed."""

@@ -36,7 +36,7 @@ class ModelProvider(ABC):
 
 
 class Packaged:
-    def __init__(self, name: str, model: Model, kind: type[ModelProvider]) -> None:
+    def __init__(self, name: str, model: Model, kind: Callable[..., ModelProvider]) -> None:
         body = {"stream": None, "stream_options": None} | model.body
         self.target = Target(name, model.provider, model.model, {"body": body}, REVISION)
         self.quota: Quota | None = None

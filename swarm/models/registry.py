@@ -45,6 +45,7 @@ class Providers:
     def __init__(self) -> None:
         self.attended = False  # this is a `swarm run` with no daemon, so somebody waits at a terminal
         self.on_room: Callable[[], None] = lambda: None  # called when a model may take more than it could
+        self.make = provider_for  # a simulation has its own
         self._traffic: list[Traffic] = []
         self._routes: dict[Traffic, Route] = {}  # each is made at its first request
 
@@ -59,7 +60,7 @@ class Providers:
 
     def route(self, name: str, model: Model) -> Route:
         if (traffic := self.traffic(name, model)) not in self._routes:
-            self._routes[traffic] = Route(traffic, provider_for(name, model))
+            self._routes[traffic] = Route(traffic, self.make(name, model))
         return self._routes[traffic]
 
     def chain(self, name: str, models: Mapping[str, Model]) -> list[Route]:

@@ -82,6 +82,7 @@ class Store(ABC):
 
     LARGEST_GROUP = 1000
     shared = False  # whether other hosts use it too. Their signals then arrive here, and leases expire.
+    lead = 0.0  # seconds by which a simulation has moved the clock of a SQLite store
 
     def __init__(self, home: Home) -> None:
         self._locks = WorkerLocks(home.workers)

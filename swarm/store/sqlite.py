@@ -35,9 +35,9 @@ class SqliteTx:
 
     dialect = "sqlite"
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, lead: float = 0.0) -> None:
         self._cursor = connection.cursor()
-        self.now = time.time()
+        self.now = time.time() + lead
         self.signals: list[Signal] = []
 
     async def run(self, sql: str, *values: Any) -> int:
@@ -111,25 +111,25 @@ class SqliteStore(Store):
 
     async def _commit(self, group: list[Bound]) -> tuple[list[OpResult], list[Signal]]:
         with _retryable_faults(self._home.database):
-            return await self._writing.on_thread(_commit, group)
+            return await self._writing.on_thread(_commit, group, self.lead)
 
     async def _read(self, operation: Bound) -> Any:
         with _retryable_faults(self._home.database):
-            return await self._reading.on_thread(_snapshot, operation)
+            return await self._reading.on_thread(_snapshot, operation, self.lead)
 
     async def _close(self) -> None:
         await self._reading.close()
         await self._writing.close()
 
 
-def _commit(connection: sqlite3.Connection, group: list[Bound]) -> tuple[list[OpResult], list[Signal]]:
+def _commit(connection: sqlite3.Connection, group: list[Bound], lead: float) -> tuple[list[OpResult], list[Signal]]:
     # Savepoints would cost every operation two statements. Instead, in the rare case that one raises after
     # it has written, the group starts again without it.
     failed: dict[int, OpResult] = {}
     while True:
         connection.execute("BEGIN IMMEDIATE")
         try:
-            tx, results = SqliteTx(connection), []
+            tx, results = SqliteTx(connection, lead), []
             for index, operation in enumerate(group):
                 changes = connection.total_changes
                 results.append(result := failed.get(index) or _run(tx, operation))
@@ -153,10 +153,10 @@ def _run(tx: SqliteTx, operation: Bound) -> OpResult:
         return OpResult(error=error)
 
 
-def _snapshot(connection: sqlite3.Connection, operation: Bound) -> Any:
+def _snapshot(connection: sqlite3.Connection, operation: Bound, lead: float) -> Any:
     connection.execute("BEGIN")
     try:
-        return SqliteTx(connection).drive(operation)
+        return SqliteTx(connection, lead).drive(operation)
     finally:
         connection.rollback()
 

@@ -109,6 +109,8 @@ async def cancel(
 @op("resume")
 async def resume(context: OpContext, id: str, iterations: Count | None = None) -> Json:
     await context.store.write(admission.resume, id, iterations)
+    if context.node and not context.node.serving:
+        await context.store.write(leases.pin, id, context.node.harness.worker)
     return await show(context, id)
 
 
