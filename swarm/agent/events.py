@@ -49,6 +49,9 @@ def event_of(run: Lease | Item, entry: entries.Entry | Delta) -> Json | None:
             fields = {"type": "ended", "status": entry.status, "reason": entry.reason}
         case _:
             return None
+    if not isinstance(entry, Delta):  # there is a delta for every few characters
+        of_task = {"user": run.user, "metadata": run.metadata if isinstance(run, Item) else run.task.metadata}
+        fields |= {name: value for name, value in of_task.items() if value is not None}
     return {"id": run.id, "agent": run.agent, "root": run.root, "depth": run.depth} | fields
 
 

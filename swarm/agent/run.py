@@ -17,7 +17,7 @@ from swarm.core.budget import Cap, Measure, Scope
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Ended, Entry, Message, Tokens, ToolResult, Unreadable, Untrusted
 from swarm.core.errors import Damaged
-from swarm.core.task import Budget
+from swarm.core.task import Budget, TreeCaps
 from swarm.core.text import Masker, clip, valid
 from swarm.core.turns import Ready
 from swarm.core.waits import Wait
@@ -81,7 +81,7 @@ class Run:
         self.withheld: dict[str, str] = {}  # tools that the agent has and this run has not, and why
         self.encoder: tuple[int, Encoder] | None = None  # for one generation of the conversation
         self.output_limits: dict[str, int] = {}  # by model, where a server has refused the configured one
-        self.caps = _caps_of(self.config, self.agent, self.budget)
+        self.caps = _caps_of(self.config, self.agent, self.budget, lease.task.tree or TreeCaps())
         self.has_daily_cap = any(cap.scope == "day" for cap in self.caps)
         self.has_stood_in_line = lease.came_as in (Ready.NEW, Ready.PARKED)  # for its next request
         self.deadline: asyncio.Timeout | None = None  # of `budget.seconds`; an interruption sets it to 0
@@ -209,7 +209,7 @@ def daily_caps(agent: Agent) -> list[Cap]:
     return [Cap(f"daily.{measure}", "day", measure, limit) for measure, limit in limits.items() if limit]
 
 
-def _caps_of(config: Config, agent: Agent, budget: Budget) -> list[Cap]:
+def _caps_of(config: Config, agent: Agent, budget: Budget, tree: TreeCaps) -> list[Cap]:
     limits = config.limits
     table: tuple[tuple[str, Scope, Measure, float | None], ...] = (
         ("budget.tokens", "run", "tokens", budget.tokens),
@@ -217,5 +217,8 @@ def _caps_of(config: Config, agent: Agent, budget: Budget) -> list[Cap]:
         ("limits.tree_iterations", "tree", "iterations", limits.tree_iterations),
         ("limits.tree_tokens", "tree", "tokens", limits.tree_tokens),
         ("limits.tree_cost", "tree", "cost", limits.tree_cost),
+        ("tree.iterations", "tree", "iterations", tree.iterations),
+        ("tree.tokens", "tree", "tokens", tree.tokens),
+        ("tree.cost", "tree", "cost", tree.cost),
     )
     return [Cap(name, scope, measure, limit) for name, scope, measure, limit in table if limit] + daily_caps(agent)

@@ -17,6 +17,8 @@ def fit_result(result: Json, largest: int, offset: int | None = None) -> bytes:
     if len(whole := orjson.dumps(result)) <= largest:
         return whole
     result = result | {"reason": result.get("reason") and excerpt(result["reason"], 200)}
+    if len(orjson.dumps(result.get("metadata"))) > largest // 2:
+        result["metadata"] = None  # or no page of the output might fit
     kept = min(len(output), largest)
     while True:
         mark = _MARK.format(rest=len(output) - kept, id=result.get("id")) if offset is None else ""

@@ -53,6 +53,17 @@ def queue_fields(user: str | None, priority: int | None, not_before: str | None,
     return fields | {name: value for name, value in (("user", user), ("priority", priority)) if value is not None}
 
 
+def json_fields(**given: str | None) -> Json:
+    """The fields of a task whose flags take JSON."""
+    fields: Json = {}
+    for name, text in given.items():
+        try:
+            fields |= {} if text is None else {name: json.loads(text)}
+        except (ValueError, RecursionError) as error:
+            raise Refused(f"--{name} takes a JSON object, such as '{{\"name\": 1}}': {error}.") from None
+    return fields
+
+
 def moment(flag: str, text: str, direction: int = 1) -> datetime:
     """A length from now, forward or back, or an ISO time, which is local unless it has a zone."""
     from swarm.config.base import parse_seconds

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 import uvloop
 
-from swarm.cli.common import EXIT_CODES, Ask, note, queue_fields, say_result, task_fields
+from swarm.cli.common import EXIT_CODES, Ask, json_fields, note, queue_fields, say_result, task_fields
 from swarm.cli.options import AgentName, AsJson, Attach, Iterations, Prompt, SchemaFile, SessionName, TaskId
 from swarm.cli.progress import describe
 from swarm.client import Client, Disconnected
@@ -41,6 +41,12 @@ def run(
     deadline: Annotated[
         str | None, typer.Option(metavar="TIME", help="When it fails if it has not ended, in the same form.")
     ] = None,
+    metadata: Annotated[
+        str | None, typer.Option(metavar="JSON", help="An object for tools, results and events.")
+    ] = None,
+    tree: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Caps on the whole tree: iterations, runs, tokens, cost.")
+    ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Do not show the steps.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -50,6 +56,7 @@ def run(
     """
     task = task_fields(prompt, session, secrets.token_hex(8) if id is None else id, iterations, schema)
     task |= queue_fields(user, priority, not_before, deadline) | attached(attach)
+    task |= json_fields(metadata=metadata, tree=tree)
     raise typer.Exit(uvloop.run(_run(task, agent, quiet, as_json)))
 
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from swarm.cli.common import call, note, queue_fields, say, say_json, task_fields
+from swarm.cli.common import call, json_fields, note, queue_fields, say, say_json, task_fields
 from swarm.client.files import attached
 from swarm.config.home import Home
 
@@ -21,6 +21,8 @@ def parser() -> ArgumentParser:
     made.add_argument("--priority", type=int, help="From -10 to 10, by default 0. Higher goes first.")
     made.add_argument("--not-before", metavar="TIME", help="When it may start: an ISO time, or a length such as 2h.")
     made.add_argument("--deadline", metavar="TIME", help="When it fails if it has not ended, in the same form.")
+    made.add_argument("--metadata", metavar="JSON", help="An object for tools, results and events.")
+    made.add_argument("--tree", metavar="JSON", help="Caps on the whole tree: iterations, runs, tokens, cost.")
     made.add_argument("--json", action="store_true", help="Print JSON.")
     made.add_argument("--bus", metavar="URL", help="Work through this broker, from any machine (SWARM_BUS).")
     return made
@@ -30,6 +32,7 @@ def submit(words: list[str]) -> None:
     given = parser().parse_args(words)
     task = task_fields(given.prompt, given.session, given.id, given.iterations, given.schema)
     task |= queue_fields(given.user, given.priority, given.not_before, given.deadline) | attached(given.attach)
+    task |= json_fields(metadata=given.metadata, tree=given.tree)
     stored = call("submit", bus=given.bus, task=task, agent=given.agent)
     in_broker = not stored["daemon"] and stored.get("broker")
     if given.json and in_broker:

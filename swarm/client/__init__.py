@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from swarm.client.files import Attachable, attached
 from swarm.config.home import Home, find_config, socket_address
-from swarm.core.errors import ConfigError, Conflict, Unavailable, error_from
+from swarm.core.errors import ConfigError, Conflict, Refused, Unavailable, error_from
 from swarm.core.files import File
 from swarm.features import FEATURES
 
@@ -71,11 +71,20 @@ class Client:
         not_before: "str | datetime | None" = None,
         deadline: "str | datetime | None" = None,
         attachments: Iterable[Attachable] | None = None,
+        tools: list[str] | None = None,
+        reply_to: str | None = None,
+        output_schema: dict[str, Any] | None = None,
+        traceparent: str | None = None,
+        metadata: dict[str, Any] | None = None,
+        tree: dict[str, float] | None = None,
     ) -> str:
         """Store a task, or a prompt, and give its id once it is on disk. Attachments are paths or `File`s."""
         fields: dict[str, Any] = {"prompt": task} if isinstance(task, str) else task.model_dump(exclude_none=True)
         times = {"not_before": not_before and str(not_before), "deadline": deadline and str(deadline)}
-        given = {"session": session, "id": id, "budget": budget and dict(budget), "user": user, "priority": priority}
+        given: dict[str, Any] = {"session": session, "id": id, "budget": budget and dict(budget), "user": user}
+        given |= {"priority": priority}
+        given |= {"tools": tools, "reply_to": reply_to, "output_schema": output_schema, "traceparent": traceparent}
+        given |= {"metadata": metadata, "tree": tree}
         fields |= {name: value for name, value in [*given.items(), *times.items()] if value is not None}
         if attachments or "attachments" in fields:
             fields |= await asyncio.to_thread(attached, attachments or fields["attachments"])
@@ -95,13 +104,31 @@ class Client:
     async def show(self, id: str) -> "Result":
         return _result(await self.call("show", id=id))
 
-    async def runs(self, limit: int = 50, *, agent: str | None = None, status: str | None = None) -> "list[Result]":
-        """Runs, newest first."""
-        return [_result(each) for each in await self.call("runs", limit=limit, agent=agent, status=status)]
+    async def runs(
+        self,
+        limit: int = 50,
+        *,
+        agent: str | None = None,
+        status: str | None = None,
+        user: str | None = None,
+        top_level: bool = False,
+        before: str | None = None,
+    ) -> "list[Result]":
+        """Runs, newest first. `before` is the last id of the previous page."""
+        filters = {"agent": agent, "status": status, "user": user, "top_level": top_level, "before": before}
+        found = await self.call("runs", limit=limit, **{name: value for name, value in filters.items() if value})
+        return [_result(each) for each in found]
 
-    async def cancel(self, id: str) -> "Result":
+    async def events(self, id: str, after: int = 0) -> AsyncGenerator[dict[str, Any], None]:
+        """The events of a run and those below it, from the start or `after` an event's `position`, then its result."""
+        async with aclosing(self.stream("web.follow", id=id, after=after)) as events:
+            async for event in events:
+                if event:
+                    yield event
+
+    async def cancel(self, id: str, reason: str = "cancelled") -> "Result":
         """Stop a run and all below it."""
-        return _result(await self.call("cancel", id=id))
+        return _result(await self.call("cancel", id=id, reason=reason))
 
     async def resume(self, id: str, iterations: int | None = None) -> "Result":
         """Continue an exhausted or failed top-level run with a fresh allowance."""
@@ -126,6 +153,33 @@ class Client:
                 raise Conflict(f"{name} changed while it was fetched. Ask again.")
             data += base64.b64decode(page["data"])
         return File(name, bytes(data), first["media_type"])
+
+    async def approvals(self, run: str | None = None) -> list[dict[str, Any]]:
+        """The requests that wait for a person: all, or those of a run and the runs below it."""
+        return list(await self.call("approvals.list", id=run))
+
+    async def approve(self, id: str, *, by: str | None = None, reason: str | None = None) -> dict[str, Any]:
+        """Let a waiting call run. `id` is a request's, or that of a run with only one."""
+        return dict(await self.call("approvals.approve", id=id, by=by, reason=reason))
+
+    async def deny(self, id: str, *, by: str | None = None, reason: str | None = None) -> dict[str, Any]:
+        return dict(await self.call("approvals.deny", id=id, by=by, reason=reason))
+
+    async def answer(self, id: str, text: str, *, by: str | None = None) -> dict[str, Any]:
+        """Answer an agent's question."""
+        return dict(await self.call("approvals.answer", id=id, text=text, by=by))
+
+    async def health(self) -> str:
+        """`ok`, `stopping` or `store unavailable`. Raises `Unavailable` if no daemon is running."""
+        return str(await self.call("web.health"))
+
+    async def readiness(self) -> dict[str, bool]:
+        """The checks of whether the daemon gets tasks and can start them."""
+        return dict(await self.call("web.readiness"))
+
+    async def metrics(self) -> str:
+        """In Prometheus's text format."""
+        return str(await self.call("observe.metrics"))
 
     # What follows serves the `swarm` command, and is internal.
 
@@ -205,7 +259,7 @@ async def _request(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, request: dict[str, Any]
 ) -> AsyncGenerator[Any, None]:
     try:
-        writer.write(json.dumps(request, ensure_ascii=False).encode(errors="replace") + b"\n")
+        writer.write(_line(request))
         while (line := await reader.readline()).endswith(b"\n"):
             answer = json.loads(line)
             if "error" in answer:
@@ -218,6 +272,13 @@ async def _request(
     finally:
         writer.close()
     raise Disconnected("The daemon went away before it answered. It is safe to ask again; give a task the same id.")
+
+
+def _line(request: dict[str, Any]) -> bytes:
+    try:
+        return json.dumps(request, ensure_ascii=False).encode(errors="replace") + b"\n"
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Refused(f"The request is not JSON: {error}.") from None
 
 
 def _result(fields: dict[str, Any]) -> "Result":

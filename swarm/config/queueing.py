@@ -1,10 +1,21 @@
-"""The keys by which a schedule, a trigger or a webhook places its tasks in the queue."""
+"""The keys by which a schedule, a trigger or a webhook places its tasks in the queue, and what else it gives them."""
 
-from swarm.config.base import Priority, Seconds, Section
-from swarm.core.task import exact_time
+from swarm.config.base import Money, Positive, Priority, Seconds, Section
+from swarm.core.task import Metadata, exact_time
 from swarm.core.text import Json
 
 _LONGEST = 100 * 365 * 86_400
+
+
+class Tree(Section):
+    iterations: Positive | None = None
+    """Iterations in each tree."""
+    runs: Positive | None = None
+    """Runs in each tree."""
+    tokens: Positive | None = None
+    """Tokens in each tree."""
+    cost: Money | None = None
+    """Cost of each tree."""
 
 
 class Queueing(Section):
@@ -14,6 +25,10 @@ class Queueing(Section):
     """How long after its arrival a task may first start."""
     deadline: Seconds | None = None
     """How long after it may first start a task fails, if it has not ended."""
+    tree: Tree | None = None
+    """Caps on each task's run and all below it together, which can only lower those under `limits`."""
+    metadata: Metadata | None = None
+    """What each task carries to tools, results and events. No model sees it."""
 
     def task_fields(self, now: float) -> Json:
         start = now + min(self.delay or 0, _LONGEST)
@@ -21,4 +36,6 @@ class Queueing(Section):
             "priority": self.priority or None,
             "not_before": self.delay and exact_time(start),
             "deadline": self.deadline and exact_time(start + min(self.deadline, _LONGEST)),
+            "tree": self.tree and self.tree.model_dump(exclude_none=True),
+            "metadata": self.metadata,
         }

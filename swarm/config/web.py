@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from swarm.config.base import Folded, InvalidValue, Listed, Name, Positive, Seconds, Section
+from swarm.config.base import Folded, InvalidValue, Listed, Name, Positive, Seconds, Section, UserName
 from swarm.config.queueing import Queueing
 from swarm.config.targets import Targets
 from swarm.core.subjects import check_pattern
@@ -70,7 +70,7 @@ class Token(Section):
     """Its rights. `admin` includes all the others."""
     agents: Annotated[list[str], Listed, Field(min_length=1)] | None = None
     """The agents that it may give tasks to, and whose trees it sees. By default all."""
-    user: Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f]*$")] | None = None
+    user: UserName | None = None
     """The user of its tasks, whose runs are the only ones that it sees. By default it may name any."""
     reply_to: Annotated[list[Annotated[str, AfterValidator(check_pattern)]], Listed] = Field(default_factory=list)
     """With `user` or `agents`: the subjects that its tasks may name as `reply_to`, such as `inbox.globex.>`."""
@@ -159,6 +159,8 @@ class Incoming(Queueing):
     """The task. `{{event}}`, `{{payload}}` and paths into JSON such as `{{payload.issue.title}}` are filled in."""
     events: Annotated[list[Annotated[str, Folded]], Listed] = Field(default_factory=list)
     """The values of `X-GitHub-Event` that start a run. By default all but `ping`."""
+    user: Annotated[str, AfterValidator(lambda text: check_template(text, ("payload",)))] | None = None
+    """On whose behalf its runs work: a name, or such as `{{payload.sender.login}}`. A body that lacks it is refused."""
     session: Name | None = None
     """The conversation that its runs continue. By default each has its own."""
     deliver: Targets = Field(default_factory=list)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from swarm.core.attachments import Attachment
 from swarm.core.errors import Refused, TooLarge, suggest
@@ -25,6 +25,8 @@ MAX_TASK_BYTES = MAX_TEXT_TASK_BYTES + MOST_ATTACHED_BYTES * 3 // 2  # and for b
 SIZE_LIMITS = (
     f"A prompt may have {MAX_PROMPT_BYTES:,} bytes (1 MB), and its attachments {MOST_ATTACHED_BYTES:,} (25 MB)."
 )
+MAX_METADATA_BYTES = 16 * 1024
+_METADATA_LEVELS = 32
 ONLY_FILES = "[This message has no text, only what is attached.]"
 
 Status = Literal["queued", "running", "waiting", "completed", "exhausted", "failed", "cancelled"]
@@ -55,6 +57,39 @@ class Budget(BaseModel):
         return self.model_copy(update=lower)
 
 
+class TreeCaps(BaseModel):
+    """Caps on a top-level run and all below it together. They can only lower those under `limits`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    iterations: Count | None = None
+    runs: Count | None = None
+    tokens: Count | None = None
+    cost: Amount | None = None
+
+
+def checked_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
+    """As it will come back from the store. Raises `ValueError`."""
+    try:
+        encoded = orjson.dumps(metadata)
+    except orjson.JSONEncodeError as error:
+        raise ValueError(f"is not JSON: {error}") from None
+    if len(encoded) > MAX_METADATA_BYTES:
+        raise ValueError(f"is {len(encoded):,} bytes as JSON; the limit is {MAX_METADATA_BYTES:,} (16 kB)")
+    if _levels(metadata := orjson.loads(encoded)) > _METADATA_LEVELS:
+        raise ValueError(f"is nested more than {_METADATA_LEVELS} levels deep")
+    return dict(metadata)
+
+
+def _levels(value: object) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_levels, value.values() if isinstance(value, dict) else value), default=0)
+
+
+Metadata = Annotated[dict[str, Any], AfterValidator(checked_metadata)]
+
+
 class Task(BaseModel):
     """A request that an agent do something. Its id removes duplicates."""
 
@@ -77,6 +112,8 @@ class Task(BaseModel):
     attachments: list[Attachment] | None = Field(
         None, max_length=MOST_FILES, description="With these, the prompt may be empty."
     )
+    metadata: Metadata | None = Field(None, description="Up to 16 kB for tools, results and events. No model sees it.")
+    tree: TreeCaps | None = None
 
     @property
     def window(self) -> tuple[float | None, float | None]:
@@ -197,13 +234,16 @@ class Result(BaseModel):
     user: str | None = None
     waiting_for: WaitingFor | None = Field(None, description="Why a queued or waiting run waits.")
     files: list[SentFile] = Field(default_factory=list, description="What it has sent with `send_file`.")
+    root: str | None = Field(None, description="The top-level run of its tree. There, `parent` is null.")
+    metadata: dict[str, Any] | None = Field(None, description="That of its top-level task.")
+    tree_usage: Usage | None = Field(None, description="`usage` with that of all runs below it.")
 
     @property
     def final(self) -> bool:
         return self.status in FINAL
 
 
-_PARTS: dict[str | int, type[BaseModel]] = {"budget": Budget, "attachments": Attachment}
+_PARTS: dict[str | int, type[BaseModel]] = {"budget": Budget, "tree": TreeCaps, "attachments": Attachment}
 
 
 def new_id() -> str:

@@ -72,6 +72,15 @@ class Filler:
         return field_of(self.values[name], path, self._parse)
 
 
+class NameFiller(Filler):
+    """For ids, sessions and users: messages that lack a name must not share one."""
+
+    def as_text(self, found: re.Match[str]) -> str:
+        if (value := self.look_up(found)) in (None, "") or isinstance(value, dict | list):
+            raise Missing(f"{found[0]} is no text or number")
+        return super().as_text(found)
+
+
 def check_template(template: str, names: Collection[str]) -> str:
     """Raise `ValueError` unless all in double braces is a path from one of `names`."""
     if not template.strip():

@@ -53,8 +53,11 @@ async def spawn(tx: Tx, parent_id: str, agent: str, task: Task, origin: Origin, 
     assert task.id is not None and origin.call is not None
     parent = await results.find(tx, parent_id)
     tree = await tx.all("SELECT parent, finished, spent_runs FROM runs WHERE root = ?", parent["root"])
+    cap = "limits.tree_runs"
+    if task.tree and task.tree.runs and task.tree.runs < most:
+        cap, most = "tree.runs", task.tree.runs
     if sum(run["spent_runs"] for run in tree) >= most:
-        text = f"No child was started: this tree has reached limits.tree_runs ({most}). Do the rest yourself."
+        text = f"No child was started: this tree has reached {cap} ({most}). Do the rest yourself."
         await inbox.post(tx, parent_id, ToolResult(origin.call, text, "error"))
         return
     siblings = sum(run["parent"] == parent_id and run["finished"] is None for run in tree)
@@ -132,7 +135,9 @@ async def _insert(
     else:
         row |= {"root": task.id, "depth": 0, "counted": 1, "attended": int(origin.attended)}
     await tx.run(f"INSERT INTO runs ({', '.join(row)}) VALUES ({marks(list(row))})", *row.values())
-    await tx.run("INSERT INTO tasks (run, task, origin) VALUES (?, ?, ?)", task.id, _encode(task), orjson.dumps(origin))
+    metadata = None if task.metadata is None else orjson.dumps(task.metadata)
+    sql = "INSERT INTO tasks (run, task, origin, metadata) VALUES (?, ?, ?, ?)"
+    await tx.run(sql, task.id, _encode(task), orjson.dumps(origin), metadata)
     if not row["hold"]:
         await queue.enqueue(tx, str(task.id))
     elif deadline:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from swarm.core.entries import Entry, decode
+from swarm.core.text import Json
 from swarm.store import results
 from swarm.store.base import Tx, marks
 
@@ -16,6 +17,8 @@ class Item(NamedTuple):
     root: str
     depth: int
     entry: Entry
+    user: str | None
+    metadata: Json | None
 
 
 class Page(NamedTuple):
@@ -32,5 +35,10 @@ async def page(tx: Tx, run: str, after: int) -> Page:
               WHERE r.id IN ({marks(subtree)}) AND s.agent = r.agent AND s.name = r.session
                 AND j.session = s.id AND j.run = r.id AND j.id > ? ORDER BY j.id LIMIT ?"""
     rows = await tx.all(sql, *states, after, _PAGE)
-    items = [Item(at, id, agent, root, depth, decode(kind, body)) for at, id, agent, root, depth, kind, body in rows]
+    metadata = results.read_metadata(await tx.value("SELECT metadata FROM tasks WHERE run = ?", run)) if rows else None
+    user = subtree[0]["user_id"] or None
+    items = [
+        Item(at, id, agent, root, depth, decode(kind, body), user, metadata)
+        for at, id, agent, root, depth, kind, body in rows
+    ]
     return Page(states, items, len(rows) == _PAGE)

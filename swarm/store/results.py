@@ -13,7 +13,10 @@ from swarm.store.base import Row, Tx
 from swarm.store.scope import EVERYTHING, Scope
 
 _WAITING = ("queued", "waiting")
-_SELECT = "SELECT r.*, CAST(t.output AS TEXT) AS output, t.files FROM runs r LEFT JOIN tasks t ON t.run = r.id"
+_USAGE = ("input_tokens", "cached_tokens", "output_tokens")
+_SELECT = (
+    "SELECT r.*, CAST(t.output AS TEXT) AS output, t.files, t.metadata FROM runs r LEFT JOIN tasks t ON t.run = r.id"
+)
 
 
 async def find(tx: Tx, run: str) -> Row:
@@ -60,14 +63,13 @@ async def listing(
     status: str | None = None,
     before: str | None = None,
     scope: Scope = EVERYTHING,
-    user: str | None = None,
     top_level: bool = False,
 ) -> list[Json]:
     """Results, newest first. `before` is the last id of the previous page."""
     before_seq = before and (await find(tx, before))["seq"]
-    filters = {"r.agent || '' = ?": agent, "r.status = ?": status, "r.seq < ?": before_seq, "r.user_id = ?": user}
+    filters = {"r.agent || '' = ?": agent, "r.status = ?": status, "r.seq < ?": before_seq}
     used = {condition: value for condition, value in filters.items() if value}
-    within, values = scope.condition("r")
+    within, values = scope.condition("r", is_listing=True)
     where = " AND ".join([within, *used, *(["r.parent IS NULL"] if top_level else [])])
     rows = await tx.all(f"{_SELECT} WHERE {where} ORDER BY r.seq DESC LIMIT ?", *values, *used.values(), limit)
     reasons = await waiting.reasons(tx)
@@ -98,12 +100,23 @@ def _files(listed: bytes) -> list[Json]:
     return []
 
 
+def read_metadata(stored: bytes | None) -> Json | None:
+    with suppress(*DECODING_ERRORS):
+        return dict(orjson.loads(stored)) if stored else None
+    return None
+
+
+def _usage(rows: list[Row]) -> Json:
+    costs = [row["cost"] for row in rows if row["cost"] is not None]
+    return {name: sum(row[name] for row in rows) for name in _USAGE} | {"cost": sum(costs) if costs else None}
+
+
 async def _result(tx: Tx, row: Row, reasons: waiting.Reasons | None = None) -> Json:
     names = ("id", "agent", "session", "parent", "status", "reason", "output", "iterations")
     return {name: row[name] for name in names} | {
         "session": session_name(row["session"]),
         "children": await children(tx, row),
-        "usage": {name: row[name] for name in ("input_tokens", "cached_tokens", "output_tokens", "cost")},
+        "usage": _usage([row]),
         "source": row["source"],
         "cause": row["cause"],
         "created": row["created"],
@@ -111,4 +124,7 @@ async def _result(tx: Tx, row: Row, reasons: waiting.Reasons | None = None) -> J
         "user": row["user_id"] or None,
         "waiting_for": (reasons or await waiting.reasons(tx)).of(row) if row["status"] in _WAITING else None,
         "files": _files(row["files"]) if row["files"] else [],
+        "root": row["root"],
+        "metadata": read_metadata(row["metadata"]),
+        "tree_usage": _usage(await subtree(tx, row)),
     }

@@ -2,9 +2,10 @@
 
 import hashlib
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from swarm.config.agents import Agent
 from swarm.config.home import Home
@@ -51,6 +52,25 @@ class Context:
     @property
     def agent(self) -> str:
         return self.run.lease.agent
+
+    @property
+    def root(self) -> str:
+        """The id of the top-level run: `run_id`, unless this is a child."""
+        return self.run.lease.root
+
+    @property
+    def session(self) -> str:
+        return self.run.lease.session
+
+    @property
+    def user(self) -> str | None:
+        """On whose behalf the run works."""
+        return self.run.lease.user
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy of the top-level task's."""
+        return deepcopy(self.run.lease.task.metadata or {})
 
     @property
     def workspace(self) -> Path:

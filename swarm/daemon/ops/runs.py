@@ -41,7 +41,8 @@ async def runs(
     user: str | None = None,
     top_level: bool = False,
 ) -> list[Json]:
-    return await context.store.read(results.listing, limit, agent, status, before, context.scope, user, top_level)
+    scope = context.scope.of_user(context.users.names_of(user)) if user else context.scope
+    return await context.store.read(results.listing, limit, agent, status, before, scope, top_level)
 
 
 @op("wait")

@@ -10,14 +10,14 @@ from swarm.core.conditions import satisfies
 from swarm.core.errors import Refused
 from swarm.core.subjects import is_part
 from swarm.core.task import make_task, new_id
-from swarm.core.template import Filler, Missing, references_to, render
+from swarm.core.template import Missing, NameFiller, references_to, render
 from swarm.core.text import Masker, encoding_of, valid
 from swarm.features.bus.firings import Firing
 
 _REFERENCES = references_to(r"\w+")
 
 
-class TriggerMessage(Filler):
+class TriggerMessage(NameFiller):
     def __init__(self, agent: str, name: str, trigger: Trigger, delivery: Delivery) -> None:
         payload = delivery.payload.decode(encoding_of(delivery.payload), "replace")
         super().__init__(_REFERENCES, {"subject": valid(delivery.subject), "payload": payload})
@@ -47,12 +47,6 @@ class TriggerMessage(Filler):
         except Refused as error:
             flaw = error
         return firing, flaw
-
-    def as_text(self, found: re.Match[str]) -> str:
-        """Messages that lack a name must not share one."""
-        if (value := self.look_up(found)) in (None, "") or isinstance(value, dict | list):
-            raise Missing(f"{found[0]} is no text or number")
-        return super().as_text(found)
 
     def _if_present(self, template: str | None) -> str | None:
         with suppress(Missing):

@@ -71,7 +71,7 @@ def spawn(
     budget = Budget(iterations=iterations, seconds=seconds)
     ours = {"id": id, "session": f"child:{id}", "budget": budget, "traceparent": run.lease.task.traceparent}
     model, tools = (parent.model, list(run.tools)) if agent == run.lease.agent else (None, None)
-    task = make_task(fields | ours | {"tools": tools})
+    task = make_task(fields | ours | {"tools": tools, "metadata": run.lease.task.metadata, "tree": run.lease.task.tree})
     origin = Origin(source, parent.user, model, id if background else context.call_id, run.seconds, lineage)
     origin = replace(origin, untrusted=tuple(run.conversation.untrusted))
     if run.agent.graph and not run.is_subtask:  # a graph has no model of its own to look at what was attached

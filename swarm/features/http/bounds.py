@@ -30,7 +30,8 @@ async def perform(context: OpContext, caller: Caller | None, name: str, fields: 
     if caller and (token := caller.token).is_bound:
         if name not in RULES:
             raise Rejected(403, "forbidden", f"{caller.title} is bound to a user or to agents, and this concerns all.")
-        context = context.within(Scope(token.user, tuple(token.agents) if token.agents else None))
+        scope = Scope(agents=tuple(token.agents) if token.agents else None)
+        context = context.within(scope.of_user(context.users.names_of(token.user)) if token.user else scope)
         fields = await RULES[name](context, token, fields)
     async with aclosing(ops.perform(context, name, fields)) as answers:
         async for each in answers:
@@ -81,7 +82,7 @@ async def _task(context: OpContext, token: Token, fields: Json) -> Json:
         raise Refused("A task is a JSON object, and its agent a name.")
     agent = choose_agent(context.agents, fields.get("agent"))
     if token.user is not None:
-        if task.get("user") not in (None, token.user):
+        if task.get("user") not in (None, *(context.scope.users or ())):
             raise Rejected(403, "forbidden", f"This token works for the user {token.user!r} alone. Leave `user` out.")
         task = task | {"user": token.user}
     # Other users and other agents' triggers listen on the bus too.

@@ -24,5 +24,5 @@ async def for_task(tx: Tx, scope: Scope, id: str) -> str:
 
 def _substitute(scope: Scope, id: str) -> str:
     """It does not depend on the token, so it outlasts a rotation."""
-    owner = scope.user or sorted(scope.agents or ())
+    owner = scope.users[0] if scope.users else sorted(scope.agents or ())
     return f"{id[:100]}-{hashlib.sha256(ascii((owner, id)).encode()).hexdigest()[:20]}"

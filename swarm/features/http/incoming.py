@@ -7,8 +7,9 @@ from urllib.parse import unquote_to_bytes
 
 from aiohttp import web
 
-from swarm.core.errors import Conflict, NotFound
-from swarm.core.template import render
+from swarm.core.errors import Conflict, NotFound, Refused
+from swarm.core.template import Missing, NameFiller, references_to, render
+from swarm.core.text import encoding_of
 from swarm.features.http.access import Rejected
 from swarm.features.http.exchange import Exchange, answer
 from swarm.features.http.signing import SIGNATURE, matches, sign
@@ -24,12 +25,23 @@ async def receive(exchange: Exchange) -> web.Response:
     event = _event_of(request)
     if event not in hook.events if hook.events else event == "ping":
         return answer({"id": None, "ignored": event})
-    values: dict[str, str | bytes] = {"event": event, "payload": _payload_of(request, body)}
+    payload = _payload_of(request, body)
+    values: dict[str, str | bytes] = {"event": event, "payload": payload}
     prompt = render(hook.prompt, values, hook.max_chars, f"webhooks.incoming.{name}.max_chars")
-    id = _id_of(request, name, body)
+    id, user = _id_of(request, name, body), hook.user and _user_of(hook.user, payload)
     with suppress(Conflict):  # the same delivery, though the template has changed since
-        await exchange.ask("web.webhook", {"name": name, "id": id, "prompt": prompt})
+        await exchange.ask("web.webhook", {"name": name, "id": id, "prompt": prompt, "user": user})
     return answer({"id": id}, 202)
+
+
+def _user_of(template: str, payload: bytes) -> str:
+    """Only the body can name one, as the signature covers nothing else."""
+    try:
+        return NameFiller(references_to("payload"), {"payload": payload.decode(encoding_of(payload), "replace")}).text(
+            template
+        )
+    except Missing as error:
+        raise Refused(f"The body names no user: {error}.") from None
 
 
 def _event_of(request: web.Request) -> str:

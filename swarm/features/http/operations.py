@@ -34,10 +34,12 @@ async def _admit(tx: Tx, context: OpContext, agent: str | None, task: Task) -> s
 
 
 @op("webhook")
-async def webhook(context: OpContext, name: str, id: str, prompt: str) -> str:
+async def webhook(context: OpContext, name: str, id: str, prompt: str, user: str | None = None) -> str:
     if (hook := context.config.webhooks.incoming.get(name)) is None:
         raise NotFound("There is no such name under webhooks.incoming.")
-    task = make_task({"id": id, "prompt": prompt, "session": hook.session} | hook.task_fields(time.time()))
+    task = make_task(
+        {"id": id, "prompt": prompt, "session": hook.session, "user": user} | hook.task_fields(time.time())
+    )
     origin = Origin(f"webhook:{name}")
     return await context.store.write(context.intake.admit, hook.agent, task, origin, destinations(hook.deliver))
 

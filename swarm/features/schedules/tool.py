@@ -82,7 +82,8 @@ async def _set(run: Run, name: str, prompt: str | None, times: dict[str, Any], z
     prompt = make_task({"prompt": run.harness.mask(prompt)}).prompt
     # The job may do no more than the task that sets it.
     budget = lease.task.budget.model_dump(exclude_none=True) if lease.task.budget else {}
-    settings = _settings({"prompt": prompt, "timezone": zone or None, "budget": budget, **given})
+    passed_on = lease.task.model_dump(include={"tree", "metadata"}, exclude_none=True)
+    settings = _settings({"prompt": prompt, "timezone": zone or None, "budget": budget, **passed_on, **given})
     coming = islice(slots(settings.timetable, time.time()), _SLOTS_COMPARED)
     if any(round(later - earlier, 3) < limits.min_interval for earlier, later in pairwise(coming)):
         raise ToolError(f"That is too often: schedule.min_interval is {limits.min_interval:g} s.")

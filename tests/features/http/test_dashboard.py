@@ -9,6 +9,7 @@ from swarm.core.capacity import AgentRoom, Capacity
 from swarm.features.http.dashboard import queries
 from swarm.store import feed, leases, overview, results
 from swarm.store.schema import migrations
+from swarm.store.scope import Scope
 from swarm.store.sqlite import SqliteTx
 from tests.features.http.history import add_past
 from tests.support.model import call, say
@@ -61,6 +62,10 @@ async def test_no_read_walks_the_whole_past():
             (queries.tasks, 25, "other", None, None),
             (queries.tasks, 25, None, "failed", None),
             (results.listing, 25, "other"),
+            (results.listing, 25, None, None, None, ann := Scope(("ann", "telegram:1"), ("main",))),
+            (queries.tasks, 25, None, None, None, ann),
+            (queries.live, 25, 20, ann),
+            (overview.unfinished, ann),
             (results.listing, 25, None, "failed"),
             (leases.claim, "worker", Capacity(0, {"main": AgentRoom()})),
             (queries.run, "past-9"),

@@ -175,6 +175,19 @@ def test_two_users_may_choose_the_same_id(api, site):
         assert "another user" in api.submit(other).json["message"]
 
 
+def test_a_token_sees_all_its_users_accounts_and_one_session_name_is_two_conversations(api, model, site):
+    tokens = {"ann": {"token": value("ann"), "user": "crm:7"}, "bob": {"token": value("bob"), "user": "bob"}}
+    api.configure(http={"tokens": tokens})
+    site.start()
+    earlier, _ = site.run("hello", user="crm:7"), site.run("nobody's")
+    api.configure(http={"tokens": tokens}, users={"ann": {"accounts": "crm:7", "owner": True}})
+    site.ask("daemon.reload")
+    later = api.submit({"prompt": "MARKann", "session": "s", "user": "ann"}, "?wait", token=value("ann")).json
+    assert api.get("/v1/runs", token=value("ann")).json == [later, earlier] == api.get("/v1/runs?user=ann").json
+    api.submit({"prompt": "What was said?", "session": "s"}, "?wait", token=value("bob"))
+    assert "What was said?" in model.requests[-1].last and "MARKann" not in str(model.requests[-1].messages)
+
+
 def test_a_bound_task_cannot_name_another_user_or_their_inbox(api, site):
     start(api, ann={"user": "ann", "reply_to": "inbox.ann.>"}, front={"agents": "main"})
     for name, fields, status in [

@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 import pytest
 
 from swarm.features.http.signing import sign
-from swarm.store import outbox, overview
+from swarm.store import outbox, overview, results
 from tests.features.http.support import SECRET, TOKEN, signature
 from tests.support.model import call, say
 from tests.support.waiting import eventually
@@ -32,6 +32,18 @@ def all_sent(site):
 def test_the_signature_is_that_of_githubs_documented_example():
     expected = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"
     assert sign("It's a Secret to Everybody", b"Hello, World!") == expected
+
+
+def test_a_webhook_gives_its_tasks_a_user_and_their_other_fields(api, site):
+    fields = {"metadata": {"team": "ops"}, "tree": {"runs": 1}, "priority": 3}
+    api.start(webhooks=hooks(user="github:{{payload.sender.id}}", delay="10ms", deadline="1h", **fields))
+    result = site.wait(deliver(api, b'{"sender": {"id": 7}}').json["id"])
+    task, _ = site.read(results.task_of, result["id"])
+    assert result["user"] == "github:7" and task.model_dump(include=set(fields), exclude_none=True) == fields
+    assert task.window[1] - task.window[0] == pytest.approx(3600)
+    for body in (ISSUE, b'{"sender": {"id": null}}', b"no JSON"):
+        assert "names no user" in deliver(api, body).json["message"]
+    assert len(site.ask("runs")) == 1
 
 
 def test_a_signed_delivery_fills_the_template_and_runs_once(api, site, model):

@@ -37,7 +37,7 @@ async def tasks(
     """Top-level runs, newest first. `before` is the `seq` of the previous page's last."""
     filters = {"agent || '' = ?": agent, "status = ?": status, "seq < ?": before}
     used = {condition: value for condition, value in filters.items() if value}
-    within, values = scope.condition("runs")
+    within, values = scope.condition("runs", is_listing=True)
     where = " AND ".join(["parent IS NULL", within, *used])
     rows = await tx.all(f"SELECT * FROM runs WHERE {where} ORDER BY seq DESC LIMIT ?", *values, *used.values(), limit)
     return await _summaries(tx, rows)
