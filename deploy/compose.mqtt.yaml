@@ -14,6 +14,7 @@ services:
       DAEMON_PASSWORD: ${DAEMON_PASSWORD:?run make-env.sh first}
       OPERATOR_PASSWORD: ${OPERATOR_PASSWORD:?run make-env.sh first}
       PUBLISHER_PASSWORD: ${PUBLISHER_PASSWORD:?run make-env.sh first}
+      BOUND_ACCOUNTS: ${BOUND_ACCOUNTS:-}  # name:password, with spaces between accounts
     ports: ["127.0.0.1:1883:1883"]
     volumes: ["./mosquitto:/etc/mosquitto:ro", "mosquitto:/mosquitto/data"]
 

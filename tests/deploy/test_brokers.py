@@ -4,6 +4,7 @@ import asyncio
 import getpass
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -12,6 +13,7 @@ from contextlib import suppress
 import aiomqtt
 import nats
 import pytest
+import yaml
 
 from swarm import Client
 from tests.support.model import call, say
@@ -187,3 +189,64 @@ async def test_on_mqtt_a_publisher_submits_and_cannot_approve(deployment, launch
     (own,) = [run["id"] for run in site.ask("runs") if run["id"] != "t1"]
     assert heard == {"swarm/status", "swarm/result/t1", "inbox/mine", f"swarm/result/{own}"}
     assert not [record for record in caplog.records if record.name.startswith("swarm") and record.levelname == "ERROR"]
+
+
+BOUND = json.dumps({"id": "t1", "prompt": "mine", "user": "initech", "reply_to": "users.initech.result"}).encode()
+
+
+def bound_account(deployment):
+    return yaml.safe_load((deployment.folder / "config/bound-account.yaml").read_text())
+
+
+async def only_its_own_is_heard(site, publish, hear):
+    """`publish` is tried on every subject that starts a run. Only the last is open to the account."""
+    await asyncio.to_thread(site.run, "not theirs", user="initech", reply_to="users.initech.result")
+    for subject in ("swarm.task.main", "users.initech.task", "users.globex.task"):
+        await publish(subject, BOUND)
+    result = json.loads(await asyncio.wait_for(hear(), 60))
+    assert (result["id"], result["user"], result["status"]) == ("globex-t1", "globex", "completed")
+    assert len(site.ask("runs")) == 2
+
+
+def with_neighbour(settings):
+    triggers = settings["agents"]["main"]["triggers"]
+    triggers["initech"] = json.loads(json.dumps(triggers["globex"]).replace("globex", "initech"))
+    return settings
+
+
+async def test_on_nats_a_bound_account_works_for_its_user_alone(deployment, launch, serve, site):
+    services, port = deployment.services("compose.yaml", "compose.nats.yaml"), free_port()
+    commented = re.search(r"(?s)  # GLOBEX.*\n  # }", (deployment.folder / "nats/nats.conf").read_text())[0]
+    places = {"0.0.0.0:4222": f"127.0.0.1:{port}", "/data": "{}/data"}
+    places[commented] = commented.replace("# ", "").replace("{", "{{").replace("}", "}}")
+    environment = services["nats"]["environment"] | {"GLOBEX_PASSWORD": "of-globex"}
+    launch("nats", [program("nats-server"), *services["nats"]["command"]], environment, port, places)
+    bus = services["swarm"]["environment"]["BUS_URL"].replace("nats:4222", f"127.0.0.1:{port}")
+    await asyncio.to_thread(serve, bus=bus, **with_neighbour(bound_account(deployment)))
+    globex = await nats.connect(f"nats://globex:of-globex@127.0.0.1:{port}", no_echo=True)
+    everything = await globex.subscribe(">")
+    await globex.flush()
+
+    async def hear():
+        return (await everything.next_msg(60)).data
+
+    await only_its_own_is_heard(site, globex.publish, hear)
+    await globex.close()
+
+
+async def test_on_mqtt_a_bound_account_works_for_its_user_alone(deployment, launch, serve, site):
+    services, port = deployment.services("compose.yaml", "compose.mqtt.yaml"), free_port()
+    program("mosquitto")
+    places = {"1883 0.0.0.0": f"{port} 127.0.0.1", "/run/mosquitto": "{}/run", "/mosquitto/data": "{}"}
+    places["-R mosquitto"] = f"-R {getpass.getuser()}"
+    environment = services["mosquitto"]["environment"] | {"BOUND_ACCOUNTS": "initech:of-initech globex:of-globex"}
+    launch("mosquitto", services["mosquitto"]["command"], environment, port, places)
+    bus = services["swarm"]["environment"]["BUS_URL"].replace("mosquitto:1883", f"127.0.0.1:{port}")
+    await asyncio.to_thread(serve, bus=bus, **with_neighbour(bound_account(deployment)))
+    async with aiomqtt.Client("127.0.0.1", port, username="globex", password="of-globex") as globex:
+        await globex.subscribe("#", qos=1)
+
+        async def hear():
+            return (await anext(globex.messages)).payload
+
+        await only_its_own_is_heard(site, lambda to, body: globex.publish(to.replace(".", "/"), body, qos=1), hear)
