@@ -153,7 +153,7 @@ def cached(plain: Tool, seconds: float) -> Tool:
     cache = Cache[Output](seconds)
 
     async def call(context: Context, arguments: Arguments) -> Output:
-        key = context.agent, context.run.lease.user, repr(sorted(arguments.items()))
+        key = context.agent, context.user, repr((sorted(arguments.items()), context.metadata))
         if (output := cache.get(key)) is None:
             output = as_output(await plain.call(context, arguments))
             cache.put(key, output, len(output.text) + sum(len(file.data) for file in (*output.images, *output.files)))

@@ -72,7 +72,7 @@ async def test_a_cached_result_serves_one_agent_until_it_is_too_old(monkeypatch)
         return next(numbers)
 
     async def ask(agent, at):
-        lease = SimpleNamespace(agent=agent, origin=SimpleNamespace(user=None))
+        lease = SimpleNamespace(agent=agent, user=None, task=SimpleNamespace(metadata=None))
         return (await look.call(Context(SimpleNamespace(lease=lease), "call"), {"at": at})).text
 
     assert [await ask(*each) for each in ("ax", "ax", "ay", "bx")] == ["0", "0", "1", "2"]

@@ -65,6 +65,31 @@ def test_a_link_or_the_token_signs_in_and_a_new_token_signs_out(page, api, site)
     expect(page.get_by_label("Token")).to_be_visible()
 
 
+def test_the_pages_keep_to_a_tokens_rights_and_user(page, api, site, model):
+    model.on("risky", call("shell", command="true"), say("done"))
+    tokens = {right: {"token": f"{right}-5c1e9b77e2b6", "user": "ann", "can": right} for right in ("read", "approve")}
+    api.start({"tools": ["shell"]}, http={"tokens": tokens})
+    mine, _ = (site.submit(f"risky for {user}", user=user) for user in ("ann", "bob"))
+    eventually(lambda: len(site.ask("approvals.list")) == 2)
+
+    def sign_in(right):
+        page.goto("/")
+        page.get_by_label("Token").fill(tokens[right]["token"])
+        press(page, "Sign in")
+
+    sign_in("read")
+    page.get_by_role("link", name="risky for ann").first.wait_for()
+    expect(page.locator("main")).not_to_contain_text("bob")
+    expect(page.locator("nav a")).to_have_text(["Runs", "Approvals1"])
+    page.goto(f"/#/runs/{mine}")
+    expect(page.locator(".request")).to_have_count(1)
+    expect(page.get_by_role("button")).to_have_text(["Sign out"])
+    press(page, "Sign out")
+    sign_in("approve")
+    press(page, "Approve")
+    assert site.wait(mine)["output"] == "done"
+
+
 def test_a_task_is_submitted_watched_as_a_tree_and_cancelled(page, api, site, model, gate):
     model.on("split", call("delegate", task="one part"))
     model.on("one part", say("done").after(gate))

@@ -85,6 +85,22 @@ def test_metadata_reaches_tools_results_and_events_and_no_model(api, site, model
     assert not [request for request in model.requests if "MARK" in str(request.messages) + request.system]
 
 
+def test_a_cached_result_is_not_reused_under_other_metadata(site, model):
+    calls = []
+
+    @swarm.tool(effect="read_only", cache="5m")
+    async def ticket(context: swarm.Context) -> str:
+        """Read the ticket."""
+        calls.append(context.metadata["n"])
+        return "read"
+
+    model.on("read", call("ticket"), say("done"))
+    site.start([ticket])
+    for n in (1, 2, 1):
+        site.run("read", metadata={"n": n})
+    assert calls == [1, 2]
+
+
 def test_a_task_lowers_its_trees_caps_and_cannot_raise_them(site, model):
     model.on("split", call("delegate", task="part") + call("delegate", task="part"), say("done"))
     site.configure(limits={"tree_runs": 2})
