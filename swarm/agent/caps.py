@@ -4,7 +4,8 @@ from swarm.agent.run import Run, Stop
 from swarm.config.models import Model
 from swarm.core.budget import Cap, Contended, Granted, Reached, Wanted, check_budget
 from swarm.core.entries import Capped, Ended, Tokens
-from swarm.core.waits import Wait
+from swarm.core.periods import renewal
+from swarm.core.waits import AT_CAP, Wait
 from swarm.store import ledger
 from swarm.store.steps import Park, Reserve
 
@@ -18,12 +19,14 @@ async def reserve(run: Run, model: Model, estimate: int, output: int, purpose: s
     require_price(run, model)
     most = wanted(model, estimate, output, iteration=purpose == "turn")
     done = await run.commit(Reserve(most, run.caps, seal=purpose == "closing"))
-    if done.verdict and run.has_daily_cap:
+    if done.verdict and run.has_renewing_cap:
         run.harness.demand.note(run.lease.id, run.lease.agent, most, done.verdict)
     match done.verdict:
         case Granted(output):
             return output
-        case Contended(cap) if cap.scope == "day" and not run.agent.graph:
+        case Contended(cap) if cap.user:
+            raise Stop(Park(Wait.RESERVATIONS, POLL_SECONDS, holds_user=Wait.BUSY_USER))
+        case Contended(cap) if cap.renews and not run.agent.graph:
             raise Stop(Park(Wait.RESERVATIONS, queued=run.is_unbegun, line=run.line_for(run.lease.origin.model)))
         case Contended():
             raise Stop(Park(Wait.RESERVATIONS, POLL_SECONDS))
@@ -42,7 +45,9 @@ def settle(run: Run, model: Model, used: Tokens, purpose: str) -> None:
     """Price what a call used, and close its reservation with the next commit."""
     price(model, used)
     run.settle(used, iteration=purpose == "turn")
-    run.step.shares_caps = run.lease.depth > 0 or run.has_daily_cap
+    run.step.shares_caps = run.lease.depth > 0 or run.has_renewing_cap
+    if run.has_renewing_cap and (watched := [cap for cap in run.caps if cap.alert_at]):
+        run.on_commit(ledger.alert_if_near, run.lease.agent, watched)
 
 
 def wanted(model: Model, estimate: int, output: int, *, iteration: bool) -> Wanted:
@@ -66,8 +71,9 @@ def exhausted(name: str, limit: float) -> Ended:
 
 
 def _at_cap(run: Run, cap: Cap, most: Wanted, at: float) -> Ended | Park:
-    fits_a_new_day = isinstance(check_budget(most, [(cap, 0, 0)]), Granted)
-    if cap.scope == "day" and fits_a_new_day and not run.conversation.progress.iterations:
+    fits_a_new_period = isinstance(check_budget(most, [(cap, 0, 0)]), Granted)
+    if cap.renews and fits_a_new_period and not run.conversation.progress.iterations:
         run.record(Capped(reason := str(exhausted(cap.name, cap.limit).reason)))
-        return Park(Wait.DAILY_CAP, until=ledger.midnight(at), queued=True, reason=reason)
+        until, behind = renewal(cap.scope, at), Wait.USER_CAP if cap.user else None
+        return Park(AT_CAP[cap.scope], until=until, queued=True, reason=reason, holds_user=behind)
     return exhausted(cap.name, cap.limit)

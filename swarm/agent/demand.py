@@ -20,7 +20,7 @@ class Demand:
         self._latest[agent] = wanted
         if isinstance(verdict, Granted):
             del self._misses[agent]
-        elif isinstance(verdict, Reached) and verdict.cap.scope == "day":
+        elif isinstance(verdict, Reached) and verdict.cap.is_agent_wide:
             self._misses[agent] += 1
 
     def room(self, agent: str, caps: Sequence[Cap]) -> DailyRoom:

@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import ParamSpec, TypeVar
 
 from swarm.agent.demand import Demand
 from swarm.agent.hooks import Hooks
-from swarm.config.agents import Agent
+from swarm.config.agents import Agent, Allowance
 from swarm.config.home import Home
 from swarm.config.root import Config
 from swarm.config.tools import DEFAULT_TOOLSETS
@@ -32,6 +32,7 @@ from swarm.tools.registry import Toolbox
 P = ParamSpec("P")
 T = TypeVar("T")
 Outcome = Ended | Park
+_MEASURES: tuple[Measure, ...] = ("tokens", "cost")
 
 
 @dataclass(slots=True)
@@ -82,7 +83,9 @@ class Run:
         self.encoder: tuple[int, Encoder] | None = None  # for one generation of the conversation
         self.output_limits: dict[str, int] = {}  # by model, where a server has refused the configured one
         self.caps = _caps_of(self.config, self.agent, self.budget, lease.task.tree or TreeCaps())
-        self.has_daily_cap = any(cap.scope == "day" for cap in self.caps)
+        if lease.user:
+            self.caps += renewing_caps(self.agent, [name for name in self.config.names_of(lease.user) if name])
+        self.has_renewing_cap = any(cap.renews for cap in self.caps)
         self.has_stood_in_line = lease.came_as in (Ready.NEW, Ready.PARKED)  # for its next request
         self.deadline: asyncio.Timeout | None = None  # of `budget.seconds`; an interruption sets it to 0
         self.step = Step()
@@ -204,9 +207,19 @@ class Run:
         return entry
 
 
-def daily_caps(agent: Agent) -> list[Cap]:
-    limits: dict[Measure, float | None] = {"tokens": agent.daily.tokens, "cost": agent.daily.cost}
-    return [Cap(f"daily.{measure}", "day", measure, limit) for measure, limit in limits.items() if limit]
+def renewing_caps(agent: Agent, user: Sequence[str] = ()) -> list[Cap]:
+    """Those on all the agent's runs or, given a user's names, on that user's."""
+    prefix, section = ("per_user.", agent.per_user) if user else ("", agent)
+    periods: dict[Scope, tuple[str, Allowance]] = {
+        "day": ("daily", section.daily),
+        "month": ("monthly", section.monthly),
+    }
+    return [
+        Cap(f"{prefix}{key}.{measure}", period, measure, limit, tuple(user), allowance.alert_at)
+        for period, (key, allowance) in periods.items()
+        for measure in _MEASURES
+        if (limit := getattr(allowance, measure))
+    ]
 
 
 def _caps_of(config: Config, agent: Agent, budget: Budget, tree: TreeCaps) -> list[Cap]:
@@ -221,4 +234,4 @@ def _caps_of(config: Config, agent: Agent, budget: Budget, tree: TreeCaps) -> li
         ("tree.tokens", "tree", "tokens", tree.tokens),
         ("tree.cost", "tree", "cost", tree.cost),
     )
-    return [Cap(name, scope, measure, limit) for name, scope, measure, limit in table if limit] + daily_caps(agent)
+    return [Cap(name, scope, measure, limit) for name, scope, measure, limit in table if limit] + renewing_caps(agent)

@@ -81,16 +81,21 @@ def runs(
 
 
 def usage(
-    days: Annotated[int, typer.Option(min=1, help="How many UTC days, up to today.")] = 30, as_json: AsJson = False
+    days: Annotated[int, typer.Option(min=1, help="How many UTC days, up to today.")] = 30,
+    by_user: Annotated[bool, typer.Option("--by-user", help="By user, in place of source.")] = False,
+    user: Annotated[str | None, typer.Option(help="Only this user's, under all their accounts.")] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Show iterations, tokens, cache share and cost by day, agent and source. Each schedule is a source."""
-    rows = call("usage", days=days)
+    rows = call("usage", days=days, by_user=by_user, user=user)
     for row in rows:
         row["cache_share"] = row["cached_tokens"] / (row["input_tokens"] or 1)
     if as_json:
         say_json(rows)
         return
-    say_table(("DAY", "AGENT", "SOURCE", "ITERATIONS", "INPUT", "CACHED", "OUTPUT", "COST"), map(_usage_row, rows))
+    by = "user" if by_user or user else "source"
+    headings = ("DAY", "AGENT", by.upper(), "ITERATIONS", "INPUT", "CACHED", "OUTPUT", "COST")
+    say_table(headings, (_usage_row(row, by) for row in rows))
 
 
 async def _outcome(id: str, timeout: float | None, bus: str | None) -> Json:
@@ -114,6 +119,6 @@ def _run_row(run: Json) -> tuple[object, ...]:
     return run["id"], run["agent"], run["status"], run["iterations"], created, outcome
 
 
-def _usage_row(row: Json) -> list[object]:
-    plain = [row[name] for name in ("day", "agent", "source", "iterations", "input_tokens")]
+def _usage_row(row: Json, by: str) -> list[object]:
+    plain = [row[name] for name in ("day", "agent", by, "iterations", "input_tokens")]
     return [*plain, f"{row['cache_share']:.0%}", row["output_tokens"], row["cost"] and f"{row['cost']:.4f}"]

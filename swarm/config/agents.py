@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from swarm.config import backends, memory, schedules, strategies, tools, triggers
-from swarm.config.base import Folded, Listed, Location, Money, Natural, Positive, Seconds, Section
+from swarm.config.base import Folded, Listed, Location, Money, Natural, Positive, Seconds, Section, Share
 from swarm.config.models import Compression
 
 
@@ -22,11 +22,22 @@ class RunBudget(Section):
     """Tool calls in one run."""
 
 
-class Daily(Section):
+class Allowance(Section):
     tokens: Positive | None = None
-    """Tokens of all this agent's runs in one UTC day."""
+    """Input and output tokens."""
     cost: Money | None = None
-    """Cost of all this agent's runs in one UTC day."""
+    """Cost, in the unit of the model's `price`."""
+    alert_at: Share | None = None
+    """The share of either cap, such as `80%`, at which the operator gets an alert."""
+
+
+class PerUser(Section):
+    concurrent: Positive | None = None
+    """One user's top-level runs at work at once."""
+    daily: Allowance = Field(default_factory=Allowance)
+    """Caps on one user's runs in a UTC day."""
+    monthly: Allowance = Field(default_factory=Allowance)
+    """Caps on one user's runs in a UTC month."""
 
 
 class Children(Section):
@@ -74,8 +85,12 @@ class Agent(
     """Top-level runs at work at once, in the whole fleet. One that waits for a person or a timer does not count."""
     budget: RunBudget = Field(default_factory=RunBudget)
     """Caps on one run. A task can only lower them."""
-    daily: Daily = Field(default_factory=Daily)
+    daily: Allowance = Field(default_factory=Allowance)
     """Caps on all this agent's runs together. At one, new tasks stay queued until midnight UTC."""
+    monthly: Allowance = Field(default_factory=Allowance)
+    """The same for a calendar month."""
+    per_user: PerUser = Field(default_factory=PerUser)
+    """Caps on this agent's runs for each user. Tasks with no user are not under them."""
     children: Children = Field(default_factory=Children)
     """Limits on the runs that `delegate` starts."""
     guards: Guards = Field(default_factory=Guards)

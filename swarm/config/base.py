@@ -5,13 +5,23 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
 
 from swarm.config.document import Key
 from swarm.core.errors import suggest
 from swarm.core.timetable import parse_zone
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_SHARE_SCHEMA = {"type": ["number", "string"], "exclusiveMinimum": 0, "exclusiveMaximum": 1, "pattern": "%"}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*"
 
 
@@ -79,6 +89,11 @@ def _user_name(name: str) -> str:
     return name
 
 
+def _percent(value: Any) -> Any:
+    found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*%\s*", str(value))
+    return float(found[1]) / 100 if found else value
+
+
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number")
@@ -99,3 +114,4 @@ Positive = Annotated[int, Field(gt=0, le=10**15), BeforeValidator(_number)]
 Natural = Annotated[int, Field(ge=0, le=10**15), BeforeValidator(_number)]
 Priority = Annotated[int, Field(ge=-10, le=10), BeforeValidator(_number)]
 Money = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_number)]
+Share = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_percent), WithJsonSchema(_SHARE_SCHEMA)]

@@ -6,7 +6,7 @@ from typing import Literal
 
 SMALLEST_REPLY = 256  # a call with less room than this for its output is not worth making
 
-Scope = Literal["run", "tree", "day"]
+Scope = Literal["run", "tree", "day", "month"]
 Measure = Literal["iterations", "tokens", "cost"]
 
 
@@ -16,6 +16,16 @@ class Cap:
     scope: Scope
     measure: Measure
     limit: float
+    user: tuple[str, ...] = ()  # the names of the one user whose runs count, the present one first
+    alert_at: float | None = None  # a share of the limit
+
+    @property
+    def renews(self) -> bool:
+        return self.scope in ("day", "month")
+
+    @property
+    def is_agent_wide(self) -> bool:
+        return self.renews and not self.user
 
 
 @dataclass(frozen=True, slots=True)

@@ -36,6 +36,7 @@ class AgentRoom:
     concurrent: int | None = None
     daily: DailyRoom | None = None
     hold: Hold | None = None  # a feature's reason to start none of its tasks
+    per_user: int | None = None  # `concurrent`, for each user
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ class Wait(StrEnum):
     SESSION = "session"
     SIBLINGS = "siblings"
     EARLIER_TICK = "schedule"
+    BUSY_USER = "busy_user"
     # On a call. Its inbox wakes it.
     CHILD = "child"
     APPROVAL = "approval"
@@ -22,6 +23,8 @@ class Wait(StrEnum):
     MODEL = "model"
     RESERVATIONS = "reservations"
     DAILY_CAP = "daily"
+    MONTHLY_CAP = "monthly"
+    USER_CAP = "user_cap"  # behind a task of its user that has reached one
     RESTART = "restart"
     TOOL_SERVER = "mcp"
     # In line. Each claim looks again, so no run stores these.
@@ -43,6 +46,7 @@ class Hold(NamedTuple):
     seconds: float | None = None  # until it may, where that is known
 
 
+AT_CAP = {"day": Wait.DAILY_CAP, "month": Wait.MONTHLY_CAP}
 DESCRIPTIONS = {
     Wait.SESSION: "an earlier run of its session",
     Wait.SIBLINGS: "its siblings (children.concurrent)",
@@ -58,6 +62,9 @@ DESCRIPTIONS = {
     Wait.MODEL: "another try at its model",
     Wait.RESERVATIONS: "other runs' reservations under a cap",
     Wait.DAILY_CAP: "a new day's allowance",
+    Wait.MONTHLY_CAP: "a new month's allowance",
+    Wait.USER_CAP: "its user's next allowance (per_user)",
+    Wait.BUSY_USER: "its user's other runs (per_user)",
     Wait.RESTART: "a daemon to take it over",
     Wait.TOOL_SERVER: "an MCP server's first start",
     Wait.SLOT: "a free slot (limits.concurrent_runs)",

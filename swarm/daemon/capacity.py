@@ -4,12 +4,12 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from swarm.agent.run import Harness, daily_caps
+from swarm.agent.run import Harness, renewing_caps
 from swarm.core.capacity import AgentRoom, Capacity
 from swarm.core.text import Json
 from swarm.core.turns import Line
 from swarm.models.registry import chain_of
-from swarm.store import answers, queue
+from swarm.store import answers, queue, user_queue
 from swarm.store.leases import Lease
 
 
@@ -24,9 +24,9 @@ def snapshot(harness: Harness, agents: Sequence[str], slots: int, *, pinned_only
 
 def _agent_room(harness: Harness, name: str) -> AgentRoom:
     agent = harness.config.agents[name]
-    daily = harness.demand.room(name, caps) if not agent.graph and (caps := daily_caps(agent)) else None
+    daily = harness.demand.room(name, caps) if not agent.graph and (caps := renewing_caps(agent)) else None
     hold = next(filter(None, (hold(name) for hold in harness.hooks.holds)), None)
-    return AgentRoom(harness.config.first_model_of(agent), agent.concurrent, daily, hold)
+    return AgentRoom(harness.config.first_model_of(agent), agent.concurrent, daily, hold, agent.per_user.concurrent)
 
 
 def claimed(harness: Harness, capacity: Capacity, lease: Lease, line: Line) -> None:
@@ -61,6 +61,8 @@ async def reconsider(harness: Harness) -> None:
     own = {name: config.model_of(agent) for name, agent in config.agents.items()}
     keys = {name: harness.providers.traffic(name, model).key for name, model in config.models.items()}
     await harness.store.write(answers.adopt, {a: keys[name] for a, name in own.items() if name in keys}, retry=True)
+    limits = {name: agent.per_user.concurrent for name, agent in config.agents.items()}
+    await harness.store.write(user_queue.reconsider, limits, retry=True)
     await harness.store.write(queue.wake_timed, retry=True)
 
 

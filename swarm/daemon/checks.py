@@ -61,6 +61,9 @@ def check_model(config: Config, key: Key, agent: str, name: str, cost: float | N
         (*key[:-1], "budget", "cost"): cost,
         ("agents", agent, "budget", "cost"): settings.budget.cost,
         ("agents", agent, "daily", "cost"): settings.daily.cost,
+        ("agents", agent, "monthly", "cost"): settings.monthly.cost,
+        ("agents", agent, "per_user", "daily", "cost"): settings.per_user.daily.cost,
+        ("agents", agent, "per_user", "monthly", "cost"): settings.per_user.monthly.cost,
         ("limits", "tree_cost"): config.limits.tree_cost,
     }
     for each in chain_of(name, config.models) if config.models else [name]:

@@ -29,6 +29,7 @@ _NAMES = (
     "tool_list",
     "telemetry",
     "retention",
+    "users",
     "fleet",
     "backup",
 )

@@ -152,6 +152,10 @@ class Store(ABC):
     async def dead_workers(self) -> list[str]:
         """The workers that joined and are no longer alive."""
 
+    async def compact(self) -> bool:
+        """Wipe what deleted rows have left in the database's files. False if that was not done."""
+        return False
+
     def forget(self, worker: str) -> None:
         """Clear away what a dead worker left in the state folder, once it has been retired."""
         self._locks.remove(worker)

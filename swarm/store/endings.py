@@ -7,7 +7,7 @@ from swarm.core.errors import Conflict, Damaged, Full
 from swarm.core.task import Origin
 from swarm.core.users import session_name
 from swarm.core.waits import Wait
-from swarm.store import inbox, journal, kv, ledger, outbox, queue, results
+from swarm.store import inbox, journal, kv, ledger, outbox, queue, results, user_queue
 from swarm.store.base import Row, Tx
 from swarm.store.outbox import Destination
 
@@ -34,6 +34,8 @@ async def end(tx: Tx, run: str, ending: Ended) -> None:
     for child in reversed(await results.children(tx, row)):
         await cancel(tx, child, f"its parent {run} ended")
     await queue.next_in_session(tx, row["agent"], row["session"])
+    if row["user_id"]:
+        await user_queue.let_in(tx, row["agent"], row["user_id"])
     if row["parent"] is not None:
         await _tell_parent(tx, row, ending)
     await _publish(tx, run)

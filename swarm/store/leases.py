@@ -2,7 +2,7 @@
 
 import os
 import socket
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from swarm.core.capacity import Capacity
 from swarm.core.entries import Ended
@@ -71,7 +71,7 @@ async def claim(tx: Tx, worker: str, capacity: Capacity) -> Claimed:
     for id, line in selected.runs:
         row = await results.find(tx, id)
         try:
-            leases.append(await _lease(tx, row, worker))
+            leases.append(replace(await _lease(tx, row, worker), came_as=line.ready))
             lines.append(line)
             counted += row["counted"]
         except Damaged as error:
@@ -164,5 +164,4 @@ async def lease_of(tx: Tx, row: Row) -> Lease:
         resumes=row["resumes"],
         new_session=known is None,
         priority=row["priority"],
-        came_as=row["ready"],
     )

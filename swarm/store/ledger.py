@@ -1,21 +1,23 @@
 """What runs spend: a reservation before each model call, and its settlement after."""
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
 from swarm.core.budget import Account, Cap, Granted, Reached, Scope, Verdict, Wanted, check_budget
 from swarm.core.entries import Tokens
+from swarm.core.periods import RENEWALS, day, first_day
 from swarm.store import kv, outbox
-from swarm.store.base import Row, Tx
+from swarm.store.base import Row, Tx, marks
 
 _RESERVED = """coalesce(sum(reserved_iterations), 0), coalesce(sum(reserved_input + reserved_output), 0),
                coalesce(sum(reserved_cost), 0)"""
-_BOOK = """INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (day, agent, source) DO UPDATE SET
-    iterations = usage.iterations + excluded.iterations, input_tokens = usage.input_tokens + excluded.input_tokens,
-    cached_tokens = usage.cached_tokens + excluded.cached_tokens,
-    output_tokens = usage.output_tokens + excluded.output_tokens,
-    cost = coalesce(usage.cost + excluded.cost, usage.cost, excluded.cost)"""
+_AMOUNTS = ("iterations", "input_tokens", "cached_tokens", "output_tokens", "cost")
+_ADD = """INSERT INTO {0} AS was VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT ({1}) DO UPDATE SET
+    iterations = was.iterations + excluded.iterations, input_tokens = was.input_tokens + excluded.input_tokens,
+    cached_tokens = was.cached_tokens + excluded.cached_tokens,
+    output_tokens = was.output_tokens + excluded.output_tokens,
+    cost = coalesce(was.cost + excluded.cost, was.cost, excluded.cost)"""
+_BOOK, _BOOK_TO_USER = _ADD.format("usage", "day, agent, source"), _ADD.format("user_usage", "user_id, agent, day")
 _MEASURES = {"iterations": 0, "tokens": 1, "cost": 2}
 
 # An assignment to a run's row that settles its reservation; `settlement` gives the values.
@@ -30,24 +32,19 @@ def settlement(used: Tokens, iterations: int) -> tuple[Any, ...]:
     return (*totals, iterations, used.input + used.output, used.cost or 0.0)
 
 
-def day(now: float) -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime(now))
-
-
-def midnight(now: float) -> float:
-    """When the next day begins."""
-    return (now // 86_400 + 1) * 86_400
-
-
-async def book(tx: Tx, agent: str, source: str, used: Tokens, iterations: int) -> None:
+async def book(tx: Tx, agent: str, source: str, used: Tokens, iterations: int, user: str | None = None) -> None:
     """Add to the day's usage."""
-    await tx.run(_BOOK, day(tx.now), agent, source, iterations, used.input, used.cached, used.output, used.cost)
+    amounts = iterations, used.input, used.cached, used.output, used.cost
+    await tx.run(_BOOK, day(tx.now), agent, source, *amounts)
+    if user:
+        await tx.run(_BOOK_TO_USER, user, agent, day(tx.now), *amounts)
 
 
 async def charge(tx: Tx, run: Row, used: Tokens) -> None:
     """Charge a run for a call that was not an iteration, and close its reservation."""
     await tx.run(f"UPDATE runs SET {SETTLE} WHERE id = ?", *settlement(used, 0), run["id"])
-    await book(tx, run["agent"], await tx.value("SELECT source FROM runs WHERE id = ?", run["root"]), used, 0)
+    source = await tx.value("SELECT source FROM runs WHERE id = ?", run["root"])
+    await book(tx, run["agent"], source, used, 0, run["user_id"])
 
 
 async def forfeit(tx: Tx, run: Row) -> None:
@@ -58,27 +55,44 @@ async def forfeit(tx: Tx, run: Row) -> None:
 
 async def reserve(tx: Tx, run: Row, wanted: Wanted, caps: Sequence[Cap]) -> Verdict:
     """Reserve what a model call may use, if that fits under every cap."""
-    totals = {scope: await _totals(tx, run, scope) for scope in {cap.scope for cap in caps}}
-    verdict = check_budget(wanted, [_account(cap, totals[cap.scope]) for cap in caps])
+    totals = {key: await _totals(tx, run, *key) for key in {(cap.scope, cap.user) for cap in caps}}
+    verdict = check_budget(wanted, [_account(cap, totals[cap.scope, cap.user]) for cap in caps])
     if isinstance(verdict, Granted):
         sql = """UPDATE runs SET reserved_iterations = ?, reserved_input = ?, reserved_output = ?, reserved_cost = ?
                  WHERE id = ?"""
         await tx.run(sql, int(wanted.iteration), wanted.input, verdict.output, wanted.cost(verdict.output), run["id"])
-    elif isinstance(verdict, Reached) and verdict.cap.scope == "day":
-        await _alert_once_a_day(tx, run["agent"], verdict.cap)
+    elif isinstance(verdict, Reached) and (cap := verdict.cap).renews:
+        waiting = f"{'Their' if cap.user else 'Its'} tasks stay queued until {RENEWALS[cap.scope]}."
+        await _alert_once(tx, "capped", run["agent"], cap, f"has reached {cap.name} ({cap.limit:g}). {waiting}")
     return verdict
 
 
-async def day_accounts(tx: Tx, agent: str, caps: Sequence[Cap]) -> list[Account]:
-    totals = await _day_totals(tx, agent)
-    return [_account(cap, totals) for cap in caps]
+async def accounts(tx: Tx, agent: str, caps: Sequence[Cap]) -> list[Account]:
+    """How things stand under caps that renew."""
+    totals = {key: await _period_totals(tx, agent, *key) for key in {(cap.scope, cap.user) for cap in caps}}
+    return [_account(cap, totals[cap.scope, cap.user]) for cap in caps]
+
+
+async def alert_if_near(tx: Tx, agent: str, caps: Sequence[Cap]) -> None:
+    for cap, spent, _ in await accounts(tx, agent, caps):
+        if cap.alert_at and spent >= cap.alert_at * cap.limit:
+            text = f"has used {spent / cap.limit:.0%} of {cap.name} ({cap.limit:g})."
+            await _alert_once(tx, f"nearly:{cap.measure}", agent, cap, text)
 
 
 async def report(tx: Tx, since: str) -> list[dict[str, Any]]:
     """Usage by day, agent and source."""
-    names = ("day", "agent", "source", "iterations", "input_tokens", "cached_tokens", "output_tokens", "cost")
+    names = ("day", "agent", "source", *_AMOUNTS)
     rows = await tx.all(f"SELECT {', '.join(names)} FROM usage WHERE day >= ? ORDER BY day, agent, source", since)
     return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+async def report_by_user(tx: Tx, since: str, users: Sequence[str] | None = None) -> list[dict[str, Any]]:
+    """Usage by day, agent and user, of all users or some. Tasks with no user are left out."""
+    among = "" if users is None else f"AND user_id IN ({marks(users)})"
+    sql = f"SELECT day, agent, user_id, {', '.join(_AMOUNTS)} FROM user_usage WHERE day >= ? {among} ORDER BY 1, 2, 3"
+    names = ("day", "agent", "user", *_AMOUNTS)
+    return [dict(zip(names, row, strict=True)) for row in await tx.all(sql, since, *users or ())]
 
 
 def _account(cap: Cap, totals: tuple[float, ...]) -> Account:
@@ -86,29 +100,34 @@ def _account(cap: Cap, totals: tuple[float, ...]) -> Account:
     return cap, spent, reserved
 
 
-async def _day_totals(tx: Tx, agent: str) -> tuple[float, ...]:
-    sql = """SELECT 0, coalesce(sum(input_tokens + output_tokens), 0), coalesce(sum(cost), 0)
-             FROM usage WHERE day = ? AND agent = ?"""
-    (spent,) = await tx.all(sql, day(tx.now), agent)
+async def _period_totals(tx: Tx, agent: str, period: Scope, user: Sequence[str]) -> tuple[float, ...]:
+    table, whose = ("user_usage", f"agent = ? AND user_id IN ({marks(user)})") if user else ("usage", "agent = ?")
+    sql = f"""SELECT 0, coalesce(sum(input_tokens + output_tokens), 0), coalesce(sum(cost), 0)
+              FROM {table} WHERE day BETWEEN ? AND ? AND {whose}"""
+    (spent,) = await tx.all(sql, first_day(period, tx.now), day(tx.now), agent, *user)
     # A run that has ended has no worker. It is pinned to the one that makes a call for it.
-    sql = f"SELECT {_RESERVED} FROM runs WHERE agent = ? AND "
+    sql = f"SELECT {_RESERVED} FROM runs WHERE {whose} AND "
     holders = f"{sql} worker IS NOT NULL UNION ALL {sql} pinned IS NOT NULL AND worker IS NULL"
-    held = await tx.all(holders, agent, agent)
+    held = await tx.all(holders, agent, *user, agent, *user)
     return tuple(map(float, (*spent, *map(sum, zip(*held, strict=True)))))
 
 
-async def _totals(tx: Tx, run: Row, scope: Scope) -> tuple[float, ...]:
+async def _totals(tx: Tx, run: Row, scope: Scope, user: Sequence[str]) -> tuple[float, ...]:
     """Iterations, tokens and cost that are spent, then the same three that are reserved."""
-    if scope == "day":
-        return await _day_totals(tx, run["agent"])
+    if scope in RENEWALS:
+        return await _period_totals(tx, run["agent"], scope, user)
     if scope == "tree" and (run["depth"] or run["children"]):
         sql = f"SELECT sum(spent_iterations), sum(spent_tokens), sum(spent_cost), {_RESERVED} FROM runs WHERE root = ?"
         return tuple(map(float, (await tx.all(sql, run["root"]))[0]))
     return (run["spent_iterations"], run["spent_tokens"], run["spent_cost"], 0, 0, 0)
 
 
-async def _alert_once_a_day(tx: Tx, agent: str, cap: Cap) -> None:
-    if await kv.get(tx, f"capped:{agent}") != day(tx.now):
-        await kv.put(tx, f"capped:{agent}", day(tx.now))
-        text = f"Agent {agent} has reached {cap.name} ({cap.limit:g}). Its tasks stay queued until midnight UTC."
-        await outbox.alert(tx, f"daily:{agent}", text)
+async def _alert_once(tx: Tx, event: str, agent: str, cap: Cap, news: str) -> None:
+    """Once in each of the cap's periods."""
+    section, whose = cap.name.rpartition(".")[0], f"{agent}:user:{cap.user[0]}" if cap.user else agent
+    fact = f"{event}:{whose}" if section == "daily" else f"{event}:{section}:{whose}"
+    if await kv.get(tx, fact) != (period := first_day(cap.scope, tx.now)):
+        await kv.put(tx, fact, period)
+        who = f"User {cap.user[0]} of agent {agent}" if cap.user else f"Agent {agent}"
+        topic = f"{section}:{whose}" if event == "capped" else f"near:{cap.name}:{whose}"
+        await outbox.alert(tx, topic, f"{who} {news}")

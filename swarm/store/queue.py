@@ -9,6 +9,7 @@ from swarm.store.base import Tx
 CLAIMABLE = "ready IS NOT NULL AND coalesce(pinned, '') = ?"
 LINE = ", ".join(Line._fields)
 IN_LINE = f"{CLAIMABLE} AND {' AND '.join(f'{column} = ?' for column in Line._fields)}"
+_UNSTARTED = (Wait.NOT_BEFORE, Wait.USER_CAP)  # when their time comes, these go in line
 _MOST_DUE = 500  # in one transaction
 
 
@@ -55,12 +56,12 @@ async def wake_held(tx: Tx, hold: Wait) -> None:
 async def wake_due(tx: Tx) -> None:
     sql = "SELECT id, hold FROM runs WHERE wake_at <= ? ORDER BY wake_at, seq LIMIT ?"
     for run, hold in await tx.all(sql, tx.now, _MOST_DUE):
-        await (enqueue(tx, run) if hold == Wait.NOT_BEFORE else wake(tx, "id = ?", run))
+        await (enqueue(tx, run) if hold in _UNSTARTED else wake(tx, "id = ?", run))
 
 
 async def wake_timed(tx: Tx) -> None:
     """Wake the runs whose timers follow from the settings or the clock, which may have changed. They may park again."""
-    await wake(tx, "wake_at IS NOT NULL AND hold NOT IN (?, ?, ?)", Wait.NOT_BEFORE, *ASLEEP)
+    await wake(tx, "wake_at IS NOT NULL AND hold NOT IN (?, ?, ?, ?)", *_UNSTARTED, *ASLEEP)
 
 
 async def wake_sleepers(tx: Tx, agent: str, session: str) -> None:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from swarm.core.budget import Contended, Reached, calls_that_fit
 from swarm.core.capacity import Capacity, DailyRoom
+from swarm.core.periods import renewal
 from swarm.core.turns import Line, Passed, Ready, Turns
-from swarm.core.waits import DESCRIPTIONS, Hold, Wait
-from swarm.store import kv, ledger, queue
+from swarm.core.waits import AT_CAP, DESCRIPTIONS, Hold, Wait
+from swarm.store import kv, ledger, queue, user_queue
 from swarm.store.base import Row, Tx, marks
 
 _TURNS = "queue:turns"
@@ -38,6 +39,7 @@ async def select(tx: Tx, worker: str, capacity: Capacity) -> Selection:
     stored = await kv.get(tx, _TURNS) or {"agents": [], "passed": {}}
     passed = {line.key: Passed(*stored["passed"][line.key]) for line in found if line.key in stored["passed"]}
     turns, selection, taken = Turns(stored["agents"], passed), Selection(), Counter[tuple[str, str]]()
+    places = user_queue.Places()
 
     def lacking(line: Line) -> Hold | None:
         return next((need.hold for need in needs[line] if taken[need.shared] >= need.room), None)
@@ -46,8 +48,9 @@ async def select(tx: Tx, worker: str, capacity: Capacity) -> Selection:
         if not (firsts := {line: front[0]["seq"] for line, front in fronts.items() if front and not lacking(line)}):
             break
         line = turns.choose(firsts, tx.now)
-        selection.runs.append((fronts[line].popleft()["id"], line))
-        taken.update(need.shared for need in needs[line])
+        if await places.take(tx, run := fronts[line].popleft(), line, capacity.agents[line.agent].per_user):
+            selection.runs.append((run["id"], line))
+            taken.update(need.shared for need in needs[line])
     if (state := {"agents": turns.agents, "passed": {key: list(each) for key, each in passed.items()}}) != stored:
         await kv.put(tx, _TURNS, state)
     selection.holds = {line: hold for line, front in fronts.items() if front and (hold := lacking(line))}
@@ -66,7 +69,7 @@ async def lines(tx: Tx, pinned: str = "") -> list[Line]:
 
 
 async def front(tx: Tx, pinned: str, line: Line, most: int, order: str = "ASC") -> Sequence[Row]:
-    sql = f"SELECT seq, id FROM runs WHERE {queue.IN_LINE} ORDER BY turn {order}, seq {order} LIMIT ?"
+    sql = f"SELECT seq, id, user_id FROM runs WHERE {queue.IN_LINE} ORDER BY turn {order}, seq {order} LIMIT ?"
     return await tx.all(sql, pinned, *line, most)
 
 
@@ -116,11 +119,12 @@ async def _needs(tx: Tx, worker: str, capacity: Capacity, line: Line) -> list[_N
 async def _under_daily_caps(tx: Tx, line: Line, daily: DailyRoom, slots: int) -> _Need:
     room, hold = _UNMEASURED_STARTS, Hold(Wait.RESERVATIONS, DESCRIPTIONS[Wait.RESERVATIONS])
     if daily.typical:
-        accounts = await ledger.day_accounts(tx, line.agent, daily.caps)
+        accounts = await ledger.accounts(tx, line.agent, daily.caps)
         room, verdict = calls_that_fit(daily.typical, accounts, daily.starting + slots + 1)
         if isinstance(verdict, Reached) and daily.closed and line.ready == Ready.NEW:
-            detail = f"{DESCRIPTIONS[Wait.DAILY_CAP]} ({verdict.cap.name} is {verdict.cap.limit:.15g})"
-            hold = Hold(Wait.DAILY_CAP, detail, ledger.midnight(tx.now) - tx.now)
+            cap, reason = verdict.cap, AT_CAP[verdict.cap.scope]
+            detail = f"{DESCRIPTIONS[reason]} ({cap.name} is {cap.limit:.15g})"
+            hold = Hold(reason, detail, renewal(cap.scope, tx.now) - tx.now)
         elif not isinstance(verdict, Contended):
             room = max(room, 1)  # a smaller task may fit, and a run that has begun must learn that it does not
     return _Need(("daily", line.agent), room - daily.starting, hold)

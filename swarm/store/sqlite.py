@@ -109,6 +109,10 @@ class SqliteStore(Store):
         workers = await self.read(leases.worker_ids)
         return [worker for worker in workers if self._locks.is_abandoned(worker) or not self._locks.exists(worker)]
 
+    async def compact(self) -> bool:
+        with _retryable_faults(self._home.database):
+            return await self._writing.on_thread(_compact)
+
     async def _commit(self, group: list[Bound]) -> tuple[list[OpResult], list[Signal]]:
         with _retryable_faults(self._home.database):
             return await self._writing.on_thread(_commit, group, self.lead)
@@ -141,6 +145,12 @@ def _commit(connection: sqlite3.Connection, group: list[Bound], lead: float) -> 
                 return results, tx.signals
         finally:
             connection.rollback()
+
+
+def _compact(connection: sqlite3.Connection) -> bool:
+    connection.execute("VACUUM")
+    is_blocked, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    return not is_blocked
 
 
 def _run(tx: SqliteTx, operation: Bound) -> OpResult:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from swarm.core.budget import Cap, Granted, Verdict, Wanted
 from swarm.core.entries import Ended, Entry, Tokens
 from swarm.core.turns import Ready
-from swarm.core.waits import Wait
-from swarm.store import endings, inbox, journal, ledger, queue, results
+from swarm.core.waits import AT_CAP, Wait
+from swarm.store import endings, inbox, journal, ledger, queue, results, user_queue
 from swarm.store.base import Bound, Row, Tx
 from swarm.store.leases import Lease
 
@@ -40,6 +40,7 @@ class Park:
     reason: str = ""  # for people, where `hold` does not say it all
     until: float | None = None  # by the store's clock, in place of `seconds`
     line: str | None = None  # stand in line for this model, or with '' the agent's own, until a call can be made
+    holds_user: Wait | None = None  # why its user's tasks in line must wait too
     alarm: Bound | None = None  # gives a further time at which to wake, once the step's effects are in the store
 
 
@@ -88,7 +89,7 @@ async def commit(tx: Tx, lease: Lease, step: Step, then: Reserve | Park | Ended 
                 await endings.seal(tx, lease.id)
             return Committed(verdict=await ledger.reserve(tx, row, then.wanted, then.caps), at=tx.now)
         case Park():
-            await _park(tx, lease.id, then)
+            await _park(tx, lease, then)
         case Ended():
             await endings.end(tx, lease.id, then)
     return Committed(left=then is not None)
@@ -115,7 +116,7 @@ async def _fence(tx: Tx, lease: Lease, step: Step) -> Row:
     if row is None:
         raise Stale(lease.id)
     if step.used is not None:
-        await ledger.book(tx, lease.agent, lease.root_source, step.used, step.iterations)
+        await ledger.book(tx, lease.agent, lease.root_source, step.used, step.iterations, lease.user)
         if step.shares_caps:
             await _offer_room(tx, lease)
     return row
@@ -132,8 +133,8 @@ async def _clear_crashes(tx: Tx, run: str) -> None:
     tx.signal("ready")
 
 
-async def _park(tx: Tx, run: str, park: Park) -> None:
-    await ledger.forfeit(tx, await results.find(tx, run))
+async def _park(tx: Tx, lease: Lease, park: Park) -> None:
+    await ledger.forfeit(tx, await results.find(tx, run := lease.id))
     sql = """UPDATE runs SET status = ?, hold = ?, wake_at = ?, worker = NULL, epoch = epoch + 1,
                  recoveries = 0, quarantined = 0, ready = ?, model = coalesce(?, model),
                  placed = CASE WHEN depth > 0 THEN 1 ELSE ? END WHERE id = ?"""
@@ -144,6 +145,10 @@ async def _park(tx: Tx, run: str, park: Park) -> None:
     is_at_work = park.hold in _AT_WORK or ready is Ready.PARKED
     status = "queued" if park.queued else "waiting"
     await tx.run(sql, status, park.hold, wake_at, ready, park.line, int(is_at_work), run)
-    if park.hold is Wait.DAILY_CAP or ready is Ready.NEW:
+    if park.hold in AT_CAP.values() or ready is Ready.NEW:
         await queue.count_in(tx, run)
+    if lease.user and not is_at_work:
+        await user_queue.let_in(tx, lease.agent, lease.user)
+    if lease.user and park.holds_user:
+        await user_queue.hold(tx, lease.agent, lease.user, park.holds_user, park.until)
     tx.signal("ready")

@@ -20,8 +20,8 @@ from tests.support.strict import error
 from tests.support.waiting import eventually
 
 HOUR = 3600
-NORMAL = {"slots": 4, "daily": None, "agent": None, "model": None, "rate": None}
-LIMITS = {"slots": [1, 2], "daily": [100, 30_000], "agent": [1, 2], "model": [1, 2], "rate": [1, 600]}
+NORMAL = {"slots": 4, "daily": None, "agent": None, "model": None, "rate": None, "user": None}
+LIMITS = {"slots": [1, 2], "daily": [100, 30_000], "agent": [1, 2], "model": [1, 2], "rate": [1, 600], "user": [1]}
 
 
 @pytest.fixture(autouse=True)
@@ -130,6 +130,9 @@ class World:
             case Wait.BUSY_AGENT:
                 at_work = [each for each in runs if each["agent"] == "main" and each["placed"] and not each["depth"]]
                 return len(at_work) >= (self.limits["agent"] or 1000)
+            case Wait.BUSY_USER:
+                theirs = [each for each in runs if (each["agent"], each["user_id"]) == (run["agent"], run["user_id"])]
+                return any(each["placed"] or each["ready"] is not None for each in theirs)
             case Wait.BUSY_MODEL | Wait.RESERVATIONS:
                 return bool(live)
             case Wait.DAILY_CAP:
@@ -147,7 +150,11 @@ class World:
         limits = self.limits
         model = {"backoff_seconds": 0.05, "outage_seconds": "1000d", "concurrent": limits["model"]}
         self.site.configure(
-            {"concurrent": limits["agent"], "daily": {"tokens": limits["daily"]}},
+            {
+                "concurrent": limits["agent"],
+                "daily": {"tokens": limits["daily"]},
+                "per_user": {"concurrent": limits["user"]},
+            },
             agents={"other": {"workspace": "work", "skills": {"learn": False}}},
             models={"default": model | {"rate": {"requests": limits["rate"]}}},
             limits={"concurrent_runs": limits["slots"], "recoveries": 100, "lease_seconds": 3, "drain_seconds": 0.01},

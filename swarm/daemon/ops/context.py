@@ -89,6 +89,9 @@ class OpContext:
     def users(self) -> Users:
         return self.node.config if self.node else Users.model_validate({"users": self.document.expanded("users")})
 
+    def isolates_users(self, agent: str) -> bool:
+        return str(self.document.expanded("agents", agent, "isolation")).strip().lower() == "user"
+
     @property
     def intake(self) -> Intake:
         try:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from swarm.core.errors import Refused
+from swarm.core.periods import day
 from swarm.core.task import FINAL, Count, Origin, Status
 from swarm.core.text import Json
 from swarm.core.waits import Wait
@@ -124,8 +125,17 @@ async def steer(context: OpContext, id: str, text: str = "", attachments: Any = 
 
 
 @op("usage")
-async def usage(context: OpContext, days: Annotated[int, Field(ge=1, le=10_000)] = 30) -> list[Json]:
-    return await context.store.read(ledger.report, ledger.day(time.time() - (days - 1) * 86_400))
+async def usage(
+    context: OpContext,
+    days: Annotated[int, Field(ge=1, le=10_000)] = 30,
+    by_user: bool = False,
+    user: str | None = None,
+) -> list[Json]:
+    """By day, agent and source. With `by_user`, or for one `user`, the user takes the place of the source."""
+    since = day(time.time() - (days - 1) * 86_400)
+    if not (by_user or user):
+        return await context.store.read(ledger.report, since)
+    return await context.store.read(ledger.report_by_user, since, context.users.names_of(user) if user else None)
 
 
 async def end_orphans(context: OpContext) -> None:

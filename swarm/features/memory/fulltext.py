@@ -21,6 +21,12 @@ async def forget(tx: Tx, session: int) -> None:
     await tx.run("DELETE FROM archive_words WHERE rowid IN (SELECT id FROM archive WHERE session = ?)", session)
 
 
+async def purge(tx: Tx) -> None:
+    """FTS5 keeps the words of deleted messages until it merges its segments."""
+    if tx.dialect == "sqlite":
+        await tx.run("INSERT INTO archive_words (archive_words) VALUES ('optimize')")
+
+
 async def prepare(tx: Tx) -> None:
     """Begin a search."""
     if tx.dialect == "postgres":

@@ -118,7 +118,8 @@ class Mirror:
             return False
         if found == head.content:
             return True
-        if found is None or await self.store.read(revisions.had_content, name, found, reached):
+        is_erased = head.action == "erase" and head.id > reached
+        if found is None or is_erased or await self.store.read(revisions.had_content, name, found, reached):
             if found is None and head.id <= reached:
                 log.warning("%s was deleted by hand, and is put back: it mirrors the store.", path)
             return await self._replace(name, found, head)

@@ -87,7 +87,7 @@ def _memory_file(context: OpContext, agent: str | None, file: prompt.Which, user
     if agent is None and all(_settings(context, name).scope == "shared" for name in context.agents):
         agent = context.agents[0]
     settings = _settings(context, agent := choose_agent(context.agents, agent))
-    isolated = str(context.document.expanded("agents", agent, "isolation")).strip().lower() == "user"
+    isolated = context.isolates_users(agent)
     which = "user" if user and not isolated else file
     user = valid(user or context.users.owner or "")
     known_as = context.users.names_of(user) if user in context.users.users else [user]

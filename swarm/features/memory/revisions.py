@@ -3,9 +3,10 @@
 from typing import Literal, NamedTuple
 
 from swarm.core.errors import NotFound, Refused
+from swarm.core.task import new_id
 from swarm.store.base import Tx
 
-Action = Literal["add", "replace", "remove", "edit", "revert", "learn", "approve", "found"]
+Action = Literal["add", "replace", "remove", "edit", "revert", "learn", "approve", "found", "erase"]
 """`found` is a change that was made outside swarm, and noticed later."""
 
 
@@ -36,6 +37,7 @@ class Head(NamedTuple):
     id: int = 0
     at: float = 0.0
     content: bytes | None = None
+    action: Action | None = None
 
 
 _SELECT = f"SELECT {', '.join(Revision._fields)} FROM revisions"
@@ -70,7 +72,7 @@ async def content(tx: Tx, path: str, before: int = _LAST) -> bytes | None:
 
 
 async def head(tx: Tx, path: str) -> Head:
-    sql = "SELECT id, at, content FROM revisions WHERE path = ? AND settled = 1 ORDER BY id DESC LIMIT 1"
+    sql = "SELECT id, at, content, action FROM revisions WHERE path = ? AND settled = 1 ORDER BY id DESC LIMIT 1"
     return Head(*await tx.one(sql, path) or ())
 
 
@@ -135,6 +137,16 @@ async def prune(tx: Tx, keep: float, after: int) -> int | None:
                  ORDER BY id LIMIT ?) RETURNING id"""
     rows = await tx.all(sql, after, tx.now - keep, _BATCH)
     return max((row[0] for row in rows), default=None)
+
+
+async def erase(tx: Tx, path: str, *, tell_mirrors: bool) -> None:
+    """Remove a file's history. Mirrors need its rows, emptied, and a last one that has them delete the file."""
+    if not tell_mirrors:
+        await tx.run("DELETE FROM revisions WHERE path = ?", path)
+        return
+    await tx.run("UPDATE revisions SET pruned = 1, content = NULL, diff = '', run = NULL WHERE path = ?", path)
+    await record(tx, path, Change(new_id(), "erase"), "", None, settled=True)
+    tx.signal("revision")
 
 
 async def log(tx: Tx, path: str, limit: int, containing: str = "") -> list[dict[str, object]]:

@@ -16,7 +16,7 @@ async def prune(tx: Tx, keep: float, after: int) -> int | None:
         if row["created"] >= cutoff:
             return None
         if not row["depth"] and row["finished"] and row["finished"] < cutoff and await _is_idle(tx, row, cutoff):
-            await _remove_tree(tx, row["id"])
+            await remove_tree(tx, row["id"])
     return rows[-1]["seq"] if rows else None
 
 
@@ -28,7 +28,7 @@ async def _is_idle(tx: Tx, run: Row, cutoff: float) -> bool:
     return latest is None or bool(latest < cutoff)
 
 
-async def _remove_tree(tx: Tx, root: str) -> None:
+async def remove_tree(tx: Tx, root: str) -> None:
     for id, agent, name in await tx.all("SELECT id, agent, session FROM runs WHERE root = ?", root):
         if session := await journal.session_id(tx, agent, name):
             await archive.forget(tx, session)
