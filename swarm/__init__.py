@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from swarm.core.errors import ConfigError, Refused, SwarmError, ToolError, Unavailable
     from swarm.core.files import File
     from swarm.core.task import Budget, Result, Task
-    from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform
+    from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Quote
     from swarm.features.chat.styled import Styled
     from swarm.features.waits.values import Sleep, WaitFor
     from swarm.models.base import ModelError
@@ -32,6 +32,7 @@ __all__ = [
     "ModelProvider",
     "NotSent",
     "Platform",
+    "Quote",
     "Refused",
     "Result",
     "Runtime",
@@ -51,7 +52,7 @@ _HOMES = {
     "swarm.core.errors": ("ConfigError", "Refused", "SwarmError", "ToolError", "Unavailable"),
     "swarm.core.files": ("File",),
     "swarm.core.task": ("Budget", "Result", "Task"),
-    "swarm.features.chat.platforms.base": ("Attachment", "Incoming", "NotSent", "Platform"),
+    "swarm.features.chat.platforms.base": ("Attachment", "Incoming", "NotSent", "Platform", "Quote"),
     "swarm.features.chat.styled": ("Styled",),
     "swarm.features.waits.values": ("Sleep", "WaitFor"),
     "swarm.models.base": ("ModelError",),

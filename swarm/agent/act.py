@@ -22,6 +22,7 @@ from swarm.tools.signature import Arguments, BadArguments
 log = logging.getLogger(__name__)
 
 UNKNOWN = "Outcome unknown: this call may or may not have had its effect. Check before you repeat it."
+_HELD_BACK = "Not run: a new message came first. Read it, and make this call again only if it is still wanted."
 
 
 @dataclass(slots=True)
@@ -38,6 +39,10 @@ async def act(run: Run) -> Park | None:
     if due and due[0].started:
         await _recover(run, due[0])
         return None
+    if due and run.lease.origin.attended:
+        await run.commit()  # for the inbox: nobody should be asked to approve what they have just called off
+    if _hold_back(run, due):
+        return None
     if limit := run.budget.tool_calls:
         due = due[: max(0, limit - run.conversation.progress.tool_calls - (len(group) - len(due)))]
     if not due:
@@ -52,6 +57,8 @@ async def act(run: Run) -> Park | None:
         if tool.effect == "unsafe":
             run.record(Started(call.call.id))
     await run.commit()
+    if _hold_back(run, [call for call, _, _ in ready]):
+        return None
     if len(ready) == 1:
         await _perform(run, *ready[0])
     else:
@@ -72,6 +79,18 @@ async def abandon(run: Run, why: str) -> None:
             own = tool.abandon(RunContext(run, call.call.id), call.waiting.on, why)
         output = own or Output(f"This call was interrupted or not run: {why}.", fault="skipped")
         _answer(run, call, output.text, output.fault)
+
+
+def _hold_back(run: Run, calls: list[OpenCall]) -> bool:
+    """Skip the calls that a steer has overtaken. A graph's steps go on, as does a call that has begun and waited."""
+    overtaken = [
+        call
+        for call in calls
+        if call.steered and (call.by or not call.step) and (not call.released or call.released.by)
+    ]
+    for call in overtaken:
+        _answer(run, call, _HELD_BACK, "skipped")
+    return bool(overtaken)
 
 
 def _next_group(run: Run) -> list[OpenCall]:

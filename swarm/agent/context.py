@@ -3,7 +3,6 @@
 import hashlib
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from datetime import datetime
 
 import orjson
 
@@ -11,6 +10,7 @@ from swarm.agent import retries
 from swarm.agent.run import Run
 from swarm.core.entries import CONTEXT, Attached, Begun, Setup
 from swarm.core.task import new_id
+from swarm.core.timetable import local
 
 _ROLE = "You are a capable assistant, and you work without supervision."
 _BRIEF_ROLE = (
@@ -36,6 +36,8 @@ async def begin(run: Run, idle_seconds: float) -> None:
     context = "\n".join([CONTEXT[0], *_context_lines(run), *await texts_of(hooks.task_context, run), CONTEXT[1]])
     notes = "\n\n".join(await texts_of(hooks.instructions, run))
     before = run.conversation.progress.begun
+    for hook in hooks.before_begin:
+        await hook(run)
     run.record(Begun(lease.id, mask(lease.task.prompt), mask(notes), lease.resumes, mask(context), new_id()))
     if lease.origin.files and not (before and before.run == lease.id):
         run.record(Attached(lease.origin.files))
@@ -47,7 +49,8 @@ async def texts_of(hooks: Iterable[Callable[[Run], Awaitable[str]]], run: Run) -
 
 def _context_lines(run: Run) -> Iterator[str]:
     lease, before = run.lease, run.conversation.progress
-    yield f"It is {datetime.fromtimestamp(time.time() + run.store.lead).astimezone():%A %Y-%m-%d, %H:%M %Z}."
+    now, named = local(time.time() + run.store.lead, run.zone), f" ({run.timezone})" if run.timezone else ""
+    yield f"It is {now:%A %Y-%m-%d, %H:%M %Z}{named}."
     if lease.resumes:
         yield f"This task stopped early and is now resumed with {run.budget.iterations} iterations. Go on."
     if before.begun and before.answer is None and before.ended and before.ended.status == "cancelled":

@@ -50,6 +50,9 @@ class Hooks(Generic[R]):
     instructions: list[Callable[[R], Awaitable[str]]] = field(default_factory=list)
     """Text that follows the task."""
 
+    before_begin: list[Callable[[R], Awaitable[None]]] = field(default_factory=list)
+    """Add messages about what happened before the task came."""
+
     after_begin: list[Callable[[R], None]] = field(default_factory=list)
     """Record entries in the step that begins or resumes a run."""
 

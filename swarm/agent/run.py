@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import ParamSpec, TypeVar
 
 from swarm.agent.demand import Demand
@@ -19,6 +20,7 @@ from swarm.core.entries import Ended, Entry, Message, Tokens, ToolResult, Unread
 from swarm.core.errors import Damaged
 from swarm.core.task import Budget, TreeCaps
 from swarm.core.text import Masker, clip, valid
+from swarm.core.timetable import parse_zone
 from swarm.core.turns import Ready
 from swarm.core.waits import Wait
 from swarm.models.base import Encoder
@@ -96,6 +98,19 @@ class Run:
     def seconds(self) -> float:
         """Working time so far."""
         return self.lease.seconds + time.monotonic() - self._claimed
+
+    @property
+    def timezone(self) -> str | None:
+        return self.lease.origin.timezone or self.config.timezone_of(self.lease.agent, self.lease.user)
+
+    @property
+    def zone(self) -> tzinfo | None:
+        return parse_zone(self.timezone)
+
+    @property
+    def is_conversation(self) -> bool:
+        """Whether a person talks to it, in a chat or a terminal."""
+        return self.lease.origin.attended and self.lease.task.session is not None
 
     @property
     def has_begun(self) -> bool:

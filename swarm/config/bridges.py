@@ -62,6 +62,8 @@ class Bridge(Section):
     """How many messages each user may send. `/stop` always gets through."""
     busy: Annotated[Literal["steer", "queue"], Folded] = "steer"
     """Whether a message that comes during a run steers it, or waits as the next task."""
+    progress: Literal[False] | Seconds = 30
+    """How long a run works before a line in the chat shows its progress, or `false` for never."""
     max_file_bytes: Positive = 20_000_000
     """The largest file that is taken into the workspace."""
     file_timeout: Seconds = 60

@@ -75,6 +75,11 @@ class Config(
         """The name of an agent's model."""
         return agent.model or (next(iter(self.models)) if len(self.models) == 1 else "default")
 
+    def timezone_of(self, agent: str, user: str | None) -> str | None:
+        """The zone in which an agent works for a user. `None` is the host's."""
+        listed = self.users.get(self.user_of(user) or "")
+        return (listed.timezone if listed else None) or self.agents[agent].timezone or self.timezone
+
     def first_model_of(self, agent: Agent) -> str | None:
         """The model that an agent's tasks need first: its own, or that of the agent at the start of its graph."""
         if agent.graph is None:

@@ -74,10 +74,10 @@ class Failures(Section):
 
 
 class Timed(Queueing):
-    user: UserName | None = None
-    """On whose behalf it runs. By default the user to whose private chat it delivers, or else the owner."""
     """What schedules and heartbeats share."""
 
+    user: UserName | None = None
+    """On whose behalf it runs. By default the user to whose private chat it delivers, or else the owner."""
     cron: Annotated[str, AfterValidator(parse_cron)] | None = None
     """Five cron fields, or `@daily` and its kin."""
     every: Interval | None = None
@@ -85,7 +85,7 @@ class Timed(Queueing):
     at: str | None = None
     """One ISO time, such as `2030-03-14T09:00`."""
     timezone: Zone | None = None
-    """An IANA time zone. By default the host's."""
+    """An IANA time zone. By default its user's, its agent's or the top-level one."""
     missed: Annotated[Literal["catch-up", "skip"], BeforeValidator(_hyphened)] = "catch-up"
     """What follows slots that passed while no daemon was up: one run, or none."""
     overlap: Annotated[Literal["skip", "queue", "replace"], Folded] = "skip"
@@ -183,6 +183,8 @@ class ScheduleTool(Section):
 
 
 class TopLevel(Section):
+    timezone: Zone | None = None
+    """The IANA time zone of the date that models are told, and of schedules. By default the host's."""
     schedules: dict[Name, Schedule] = Field(default_factory=dict)
     """Schedules by name."""
     alerts: Targets = Field(default_factory=list)
@@ -190,6 +192,8 @@ class TopLevel(Section):
 
 
 class PerAgent(Section):
+    timezone: Zone | None = None
+    """An IANA time zone in place of the top-level one. A user's own goes before it."""
     heartbeat: Heartbeat | None = None
     """Wakes the agent to go through its checklist."""
     schedule: ScheduleTool = Field(default_factory=ScheduleTool)

@@ -32,6 +32,7 @@ class OpenCall:
     result: ToolResult | None = None
     step: str = ""  # this and `by` are from `Ordered`
     by: str = ""
+    steered: bool = False  # a steer has come since the call was made, or since a person approved it
 
 
 @dataclass(slots=True)
@@ -269,7 +270,10 @@ class Conversation:
             self.live.append(message)
         if message.kind == "steer" or message.call:  # the next reply answers this, and continues nothing
             progress.partial, progress.incomplete = "", None
-        if not progress.hidden:
+        if message.kind == "steer":
+            for call in self.turn.values():
+                call.steered = True
+        if not progress.hidden or message.kind == "posted":  # which precedes the next run's request
             (self._held if self.turn else self.messages).append(message)
 
     def _add_reply(self, reply: Reply) -> None:
@@ -321,7 +325,7 @@ class Conversation:
             case Waiting():
                 call.waiting = entry
             case Released():
-                call.waiting, call.released = None, entry
+                call.waiting, call.released, call.steered = None, entry, False
             case ToolResult():
                 # Whole outputs are read from the store. But a step of version 0.1.0 is not marked as cut.
                 call.result = replace(entry, whole=None) if entry.whole and (entry.cut or not call.step) else entry

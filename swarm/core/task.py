@@ -173,6 +173,8 @@ class Origin:
     attended: bool = False  # a person waits for it, in a chat or a terminal
     files: tuple[StoredFile, ...] = ()  # what the task's attachments became in the store
     untrusted: Sequence[str] = ()  # the sources of untrusted text that had a part in the prompt
+    timezone: str | None = None  # a schedule's, which goes before its user's
+    speaker: str | None = None  # the name of the person who wrote it in a private chat
 
     @classmethod
     def from_stored(cls, fields: dict[str, Any]) -> "Origin":

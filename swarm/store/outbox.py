@@ -33,9 +33,9 @@ def destinations(targets: Iterable[Target]) -> list[Destination]:
     ]
 
 
-async def add(tx: Tx, to: Destination, kind: str, payload: bytes) -> None:
-    sql = "INSERT INTO outbox (lane, address, kind, payload, created) VALUES (?, ?, ?, ?, ?)"
-    await tx.run(sql, *to, kind, payload, tx.now)
+async def add(tx: Tx, to: Destination, kind: str, payload: bytes, author: str | None = None) -> None:
+    sql = "INSERT INTO outbox (lane, address, kind, payload, created, author) VALUES (?, ?, ?, ?, ?, ?)"
+    await tx.run(sql, *to, kind, payload, tx.now, author)
     tx.signal("outbox", to.lane)
 
 

@@ -15,7 +15,7 @@ from swarm.config.root import Config
 from swarm.core.errors import ConfigError, Unavailable
 from swarm.core.text import Json, valid
 from swarm.core.wakeup import Wakeup
-from swarm.features.chat import files, platforms, queries, replies
+from swarm.features.chat import files, platforms, progress, queries, replies
 from swarm.features.chat.inbound import Inbound
 from swarm.features.chat.platforms.base import Attachment, Incoming, Platform
 from swarm.store import kv
@@ -53,7 +53,7 @@ class Bridge:
         if self._rejection:
             raise self._rejection
         self._platform = platform = self._adapter(self._inbound.settings, self)
-        typing = asyncio.create_task(self._show_typing(platform))
+        typing = asyncio.create_task(self._show_work(platform))
         try:
             await platform.listen()
             raise Unavailable("The platform closed the connection.")
@@ -75,8 +75,7 @@ class Bridge:
         """Fetch the files of a deferred message, and act on it."""
         await self._up.wait()
         assert self._platform
-        fields = orjson.loads(deferred.payload)
-        message = Incoming(**fields | {"files": [Attachment(**file) for file in fields["files"]]})
+        message = Incoming.from_stored(orjson.loads(deferred.payload))
         message, fetched = await files.fetch_attachments(message, self._platform, self._inbound.settings)
         await self._store.write(self._inbound.receive_deferred, deferred.id, message, fetched, retry=True)
         self._received.set()
@@ -114,14 +113,18 @@ class Bridge:
             Attachment(valid(file.name), file.size, valid(file.source), valid(file.media_type or ""))
             for file in message.files
         ]
-        return replace(message, text=self._harness.mask(valid(message.text)), name=valid(message.name), files=attached)
+        mask = self._harness.mask
+        quotes = [replace(each, text=mask(valid(each.text)), author=valid(each.author)) for each in message.quotes]
+        return replace(message, text=mask(valid(message.text)), name=valid(message.name), files=attached, quotes=quotes)
 
-    async def _show_typing(self, platform: Platform) -> None:
+    async def _show_work(self, platform: Platform) -> None:
         while await self._up.wait():
             awaiting: dict[str, bool] = {}
+            has_lines, after = True, self._inbound.settings.progress
             with suppress(Unavailable, TimeoutError):
                 awaiting = await self._store.read(queries.awaiting, self.name)
+                has_lines = await progress.show(self._store, platform, self.name, after or 0)
                 async with asyncio.timeout(_TYPING_SECONDS):
                     indicators = [platform.typing(chat) for chat, is_working in awaiting.items() if is_working]
                     await asyncio.gather(*indicators, return_exceptions=True)  # a lost indicator is not worth logging
-            await self._received.wait(_TYPING_SECONDS if awaiting else None)
+            await self._received.wait(_TYPING_SECONDS if awaiting or has_lines else None)

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
@@ -11,16 +11,17 @@ import orjson
 from swarm.config.bridges import Bridge
 from swarm.config.root import Config
 from swarm.core.attachments import Attachment
+from swarm.core.entries import Untrusted
 from swarm.core.errors import Conflict, Full, Refused
 from swarm.core.files import File
 from swarm.core.task import ONLY_FILES, Origin, Task, make_task
 from swarm.core.text import Masker, excerpt
 from swarm.daemon.intake import Intake, attach
 from swarm.features.approvals import queries as approvals
-from swarm.features.chat import pairings, queries, slash
+from swarm.features.chat import pairings, posts, queries, quotes, slash
 from swarm.features.chat.platforms.base import Incoming
 from swarm.features.chat.slash import Command, CommandContext
-from swarm.store import kv, users
+from swarm.store import inbox, journal, kv, users
 from swarm.store.base import Tx
 
 
@@ -101,14 +102,16 @@ class Inbound:
         return await self._act_on(tx, message)
 
     async def _act_on(self, tx: Tx, message: Incoming, files: Sequence[File] = ()) -> str | None:
-        context = await self._context(tx, message)
+        context, address = await self._context(tx, message), f"{self.name}:{message.chat}"
+        await posts.follow_readers(tx, address, "group" if message.group else message.user)
         if not files and (command := slash.parse(message.text)):
             if command.name == "new":
                 await kv.count(tx, f"chat:sessions:{self.name}:{message.chat}", 1)
+                await posts.clear(tx, address)
             dropped = command.name in ("new", "stop") and await queries.drop_deferred(tx, self.name, message.chat)
             reply = await slash.execute(tx, context, command)
             return "Stopped." if dropped and reply == slash.NOTHING_RUNS else reply
-        if not (message.text.strip() or files):
+        if not (message.text.strip() or files or message.quotes):
             return message.unreadable or f"I found no text in that. {self.prefix}help lists the commands."
         if message.unreadable:
             await queries.tell(tx, self.name, message.chat, message.unreadable)
@@ -118,20 +121,25 @@ class Inbound:
             return f"Your message was not taken. {error}"
 
     async def _to_agent(self, tx: Tx, context: CommandContext, message: Incoming, files: Sequence[File]) -> str | None:
-        speaker = f"{excerpt(message.name, 60) or message.user} says: " if message.group else ""
-        prompt = speaker + (message.text if message.text.strip() else ONLY_FILES)
+        if await journal.session_id(tx, context.agent, context.session):  # it knows how its thread began
+            message = replace(message, quotes=[each for each in message.quotes if each.kind != "thread"])
+        no_words = ONLY_FILES if files else "[The user added no words of their own.]"
+        prompt = quotes.prompt_of(message, message.text if message.text.strip() else no_words)
         task = make_task({"id": self.id_of(message), "prompt": prompt, "session": context.session})
         # Not through `make_task`: here the limit is `max_file_bytes`, on each file.
         task = task.model_copy(update={"attachments": list(map(Attachment.model_validate, files))})
         runs = await queries.unfinished(tx, context.agent, context.session)
         asked = [request for request in context.shown if runs and request.root == runs[0]["id"]]
         if len(asked) == 1 and asked[0].kind == "question":
+            await _mark_untrusted(tx, asked[0].run, message)
             await approvals.settle(tx, asked[0].id, None, "answered", context.person, task.prompt)
             await attach(tx, asked[0].run, files)
             return None
         await self._steer_or_admit(tx, context, message, task, runs[-1]["id"] if runs else None)
         if asked:
             return f"I will read that once {asked[0].tool} is settled. {slash.how_to_reply(asked[0], self.prefix)}"
+        if runs and not runs[-1]["cancel"]:
+            await queries.acknowledge(tx, self.name, message.chat, message.id)
         return None
 
     async def _steer_or_admit(
@@ -141,8 +149,10 @@ class Inbound:
         if run and self.settings.busy == "steer":
             with suppress(Conflict):  # too late to steer that run
                 await intake.steer(tx, run, task)
+                await _mark_untrusted(tx, run, message)
                 return
         origin = Origin(f"chat:{self.name}", self._on_behalf_of(message), attended=True)
+        origin = replace(origin, untrusted=quotes.untrusted_in(message))
         deliver = [queries.destination(self.name, message.chat)]
         await intake.admit(tx, context.agent, task, origin, deliver, own_session=True)
 
@@ -165,6 +175,11 @@ class Inbound:
             ):
                 context.reachable.append(request)
         return context
+
+
+async def _mark_untrusted(tx: Tx, run: str, message: Incoming) -> None:
+    for source in quotes.untrusted_in(message):
+        await inbox.post(tx, run, Untrusted(source))
 
 
 def shown_mark(request: str, chat: str) -> str:

@@ -18,7 +18,12 @@ def destination(bridge: str, chat: str) -> Destination:
 
 
 async def tell(tx: Tx, bridge: str, chat: str, text: str) -> None:
-    await outbox.add(tx, destination(bridge, chat), "text", text.encode())
+    """Say something that is for the user alone, such as the reply to a command. The agent is not told."""
+    await outbox.add(tx, destination(bridge, chat), "notice", text.encode())
+
+
+async def acknowledge(tx: Tx, bridge: str, chat: str, id: str) -> None:
+    await outbox.add(tx, destination(bridge, chat), "acknowledgement", id.encode())
 
 
 async def explain_wait(tx: Tx, root: str, cause: str, text: str) -> None:
@@ -124,9 +129,17 @@ async def listening_chats(tx: Tx, run: str) -> list[str]:
     return [each.address for each in await outbox.listeners(tx, run) if each.lane == LANE]
 
 
+async def awaited_runs(tx: Tx, bridge: str) -> Sequence[Row]:
+    """The runs whose answers a bridge's chats await next, each with the chat's `address`."""
+    sql = """SELECT l.address, r.* FROM runs r JOIN listeners l ON l.run = r.id
+             WHERE r.finished IS NULL AND r.source = ? AND l.lane = ? AND coalesce(r.hold, '') <> 'session'"""
+    return await tx.all(sql, f"chat:{bridge}", LANE)
+
+
+def is_at_work(run: Row) -> bool:
+    return run["hold"] in (None, Wait.CHILD, Wait.RESERVATIONS)
+
+
 async def awaiting(tx: Tx, bridge: str) -> dict[str, bool]:
     """A bridge's chats that await an answer, and whether it is being worked on."""
-    sql = """SELECT l.address, r.hold FROM runs r JOIN listeners l ON l.run = r.id
-             WHERE r.finished IS NULL AND r.source = ? AND l.lane = ? AND coalesce(r.hold, '') <> 'session'"""
-    rows = await tx.all(sql, f"chat:{bridge}", LANE)
-    return {address.partition(":")[2]: hold in (None, Wait.CHILD, Wait.RESERVATIONS) for address, hold in rows}
+    return {run["address"].partition(":")[2]: is_at_work(run) for run in await awaited_runs(tx, bridge)}

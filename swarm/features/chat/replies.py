@@ -5,6 +5,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import islice
 
 import orjson
@@ -15,7 +16,7 @@ from swarm.core.silence import is_silent
 from swarm.core.text import Json, excerpt, valid
 from swarm.core.threads import in_own_thread
 from swarm.features.approvals.request import ApprovalRequest
-from swarm.features.chat import markdown, queries, slash, uploads
+from swarm.features.chat import markdown, posts, queries, slash, uploads
 from swarm.features.chat.inbound import shown_mark
 from swarm.features.chat.platforms.base import NotSent, Platform
 from swarm.features.chat.styled import Style, Styled, split
@@ -28,12 +29,15 @@ log = logging.getLogger(__name__)
 
 AGAIN = Styled.of("(Sent again: this may have reached you already.)\n")
 _LONGEST_REPLY = 1_000_000
+_TAKEN = "Got that. I will read it next."
 
 
 async def deliver(
     store: Store, platform: Platform, settings: Bridge, message: OutboxMessage, mask: Callable[[str], str]
 ) -> None:
     """Send what is left of a message. Before each part, record that it may be in flight."""
+    if message.kind == "acknowledgement" and await _react(platform, message):
+        return
     files = uploads.of(message)
     parts: list[Styled | Upload] = [*await in_own_thread(_parts, message, platform, settings.max_parts, mask), *files]
 
@@ -54,6 +58,8 @@ async def deliver(
                 await asyncio.sleep(max(error.wait, 0.1))
 
     first, unconfirmed = await store.read(kv.get, queries.progress(message.id)) or (0, None)
+    if message.kind not in ("notice", "acknowledgement") and not first:
+        await store.write(posts.record, message, mask, retry=True)
     try:
         for number, part in enumerate(parts[first:], first):
             if number > first or unconfirmed is None:
@@ -72,11 +78,18 @@ async def deliver(
 
 async def give_up(tx: Tx, message: OutboxMessage, why: str) -> None:
     await kv.count(tx, f"chat:undelivered:{message.address.partition(':')[0]}", 1)
-    if message.kind != "text":  # alerts are text, and one about an alert could loop for ever
+    await posts.withdraw(tx, message)
+    if message.kind in ("result", "approval"):  # alerts are text, and one about an alert could loop for ever
         what = f"The {message.kind} {orjson.loads(message.payload)['id']}"
         await outbox.alert(tx, "chat", f"{what} could not be delivered to chat:{message.address}: {why}")
     await _set_shown(tx, message, False)
     await _remove(tx, message)
+
+
+async def _react(platform: Platform, message: OutboxMessage) -> bool:
+    with suppress(Exception):  # each platform's library has errors of its own
+        return await platform.acknowledge(message.address.partition(":")[2], message.payload.decode())
+    return False
 
 
 async def _record_progress(
@@ -107,6 +120,8 @@ def _parts(message: OutboxMessage, platform: Platform, most: int, mask: Callable
 
     if message.kind == "approval":  # never cut: a person must see all that they approve
         return pieces(_request(ApprovalRequest(**orjson.loads(message.payload)), platform.prefix))
+    if message.kind == "acknowledgement":
+        return pieces(Styled.of(_TAKEN))
     if message.kind == "result":
         result = orjson.loads(message.payload)
         output = valid(mask(result["output"] or ""))

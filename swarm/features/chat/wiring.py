@@ -14,7 +14,7 @@ from swarm.daemon.checks import require_name
 from swarm.daemon.node import Node
 from swarm.daemon.relay import unless_silent
 from swarm.daemon.wiring import CHECK_SECONDS, Finding, Wiring
-from swarm.features.chat import queries
+from swarm.features.chat import posts, queries
 from swarm.store import fleet
 from swarm.store.steps import Park
 from swarm.tools.registry import Toolbox
@@ -33,6 +33,8 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
 
 async def start(node: Node) -> None:
     node.harness.hooks.before_park.append(_explain_wait)
+    node.harness.hooks.before_begin.append(posts.before_task)
+    node.harness.hooks.before_request.append(posts.after_steer)
     if node.serving:
         await node.follow_config(_Bridges(node).apply)
 

@@ -19,7 +19,7 @@ async def send_message(context: RunContext, to: str, text: str) -> str:
         raise ToolError("the message is empty.")
     if to in settings.deliver:
         for destination in outbox.destinations(settings.deliver[to]):
-            run.on_commit(outbox.add, destination, "text", text.encode())
+            run.on_commit(outbox.add, destination, "text", text.encode(), run.lease.id)
         return f"Queued for delivery to {to}."
     if to not in settings.agents:
         raise ToolError(f"you may not address {to[:100]!r}. {suggest(to, [*settings.agents, *settings.deliver])}")

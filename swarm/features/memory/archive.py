@@ -56,7 +56,7 @@ def role_and_text(entry: Entry) -> tuple[str, str] | None:
         case Begun():
             return "user", entry.prompt
         case Message():
-            return "user", entry.text
+            return "assistant" if entry.kind == "posted" else "user", entry.text
         case Reply():
             calls = [_call_text(call) for call in entry.calls if call.name != "session_search"]
             text = "\n".join([entry.text, *calls]).strip()

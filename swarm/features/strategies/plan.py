@@ -8,6 +8,7 @@ from swarm.agent.act import RunContext
 from swarm.agent.loop import react
 from swarm.agent.run import Outcome, Run
 from swarm.config.base import Name
+from swarm.core.conversation import OpenCall
 from swarm.core.entries import ToolResult
 from swarm.core.errors import ToolError, suggest
 from swarm.core.text import clip
@@ -70,7 +71,7 @@ async def section(run: Run) -> str:
 async def _advance(run: Run, call: str) -> None:
     """Start the steps that are ready, or give the plan its result."""
     state = run.conversation.state(Steps)
-    done = orders.latest(each for each in state.course.calls if each.by == call)
+    done = orders.latest(each for each in state.course.calls if each.by == call and not _was_held_back(each))
     left = [step for step in map(PlanStep.model_validate, state.plan) if step.id not in done]
     failed = [id for id, each in done.items() if each.status != "completed"]
     if left and not failed and not run.conversation.steered:
@@ -85,6 +86,10 @@ async def _advance(run: Run, call: str) -> None:
     if failed:
         parts.append(f"[swarm] Failed: {', '.join(failed)}. The steps that succeeded stand. {_count_failure(run)}")
     run.record(ToolResult(call, "\n\n".join(filter(None, parts)), "error" if failed else None))
+
+
+def _was_held_back(step: OpenCall) -> bool:
+    return step.steered and step.result is not None and step.result.fault == "skipped"
 
 
 def _report(run: Caller, plan: str) -> str:

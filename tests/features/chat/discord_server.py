@@ -100,6 +100,12 @@ class DiscordServer(Server):
                 return answer(about | {"bot_public": False, "bot_require_code_grant": False, "owner": _user(ANN)})
             case "GET", ["channels", channel, "messages"]:
                 return answer(self.history[channel][::-1][: int(request.query["limit"])])
+            case "PUT", ["channels", _, "messages", id, "reactions", emoji, "@me"]:
+                self.reacted.append((id, emoji))
+                return web.Response(status=204)
+            case "PATCH", ["channels", channel, "messages", id]:
+                self.edits.append((id, content := (await request.json())["content"]))
+                return answer(next(each for each in self.history[channel] if each["id"] == id) | {"content": content})
             case "POST", ["channels", channel, "typing"]:
                 self.typing.append(channel)
                 return web.Response(status=204)

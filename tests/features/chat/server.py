@@ -33,6 +33,7 @@ class Server:
 
     def __init__(self):
         self.posts, self.typing, self.refused, self.files, self.faults = [], [], [], {}, deque()
+        self.edits, self.reacted = [], []  # each a message's id, and its new text or the reaction
         self.attempts = self.downloads = 0
         self.holds_files = False
         self.numbers = itertools.count(1000)

@@ -23,7 +23,7 @@ class SlackServer(Server):
 
     def __init__(self):
         self.sockets, self.acknowledged, self.reactions = [], [], set()
-        self.may_upload, self._uploads = True, {}
+        self.may_upload, self._uploads, self.history = True, {}, []
         super().__init__()
 
     def settings(self, **keys):
@@ -32,7 +32,7 @@ class SlackServer(Server):
 
     def routes(self):
         return [
-            web.post("/api/{method}", self._call),
+            web.route("*", "/api/{method}", self._call),
             web.get("/link", self._link),
             web.get("/f/{file}", self._file),
             web.post("/upload/{id}", self._upload),
@@ -40,7 +40,8 @@ class SlackServer(Server):
 
     def write(self, text, user="UANN", channel="DANN", **fields):
         event = {"type": "message", "user": user, "channel": channel, "text": text, "ts": f"1.{next(self.numbers)}"}
-        self.deliver(event := event | {"channel_type": "im" if channel[0] == "D" else "channel"} | fields)
+        self.history.append(event := event | {"channel_type": "im" if channel[0] == "D" else "channel"} | fields)
+        self.deliver(event)
         return event
 
     def deliver(self, event, **fields):
@@ -92,10 +93,17 @@ class SlackServer(Server):
                 return _ok(url=f"{self.url.replace('http', 'ws')}/link")
             case "reactions.add":
                 self.reactions.add(sent["timestamp"])
+                self.reacted.append((sent["timestamp"], sent["name"]))
                 return _ok()
             case "reactions.remove":
                 self.reactions.discard(sent["timestamp"])
                 return _ok()
+            case "conversations.replies":
+                thread = [each for each in self.history if sent["ts"] in (each["ts"], each.get("thread_ts"))]
+                return _ok(messages=[each for each in thread if each["ts"] < sent["latest"]], has_more=False)
+            case "chat.update":
+                self.edits.append((sent["ts"], sent["text"]))
+                return _ok(ts=sent["ts"])
             case "chat.postMessage":
                 return await self._post(request, sent)
             case "files.getUploadURLExternal":
@@ -112,7 +120,14 @@ class SlackServer(Server):
             self.refused.append((code, sent))
             return error(code)
         chat = "/".join(filter(None, [sent["channel"], sent.get("thread_ts")]))
-        return await self.take(request, Post(chat, html.unescape(sent["text"]), sent), _ok(ts="2.0"))
+        posted = {
+            "user": "UBOT",
+            "ts": f"1.{next(self.numbers)}",
+            "text": sent["text"],
+            "thread_ts": sent.get("thread_ts"),
+        }
+        self.history.append(posted)
+        return await self.take(request, Post(chat, html.unescape(sent["text"]), sent), _ok(ts=posted["ts"]))
 
 
 def elements(sent):

@@ -1,6 +1,7 @@
 """Telegram's Bot API: one poller, offsets that confirm, strict HTML, and its limits on size."""
 
 import asyncio
+import json
 import time
 from xml.etree import ElementTree
 
@@ -87,6 +88,12 @@ class TelegramServer(Server):
             case "sendChatAction":
                 self.typing.append(sent["chat_id"])
                 return _ok(True)
+            case "setMessageReaction":
+                self.reacted.append((int(sent["message_id"]), json.loads(sent["reaction"])[0]["emoji"]))
+                return _ok(True)
+            case "editMessageText":
+                self.edits.append((sent["message_id"], sent["text"]))
+                return _ok({"message_id": int(sent["message_id"]), "date": 1, "chat": {"id": 1, "type": "private"}})
             case "sendMessage":
                 return await self._post(request, sent)
             case "sendDocument" | "sendPhoto":

@@ -8,7 +8,7 @@ from swarm.config.bridges import Pairing
 from swarm.config.load import load_config
 from swarm.core.errors import ConfigError, NotFound, Refused
 from swarm.features.chat import pairings
-from tests.features.chat.support import prompts, quiet
+from tests.features.chat.support import quiet
 from tests.features.chat.telegram_server import BOB, BOT, EVE, GROUP
 from tests.support.model import say
 from tests.support.site import toolbox_of
@@ -71,7 +71,8 @@ def test_bots_strangers_and_group_talk_get_no_answer(site, model, telegram, conn
     own = {"message_id": 1, "date": 1, "chat": {"id": GROUP, "type": "supergroup"}, "from": BOT}
     assert telegram.ask("and the date?", user=BOB, chat=GROUP, reply_to_message=own) == "ok"
     assert "2 runs" in telegram.ask("/usage@swarm_bot", chat=GROUP)
-    assert prompts(model) == ["User1 says: what time is it?", "User2 says: and the date?"]
+    said = [request.task.splitlines()[-1] for request in model.requests]
+    assert said == ["User1 says: what time is it?", "User2 says: and the date?"]
     assert len(telegram.posts) == 3
 
 

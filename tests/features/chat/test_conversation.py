@@ -150,7 +150,7 @@ def test_files_land_in_the_workspace_up_to_a_cap(site, model, telegram, connect)
     for claimed in (11, 1):
         telegram.upload("big.bin", b"x" * 11, claimed)
         assert "max_file_bytes is 10" in telegram.next().text
-    assert "cannot read a location" in telegram.ask(None, location={"latitude": 1, "longitude": 2})
+    assert "cannot read a story" in telegram.ask(None, story={"id": 1, "chat": {"id": 1, "type": "private"}})
     assert len(model.requests) == len(list(saved.parent.iterdir())) == 1
 
 

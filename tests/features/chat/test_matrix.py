@@ -1,6 +1,7 @@
 """Against a real Synapse."""
 
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import pytest
 from aiohttp import web
@@ -14,6 +15,7 @@ from tests.support.pictures import images_in, is_upright, photo, scan
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
+_REACTIONS = quote('{"types":["m.reaction"]}')
 
 
 @pytest.fixture(scope="module")
@@ -148,3 +150,39 @@ def test_a_room_that_cannot_be_joined_holds_up_no_other(site, matrix):
     site.start()
     matrix.ann.write(room := matrix.open(), "hello")
     assert matrix.answers(room, 1)[0]["body"] == "ok" and matrix.bot.id not in matrix.ann.members(matrix.gate.dead_room)
+
+
+def test_a_reply_brings_its_quote_and_a_thread_its_first_message(site, model, synapse, matrix):
+    site.start()
+    room = matrix.open(bob := User(synapse, "bob"))
+    dinner, mention = bob.write(room, "Dinner on Friday"), {"m.mentions": {"user_ids": [matrix.bot.id]}}
+    link = {"format": "org.matrix.custom.html", "formatted_body": '<a href="https://example.org/?a&amp;b">note</a> it'}
+    matrix.ann.write(room, "note it", **mention, **link, **{"m.relates_to": {"m.in_reply_to": {"event_id": dinner}}})
+    matrix.answers(room, 1)
+    thread = {
+        "rel_type": "m.thread",
+        "event_id": dinner,
+        "is_falling_back": True,
+        "m.in_reply_to": {"event_id": dinner},
+    }
+    for count, relation in enumerate([thread, thread, {"m.in_reply_to": {"event_id": "$gone"}}], 2):
+        matrix.ann.write(room, "when?", **mention, **{"m.relates_to": relation})
+        matrix.answers(room, count)
+    told = [request.task for request in model.requests]
+    assert ["> Dinner on Friday" in each for each in told] == [True, True, False, False]
+    assert "from bob" in told[0] and told[0].endswith("(note: https://example.org/?a&b)") and "no text" in told[3]
+
+
+def test_progress_is_an_edit_and_a_message_during_a_run_gets_a_reaction(site, model, gate, matrix):
+    model.on("dig", say("Gold.").after(gate))
+    site.config.write_text(site.config.read_text().replace("platform:", "progress: 100ms\n    platform:"))
+    site.start()
+    matrix.ann.write(room := matrix.open(), "dig")
+    assert matrix.answers(room, 1)[0]["body"].startswith("Working")
+    steer = matrix.ann.write(room, "dig deeper")
+    (reaction,) = eventually(
+        lambda: matrix.ann.call("GET", f"rooms/{room}/messages?dir=b&filter={_REACTIONS}")["chunk"]
+    )
+    assert reaction["content"]["m.relates_to"]["event_id"] == steer
+    gate.set()
+    eventually(lambda: "Worked: 2 steps" in str(matrix.ann.heard(room, matrix.bot)[-1].get("m.new_content")))

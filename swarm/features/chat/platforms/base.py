@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import aiohttp
 
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused, TooLarge, Unavailable
 from swarm.core.files import File
+from swarm.core.task import new_id
 from swarm.features.chat.styled import Styled
 
 
@@ -19,6 +20,16 @@ class Attachment:
     size: int | None  # as the sender claims
     source: str  # what `Platform.fetch` needs to get it, also after a restart
     media_type: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    """What is shown as part of a message, and is not its sender's own words."""
+
+    kind: Literal["reply", "thread", "forward", "preview"]  # a "thread" is the message that one began with
+    text: str
+    author: str = ""
+    own: bool = False  # the bot wrote it
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +44,13 @@ class Incoming:
     bot: bool = False
     files: Sequence[Attachment] = ()
     unreadable: str | None = None  # what to tell the user about content that cannot be read
+    quotes: Sequence[Quote] = ()
+
+    @classmethod
+    def from_stored(cls, fields: dict[str, Any]) -> Self:
+        fields["files"] = [Attachment(**each) for each in fields["files"]]
+        fields["quotes"] = [Quote(**each) for each in fields.get("quotes", ())]
+        return cls(**fields)
 
     @property
     def addressed(self) -> bool:
@@ -103,6 +121,15 @@ class Platform(ABC):
     async def typing(self, chat: str) -> None:
         """Show a typing indicator for about five seconds."""
         return
+
+    async def acknowledge(self, chat: str, id: str) -> bool:
+        """React to an incoming message, to show that it was taken. If this gives false or raises, words say so."""
+        return False
+
+    async def show_progress(self, chat: str, text: str, id: str | None) -> str | None:
+        """Post a line and give its id, or edit the one with that id. Without an id, no edit follows."""
+        await self.send(chat, Styled.of(text), new_id())
+        return None
 
 
 async def download(url: str, most: int, headers: Mapping[str, str] | None = None) -> bytes:

@@ -19,7 +19,7 @@ from swarm.config.bridges import Bridge
 from swarm.core.errors import ConfigError, Refused, Unavailable
 from swarm.core.files import File
 from swarm.daemon.services import cancel_all
-from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port
+from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, Quote
 from swarm.features.chat.styled import Style, Styled, utf16_length
 
 log = logging.getLogger(__name__)
@@ -103,6 +103,16 @@ class Discord(Platform):
     async def typing(self, chat: str) -> None:
         await self._channel(chat).typing()
 
+    async def acknowledge(self, chat: str, id: str) -> bool:
+        await self._channel(chat).get_partial_message(int(id)).add_reaction("👀")
+        return True
+
+    async def show_progress(self, chat: str, text: str, id: str | None) -> str | None:
+        if id is None:
+            return str((await self._channel(chat).send(_escape(text), silent=True)).id)
+        await self._channel(chat).get_partial_message(int(id)).edit(content=_escape(text))
+        return id
+
     async def _pace_login(self) -> None:
         """The count is in the store, so that it holds for a daemon that crashes at every start."""
         paid_until = max(self._cursor["logins"], time.time()) + _LOGIN_SECONDS
@@ -144,23 +154,57 @@ class Discord(Platform):
         assert self._client.user
         me = self._client.user.id
         text, mentions = re.subn(rf"<@!?{me}>", "", message.content)
+        quotes = [Quote("preview", shown) for embed in message.embeds if (shown := _embed(embed))]
+        quotes += [Quote("forward", _words(each, each.content)) for each in message.message_snapshots]
+        files = _files(message) + [file for each in message.message_snapshots for file in _files(each)]
+        replied = message.reference and message.reference.resolved
+        if isinstance(replied, discord.Message) and not message.message_snapshots:
+            is_own, words = replied.author.id == me, _words(replied, _with_names(replied, replied.content))
+            quotes.insert(0, Quote("reply", words, replied.author.display_name, is_own))
+            files += [] if is_own or text.strip().startswith("/") else _files(replied)
         return Incoming(
             id=str(message.id),
             chat=chat,
             user=str(message.author.id),
-            text=text.strip(),
+            text="\n".join([_with_names(message, text), *_objects(message)]).strip(),
             name=message.author.display_name,
             group=group,
             mentioned=bool(mentions) or any(user.id == me for user in message.mentions),
             bot=message.author.bot or message.author.id == me or message.webhook_id is not None,
-            files=[Attachment(file.filename, file.size, file.url, file.content_type) for file in message.attachments],
-            unreadable="I cannot read a sticker. Send text or a file." if message.stickers else None,
+            files=files,
+            quotes=quotes,
         )
 
     def _channel(self, chat: str) -> discord.PartialMessageable:
         if not (id := chat.rpartition("/")[2]).isdecimal():
             raise Refused(f"A Discord channel's id is a number, not {id!r}.")
         return self._client.get_partial_messageable(int(id))
+
+
+def _with_names(message: discord.Message, text: str) -> str:
+    names = {str(user.id): user.display_name for user in message.mentions}
+    return re.sub(r"<@!?(\d+)>", lambda found: f"@{names.get(found[1], found[1])}", text)
+
+
+def _words(message: discord.Message | discord.MessageSnapshot, text: str) -> str:
+    """All that a quoted message shows."""
+    files = (f"(the file {file.filename})" for file in message.attachments)
+    return "\n".join(filter(None, [text, *_objects(message), *map(_embed, message.embeds), *files]))
+
+
+def _objects(message: discord.Message | discord.MessageSnapshot) -> Iterator[str]:
+    yield from (f"(a sticker: {sticker.name})" for sticker in message.stickers)
+    if poll := getattr(message, "poll", None):
+        yield f"(a poll: {poll.question} Its options: {'; '.join(answer.text for answer in poll.answers)})"
+
+
+def _embed(embed: discord.Embed) -> str:
+    fields = (f"{field.name}: {field.value}" for field in embed.fields)
+    return "\n".join(filter(None, [embed.author.name, embed.title, embed.description, *fields, embed.footer.text]))
+
+
+def _files(message: discord.Message | discord.MessageSnapshot) -> list[Attachment]:
+    return [Attachment(file.filename, file.size, file.url, file.content_type) for file in message.attachments]
 
 
 @contextmanager

@@ -5,8 +5,10 @@ import json
 import logging
 import re
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from html import unescape
+from typing import Any, Literal
 from urllib.parse import quote
 
 import aiohttp
@@ -15,8 +17,9 @@ import nio
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused, SwarmError, Unavailable
 from swarm.core.files import File, is_image
+from swarm.core.task import new_id
 from swarm.core.text import Json
-from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, download
+from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, Quote, download
 from swarm.features.chat.styled import Styled, escape_html, wrap_html
 
 log = logging.getLogger(__name__)
@@ -33,6 +36,8 @@ _FILTER = {
     "account_data": _NONE,
     "room": {"timeline": _EVENTS, "ephemeral": _NONE, "account_data": _NONE, "state": {"lazy_load_members": True}},
 }
+_EVENT_ID = re.compile(r"\$[!-~]{1,100}")
+_LINK = re.compile(r"""<a\s[^<>]{0,200}?href=["'](https?://[^"'<>]+)["'][^<>]{0,200}>([^<]*)""")
 _FILES = ("m.file", "m.image", "m.audio", "m.video")
 _ENCRYPTED = "I cannot read encrypted messages. Please invite me to a room that has encryption turned off."
 
@@ -101,14 +106,30 @@ class Matrix(Platform):
         }
         await self._post(chat, content, key)
 
-    async def _post(self, chat: str, content: Json, key: str) -> None:
+    async def _post(self, chat: str, content: Json, key: str) -> str:
         room, _, thread = chat.partition("/")
         if thread:
             fallback = {"is_falling_back": True, "m.in_reply_to": {"event_id": thread}}
             content["m.relates_to"] = {"rel_type": "m.thread", "event_id": thread} | fallback
-        await _ask(self._client.room_send(room, "m.room.message", content, tx_id=key))
+        sent = await _ask(self._client.room_send(room, "m.room.message", content, tx_id=key))
         with suppress(SwarmError):
             await _ask(self._client.room_typing(room, False))
+        return str(sent.event_id)
+
+    async def acknowledge(self, chat: str, id: str) -> bool:
+        content = {"m.relates_to": {"rel_type": "m.annotation", "event_id": id, "key": "👀"}}
+        await _ask(
+            self._client.room_send(chat.partition("/")[0], "m.reaction", content, tx_id=f"seen{quote(id, safe='')}")
+        )
+        return True
+
+    async def show_progress(self, chat: str, text: str, id: str | None) -> str | None:
+        content = _content(Styled.of(text))
+        if id is None:
+            return await self._post(chat, content, new_id())
+        edit = {"m.new_content": content, "m.relates_to": {"rel_type": "m.replace", "event_id": id}}
+        await _ask(self._client.room_send(chat.partition("/")[0], "m.room.message", content | edit))
+        return id
 
     async def fetch(self, source: str, most: int) -> bytes:
         if not (found := re.fullmatch(r"mxc://([\w\[][\w.:\[\]-]*)/([\w-]+)", source)):
@@ -157,7 +178,33 @@ class Matrix(Platform):
         except Refused:
             return []
         names = {member.user_id: member.display_name or "" for member in members}
-        return [message for event in sent if (message := self._read(room, event, names))]
+        read = [(event, message) for event in sent if (message := self._read(room, event, names))]
+        return [await self._with_quotes(room, event, message, names) for event, message in read]
+
+    async def _with_quotes(self, room: str, event: Json, message: Incoming, names: dict[str, str]) -> Incoming:
+        """An event holds only the ids of what it replies to, and of its thread's first message."""
+        relation = _field(event["content"], "m.relates_to", dict)
+        replied = not relation.get("is_falling_back") and _field(relation, "m.in_reply_to", dict).get("event_id")
+        first = message.chat.partition("/")[2]
+        if not ((replied or first) and message.addressed and await self.port.welcomes(message.user)):
+            return message
+        quotes, files = [], list(message.files)
+        for id in filter(None, dict.fromkeys([first, str(replied or "")])):
+            source = await self._event(room, id)
+            sender, said = source.get("sender", ""), source and self._read(room, source, names)
+            shown = [said.text, *(f"(the file {file.name})" for file in said.files)] if said else []
+            kind: Literal["reply", "thread"] = "reply" if id == replied else "thread"
+            quotes.append(Quote(kind, "\n".join(shown), names.get(sender) or sender, sender == self._me))
+            if said and id == replied and sender != self._me and not message.text.startswith(("!", "/")):
+                files += said.files
+        return replace(message, quotes=quotes, files=files)
+
+    async def _event(self, room: str, id: str) -> Json:
+        """Nothing, if it is from before the bot could read the room, or was never there."""
+        with suppress(Refused):
+            if _EVENT_ID.fullmatch(id):
+                return dict((await _ask(self._client.room_get_event(room, id))).event.source)
+        return {}
 
     def _read(self, room: str, event: Json, names: dict[str, str]) -> Incoming | None:
         """Servers pass on whatever content a client sends, so nothing in it is sure to have its type."""
@@ -166,7 +213,7 @@ class Matrix(Platform):
         if not content or relation.get("rel_type") == "m.replace":  # deleted, or an edit
             return None
         thread = _field(relation, "event_id", str) if relation.get("rel_type") == "m.thread" else ""
-        chat = f"{room}/{thread}" if re.fullmatch(r"\$[!-~]{1,100}", thread) else room
+        chat = f"{room}/{thread}" if _EVENT_ID.fullmatch(thread) else room
         message = partial(Incoming, chat=chat, user=sender, name=names.get(sender, ""), group=group)
         if event["type"] == "m.room.encrypted":  # a mention would not show, so a group is told once
             return message(f"encrypted:{room}" if group else event["event_id"], mentioned=True, unreadable=_ENCRYPTED)
@@ -183,7 +230,11 @@ class Matrix(Platform):
             file = Attachment(title, None, _field(content, "url", str), media_type)
             return message(text="" if title == body else text.strip(), files=[file])
         if kind in ("m.text", "m.emote", "m.notice"):
-            return message(text=text.strip())
+            return message(text="\n".join([text.strip(), *_hidden_links(content)]))
+        if kind == "m.location":
+            return message(text=f"(a location: {_field(content, 'geo_uri', str)}) {text}".strip())
+        if event["type"] == "m.sticker":
+            return message(text=f"(a sticker: {body})")
         return message(unreadable="I cannot read that kind of message. Send text or a file.")
 
 
@@ -196,6 +247,14 @@ def _client(settings: Bridge) -> Any:
 
 def _field(content: Json, name: str, kind: type) -> Any:
     return value if isinstance(value := content.get(name), kind) else kind()
+
+
+def _hidden_links(content: Json) -> list[str]:
+    """The addresses that only a message's HTML has. Those of matrix.to are mentions."""
+    html = _field(content, "formatted_body", str).rpartition("</mx-reply>")[2]
+    links = [(unescape(url), unescape(words)) for url, words in _LINK.findall(html)]
+    body = _field(content, "body", str)
+    return [f"({words}: {url})" for url, words in links if url not in body and not url.startswith("https://matrix.to/")]
 
 
 def _content(text: Styled) -> Json:

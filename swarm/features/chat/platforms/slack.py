@@ -5,6 +5,7 @@ import html
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from urllib.parse import urlsplit
@@ -20,7 +21,7 @@ from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused, Unavailable
 from swarm.core.files import File
 from swarm.core.text import Json
-from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, download
+from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, Quote, download
 from swarm.features.chat.styled import Styled, Styles, escape_html, utf16_length
 
 _URL = "https://slack.com/api"
@@ -28,6 +29,8 @@ _LONGEST_TEXT = 3000
 _CHECK_SECONDS = 30
 _REMEMBERED = 1000
 _TYPING_REACTION = "eyes"  # bots have no typing indicator, so this reaction stands for one
+_TAKEN_REACTION = "writing_hand"
+_THREAD_SECONDS = 2  # an event must be acknowledged within three
 # The other subtypes are edits, joins and the like.
 _MESSAGE_SUBTYPES = (None, "file_share", "thread_broadcast", "me_message")
 _AUTH_ERRORS = ("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive", "missing_scope")
@@ -125,6 +128,19 @@ class Slack(Platform):
             self._marked[chat] = message
             await self._web.reactions_add(channel=chat.partition("/")[0], timestamp=message, name=_TYPING_REACTION)
 
+    async def acknowledge(self, chat: str, id: str) -> bool:
+        channel, _, message = id.partition(":")
+        await self._web.reactions_add(channel=channel, timestamp=message, name=_TAKEN_REACTION)
+        return True
+
+    async def show_progress(self, chat: str, text: str, id: str | None) -> str | None:
+        channel, _, thread = chat.partition("/")
+        line: Json = {"channel": channel, "text": escape_html(text), "blocks": [_rich_text(Styled.of(text))]}
+        if id is None:
+            return str((await self._web.chat_postMessage(**line, thread_ts=thread or None))["ts"])
+        await self._web.chat_update(**line, ts=id)
+        return id
+
     async def _on_envelope(self, socket: AsyncBaseSocketModeClient, request: SocketModeRequest) -> None:
         event = request.payload.get("event", {}) if request.type == "events_api" else {}
         is_message = event.get("type") in ("message", "app_mention") and event.get("subtype") in _MESSAGE_SUBTYPES
@@ -132,8 +148,32 @@ class Slack(Platform):
             message = self._read(event)
             if message.addressed:
                 self._remember(message.chat, event["ts"])
+                if "thread_ts" in event and await self.port.welcomes(message.user):
+                    message = replace(message, quotes=[*await self._thread(event, message.group), *message.quotes])
             await self.port.receive([message])
         await socket.send_socket_mode_response({"envelope_id": request.envelope_id})
+
+    async def _thread(self, event: Json, is_group: bool) -> list[Quote]:
+        """How a thread began, and what people have said in it without the bot since that last spoke."""
+        try:
+            async with asyncio.timeout(_THREAD_SECONDS):
+                page = await self._web.conversations_replies(
+                    channel=event["channel"], ts=event["thread_ts"], latest=event["ts"], limit=200
+                )
+        except (SlackApiError, aiohttp.ClientError, TimeoutError):  # the app may lack the scope for history
+            return [Quote("thread", "")]
+        quotes: list[Quote] = []
+        for each in page["messages"]:
+            is_own, is_first = each.get("user") == self._me, each["ts"] == event["thread_ts"]
+            was_taken = f"<@{self._me}" in each.get("text", "") if is_group else not is_first
+            text = "\n".join([_plain(each.get("text", "")), *map(_shown, each.get("attachments", ()))])
+            if is_own and not is_first:
+                quotes = [quote for quote in quotes if quote.kind == "thread"]
+            elif not was_taken and each["ts"] != event["ts"]:
+                quotes.append(
+                    Quote("thread" if is_first else "reply", text, _name(each) or each.get("user", ""), is_own)
+                )
+        return quotes
 
     def _remember(self, chat: str, message: str) -> None:
         self._latest[chat] = message
@@ -144,16 +184,21 @@ class Slack(Platform):
         channel, private = event["channel"], event.get("channel_type") == "im" or event["channel"].startswith("D")
         thread = event.get("thread_ts") or (None if private else event["ts"])
         text, mentions = re.subn(rf"<@{self._me}(\|[^>]*)?>", "", event.get("text") or "")
+        attached = event.get("attachments", ())
+        shared = [each for each in attached if each.get("is_share") or each.get("is_msg_unfurl")]
+        quotes = [Quote("forward", _shown(each), each.get("author_name", "")) for each in shared]
+        quotes += [Quote("preview", shown) for each in attached if each not in shared and (shown := _shown(each))]
         return Incoming(
             id=f"{channel}:{event['ts']}",  # one message can come as `message`, as `app_mention` and as retries
             chat=f"{channel}/{thread}" if thread else channel,
             user=event["user"],
-            text=html.unescape(re.sub(r"<((?:https?|mailto):[^|>]*)(\|[^>]*)?>", r"\1", text)).strip(),
-            name=event.get("user_profile", {}).get("real_name", ""),
+            text=_plain(text),
+            name=_name(event),
             group=not private,
             mentioned=bool(mentions),
             bot=bool(event.get("bot_id")) or event["user"] == self._me,
-            files=[_attachment(file) for file in event.get("files", ())],
+            files=[_attachment(file) for each in (event, *shared) for file in each.get("files", ())],
+            quotes=quotes,
         )
 
 
@@ -184,6 +229,29 @@ async def _wait_until_lost(socket: SocketModeClient) -> None:
     while misses < 2:
         await asyncio.sleep(_CHECK_SECONDS)
         misses = 0 if await socket.is_connected() else misses + 1
+
+
+def _plain(text: str) -> str:
+    """Slack's markup for links, people and channels, as a reader sees it and with each link's address."""
+
+    def read(found: re.Match[str]) -> str:
+        target, label = found[1], found[2]
+        if target[0] in "@#!":
+            return target[0].replace("!", "@") + (label or target[1:]).lstrip("@")
+        return f"{label} ({target})" if label and not target.rstrip("/").endswith(label) else target
+
+    return html.unescape(re.sub(r"<([^|<>]+)(?:\|([^<>]*))?>", read, text)).strip()
+
+
+def _name(message: Json) -> str:
+    return str(message.get("user_profile", {}).get("real_name") or message.get("username") or "")
+
+
+def _shown(attachment: Json) -> str:
+    """The text of a shared message, or of a link's preview."""
+    fields = (f"{each.get('title')}: {each.get('value')}" for each in attachment.get("fields", ()))
+    lines = [*(attachment.get(key) for key in ("pretext", "title", "text")), *fields]
+    return _plain("\n".join(filter(None, lines)) or attachment.get("fallback", ""))
 
 
 def _attachment(file: Json) -> Attachment:

@@ -2,21 +2,21 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
 import httpx
-from telegram import Bot, LinkPreviewOptions, Message
+from telegram import Bot, ExternalReplyInfo, LinkPreviewOptions, Message, MessageOrigin
 from telegram import error as errors
 from telegram.request import HTTPXRequest
 
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused, Unavailable
 from swarm.core.files import File
-from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, download
+from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, Quote, download
 from swarm.features.chat.styled import Styled, escape_html, utf16_length, wrap_html
 
 _URL = "https://api.telegram.org"
@@ -32,7 +32,7 @@ _FILES = {
     "video": "video.mp4",
     "video_note": "video.mp4",
 }
-_UNREADABLE = ("sticker", "location", "contact", "poll", "dice", "story", "game")
+_UNREADABLE = ("story", "game")
 _MENTION = re.compile(r"(\bhttps?://(?:[a-z0-9-]{1,63}\.)+[a-z]{2,20}/[\w./@%~+=&?#-]*)|(?<![A-Za-z0-9])@(?=\w|$)")
 _BEFORE_SENDING = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _BAD_TOKEN = "Telegram does not accept the token. @BotFather gives a new one."
@@ -112,15 +112,29 @@ class Telegram(Platform):
     async def typing(self, chat: str) -> None:
         await self._bot.send_chat_action(**_address(chat), action="typing")
 
+    async def acknowledge(self, chat: str, id: str) -> bool:
+        return await self._bot.set_message_reaction(chat.partition("/")[0], int(id.rpartition(":")[2]), "👀")
+
+    async def show_progress(self, chat: str, text: str, id: str | None) -> str | None:
+        if id is None:
+            return str((await self._bot.send_message(**_address(chat), text=text, disable_notification=True)).id)
+        await self._bot.edit_message_text(text, chat.partition("/")[0], int(id))
+        return id
+
     def _read(self, message: Message) -> Incoming | None:
-        text, files = message.text or message.caption or "", self._files(message)
+        text, files = _words(message), _files(message)
         unreadable = next((kind for kind in _UNREADABLE if getattr(message, kind)), None)
         if not ((sender := message.from_user) and (text or files or unreadable)):
             return None
+        replied = message.reply_to_message
+        replied = None if replied and replied.forum_topic_created else replied  # a topic's messages all reply to that
+        quotes = self._replied(message, replied)
+        if message.forward_origin:
+            text, quotes = "", [*quotes, Quote("forward", text, _author(message.forward_origin))]
         # Also as in /status@bot, but not as in an e-mail address.
         text, mentions = re.subn(rf"(?i)(^/\w+|(?<!\w))@{self._bot.username}\b", r"\1", text)
-        replied = message.reply_to_message
-        to_bot = replied and not replied.forum_topic_created and replied.from_user
+        if replied and not (text.startswith("/") or quotes[0].own):
+            files += _files(replied)
         return Incoming(
             id=f"{self._bot.id}:{message.chat_id}:{message.message_id}",
             chat=f"{message.chat_id}/{message.message_thread_id}" if message.is_topic_message else str(message.chat_id),
@@ -128,19 +142,64 @@ class Telegram(Platform):
             text=text.strip(),
             name=sender.full_name,
             group=message.chat.type != "private",
-            mentioned=bool(mentions or (to_bot and to_bot.id == self._bot.id)),
+            mentioned=bool(mentions) or any(each.own for each in quotes),
             bot=sender.is_bot,
             files=files,
             unreadable=unreadable and f"I cannot read a {unreadable}. Send text or a file.",
+            quotes=quotes,
         )
 
-    def _files(self, message: Message) -> list[Attachment]:
-        for kind, name in _FILES.items():
-            if found := getattr(message, kind):
-                file = found[-1] if kind == "photo" else found  # the largest of its sizes
-                name, media_type = getattr(file, "file_name", None) or name, getattr(file, "mime_type", None)
-                return [Attachment(name, file.file_size, file.file_id, media_type)]
-        return []
+    def _replied(self, message: Message, replied: Message | None) -> list[Quote]:
+        """What a message replies to, here or in another chat. The user may have picked a part of it."""
+        part = message.quote.text if message.quote else ""
+        if elsewhere := message.external_reply:
+            return [Quote("reply", part or "\n".join(_objects(elsewhere)), _author(elsewhere.origin))]
+        if not replied:
+            return []
+        sender = replied.from_user
+        author = _author(replied.forward_origin) if replied.forward_origin else sender.full_name if sender else ""
+        text = part or _words(replied) or "\n".join(f"(the file {file.name})" for file in _files(replied))
+        return [Quote("reply", text, author, own=bool(sender and sender.id == self._bot.id))]
+
+
+def _words(message: Message) -> str:
+    """A message's text, with the addresses behind its links, and what else it shows."""
+    links = {}
+    with suppress(UnicodeError):  # half a character must not hold up the poll
+        links = message.parse_entities(["text_link"]) | message.parse_caption_entities(["text_link"])
+    lines = [message.text or message.caption or "", *(f"({words}: {link.url})" for link, words in links.items())]
+    return "\n".join(filter(None, [*lines, *_objects(message)]))
+
+
+def _objects(message: Message | ExternalReplyInfo) -> Iterator[str]:
+    if venue := message.venue:
+        yield f"(a place: {venue.title}, {venue.address})"
+    if place := message.location:
+        yield f"(a location: latitude {place.latitude}, longitude {place.longitude})"
+    if contact := message.contact:
+        yield f"(a contact: {' '.join(filter(None, [contact.first_name, contact.last_name]))}, {contact.phone_number})"
+    if poll := message.poll:
+        yield f"(a poll: {poll.question} Its options: {'; '.join(option.text for option in poll.options)})"
+    if sticker := message.sticker:
+        yield f"(a sticker: {sticker.emoji or 'a picture'})"
+    if dice := message.dice:
+        yield f"(a throw of {dice.emoji}: {dice.value})"
+
+
+def _author(origin: MessageOrigin) -> str:
+    for field in ("sender_user", "sender_chat", "chat"):
+        if sender := getattr(origin, field, None):
+            return str(getattr(sender, "title", None) or sender.full_name)
+    return str(getattr(origin, "sender_user_name", ""))
+
+
+def _files(message: Message) -> list[Attachment]:
+    for kind, name in _FILES.items():
+        if found := getattr(message, kind):
+            file = found[-1] if kind == "photo" else found  # the largest of its sizes
+            name, media_type = getattr(file, "file_name", None) or name, getattr(file, "mime_type", None)
+            return [Attachment(name, file.file_size, file.file_id, media_type)]
+    return []
 
 
 def _bot(settings: Bridge) -> Bot:
