@@ -143,6 +143,19 @@ class Client:
         """Send JSON to a run that waits for `name`, or will. A known `signal_id` counts once."""
         return _result(await self.call("waits.signal", id=id, name=name, data=data, signal_id=signal_id))
 
+    async def fork(
+        self,
+        id: str,
+        iteration: int | None = None,
+        *,
+        new_id: str | None = None,
+        model: str | None = None,
+        message: str | None = None,
+    ) -> str:
+        """Start a run from what an iteration saw, and give its id. Files and memory are not rewound."""
+        fields = {"iteration": iteration, "new_id": new_id, "model": model, "message": message}
+        return str((await self.call("forks.fork", id=id, **fields))["id"])
+
     async def file(self, id: str, name: str) -> File:
         """One of the `files` in a run's result."""
         first = page = await self.call("files.read", id=id, name=name)

@@ -54,6 +54,7 @@ class Progress:
     report: str | None = None  # the closing report, once it is made
     outage: entries.Outage | None = None
     hidden: bool = False
+    forked: bool = False  # the run that begins next takes over another's messages
     compressions: int = 0  # since the latest reply
     dropped_calls: list[str] = field(default_factory=list)  # the names of its calls that a summary has replaced
     ordered: list[OpenCall] = field(default_factory=list)  # the calls that swarm made for it
@@ -106,8 +107,7 @@ class Conversation:
 
     def saved(self) -> bytes:
         """Just after a `Begun`: all that a new run inherits from before it."""
-        inherited = [entry for fold in self._folds.values() for entry in fold.inherited()]
-        kept = filter(None, (self.setup, self.target, *self.untrusted.values(), *inherited, *self.messages[:-1]))
+        kept = filter(None, (self.setup, self.target, *self.inherited(), *self.messages[:-1]))
         texts = [(kind, body.decode()) for kind, body in map(entries.encode, kept)]
         return orjson.dumps([texts, self.measured, list(self._call_ids)])
 
@@ -123,6 +123,17 @@ class Conversation:
             else:
                 self.apply(entry)
         return self
+
+    def inherited(self) -> list[Entry]:
+        """Entries that rebuild what a new run inherits, besides the messages and the setup."""
+        return [*self.untrusted.values(), *(entry for fold in self._folds.values() for entry in fold.inherited())]
+
+    def forked(self, run: str, iteration: int, session: int, position: int) -> entries.Forked:
+        """Just before a reply: the messages, for another session whose system prompt and tools may differ."""
+        messages, live = _without_extras(self.messages, lambda reply: reply.is_bound), set(map(id, self.live))
+        texts = [(kind, body.decode()) for kind, body in map(entries.encode, messages)]
+        places = [place for place, each in enumerate(messages) if id(each) in live]
+        return entries.Forked(run, iteration, session, position, texts, places, sorted(self._call_ids))
 
     @property
     def open_calls(self) -> list[OpenCall]:
@@ -147,6 +158,8 @@ class Conversation:
                 self.untrusted.setdefault(entry.source, entry)
             case Begun():
                 self._begin(entry)
+            case entries.Forked():
+                self._fork(entry)
             case Compressed():
                 self._compress(entry)
             case entries.SideCall():
@@ -251,10 +264,19 @@ class Conversation:
     def _revision(self) -> int:
         return self.target.revision if self.target else 0
 
+    def _fork(self, forked: entries.Forked) -> None:
+        self._rewrite([each for each in forked.messages if isinstance(each, ChatMessage)])
+        if len(self.messages) < len(forked.texts):
+            self.apply(entries.Unreadable("Forked"))
+        self.live = [cast(Message, self.messages[place]) for place in forked.live]
+        self._call_ids, self.progress.forked = set(forked.call_ids), True
+
     def _begin(self, begun: Begun) -> None:
         last = self.progress
         resumed = last.begun is not None and last.begun.run == begun.run
         self.progress = Progress(begun=begun)
+        if last.forked:  # its request is among the messages that it took over
+            return
         if resumed:
             self.progress.attached, self.progress.opened = last.attached, last.opened
         request = Message(begun.text, "task")

@@ -191,6 +191,23 @@ class Compressed:
     dropped_images: list[int] = field(default_factory=list)  # their places among the conversation's, from 0
 
 
+@entry("Forked")
+class Forked:
+    """The session begins with the messages that an iteration of another run saw. Its first `Begun` adds no request."""
+
+    run: str
+    iteration: int
+    session: int  # this and `position` say where in the journal that was
+    position: int
+    texts: list[tuple[str, str]]  # each message's tag and body
+    live: list[int]  # the places among them of the run's request, steers and files
+    call_ids: list[str]
+
+    @property
+    def messages(self) -> list["Entry"]:
+        return [decode(tag, body.encode()) for tag, body in self.texts]
+
+
 @entry("Ordered")
 class Ordered:
     """Calls that swarm itself makes, all at once. They run like a model's, but stay out of the conversation."""
@@ -300,7 +317,7 @@ class Ended:
 Entry = (
     Setup | Target | Begun | Message | Attached | Reply | FailedRequest | SideCall | Compressed | Ordered | Detached
     | Started | Waiting | Released | ToolResult | Hidden | Checked | Outage | Capped | FeatureEntry | Unreadable | Ended
-    | Untrusted
+    | Untrusted | Forked
 )  # fmt: skip
 
 LEGACY_NOTES["outage"] = lambda _, data: Outage(**data) if data else FeatureEntry()

@@ -26,6 +26,7 @@ _NAMES = (
     "chat",
     "http",
     "observe",
+    "forks",
     "tool_list",
     "telemetry",
     "retention",

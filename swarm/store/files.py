@@ -17,6 +17,12 @@ async def put(tx: Tx, run: str, sha256: str, data: bytes) -> None:
     await tx.run("INSERT INTO file_uses VALUES (?, ?) ON CONFLICT DO NOTHING", run, sha256)
 
 
+async def share(tx: Tx, run: str, contents: Sequence[str]) -> None:
+    """Keep stored contents for as long as this run is kept too."""
+    await require(tx, contents)
+    await tx.many("INSERT INTO file_uses VALUES (?, ?) ON CONFLICT DO NOTHING", [(run, each) for each in contents])
+
+
 async def put_all(tx: Tx, run: str, files: Sequence[File]) -> tuple[StoredFile, ...]:
     stored = []
     for file in files:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
-from swarm.core.entries import Entry, ToolResult, Untrusted, decode, encode
+from swarm.core.entries import Entry, Forked, ToolResult, Untrusted, decode, encode
 from swarm.store.base import Tx
 
 Encoded = tuple[str, bytes, bytes | None]  # tag, body, and a result's whole output
@@ -77,12 +77,19 @@ async def lines_of_run(tx: Tx, run: str, whole: bool = False) -> list[Line]:
     return await lines(tx, session, whole=whole) if session else []
 
 
-async def result_of(tx: Tx, session: int, call: str) -> ToolResult | None:
+async def fork_of(tx: Tx, session: int) -> Forked | None:
+    row = await tx.one("SELECT kind, body FROM journal WHERE session = ? AND kind = 'Forked'", session)
+    return entry if row and isinstance(entry := decode(*row), Forked) else None
+
+
+async def result_of(tx: Tx, session: int, call: str, before: int = 1 << 62) -> ToolResult | None:
     """A call's result with its whole output, found without decoding the rest of the journal."""
     start = b'{"call":%b,' % orjson.dumps(call)  # `call` is the first field of a result
     sql = """SELECT kind, body, whole FROM journal WHERE session = ? AND kind = 'ToolResult' AND substr(body, 1, ?) = ?
-             ORDER BY id LIMIT 1"""
-    row = await tx.one(sql, session, len(start), start)
+             AND id < ? ORDER BY id LIMIT 1"""
+    row = await tx.one(sql, session, len(start), start, before)
+    if row is None and (fork := await fork_of(tx, session)) and fork.position < before:
+        return await result_of(tx, fork.session, call, fork.position)
     return entry if row and isinstance(entry := decoded(*row), ToolResult) else None
 
 

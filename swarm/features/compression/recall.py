@@ -47,8 +47,8 @@ def _page_size(run: Run) -> int:
 
 async def _calls(tx: Tx, session: int) -> list[Call]:
     sql = "SELECT kind, body FROM journal WHERE session = ? AND kind IN ('Reply', 'Ordered', 'Detached') ORDER BY id"
-    calls = []
-    for entry in (decode(*row) for row in await tx.all(sql, session)):
+    calls, fork = [], await journal.fork_of(tx, session)
+    for entry in (*(fork.messages if fork else ()), *(decode(*row) for row in await tx.all(sql, session))):
         if isinstance(entry, Reply | Ordered):
             calls += entry.calls
         elif isinstance(entry, Detached):

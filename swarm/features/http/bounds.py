@@ -92,6 +92,12 @@ async def _task(context: OpContext, token: Token, fields: Json) -> Json:
     return fields | {"agent": agent, "task": task}
 
 
+async def _fork(context: OpContext, token: Token, fields: Json) -> Json:
+    if isinstance(id := fields.get("new_id"), str):
+        fields = fields | {"new_id": await context.store.read(ids.for_task, context.scope, id)}
+    return await _runs_in("id")(context, token, fields)
+
+
 _DECISIONS = ("approvals.approve", "approvals.deny", "approvals.answer")
 _ON_A_RUN = ("show", "wait", "cancel", "steer", "resume", "waits.signal", "web.follow", "files.read")
 
@@ -100,6 +106,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(_ON_A_RUN, _runs_in("id")),
     **dict.fromkeys(_DECISIONS, _request),
     "web.submit": _task,
+    "forks.fork": _fork,
     "runs": _runs_in("before"),
     "approvals.list": _runs_in("id"),
     "observe.trace": _runs_in("id"),

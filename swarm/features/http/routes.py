@@ -38,6 +38,7 @@ _DECISION = {"by": _TEXT, "reason": _TEXT}
 _STEER = {"text": _TEXT, "attachments": {"type": "array", "items": schema("Attachment"), "maxItems": MOST_FILES}}
 _SIGNAL_ID = _TEXT | {"description": "The signal's own id. A known one counts once."}
 _SIGNAL = {"name": _TEXT, "data": {}, "signal_id": _SIGNAL_ID, "id": _SIGNAL_ID}
+_FORK = {"iteration": _COUNT, "id": _TEXT | {"description": "The new run's."}, "model": _TEXT, "message": _TEXT}
 _ANSWER = {"text": _TEXT, "by": _TEXT}
 
 
@@ -64,6 +65,14 @@ async def _signal(exchange: Exchange) -> web.Response:
     require_known("field", given := await exchange.fields(), _SIGNAL)
     given.setdefault("signal_id", given.get("id", exchange.request.headers.get("Idempotency-Key")))
     return await exchange.act("waits.signal", given | exchange.request.match_info)
+
+
+async def _fork(exchange: Exchange) -> web.Response:
+    assert exchange.caller is not None
+    exchange.caller.require("read")  # the fork can tell all that the original saw
+    require_known("field", given := await exchange.fields(), _FORK)
+    result = await exchange.ask("forks.fork", given | {"new_id": given.get("id"), **exchange.request.match_info})
+    return answer(result, 202, {"Location": f"/v1/runs/{result['id']}"})
 
 
 async def _runs(exchange: Exchange) -> web.Response:
@@ -156,6 +165,15 @@ ROUTES = (
         "Send a signal that a run waits for, or will.",
         headers={"Idempotency-Key": _TEXT},
         takes={"application/json": {"type": "object", "properties": _SIGNAL, "required": ["name"]}},
+    ),
+    Route(
+        "POST",
+        "/v1/runs/{id}/fork",
+        "submit",
+        _fork,
+        "Start a run from what an iteration saw. Files and memory are not rewound. It also needs `read`.",
+        takes={"application/json": {"type": "object", "properties": _FORK, "additionalProperties": False}},
+        statuses=(202,),
     ),
     Route(
         "GET",

@@ -3,16 +3,21 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
-from swarm.core.entries import Begun, Compressed, Entry, Message, Ordered, Reply, Setup, Target, ToolResult
+from swarm.core.entries import Begun, Compressed, Entry, Forked, Message, Ordered, Reply, Setup, Target, ToolResult
 from swarm.core.text import Json
 from swarm.store.journal import Line
 
 
 def messages(lines: Iterable[Line]) -> Iterator[Json]:
-    model = None
+    model, is_fork = None, False
     for line in lines:
         if isinstance(line.entry, Target):
             model = line.entry.model
+        elif is_fork and isinstance(line.entry, Begun):
+            is_fork = False  # its request is among the messages that it took over
+        elif isinstance(line.entry, Forked):
+            is_fork = True
+            yield from messages(line._replace(run=line.entry.run, entry=each) for each in line.entry.messages)
         elif message := _message(line.entry, model):
             if images := getattr(line.entry, "images", ()):
                 message["images"] = [asdict(image) for image in images]
