@@ -12,11 +12,14 @@ import uvloop
 from aiohttp import web
 
 from benchmarks import mock, rig
-from swarm.core.task import exact_time
+from swarm.config.home import Home
+from swarm.core.task import Origin, Task, exact_time
+from swarm.store import admission, open_store
+from swarm.store.base import Tx
 from tests.support.limiters import Bucket
 
 USERS, SPELL_SECONDS = 20, 5
-HOLDS = ("slot", "model", "rate", "busy_model", "busy_agent", "daily", "not_before", "session")
+HOLDS = ("slot", "model", "rate", "busy_model", "busy_agent", "busy_user", "daily", "not_before", "session")
 
 
 async def provider(per_second: float) -> None:
@@ -88,27 +91,43 @@ def trouble(tasks: int, per_second: float, *, stated: bool) -> None:
         print(f"  requests that went between storing the {word.lower()} task and its own: {later.index(word)}")
 
 
+async def fill(home: Home, count: int, task: Task) -> None:
+    async def admit_all(tx: Tx) -> None:
+        for id in rig.new_ids(count):
+            await admission.admit(tx, "main", task.model_copy(update={"id": id}), Origin("bus"))
+
+    store = await open_store("sqlite", home)
+    await store.write(admit_all)
+    await store.close()
+
+
+def busy(daemon: rig.Daemon, seconds: float) -> float:
+    """The share of a core that it uses."""
+    before = daemon.cpu_seconds()
+    time.sleep(seconds)
+    return (daemon.cpu_seconds() - before) / seconds
+
+
 def held(hold: str, queued: int) -> tuple[float, float]:
     """CPU in ms for a task of another agent beside so many held ones, and the share of a core while nothing moves."""
     model = {"rate": {"rate": {"requests": 1}}, "busy_model": {"concurrent": 1}}.get(hold, {})
-    agent = {"busy_agent": {"concurrent": 1}, "daily": {"daily": {"tokens": 1}}}.get(hold)
+    one = {"concurrent": 1}
+    agent = {"busy_agent": one, "busy_user": {"per_user": one}, "daily": {"daily": {"tokens": 12_000}}}.get(hold)
     fields = {"not_before": {"not_before": exact_time(time.time() + 86_400)}, "session": {"session": "s"}}.get(hold, {})
-    with rig.mock() as url, limited(0) as refusing:
+    with rig.mock() as url, limited(0) as refusing, rig.scratch(None) as folder:
         model |= {"base_url": refusing} if hold == "model" else {}
         config = configuration(url, model, agent, slots=4 if hold == "slot" else 256)
         config["models"]["free"] = {"base_url": url, "model": "mock"}
         config["agents"]["free"] = rig.configuration(url)["agents"]["main"] | {"model": "free"}
-        with rig.daemon(url, config=config) as daemon:
+        uvloop.run(fill(Home(folder / "home"), queued, Task(prompt="steps=0 latency=3000000", user="u", **fields)))
+        with rig.daemon(url, folder, config=config) as daemon:
             client = daemon.client
 
             def run(id: str):
                 return client.submit("steps=0 latency=0", agent="free", id=id, priority=10)
 
-            daemon.each(lambda id: client.submit("steps=0 latency=3000000", id=id, **fields), rig.new_ids(queued))
-            time.sleep(3)
-            before = daemon.cpu_seconds()
-            time.sleep(10)
-            idle, before = (daemon.cpu_seconds() - before) / 10, daemon.cpu_seconds()
+            rig.until(lambda: busy(daemon, 1) < 0.1)
+            idle, before = busy(daemon, 5), daemon.cpu_seconds()
             for id in (ids := rig.new_ids(300)):  # one at a time, so that each has a claim of its own
                 daemon.each(run, [id])
                 if hold != "slot":  # with every slot taken, it is claimed for and left

@@ -266,3 +266,16 @@ def test_an_outage_longer_than_the_lease_pauses_runs_and_is_nobodys_crash(hosts,
     assert own_postgres.sql("SELECT max(epoch) FROM runs", url) == "2"  # one claim, and the ending
     for site in sites:
         site.stop()
+
+
+def test_workers_divide_a_model_s_rate_among_them(hosts):
+    def pace(site):
+        return site.ask("daemon.status")["models"]["default"]["pace"]
+
+    first, second = (hosts(models={"default": {"rate": {"requests": 1000}}}, limits={"lease_seconds": 3}) for _ in "ab")
+    first.start()
+    assert pace(first) == 970
+    second.start()
+    eventually(lambda: pace(first) == pace(second) == 485)
+    second.stop()
+    eventually(lambda: pace(first) == 970)
