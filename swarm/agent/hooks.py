@@ -7,6 +7,7 @@ from typing import Generic, Protocol, TypeVar
 from swarm.agent.fill import Fill
 from swarm.core.conversation import OpenCall
 from swarm.core.entries import Ended
+from swarm.core.schema import Schema
 from swarm.core.waits import Hold
 from swarm.store.steps import Park
 from swarm.tools.registry import Pending, Tool
@@ -75,6 +76,9 @@ class Hooks(Generic[R]):
     """Add effects to the step that ends a run. A late inbox entry makes this run again."""
 
     compressor: Compressor[R] | None = None
+
+    answer_schema: Callable[[R], Schema | None] | None = None
+    """What the model's answer must satisfy, for its provider to enforce."""
 
     strategy: Callable[[R], Awaitable[Ended | Park]] | None = None
     """Takes a run to its outcome in place of the plain loop."""

@@ -25,7 +25,7 @@ from swarm.core.turns import Ready
 from swarm.core.waits import Wait
 from swarm.models.base import Encoder
 from swarm.models.registry import Providers
-from swarm.store import journal, steps
+from swarm.store import journal, steps, warnings
 from swarm.store.base import Operation, Store
 from swarm.store.leases import Lease
 from swarm.store.steps import Committed, Park, Reserve, Step
@@ -84,6 +84,7 @@ class Run:
         self.withheld: dict[str, str] = {}  # tools that the agent has and this run has not, and why
         self.encoder: tuple[int, Encoder] | None = None  # for one generation of the conversation
         self.output_limits: dict[str, int] = {}  # by model, where a server has refused the configured one
+        self.refused_schema: set[str] = set()  # the models whose servers would not take its answer's schema
         self.caps = _caps_of(self.config, self.agent, self.budget, lease.task.tree or TreeCaps())
         if lease.user:
             self.caps += renewing_caps(self.agent, [name for name in self.config.names_of(lease.user) if name])
@@ -157,7 +158,7 @@ class Run:
     def record(self, entry: Entry) -> None:
         """Add an entry to the conversation now, and to the journal at the next commit."""
         self.step.entries.append(journal.encoded(entry))
-        self.conversation.apply(entry)
+        self._apply(entry)
         self._recorded.append(entry)
 
     def mark_untrusted(self, sources: Iterable[str], via: str = "") -> None:
@@ -195,7 +196,7 @@ class Run:
         done = await self.store.write(steps.commit, self.lease, step, then, retry=True)
         readable: list[Entry] = [entry for entry in done.inbox if not isinstance(entry, Unreadable)]
         for entry in readable:
-            self.conversation.apply(entry)
+            self._apply(entry)
         if self.harness.watchers:
             for entry in (*recorded, *readable):
                 self.announce(entry)
@@ -213,6 +214,16 @@ class Run:
         """Called before anything long or unsafe starts. The run is handed back, claimable at once."""
         if self.harness.draining:
             raise Stop(Park(Wait.RESTART, seconds=0, queued=True))
+
+    def _apply(self, entry: Entry) -> None:
+        if isinstance(entry, ToolResult) and entry.fault == "unknown" and self.has_begun:
+            call = self.conversation.turn.get(entry.call)
+            if call and call.result is None:
+                detail = entry.text.partition("\n")[2] or entry.text  # after the advice to the model
+                self.step.warnings.append(
+                    warnings.make("outcome_unknown", self.lease.id, entry.call, call.call.name, detail)
+                )
+        self.conversation.apply(entry)
 
     def _fit_inbox_entry(self, entry: Entry) -> Entry:
         if isinstance(entry, ToolResult) and (entry.data or entry.fault):

@@ -10,8 +10,9 @@ from swarm.agent.run import Delta, Run, Stop
 from swarm.agent.sending import ModelCall, Turn
 from swarm.core.entries import Ended, Target
 from swarm.models.adapters import encoder_for
-from swarm.models.base import Encoder
+from swarm.models.base import Encoder, ModelError
 from swarm.models.route import Route
+from swarm.models.structured import with_schema
 
 
 async def think(run: Run, *, notice: str | None = None, purpose: str = "turn") -> None:
@@ -54,7 +55,8 @@ async def _make_room(run: Run, fill: Fill, overflow: Ended | None) -> None:
 
 async def _attempt(run: Run, notice: str | None, purpose: str, route: Route) -> Fill | None:
     """Gives how full the window is, if it is too full to ask."""
-    encoder = _encoder(run, (provider := route.provider).target)
+    provider = route.provider
+    encoder = _encoder(run, target := _target(run, route, purpose))
     fill = measure(run.conversation, route.model, encoder.catch_up(run.conversation))
     if (compressor := run.harness.hooks.compressor) and compressor.is_due(run, fill):
         return fill
@@ -64,7 +66,14 @@ async def _attempt(run: Run, notice: str | None, purpose: str, route: Route) -> 
             return None
         request = await with_images(run.store, encoder.request(notice, max_output, tools=purpose == "turn"))
         call = ModelCall(provider, run.conversation, request, purpose, max_output, notice)
-        reply = await turn.send(call, partial(_stream, run))
+        try:
+            reply = await turn.send(call, partial(_stream, run))
+        except ModelError as error:
+            # Servers refuse a schema in many words. One that is refused for this run may be fine for the next.
+            if target is not provider.target and error.kind == "request" and not error.adapted:
+                run.refused_schema.add(route.name)
+                error.adapted = True
+            raise
     reply.purpose, reply.notice, reply.max_output = purpose, notice, max_output
     reply.digest, reply.size = request.digest, fill.size
     if purpose != "turn":
@@ -72,6 +81,15 @@ async def _attempt(run: Run, notice: str | None, purpose: str, route: Route) -> 
     run.conversation.make_ids_unique(reply.calls)
     run.record(reply)
     return None
+
+
+def _target(run: Run, route: Route, purpose: str) -> Target:
+    """With the answer's schema, unless the reply will be no answer, or only the rest of one."""
+    target, hook = route.provider.target, run.harness.hooks.answer_schema
+    if purpose != "turn" or run.conversation.progress.partial or not (schema := hook and hook(run)):
+        return target
+    is_taken = route.model.takes_schema(beside_tools=bool(run.tools)) and route.name not in run.refused_schema
+    return with_schema(target, schema) if is_taken else target
 
 
 def _stream(run: Run, text: str) -> None:

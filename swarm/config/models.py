@@ -100,6 +100,8 @@ class Model(Section):
     """Whether it is shown images. By default only at OpenAI, Azure and Anthropic. If not, it is told what it misses."""
     describer: str | None = None
     """For a model without `images`, a name under `models` that describes each image to it."""
+    structured_output: bool | None = None
+    """Whether its server gets an answer's schema. By default yes; beside tools only at OpenAI, Azure, Anthropic."""
     strict_roles: bool = False
     """For `api: chat`, put an assistant message between a tool result and user text, as some chat templates demand."""
     short_ids: bool = False
@@ -200,10 +202,16 @@ class Model(Section):
         return _OPENAI_HOST.fullmatch(urlsplit(self.base_url).hostname or "") is not None
 
     @property
+    def is_at_vendor(self) -> bool:
+        return self.is_at_openai or urlsplit(self.base_url).hostname == "api.anthropic.com"
+
+    @property
     def sees_images(self) -> bool:
-        if self.images is None:
-            return self.is_at_openai or urlsplit(self.base_url).hostname == "api.anthropic.com"
-        return self.images
+        return self.is_at_vendor if self.images is None else self.images
+
+    def takes_schema(self, *, beside_tools: bool) -> bool:
+        """Other servers may hold every reply to the schema, which leaves the model no way to call a tool."""
+        return (self.is_at_vendor or not beside_tools) if self.structured_output is None else self.structured_output
 
     @property
     def uses_responses(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, WrapValidator, model_validator
 
 from swarm.config.base import Folded, InvalidValue, Listed, Location, Name, Positive, Seconds, Section
+from swarm.config.targets import Targets
 from swarm.core.errors import suggest
 
 DEFAULT_TOOLSETS = ("files", "memory", "session_search", "skills", "recall", "delegate")
@@ -109,6 +110,8 @@ class Approvals(Section):
     """How long a call or a question waits for a person. Then it is denied."""
     max_chars: Positive = 100_000
     """The longest call or question that is put to a person. A longer one is refused, as none is ever cut."""
+    deliver: Targets = Field(default_factory=list)
+    """Where each request goes, besides the chat that started its run. A subject or a webhook gets it as JSON."""
 
 
 class McpServer(Section):

@@ -11,11 +11,14 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+import orjson
+
 Schema = dict[str, Any]
 
 MAX_SCHEMA_BYTES = 64 * 1024
 MAX_SCHEMA_VALUES = 2000  # checking a schema takes up to quadratic time in these
 MAX_SCHEMA_DEPTH = 190  # a stored task is read to a depth of 200
+MAX_DATA_DEPTH = 150  # so is a result
 _MOST_ERRORS = 5
 _FENCE = re.compile(r"```\w*[ \t]*\r?\n(.*)```", re.DOTALL)
 
@@ -58,6 +61,16 @@ def unfenced(text: str) -> str:
     """Models wrap JSON in a Markdown fence, however they are asked."""
     fenced = _FENCE.fullmatch(text := text.strip())
     return fenced[1].strip() if fenced else text
+
+
+def as_data(text: str) -> Any:
+    """The value of a JSON text, or `None` if it could not be sent on as a part of a result."""
+    try:
+        value = orjson.loads(text)
+        is_shallow = text.count("[") + text.count("{") <= MAX_DATA_DEPTH or _depth(value) <= MAX_DATA_DEPTH
+    except (ValueError, RecursionError):
+        return None
+    return value if is_shallow else None
 
 
 def may_be_slow(schema: Schema) -> bool:

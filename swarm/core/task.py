@@ -30,6 +30,7 @@ _METADATA_LEVELS = 32
 ONLY_FILES = "[This message has no text, only what is attached.]"
 
 Status = Literal["queued", "running", "waiting", "completed", "exhausted", "failed", "cancelled"]
+WarningKind = Literal["outcome_unknown", "approval_denied", "approval_expired"]
 FINAL = ("completed", "exhausted", "failed", "cancelled")
 
 _WRAPPING = re.compile(r"(?:\s|(?:```|//)[^\n]*\n)*+(?=[{\[])")
@@ -214,6 +215,16 @@ class SentFile(BaseModel):
     url: str = Field(description="Where the HTTP API serves it, below the daemon's address.")
 
 
+class RunWarning(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    kind: WarningKind
+    run: str = Field(description="The run that made the call: this one, or one below it.")
+    call: str
+    tool: str
+    detail: str = Field(description="For people.")
+
+
 class Result(BaseModel):
     """A run as it stands. `usage` and `iterations` are the run's own, without its children's."""
 
@@ -229,6 +240,8 @@ class Result(BaseModel):
     iterations: int
     children: list[str]
     usage: Usage
+    data: Any = Field(None, description="The output as JSON, if it has passed a schema.")
+    warnings: list[RunWarning] = Field(default_factory=list, description="Calls that did not plainly happen.")
     source: str | None = None
     cause: str | None = Field(None, description="For programs: the name of the cap reached, or the kind of failure.")
     created: float | None = Field(None, description="In seconds since 1970, as is `finished`.")

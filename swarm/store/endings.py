@@ -7,7 +7,7 @@ from swarm.core.errors import Conflict, Damaged, Full
 from swarm.core.task import Origin
 from swarm.core.users import session_name
 from swarm.core.waits import Wait
-from swarm.store import inbox, journal, kv, ledger, outbox, queue, results, user_queue
+from swarm.store import inbox, journal, kv, ledger, outbox, queue, results, user_queue, warnings
 from swarm.store.base import Row, Tx
 from swarm.store.outbox import Destination
 
@@ -30,6 +30,8 @@ async def end(tx: Tx, run: str, ending: Ended) -> None:
     if has_worked and (session := await journal.session_id(tx, row["agent"], row["session"])):
         if row["unread"]:
             await inbox.take(tx, run, session)
+        if ending.status != "completed":
+            await warnings.add_for_open_calls(tx, run, session)
         await journal.append(tx, session, run, [journal.encoded(ending)])
     for child in reversed(await results.children(tx, row)):
         await cancel(tx, child, f"its parent {run} ended")

@@ -5,6 +5,7 @@ from contextlib import suppress
 import orjson
 
 from swarm.core.errors import DECODING_ERRORS, Damaged, NotFound
+from swarm.core.schema import as_data
 from swarm.core.task import Origin, Task
 from swarm.core.text import Json
 from swarm.core.users import session_name
@@ -14,9 +15,8 @@ from swarm.store.scope import EVERYTHING, Scope
 
 _WAITING = ("queued", "waiting")
 _USAGE = ("input_tokens", "cached_tokens", "output_tokens")
-_SELECT = (
-    "SELECT r.*, CAST(t.output AS TEXT) AS output, t.files, t.metadata FROM runs r LEFT JOIN tasks t ON t.run = r.id"
-)
+_SELECT = """SELECT r.*, CAST(t.output AS TEXT) AS output, t.files, t.metadata, t.warnings, t.has_data
+             FROM runs r LEFT JOIN tasks t ON t.run = r.id"""
 
 
 async def find(tx: Tx, run: str) -> Row:
@@ -93,10 +93,10 @@ async def subtree(tx: Tx, top: Row) -> list[Row]:
     return list(found.values())
 
 
-def _files(listed: bytes) -> list[Json]:
+def stored_list(listed: bytes | None) -> list[Json]:
     """A damaged list does not hide the rest of the result."""
     with suppress(*DECODING_ERRORS):
-        return list(orjson.loads(listed))
+        return list(orjson.loads(listed)) if listed else []
     return []
 
 
@@ -111,19 +111,26 @@ def _usage(rows: list[Row]) -> Json:
     return {name: sum(row[name] for row in rows) for name in _USAGE} | {"cost": sum(costs) if costs else None}
 
 
+async def note_data(tx: Tx, run: str) -> None:
+    """The run's output has passed a schema."""
+    await tx.run("UPDATE tasks SET has_data = 1 WHERE run = ?", run)
+
+
 async def _result(tx: Tx, row: Row, reasons: waiting.Reasons | None = None) -> Json:
     names = ("id", "agent", "session", "parent", "status", "reason", "output", "iterations")
     return {name: row[name] for name in names} | {
         "session": session_name(row["session"]),
         "children": await children(tx, row),
         "usage": _usage([row]),
+        "data": as_data(row["output"] or "") if row["has_data"] and row["status"] == "completed" else None,
+        "warnings": stored_list(row["warnings"]),
         "source": row["source"],
         "cause": row["cause"],
         "created": row["created"],
         "finished": row["finished"],
         "user": row["user_id"] or None,
         "waiting_for": (reasons or await waiting.reasons(tx)).of(row) if row["status"] in _WAITING else None,
-        "files": _files(row["files"]) if row["files"] else [],
+        "files": stored_list(row["files"]),
         "root": row["root"],
         "metadata": read_metadata(row["metadata"]),
         "tree_usage": _usage(await subtree(tx, row)),

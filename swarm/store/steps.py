@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from swarm.core.budget import Cap, Granted, Verdict, Wanted
 from swarm.core.entries import Ended, Entry, Tokens
+from swarm.core.text import Json
 from swarm.core.turns import Ready
 from swarm.core.waits import AT_CAP, Wait
-from swarm.store import endings, inbox, journal, ledger, queue, results, user_queue
+from swarm.store import endings, inbox, journal, ledger, queue, results, user_queue, warnings
 from swarm.store.base import Bound, Row, Tx
 from swarm.store.leases import Lease
 
@@ -48,6 +49,7 @@ class Park:
 class Step:
     entries: list[journal.Encoded] = field(default_factory=list)
     effects: list[Bound] = field(default_factory=list)
+    warnings: list[Json] = field(default_factory=list)  # unlike effects, they are stored after a cancel too
     used: Tokens | None = None  # settles the open reservation
     iterations: int = 0
     seconds: float = 0.0
@@ -71,6 +73,8 @@ async def commit(tx: Tx, lease: Lease, step: Step, then: Reserve | Park | Ended 
     row = await _fence(tx, lease, step)
     if step.entries:
         await journal.append(tx, lease.session_id, lease.id, step.entries)
+    for warning in step.warnings:
+        await warnings.add(tx, warning)
     if step.progress and row["recoveries"]:
         await _clear_crashes(tx, lease.id)
     if step.effects and not row["cancel"]:

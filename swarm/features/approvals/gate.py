@@ -16,6 +16,8 @@ from swarm.core.waits import Wait
 from swarm.features.approvals import queries, untrusted_rules
 from swarm.features.approvals.permissions import decide, permission_of, plain, strictest
 from swarm.features.approvals.request import Draft, Kind, show_call, show_question
+from swarm.features.approvals.untrusted_rules import agents_over
+from swarm.store import outbox
 from swarm.store.steps import Park
 from swarm.tools.registry import Pending, Tool, tool
 from swarm.tools.signature import Arguments
@@ -85,7 +87,8 @@ def _request(
         raise ToolError(f"this {kind} is too long to put to a person ({limit}). Make it in smaller parts.")
     id = f"a{secrets.token_hex(6)}"
     draft = Draft(id, call, kind, tool, mask(shown), _masked(arguments, mask), untrusted)
-    run.on_commit(queries.request, run.lease.id, draft, settings.expire)
+    deliver = outbox.destinations(target for agent in agents_over(run) for target in agent.approvals.deliver)
+    run.on_commit(queries.request, run.lease.id, draft, settings.expire, deliver)
     return Pending(_WAITS_ON[kind], id)
 
 

@@ -1,30 +1,33 @@
 """Requests that wait for a person. One is open until it is settled or expires, or its run stops."""
 
 import json
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import orjson
 
 from swarm.core.entries import Released, ToolResult
 from swarm.core.errors import Conflict, NotFound, Refused
+from swarm.core.task import WarningKind
 from swarm.features.approvals.request import ApprovalRequest, Draft, commands_for
-from swarm.store import inbox, outbox, results
+from swarm.store import inbox, outbox, results, warnings
 from swarm.store.base import Row, Tx, marks
+from swarm.store.outbox import Destination
 from swarm.store.scope import EVERYTHING, Scope
 
 Decision = Literal["approved", "denied", "answered"]
 
-_UNATTENDED_SOURCES = ("schedule", "heartbeat", "trigger")
+_UNATTENDED_SOURCES = ("schedule", "heartbeat", "trigger", "webhook")
 _KEPT_SECONDS = 86_400  # past its expiry, so that a late answer is told what became of the request
 
 _LIVE = "r.finished IS NULL AND r.cancel IS NULL AND r.resumes = a.resumes"
-_SELECT = f"""SELECT a.*, r.root, r.agent, CASE WHEN {_LIVE} THEN 1 ELSE 0 END AS live
-              FROM approvals a JOIN runs r ON r.id = a.run"""
+_SELECT = f"""SELECT a.*, r.root, r.agent, r.user_id, t.metadata, CASE WHEN {_LIVE} THEN 1 ELSE 0 END AS live
+              FROM approvals a JOIN runs r ON r.id = a.run LEFT JOIN tasks t ON t.run = r.root"""
 _UNSETTLED = f"{_SELECT} WHERE a.outcome IS NULL AND {_LIVE}"
 
 
-async def request(tx: Tx, run: str, draft: Draft, seconds: float) -> None:
-    """Open a request, and send it to whoever started the tree."""
+async def request(tx: Tx, run: str, draft: Draft, seconds: float, deliver: Sequence[Destination]) -> None:
+    """Open a request, and send it to the chat that started the tree and to `deliver`."""
     sql = """DELETE FROM approvals WHERE expires < ?
              AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = approvals.run AND finished IS NULL)"""
     await tx.run(sql, tx.now - _KEPT_SECONDS)
@@ -32,7 +35,7 @@ async def request(tx: Tx, run: str, draft: Draft, seconds: float) -> None:
     row |= {"kind": draft.kind, "tool": draft.tool, "shown": draft.text, "created": tx.now, "expires": tx.now + seconds}
     row |= {"arguments": json.dumps(draft.arguments), "untrusted": json.dumps(draft.untrusted)}
     await tx.run(f"INSERT INTO approvals ({', '.join(row)}) VALUES ({marks(list(row))})", *row.values())
-    await _send(tx, _request(await _choose(tx, draft.id, None)))
+    await _send(tx, _request(await _choose(tx, draft.id, None)), deliver)
 
 
 async def listing(tx: Tx, run: str | None = None, scope: Scope = EVERYTHING) -> list[ApprovalRequest]:
@@ -70,7 +73,9 @@ async def settle(tx: Tx, id: str, approval: str | None, outcome: Decision, by: s
     await tx.run(sql, outcome, by, answer, row["id"])
     if outcome == "denied":
         what = "declined to answer" if row["kind"] == "question" else "denied this call, so it was not run"
-        await _refuse(tx, row, f"{by or 'A person'} {what}." + (f" Their reason: {text}" if text else ""))
+        await _refuse(
+            tx, row, "approval_denied", f"{by or 'A person'} {what}." + (f" Their reason: {text}" if text else "")
+        )
     else:
         await inbox.post(tx, row["run"], Released(row["call_id"], by))
     return _request(row)
@@ -96,15 +101,15 @@ async def expire(tx: Tx, run: str) -> None:
         await tx.run("UPDATE approvals SET outcome = 'expired' WHERE id = ?", row["id"])
         silence = f"Nobody answered within approvals.expire ({round(row['expires'] - row['created'], 3):g} s)"
         so = "" if row["kind"] == "question" else ", so this call is denied and was not run"
-        await _refuse(tx, row, f"The request expired. {silence}{so}.")
+        await _refuse(tx, row, "approval_expired", f"The request expired. {silence}{so}.")
 
 
-async def _send(tx: Tx, asked: ApprovalRequest) -> None:
-    people = [each for each in await outbox.listeners(tx, asked.root) if each.lane == "chat"]
-    for person in people:
-        await outbox.add(tx, person, "approval", orjson.dumps(asked))
+async def _send(tx: Tx, asked: ApprovalRequest, deliver: Sequence[Destination]) -> None:
+    chats = [each for each in await outbox.listeners(tx, asked.root) if each.lane == "chat"]
+    for destination in dict.fromkeys([*chats, *deliver]):
+        await outbox.add(tx, destination, "approval", orjson.dumps(asked))
     source = (await results.find(tx, asked.root))["source"]
-    if not people and source.partition(":")[0] in _UNATTENDED_SOURCES:
+    if not (chats or deliver) and source.partition(":")[0] in _UNATTENDED_SOURCES:
         text = f"Run {asked.run} of {asked.agent} ({source}) waits for a person:\n{asked.text}\n"
         await outbox.alert(tx, "approval", f"{text}Reply with {commands_for(asked.kind, asked.id)}.")
 
@@ -143,11 +148,18 @@ async def _subtree(tx: Tx, run: str) -> tuple[str, set[str]]:
     return top["root"], {row["id"] for row in await results.subtree(tx, top)}
 
 
-async def _refuse(tx: Tx, row: Row, why: str) -> None:
+async def _refuse(tx: Tx, row: Row, kind: WarningKind, why: str) -> None:
+    await warnings.add(tx, warnings.make(kind, row["run"], row["call_id"], row["tool"], why))
     await inbox.post(tx, row["run"], ToolResult(row["call_id"], f"Error: {why}", "denied"))
 
 
 def _request(row: Row) -> ApprovalRequest:
     names = ("id", "run", "root", "agent", "kind", "tool", "shown", "created", "expires")
-    stored = {name: orjson.loads(row[name]) for name in ("arguments", "untrusted")}
-    return ApprovalRequest(*(row[name] for name in names), **stored)
+    stored = (orjson.loads(row[name]) for name in ("arguments", "untrusted"))
+    fields: list[Any] = [
+        *(row[name] for name in names),
+        *stored,
+        row["user_id"] or None,
+        results.read_metadata(row["metadata"]),
+    ]
+    return ApprovalRequest(*fields)

@@ -27,6 +27,8 @@ class ApprovalRequest:
     expires: float
     arguments: dict[str, Any] | None = None  # for programs, with secrets masked. Older requests have none
     untrusted: Sequence[str] = ()  # the sources of untrusted text that are the reason for asking
+    user: str | None = None  # for whom the run works
+    metadata: dict[str, Any] | None = None  # of its top-level task
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,7 +30,7 @@ def rule_on(run: Run, tool: Tool, arguments: Arguments) -> Ruling:
     marks = run.conversation.untrusted
     verdict: Verdict = "allow"
     reasons: dict[str, Untrusted] = {}
-    for agent in _agents_over(run) if marks else ():
+    for agent in agents_over(run) if marks else ():
         if sources := agent.untrusted.among(marks):
             permissions = [entry_for(agent.untrusted.permissions, tool, "allow")]
             permissions += [_on_instructions(run)] if tool.name in _WRITERS else []
@@ -40,8 +40,8 @@ def rule_on(run: Run, tool: Tool, arguments: Arguments) -> Ruling:
     return Ruling(verdict, list(reasons.values()))
 
 
-def _agents_over(run: Run) -> list[Agent]:
-    """As they were at the claim, and as a reload has made them since."""
+def agents_over(run: Run) -> list[Agent]:
+    """The run's agent and those above it: as they were at the claim, and as a reload has made them since."""
     lineage = run.lease.origin.lineage
     names = [run.lease.agent, *((lineage.sender, *lineage.agents) if lineage else ())]
     configs = [run.config] if run.harness.config is run.config else [run.config, run.harness.config]

@@ -6,7 +6,7 @@ from swarm.config.document import Key
 from swarm.config.root import Config
 from swarm.config.tools import Permission, Permissions
 from swarm.core.errors import suggest
-from swarm.daemon.checks import require_tool
+from swarm.daemon.checks import check_targets, require_tool
 from swarm.daemon.node import Node
 from swarm.daemon.wiring import Wiring
 from swarm.features.approvals import gate
@@ -18,6 +18,7 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
     for name, agent in config.agents.items():
         _check_permissions(config, toolbox, ("agents", name, "permissions"), agent.permissions)
         _check_permissions(config, toolbox, ("agents", name, "untrusted", "permissions"), agent.untrusted.permissions)
+        check_targets(config, ("agents", name, "approvals", "deliver"), agent.approvals.deliver)
         if (shell := toolbox.select(agent.tools or ()).get("shell")) and agent.backend.kind == "local":
             permission = permission_of(agent, shell)
             if permission.default == "allow" or permission.allow:

@@ -77,5 +77,5 @@ async def _execute(node: Node, run: str, fields: Json, largest: int) -> bytes:
     if op == "approvals":
         value = {"id": run, "requests": value}
     elif "outcome" in value and len(orjson.dumps(value)) > largest:  # it is settled, so the answer must not fail
-        value["text"] = excerpt(value["text"])
+        value |= {"text": excerpt(value["text"]), "arguments": None, "metadata": None}
     return fit_result(value, largest, offset)

@@ -9,7 +9,7 @@ import orjson
 from swarm.agent.run import Harness
 from swarm.bus.base import Bus, Declined, Lost
 from swarm.bus.link import Link
-from swarm.bus.sizes import fit_result, fit_text
+from swarm.bus.sizes import fit_request, fit_result, fit_text
 from swarm.core.errors import Refused, SwarmError
 from swarm.daemon.following import all_events
 from swarm.store.outbox import OutboxMessage
@@ -50,6 +50,8 @@ def _payload(message: OutboxMessage, largest: int) -> bytes:
         return whole if len(whole) <= largest else orjson.dumps(task | {"prompt": "[cut to fit the bus]"})
     if message.kind == "result" and len(message.payload) > largest:
         return fit_result(orjson.loads(message.payload), largest)
+    if message.kind == "approval":
+        return fit_request(orjson.loads(message.payload), largest)
     return fit_text(message.payload, largest)
 
 

@@ -21,6 +21,7 @@ from swarm.core.errors import Refused, TooLarge
 from swarm.core.text import clip, excerpt, valid
 from swarm.core.threads import in_own_thread
 from swarm.features.strategies.references import OUTPUT, Filler
+from swarm.store import results
 from swarm.tools.backends import run_command
 
 _CRITIQUE = (
@@ -63,6 +64,12 @@ async def instructions(run: Run) -> str:
     )
 
 
+def answer_schema(run: Run) -> schema.Schema | None:
+    """Of two that differ, neither: held to the shape of one, the model might be unable to satisfy the other."""
+    first, *others = _schemas(run) or [{}]
+    return first if first and all(each == first for each in others) else None
+
+
 async def check_answer(run: Run, answer: Ended) -> Ended | None:
     """The run's ending, if the answer passes. Otherwise the journal has a miss, or a message that came first."""
     settings, schemas = _settings(run), _schemas(run)
@@ -76,6 +83,8 @@ async def check_answer(run: Run, answer: Ended) -> Ended | None:
     miss = await _by_schemas(run, output) or await _by_command(run, output) or await _by_judge(run, output)
     miss = miss and run.harness.mask(valid(miss))
     run.record(Checked(output, miss, time.monotonic() - began))
+    if schemas and not miss:
+        run.on_commit(results.note_data, run.lease.id)
     if not miss:  # the judge's reservation reads the inbox too
         return replace(answer, output=output) if run.conversation.progress.received == heard else None
     run.record(Message(f"[swarm] That answer was not accepted. {miss}", "verify"))

@@ -37,6 +37,7 @@ def check(config: Config, toolbox: Toolbox) -> None:
 async def start(node: Node) -> None:
     hooks = node.harness.hooks
     hooks.strategy = running.work
+    hooks.answer_schema = verify.answer_schema
     hooks.provide_tools.append(running.provide_tools)
     hooks.after_begin.append(running.begin)
     hooks.sections.append(plan.section)

@@ -65,6 +65,9 @@ async def remove_runs(tx: Tx, names: Names) -> int:
         for (run,) in await tx.all("SELECT id FROM runs WHERE root = ?", root):
             start, removed = b'{"id":"%b",' % run.encode(), removed + 1  # of its task or its result
             await tx.run("DELETE FROM outbox WHERE substr(payload, 1, ?) = ?", len(start), start)
+        for (request,) in await tx.all("SELECT a.id FROM approvals a JOIN runs r ON r.id = a.run WHERE root = ?", root):
+            start = b'{"id":"%b",' % request.encode()
+            await tx.run("DELETE FROM outbox WHERE substr(payload, 1, ?) = ?", len(start), start)
         await remove_tree(tx, root)
     return removed
 
