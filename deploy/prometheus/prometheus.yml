@@ -1,4 +1,5 @@
-# A scrape job for swarm. The alerts expect the job's name. The token's file holds the value of SWARM_TOKEN.
+# A scrape job for swarm. The alerts expect the job's name.
+# The token's file holds the value of one under http.tokens with `can: [metrics]`.
 
 rule_files: [alerts.yml]
 

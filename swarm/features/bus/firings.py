@@ -5,6 +5,7 @@ A plain trigger's limits apply when a message is offered, and drop it. A stream'
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 
 import orjson
@@ -12,13 +13,13 @@ import orjson
 from swarm.config.broker import Broker
 from swarm.config.root import Config
 from swarm.config.triggers import Trigger
-from swarm.core.errors import Conflict, Full, Refused
+from swarm.core.errors import Conflict, Damaged, Full, Refused
 from swarm.core.task import Origin, make_task
 from swarm.core.text import Json
 from swarm.daemon.intake import Intake
 from swarm.features.bus import dead_letters, periods
 from swarm.features.bus.periods import Period
-from swarm.store import kv, outbox, queue
+from swarm.store import kv, outbox, queue, results
 from swarm.store.base import Tx, marks
 from swarm.store.outbox import Destination
 
@@ -150,7 +151,18 @@ async def _is_known(tx: Tx, firing: Firing) -> bool:
     known = await tx.one(sql, firing.id, firing.id)
     if known and tuple(known) != (firing.agent, firing.source):
         raise Conflict(f"Its id {firing.id!r} belongs to a run of {known[0]} from {known[1]}. Give `id` a prefix.")
+    if known and firing.user and await _user_of(tx, firing.id) not in (None, firing.user):
+        raise Conflict(f"Its id {firing.id!r} belongs to a run of another user. Put the user into `id`.")
     return known is not None
+
+
+async def _user_of(tx: Tx, id: str) -> str | None:
+    """As the message named it, which may be one of a user's accounts."""
+    if waiting := await tx.one("SELECT user_id FROM firings WHERE id = ?", id):
+        return waiting["user_id"] or None
+    with suppress(Damaged):
+        return (await results.task_of(tx, id))[0].user
+    return None
 
 
 async def _replaces_another(tx: Tx, firing: Firing, debounce: float | None) -> bool:

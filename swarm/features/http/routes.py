@@ -71,6 +71,8 @@ async def _fork(exchange: Exchange) -> web.Response:
     assert exchange.caller is not None
     exchange.caller.require("read")  # the fork can tell all that the original saw
     require_known("field", given := await exchange.fields(), _FORK)
+    if given.get("model"):
+        exchange.caller.require("admin")  # a task cannot choose one either
     result = await exchange.ask("forks.fork", given | {"new_id": given.get("id"), **exchange.request.match_info})
     return answer(result, 202, {"Location": f"/v1/runs/{result['id']}"})
 

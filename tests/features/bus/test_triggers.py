@@ -200,3 +200,12 @@ def test_a_retained_message_that_is_asked_for_runs_once(site, mosquitto):
     mosquitto.pub("door", "-r", "-n")
     mosquitto.pub("door", "-m", "last")
     assert prompts(site, 4) == ["open", "shut", "ajar", "last"]
+
+
+def test_another_users_message_with_a_known_id_is_kept_as_a_dead_letter(site, start):
+    peer = start({"subject": "tickets.>", "id": "t-{{payload.n}}", "user": "{{payload.user}}"})
+    for user in ("ann", "ann", "bob"):
+        peer.publish("tickets.new", {"n": 1, "user": user})
+    (letter,) = eventually(lambda: site.ask("bus.dead"))
+    assert "another user" in letter["reason"]
+    assert [run["user"] for run in eventually(lambda: site.ask("runs"))] == ["ann"]

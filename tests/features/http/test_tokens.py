@@ -31,6 +31,7 @@ USES = {
     "POST /v1/runs/{id}/steer": ({"control"}, {"text": "hello"}),
     "POST /v1/runs/{id}/resume": ({"control"}, {}),
     "POST /v1/runs/{id}/signal": ({"control"}, {"name": "paid"}),
+    "POST /v1/runs/{id}/fork": (set(), {}),  # it takes both `submit` and `read`
     "GET /v1/approvals": (EITHER, None),
     "POST /v1/approvals/{id}/approve": ({"approve"}, {}),
     "POST /v1/approvals/{id}/deny": ({"approve"}, {}),
@@ -201,6 +202,14 @@ def test_a_bound_task_cannot_name_another_user_or_their_inbox(api, site):
         assert api.submit(task, token=value(name)).status == status, fields
         by_dashboard = api.post("/dashboard/operations/web.submit", {"task": task}, token=value(name))
         assert by_dashboard.status == (200 if status == 202 else status), fields
+
+
+def test_a_fork_stays_with_its_user_and_only_admin_chooses_its_model(api, site):
+    start(api, ann={"user": "ann"})
+    theirs, id = site.run("hello", user="bob")["id"], site.run("hello", user="ann")["id"]
+    assert api.post(f"/v1/runs/{id}/fork", {"model": "default"}, token=value("ann")).status == 403
+    fork = api.post(f"/v1/runs/{id}/fork", {"id": theirs}, token=value("ann")).json
+    assert fork["user"] == "ann" and fork["id"].startswith(f"{theirs}-")
 
 
 def test_to_control_a_run_is_not_to_read_it(api, site):
