@@ -27,6 +27,7 @@ _NAMES = (
     "http",
     "observe",
     "forks",
+    "evals",
     "tool_list",
     "telemetry",
     "retention",

@@ -15,6 +15,7 @@ from swarm.features import FEATURES
 from swarm.runtime import Location
 from swarm.runtime.solo import Solo
 from swarm.store import queue
+from swarm.tools import spool
 
 _LEFT_OUT = ("store", "bus", "http", "telemetry", "retention")
 _ONLY_NAMED = ("bridges", "webhooks")  # targets refer to them, but nothing is sent
@@ -34,6 +35,8 @@ class Scratch(Solo):
         try:
             await self.close()
         finally:
+            for left in list(self.home.spool.glob("*")):  # no later daemon will stop these commands
+                await spool.discard(self.home, left.name)
             await asyncio.to_thread(self._temporary.cleanup)
 
     def workspace(self, agent: str | None = None, user: str | None = None) -> Path:
