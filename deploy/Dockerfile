@@ -2,7 +2,7 @@
 ARG PYTHON=3.12
 
 FROM python:${PYTHON}-slim AS build
-ARG EXTRAS=postgres
+ARG EXTRAS=postgres,files
 WORKDIR /source
 COPY pyproject.toml requirements.lock README.md ./
 COPY swarm ./swarm

@@ -178,7 +178,8 @@ async def _record_result(run: Run, call: OpenCall, work: Awaitable[Any]) -> None
         output = _error(f"{type(error).__name__}: {error}")
     text, images = await files.take_output(run, output) if output.images or output.files else (output.text, ())
     seconds = time.monotonic() - began
-    run.record(run.fit(ToolResult(call.call.id, text, output.fault, seconds, data=output.data, images=images)))
+    result = ToolResult(call.call.id, text, output.fault, seconds, data=output.data, images=images)
+    run.record(run.fit(result, output.keeps_start))
 
 
 def _error(why: str) -> Output:

@@ -167,15 +167,15 @@ class Run:
             if source not in self.conversation.untrusted:
                 self.record(Untrusted(source, via))
 
-    def fit(self, result: ToolResult) -> ToolResult:
+    def fit(self, result: ToolResult, keep_start: bool = False) -> ToolResult:
         """A result, masked and cut to size. Only an ordered call keeps its data, as a model reads the text."""
         limits, mask, call = self.config.limits, self.harness.mask, self.conversation.turn.get(result.call)
         result.text, data = mask(valid(result.text)), result.data if call and call.step else None
         result.data = data and {key: mask(valid(each)) if isinstance(each, str) else each for key, each in data.items()}
         if len(result.text) > limits.tool_output_chars:
-            kept = clip(result.text, limits.kept_output_chars, "limits.kept_output_chars")
+            kept = clip(result.text, limits.kept_output_chars, "limits.kept_output_chars", keep_start)
             result.cut, result.whole = True, (result.data or {}).pop("output", kept)
-            result.text = clip(result.text, limits.tool_output_chars, "limits.tool_output_chars")
+            result.text = clip(result.text, limits.tool_output_chars, "limits.tool_output_chars", keep_start)
             if pager := next((name for name, tool in self.tools.items() if tool.pages_outputs), None):
                 result.text += f'\n[{pager} with id "{result.call}" pages through all of it]'
         return result

@@ -110,9 +110,15 @@ class Web(Section):
     timeout: Seconds = 30
     """The longest that one fetch or search may take, redirects included."""
     max_bytes: Positive = 2_000_000
-    """How much of a response is read, after decompression."""
+    """How much of a page or a text is read, after decompression."""
+    max_file_bytes: Positive | None = None
+    """The largest document or image that is fetched. By default 32 MiB, or `max_bytes` if that is set."""
     redirects: Natural = 5
     """Redirects that one fetch follows."""
+
+    @property
+    def file_bytes(self) -> int:
+        return self.max_file_bytes or (self.max_bytes if "max_bytes" in self.model_fields_set else 32 * 1024 * 1024)
 
 
 class WebSearch(Section):

@@ -27,11 +27,12 @@ def valid(text: str) -> str:
     return text.replace("\0", "\ufffd")
 
 
-def clip(text: str, limit: int, setting: str) -> str:
-    """Keep the head and tail of a long text, with a mark that names the limit's setting."""
+def clip(text: str, limit: int, setting: str, keep_start: bool = False) -> str:
+    """Keep the head and tail of a long text, or only its head, with a mark that names the limit's setting."""
     if len(text) <= limit:
         return text
-    head, tail = text[: limit - limit // 2], text[len(text) - limit // 2 :]
+    ending = 0 if keep_start else limit // 2
+    head, tail = text[: limit - ending], text[len(text) - ending :]
     return f"{head}\n[{len(text) - limit} characters cut: {setting} is {limit}]\n{tail}"
 
 

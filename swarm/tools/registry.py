@@ -45,6 +45,7 @@ class Output:
     fault: Fault | None = None
     images: Sequence[File] = ()  # as they came: they are fitted, and shown to the model
     files: Sequence[File] = ()  # put in the workspace. Those that are images are shown too
+    keeps_start: bool = False  # if it is too long its end is cut, and not its middle
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,11 +4,11 @@ import unicodedata
 
 import pytest
 import yaml
+from swarm.features.web.readable import readable
 
 from swarm.core import schema, yaml_limits
 from swarm.features.memory import words
 from swarm.features.strategies import quoting
-from swarm.features.web.readable import readable
 
 
 def test_a_long_run_of_combining_marks_is_indexed():

@@ -33,11 +33,6 @@ def photo(size=(4000, 3000), kind="jpeg"):
     return saved(image, kind, exif=tags)
 
 
-def scan():
-    """A PDF of one page."""
-    return picture("white", (600, 800), "pdf")
-
-
 def opened(data):
     return Image.open(io.BytesIO(data))
 

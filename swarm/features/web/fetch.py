@@ -1,7 +1,6 @@
 """Fetching a page within caps, from checked addresses only."""
 
 import asyncio
-import re
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -12,14 +11,14 @@ from yarl import URL
 
 from swarm.config.backends import Web
 from swarm.core.errors import ToolError
-from swarm.core.text import encoding_of, excerpt
-from swarm.core.threads import in_own_thread
+from swarm.core.text import excerpt
 from swarm.features.web.addresses import permitted
-from swarm.features.web.readable import readable
+from swarm.features.web.content import Download, is_file, is_text, shown
+from swarm.tools.reading import Wanted
+from swarm.tools.registry import Output
 
 _REDIRECTS = (301, 302, 303, 307, 308)
-_TEXTUAL = re.compile(r"^text/|json|[/+]xml$|yaml|javascript|toml|^application/octet-stream$")
-_DECLARED = re.compile(rb"""<(?:meta[^>]{1,200}?charset|\?xml[^>]{1,200}?encoding)\s*=\s*["']?([\w-]+)""", re.I)
+_SNIFFED = 1024
 
 
 class _PinnedResolver(AbstractResolver):
@@ -44,7 +43,11 @@ class _PinnedResolver(AbstractResolver):
         self._found = []
 
 
-async def fetch(address: str, limits: Web) -> str:
+async def fetch(address: str, limits: Web, wanted: Wanted | None = None) -> Output:
+    return await shown(await _follow(address, limits), wanted or Wanted())
+
+
+async def _follow(address: str, limits: Web) -> Download:
     resolver = _PinnedResolver(limits.allow)
     async with session(address, limits, resolver) as http:
         url = URL(address.strip())
@@ -52,7 +55,7 @@ async def fetch(address: str, limits: Web) -> str:
             await resolver.check(url)
             async with http.get(url, allow_redirects=False) as response:
                 if response.status not in _REDIRECTS or "Location" not in response.headers:
-                    return await _page(response, limits)
+                    return await _download(response, limits)
                 url = url.join(URL(response.headers["Location"]))
     raise ToolError(f"{excerpt(address)} redirects more often than web.redirects ({limits.redirects}) allows.")
 
@@ -84,30 +87,19 @@ async def read_capped(response: aiohttp.ClientResponse, most: int) -> tuple[byte
     return bytes(body[:most]), len(body) > most
 
 
-async def _page(response: aiohttp.ClientResponse, limits: Web) -> str:
-    kind = response.content_type
-    text, cut = "\0", False
-    if _TEXTUAL.search(kind):
-        body, cut = await read_capped(response, limits.max_bytes)
-        text = _decode(body, response.charset)
-    if not (is_text := "\0" not in text[:8192]):
-        text = ""
-    elif "html" in kind or (kind != "text/plain" and re.match(r"\s*<(!doctype html|html)", text, re.I)):
-        text = await in_own_thread(readable, text, str(response.url))
-    if response.status >= 400:
-        raise ToolError(f"{response.url} answered {response.status} {response.reason}. {excerpt(text, 500)}")
-    if not is_text:
-        raise ToolError(f"{response.url} is not text but {kind}.")
-    ending = f"\n[The rest was not read: web.max_bytes is {limits.max_bytes}.]" if cut else ""
-    return f"[{response.url}]\n{text or '(The page has no text.)'}{ending}"
-
-
-def _decode(body: bytes, charset: str | None) -> str:
-    if (codec := encoding_of(body)) == "utf-8":
-        declared = _DECLARED.search(body[:4096])
-        codec = charset or (declared[1].decode() if declared else codec)
+async def _download(response: aiohttp.ClientResponse, limits: Web) -> Download:
+    """Servers are often wrong about the type of a document or an image, so its first bytes decide."""
+    kind, most = response.content_type, limits.max_bytes
     try:
-        # Browsers read Latin-1 as this, and pages count on it.
-        return body.decode("cp1252" if codec.lower() in ("iso-8859-1", "latin1") else codec, "replace")
-    except (LookupError, UnicodeError):
-        return body.decode(errors="replace")
+        body = await response.content.readexactly(min(_SNIFFED, most))
+    except asyncio.IncompleteReadError as short:
+        body = short.partial
+    if binary := is_file(body, kind):
+        most = limits.file_bytes
+    elif not is_text(kind):
+        most = 0
+    rest, cut = await read_capped(response, max(most - len(body), 0))
+    if binary and cut and response.ok:
+        raise ToolError(f"{response.url} is larger than web.max_file_bytes ({most:,}).")
+    failure = "" if response.ok else f"{response.status} {response.reason}"
+    return Download(response.url, kind, response.charset, body + rest, most if cut else None, failure)

@@ -2,12 +2,12 @@
 
 import orjson
 from pydantic import BaseModel, ValidationError
+from resiliparse.extract.html2text import extract_plain_text
 
 from swarm.config.backends import Web, WebSearch
 from swarm.core.errors import ToolError
 from swarm.core.text import excerpt
 from swarm.features.web.fetch import read_capped, session
-from swarm.features.web.readable import readable
 
 _HINTS = {
     ("searxng", 403): " Its settings must list `json` under search.formats.",
@@ -59,5 +59,5 @@ def _hits(body: bytes, service: WebSearch) -> list[_Hit]:
 
 
 def _entry(number: int, hit: _Hit) -> str:
-    snippet = hit.content or readable(hit.description or "")
+    snippet = hit.content or extract_plain_text((hit.description or "")[:5000])
     return f"{number}. {excerpt(hit.title or hit.url, 200)}\n{hit.url}\n{excerpt(snippet, 500)}".rstrip()

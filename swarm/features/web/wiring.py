@@ -9,15 +9,23 @@ from swarm.config.root import Config
 from swarm.core.errors import ToolError
 from swarm.daemon.wiring import Wiring
 from swarm.tools.context import Context
-from swarm.tools.registry import Tool, Toolbox, tool
+from swarm.tools.reading import Choice, Wanted
+from swarm.tools.registry import Output, Tool, Toolbox, tool
 
 
 @tool(effect="read_only", toolset="web")
-async def web_fetch(context: Context, url: str) -> str:
-    """Fetch a web page or a text file over HTTP, as readable text."""
+async def web_fetch(
+    context: Context, url: str, pages: Choice = "", sheet: Choice = "", as_images: bool = False
+) -> Output:
+    """Fetch a web page as text, main content first; or a text file, PDF, DOCX, XLSX or image. It runs no scripts.
+
+    Args:
+        pages: Of a PDF, such as 2-5
+    """
     from swarm.features.web.fetch import fetch
 
-    return await fetch(url, context.run.agent.web)
+    wanted = Wanted(pages, sheet, as_images, context.agent, context.run.config.limits.tool_output_chars)
+    return await fetch(url, context.run.agent.web, wanted)
 
 
 @tool(effect="read_only", toolset="web")
@@ -33,7 +41,8 @@ async def web_search(
 
 
 def tools(config: Config) -> list[Tool]:
-    offered = [web_fetch, web_search] if config.web_search else [web_fetch]
+    fetch = web_fetch.hiding("as_images")  # a page that needs it says so
+    offered = [fetch, web_search] if config.web_search else [fetch]
     return [replace(each, untrusted=("web",)) for each in offered]
 
 

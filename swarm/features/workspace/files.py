@@ -10,9 +10,14 @@ from pydantic import BeforeValidator, Field
 from swarm.core.conversation import Conversation, Fold
 from swarm.core.entries import LEGACY_NOTES, Entry, FeatureEntry, entry
 from swarm.core.errors import SwarmError, ToolError
-from swarm.tools import backends
+from swarm.core.files import File
+from swarm.tools import backends, reading
+from swarm.tools.confinement import Refusal
 from swarm.tools.context import Caller, Context
-from swarm.tools.registry import tool
+from swarm.tools.reading import Choice, Wanted
+from swarm.tools.registry import Output, tool
+from swarm.tools.text_files import chosen_lines
+from swarm.tools.workspace import NOT_TEXT
 
 # Models count from 0, and write 0 or -1 for "to the end".
 FirstLine = Annotated[int, Field(ge=1), BeforeValidator(lambda line: 1 if line in (0, "0") else line)]
@@ -58,9 +63,29 @@ async def read_file(
     end_line: LastLine = None,
     line_numbers: bool = False,
     encoding: str = "utf-8",
-) -> str:
-    """Read a text file, or a range of its lines."""
-    return await _perform(context, "read", path, start_line, end_line, line_numbers, encoding or "utf-8")
+    pages: Choice = "",
+    sheet: Choice = "",
+    as_images: bool = False,
+) -> Output:
+    """Read a text file or a range of its lines, a PDF, DOCX or XLSX, or an image.
+
+    Args:
+        pages: Of a PDF, such as 2-5
+    """
+    try:
+        return Output(await _perform(context, "read", path, start_line, end_line, line_numbers, encoding or "utf-8"))
+    except ToolError as error:
+        if str(error) != path + NOT_TEXT:
+            raise
+    run = context.run
+    try:
+        file = File(path, await backends.of(run).get_file(path, run.agent.files.max_bytes))
+    except Refusal as refusal:
+        raise ToolError(str(refusal)) from None
+    wanted = Wanted(pages, sheet, as_images, context.agent, run.config.limits.tool_output_chars)
+    if output := await reading.read(file, wanted, lambda text: chosen_lines(text, start_line, end_line, line_numbers)):
+        return output
+    raise ToolError(f"{path}{NOT_TEXT} Nor is it an image, PDF, DOCX or XLSX.")
 
 
 @tool(toolset="files")
@@ -129,5 +154,5 @@ async def _perform(context: Context, operation: str, *arguments: Any, seen: dict
     return answer["text"]
 
 
-_READ = read_file.hiding("encoding")  # a file that needs it says so
+_READ = read_file.hiding("encoding", "as_images")  # a file that needs one says so
 TOOLS = [replace(each, guidance=_GUIDANCE) for each in (_READ, write_file, edit_file, list_files, search_files)]

@@ -15,3 +15,7 @@ def read_attached(request):
 
 def send_back(request):
     return call("send_file", path=attached_path(request, ".pdf"))
+
+
+def read_lease(request):
+    return call("read_file", path=attached_path(request, ".pdf"))

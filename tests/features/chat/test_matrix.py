@@ -7,11 +7,12 @@ import pytest
 from aiohttp import web
 
 from swarm.features.chat.platforms.matrix import _EVENTS
-from tests.features.attachments.support import send_back
+from tests.features.attachments.support import read_lease, send_back
 from tests.features.chat.support import prompts, quiet, report
 from tests.features.chat.synapse import Gate, Synapse, User
+from tests.support import documents
 from tests.support.model import say
-from tests.support.pictures import images_in, is_upright, photo, scan
+from tests.support.pictures import images_in, is_upright, photo
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -65,12 +66,12 @@ def test_a_daemon_that_is_killed_mid_reply_answers_once(site, model, gate, matri
 
 
 def test_a_photo_and_a_pdf_go_in_and_through_two_kills_a_file_comes_back_once(site, model, gate, matrix):
-    model.on("sign this", lambda request: send_back(request).after(gate), say("Signed."))
+    model.on("sign this", read_lease, lambda request: send_back(request).after(gate), say("Signed."))
     site.serve()
     matrix.ann.upload(room := matrix.open(), "IMG_1.jpg", photo(), "m.image", info={"mimetype": "image/jpeg"})
     matrix.answers(room, 1)
-    matrix.ann.upload(room, "lease.pdf", pdf := scan(), caption="sign this")
-    eventually(lambda: len(model.requests) == 2)
+    matrix.ann.upload(room, "lease.pdf", pdf := documents.pdf("Rent: 900"), caption="sign this")
+    eventually(lambda: len(model.requests) == 3)
     site.kill()  # while the model thinks
     matrix.gate.faults += [None, "hang"]
     gate.set()
@@ -82,7 +83,8 @@ def test_a_photo_and_a_pdf_go_in_and_through_two_kills_a_file_comes_back_once(si
     *texts, file = matrix.ann.heard(room, matrix.bot)
     assert [each["body"] for each in texts] == ["ok", "Signed."] and matrix.gate.attempts == 4
     assert (file["msgtype"], file["info"]["mimetype"], matrix.ann.download(file)) == ("m.file", "application/pdf", pdf)
-    assert [is_upright(*images_in(request)) for request in model.requests] == [True] * 4
+    assert [is_upright(*images_in(request)) for request in model.requests] == [True] * 5
+    assert model.requests[-1].results[0] == "[Page 1 of 1]\nRent: 900"
 
 
 def test_history_is_skipped_at_the_first_sync_only(site, model, matrix, monkeypatch):

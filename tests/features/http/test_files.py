@@ -2,29 +2,31 @@ import pytest
 
 from swarm.core.files import MOST_ATTACHED_BYTES
 from swarm.core.task import MAX_TEXT_TASK_BYTES
-from tests.features.attachments.support import send_back
+from tests.features.attachments.support import read_lease, send_back
 from tests.features.http.support import SECRET
+from tests.support import documents
 from tests.support.model import call, say
-from tests.support.pictures import attachment, images_in, is_upright, photo, scan
+from tests.support.pictures import attachment, images_in, is_upright, photo
 from tests.support.waiting import eventually
 
 
 @pytest.mark.both_stores
 def test_a_photo_and_a_pdf_go_in_and_through_two_kills_a_file_comes_back_once(api, site, model, gate):
-    model.on("sign this", send_back, say("Signed.").after(gate))
+    model.on("sign this", read_lease, send_back, say("Signed.").after(gate))
     api.configure(models={"default": {"images": True}})
     task = {"id": "t", "prompt": "sign this"}
-    task["attachments"] = [attachment("IMG_1.jpg", photo()), attachment("lease.pdf", pdf := scan())]
+    task["attachments"] = [attachment("IMG_1.jpg", photo()), attachment("lease.pdf", pdf := documents.pdf("Rent: 900"))]
     site.serve()
     assert api.submit(task).status == 202
     site.kill()  # as soon as it has said that it has the task
     site.serve()
-    eventually(lambda: any(request.results for request in model.requests))
+    eventually(lambda: any(request.results[1:] for request in model.requests))
     site.kill()  # after `send_file`, before the answer
     gate.set()
     site.serve()
     result = api.submit(task, "?wait=true").json
     assert result["output"] == "Signed." and [api.get(file["url"]).body for file in result["files"]] == [pdf]
+    assert model.requests[-1].results[0] == "[Page 1 of 1]\nRent: 900"
     assert is_upright(*images_in(model.requests[-1])) and len(list(site.workspace.glob("attachments/*"))) == 2
 
 

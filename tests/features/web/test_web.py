@@ -13,9 +13,10 @@ from swarm.config.backends import Web, WebSearch
 from swarm.core.errors import ToolError
 from swarm.features.web.addresses import permitted
 from swarm.features.web.fetch import fetch
-from swarm.features.web.readable import readable
 from swarm.features.web.search import search
+from tests.support.documents import pdf, word, workbook
 from tests.support.model import call
+from tests.support.pictures import color_at, images_in, noise, picture
 from tests.support.tools import results
 
 
@@ -117,7 +118,7 @@ async def test_each_redirect_is_checked(server, other):
     with pytest.raises(ToolError, match=r"web\.allow"):
         await fetch(url, server.limits())
     assert len(server.requests) == 2 and not other.requests
-    assert await fetch(url, Web(allow=[server.host, other.host])) == f"[http://{other.host}/]\narrived"
+    assert (await fetch(url, Web(allow=[server.host, other.host]))).text == f"[http://{other.host}/]\narrived"
 
 
 @pytest.mark.parametrize(
@@ -126,7 +127,9 @@ async def test_each_redirect_is_checked(server, other):
         ({"status": 302, "Location": "/"}, r"web\.redirects \(5\)"),
         ({"status": 302, "Location": "file:///nothing"}, "not an http"),
         ({"status": 404, "body": b"<p>Gone", "type": "text/html"}, "404 Not Found. Gone"),
-        ({"body": b"%PDF", "type": "application/pdf"}, "not text but application/pdf"),
+        ({"body": b"%PDF-", "type": "application/pdf"}, "cannot be read: it is damaged"),
+        ({"body": b"ID3", "type": "audio/mpeg"}, "not text but audio/mpeg"),
+        ({"body": b"<title>App</title><script src=a.js></script>", "type": "text/html"}, "needs a browser"),
     ],
 )
 async def test_a_page_that_cannot_be_had_is_an_error_that_says_why(server, page, expected):
@@ -138,36 +141,63 @@ async def test_time_and_size_are_capped(server):
     with pytest.raises(ToolError, match=r"web\.timeout \(0\.2 s\)"):
         await fetch(server.page("/slow", None), server.limits(timeout=0.2))
     url = server.page("/large", gzip.compress(b"a" * 20_000_000, 1), Content_Encoding="gzip")
-    text = await fetch(url, server.limits(max_bytes=1000))
+    text = (await fetch(url, server.limits(max_bytes=1000))).text
     assert text == f"[{url}]\n{'a' * 1000}\n[The rest was not read: web.max_bytes is 1000.]"
 
 
 @pytest.mark.parametrize(
-    ("body", "type"),
+    ("text", "codec", "type", "start"),
     [
-        ("é€".encode("cp1252"), "text/plain; charset=ISO-8859-1"),
-        ('<meta charset="iso-8859-15">é€'.encode("iso-8859-15"), "text/html"),
-        ("é€".encode("utf-16"), "text/plain"),
-        ("é€".encode(), "text/plain; charset=nonsense"),
+        ("é€", "cp1252", "text/plain; charset=ISO-8859-1", ""),
+        ("é€", "iso-8859-15", "text/html", '<meta charset="iso-8859-15">'),
+        ("é€", "utf-16", "text/plain; charset=ascii", ""),
+        ("é€", "utf-8", "text/plain; charset=nonsense", ""),
+        ("é€", "utf-8", "text/html", "<meta charset=utf-16>"),
+        ("Müller", "cp1252", "text/plain", ""),
+        ("①髙", "cp932", "text/html; charset=Shift_JIS", ""),
+        ("①髙", "cp932", "text/html", '<meta http-equiv="Content-Type" content="text/html; charset=x-sjis">'),
+        ("①日本", "euc_jis_2004", "text/plain; charset=EUC-JP", ""),
+        ("镕€", "gb18030", "text/plain; charset=gb2312", ""),
+        ("똠", "cp949", "text/plain; charset=ks_c_5601-1987", ""),
     ],
 )
-async def test_a_page_is_read_in_its_own_encoding(server, body, type):
-    assert (await fetch(server.page("/", body, type=type), server.limits())).endswith("]\né€")
+async def test_a_page_is_read_in_its_own_encoding(server, text, codec, type, start):
+    url = server.page("/", (start + text).encode(codec), type=type)
+    assert (await fetch(url, server.limits())).text == f"[{url}]\n{text}"
 
 
-def test_html_becomes_text_with_its_structure():
-    html = """<title>Shop</title><style>p {}</style><nav><a href="/">Home</a></nav><h2>Tea &amp;\n cake</h2>
-        <script>if (a<b) go()</script><ul><li>See <a href="menu">the <b>menu</b></a><li>Two</ul>
-        <table><tr><th>Item<th>Price<tr><td>Tea<td>3</table><pre>a\n  b</pre>Q&A"""
-    assert readable(html, "http://shop.example/a/") == (
-        "Shop\n\n## Tea & cake\n\n- See the menu <http://shop.example/a/menu>\n- Two\n\n"
-        "Item | Price\nTea | 3\n\na\n  b\n\nQ&A"
+def test_an_article_among_links_comes_first_and_whole(site, server):
+    links = "".join(f'<li><a href="/{"x" * 150}/{number}">Section {number}</a>' for number in range(500))
+    sentences = [f"Sentence {number} of the article says something worth reading." for number in range(400)]
+    html = f"<div><ul>{links}</ul></div><div>{''.join(f'<p>{each}' for each in sentences)}</div><div><ul>{links}</ul>"
+    site.configure({"tools": ["web_fetch", "recall"], "web": {"allow": server.host}})
+    site.start()
+    (told,) = results(site, call("web_fetch", url=server.page("/", html.encode(), type="text/html")))
+    assert "\n\n".join(sentences) in told and told.index("Sentence 399") < told.index("Section 0") and "recall" in told
+
+
+def test_documents_and_images_are_known_by_their_content(site, model, server):
+    site.configure({"tools": ["web_fetch"], "web": {"allow": server.host}}, models={"default": {"images": True}})
+    site.start()
+    large = pdf("One", noise((1200, 1200), kind="png"), "Three")
+    assert len(large) > Web().max_bytes
+    told = results(
+        site,
+        call("web_fetch", url=server.page("/a", large, type="application/octet-stream"), pages=[1, 3]),
+        call("web_fetch", url=server.page("/b", word("Lease"), type="text/plain")),
+        call("web_fetch", url=server.page("/c", workbook(A=[[1]], B=[[2]]), type="application/zip"), sheet="B"),
+        call("web_fetch", url=server.page("/d", picture("blue"), type="image/jpeg")),
+        call("web_fetch", url=server.page("/e", b"A file starts with %PDF-1.7")),
     )
+    endings = "[Page 1 of 3]\nOne\n\n[Page 3 of 3]\nThree", "# Lease", "| 2 |", "shown at 64×48]", "%PDF-1.7"
+    assert all(text.endswith(ending) for text, ending in zip(told, endings, strict=True)), told
+    assert [color_at(image) for image in images_in(model.requests[-1])] == [(0, 0, 1)]
 
 
-@given(st.lists(st.sampled_from(["<", ">", "<![", "<!", "</", "a", " href=", "//[", '"', "&#", "9999999", "pre", "-"])))
-def test_no_markup_breaks_the_reader(pieces):
-    assert readable("<p>start</p>" + "".join(pieces), "http://shop.example/").startswith("start")
+@pytest.mark.parametrize("key", ["max_bytes", "max_file_bytes"])
+async def test_a_document_that_is_too_large_is_refused_and_not_read_in_part(server, key):
+    with pytest.raises(ToolError, match=r"larger than web\.max_file_bytes \(1,100\)"):
+        await fetch(server.page("/", pdf("One"), type="application/pdf"), server.limits(**{key: 1100}))
 
 
 def test_an_agent_searches_and_fetches(site, server):

@@ -1,0 +1,72 @@
+"""What `read_file` and `web_fetch` give of a file that is not text: an image, or a document's pages or sheets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from swarm.core.errors import ToolError
+from swarm.core.files import File, is_image
+from swarm.core.threads import in_own_thread
+from swarm.tools.parsing import documents
+from swarm.tools.parsing.process import Unparsable, in_own_process
+from swarm.tools.registry import Output
+
+_ROOM_FOR_NOTES = 1000
+
+
+def _as_text(value: object) -> object:
+    """Models give a page as a number, and several as a list."""
+    parts = value if isinstance(value, list) else [value]
+    return ",".join(str(part) for part in parts if part is not None)
+
+
+Choice = Annotated[str, BeforeValidator(_as_text)]
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """Which part of a document, for whom, and how many characters the model is shown."""
+
+    pages: str = ""
+    sheet: str = ""
+    as_images: bool = False
+    agent: str = ""
+    room: int = 30_000
+
+    @property
+    def text_room(self) -> int:
+        return max(self.room - _ROOM_FOR_NOTES, self.room // 2)
+
+    @property
+    def line(self) -> str:
+        return f"documents of {self.agent}"
+
+
+async def read(file: File, wanted: Wanted, lines: Callable[[str], str] = str) -> Output | None:
+    """`None` if it is neither an image nor a document. `lines` chooses among those of each page or sheet."""
+    if not documents.is_document(file.data):
+        return Output("", images=[file]) if is_image((await in_own_thread(file.stored)).media_type) else None
+    try:
+        parts, note = await in_own_process(
+            documents.read, file.data, wanted.pages, wanted.sheet, wanted.as_images, wanted.text_room, line=wanted.line
+        )
+        text = await in_own_thread(_joined, parts, note, lines)
+    except (Unparsable, ValueError) as error:
+        raise ToolError(f"{file.name} cannot be read: {error}.") from None
+    pictures = [File(f"page-{heading.split()[1]}.png", picture) for heading, _, picture in parts if picture]
+    return Output(text, images=pictures, keeps_start=True)
+
+
+def _joined(parts: list[documents.Part], note: str, lines: Callable[[str], str]) -> str:
+    """The note comes first, where a cut leaves it. A range of lines need only exist in one part."""
+    shown, missed = [], []
+    for heading, text, _ in parts:
+        try:
+            shown.append((f"[{heading}]\n" * bool(heading) + (text and lines(text))).rstrip())
+        except ValueError as error:
+            missed.append(error)
+    if missed and not shown:
+        raise missed[0]
+    return f"[{note}]\n" * bool(note) + "\n\n".join(shown)
