@@ -12,7 +12,7 @@ from typing import Any
 from swarm.tools.confinement import Confinement, Refusal
 
 
-def put(bounds: Confinement, path: str, data: bytes) -> None:
+def put(bounds: Confinement, path: str, data: bytes, mode: int = 0o666) -> None:
     """The file appears whole or not at all. One that is there stays as it is: the agent may have changed it."""
     with _explained(bounds, path):
         parent, name = os.path.split(bounds.resolve(path))
@@ -22,9 +22,7 @@ def put(bounds: Confinement, path: str, data: bytes) -> None:
                 return
             draft = f".{os.urandom(8).hex()}.swarm-draft"
             try:
-                with os.fdopen(
-                    os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb"
-                ) as file:
+                with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb") as file:
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
@@ -33,6 +31,13 @@ def put(bounds: Confinement, path: str, data: bytes) -> None:
                 with suppress(FileNotFoundError):
                     os.unlink(draft, dir_fd=folder)
             os.fsync(folder)
+
+
+def put_all(bounds: Confinement, folder: str, files: list[tuple[str, bytes, int]]) -> str:
+    """Files by their names in a folder, each with its mode. Gives the folder's absolute path."""
+    for name, data, mode in files:
+        put(bounds, f"{folder}/{name}", data, mode)
+    return bounds.resolve(folder)
 
 
 def get(bounds: Confinement, path: str, most: int) -> bytes:
@@ -47,12 +52,15 @@ def get(bounds: Confinement, path: str, most: int) -> bytes:
 
 
 def answer(request: dict[str, Any]) -> dict[str, str]:
-    """On an SSH host: `put` if the request has data, and else `get`."""
+    """On an SSH host: `put` if the request has data, `put_all` if it has files, and else `get`."""
     try:
         bounds = Confinement(request["root"], request["database"], request["configs"])
         if "data" in request:
             put(bounds, request["path"], base64.b64decode(request["data"]))
-            return {"data": ""}
+            return {}
+        if "files" in request:
+            files = [(name, base64.b64decode(data), mode) for name, data, mode in request["files"]]
+            return {"folder": put_all(bounds, request["path"], files)}
         return {"data": base64.b64encode(get(bounds, request["path"], request["most"])).decode()}
     except (Refusal, OSError) as error:
         return {"refusal": str(error)}

@@ -4,6 +4,7 @@ import heapq
 import logging
 import math
 import os
+import re
 import threading
 import time
 from collections import defaultdict
@@ -33,6 +34,7 @@ _RESCAN_SECONDS = 60.0
 _SKIPPED = (".", "node_modules", disk.OF_USERS)
 _LISTED_FILES = 100
 _MATCHED_CHARS = 4000
+_OWN_FOLDER = re.compile(r"\$?\{baseDir\}|\$\{(?:CLAUDE|HERMES)_SKILL_DIR\}")
 _COMMON = stems("a an and are as at be by for from how i in is it of on or that the this to use when with you")
 
 
@@ -45,13 +47,19 @@ class Installed:
     content: bytes
     stems: frozenset[str]
 
-    def load(self) -> str:
-        """The body, and what else the skill's folder holds."""
-        folder = self.path.parent
-        paths = (path.relative_to(folder) for path in folder.rglob("*") if path != self.path and path.is_file())
-        visible = (str(path) for path in paths if not any(part.startswith(".") for part in path.parts))
-        files = ", ".join(sorted(islice(visible, _LISTED_FILES)))
-        return f"{self.skill.body}\n\nFiles in {folder}: {files}" if files else self.skill.body or "(It is empty.)"
+    def files(self) -> Iterator[str]:
+        """What else the skill's folder holds, less what is hidden or is a link out of it."""
+        top = self.path.parent.resolve()
+        for folder, folders, names in os.walk(top):
+            folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__")))
+            for path in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
+                if path != top / self.path.name and path.is_file() and path.resolve().is_relative_to(top):
+                    yield str(path.relative_to(top))
+
+    def load(self, folder: str) -> str:
+        """The body and the names of the files, for one whose commands find them in `folder`."""
+        body, files = located(self.skill.body, folder), ", ".join(islice(self.files(), _LISTED_FILES))
+        return f"{body}\n\nFiles in {folder}: {files}" if files else body or "(It is empty.)"
 
     def load_file(self, name: str) -> str:
         folder = self.path.parent.resolve()
@@ -109,6 +117,11 @@ class Library:
 _parsed: dict[Path, tuple[object, Installed | str]] = {}  # with the version of the file
 _large: dict[tuple[Path, ...], tuple[float, object, Library]] = {}  # by folders: until when, and their versions
 _scanning: dict[tuple[Path, ...], threading.Lock] = {}  # runs that begin together wait for one scan
+
+
+def located(text: str, folder: str) -> str:
+    """With the skill's folder in place of the names that other runtimes have for it."""
+    return _OWN_FOLDER.sub(lambda _: folder, text)
 
 
 def scan(folders: Iterable[Path]) -> Library:

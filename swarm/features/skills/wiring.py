@@ -4,15 +4,19 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+from swarm.agent.act import RunContext
 from swarm.agent.run import Run
 from swarm.config.root import Config
+from swarm.core.errors import SwarmError
 from swarm.core.threads import in_own_thread
 from swarm.daemon.node import Node
 from swarm.daemon.wiring import Wiring
 from swarm.features.memory import disk
 from swarm.features.memory.files import files_of
-from swarm.features.skills import learning, library
-from swarm.tools.context import Caller, Context
+from swarm.features.skills import learning, library, scripts
+from swarm.tools import backends
+from swarm.tools.confinement import Refusal
+from swarm.tools.context import Caller
 from swarm.tools.registry import Toolbox, tool
 
 _MATCHES = 5
@@ -20,16 +24,19 @@ _HEADING = "Load a skill that fits with the `skills` tool before you start."
 
 
 @tool(effect="read_only")
-async def skills(context: Context, name: str, file: str | None = None) -> str:
+async def skills(context: RunContext, name: str, file: str | None = None) -> str:
     """Load a skill that you were told about: its instructions, or one of its files."""
     run = context.run
     await files_of(run.store, run.home, run.agent.memory).refresh()
-
-    def load() -> str:
-        found = library.reread(library.recent(_folders(run)).get(name))
-        return found.load_file(file) if file else found.load()
-
-    return await in_own_thread(load)
+    found = await in_own_thread(lambda: library.reread(library.recent(_folders(run)).get(name)))
+    text = await in_own_thread(found.load_file, file) if file else None
+    folder, fault = str(found.path.parent), ""
+    if "shell" in run.tools:
+        try:
+            folder = await scripts.folder_for(backends.of(run), found)
+        except (Refusal, SwarmError, OSError) as error:
+            fault = f"\n[Commands cannot reach this skill's files, which were not copied: {str(error).rstrip('.')}.]"
+    return (await in_own_thread(found.load, folder) if text is None else library.located(text, folder)) + fault
 
 
 def check(config: Config, toolbox: Toolbox) -> Iterable[str]:

@@ -109,6 +109,10 @@ class Backend(ABC):
         """Create a file in the workspace, unless it is there. This and `get_file` raise `Refusal`."""
         await in_own_thread(lambda: transfer.put(self.place.confinement(), path, data))
 
+    async def put_files(self, folder: str, files: list[tuple[str, bytes, int]]) -> str:
+        """The same for several, by their names in a folder and with their modes. Gives its path as commands see it."""
+        return await in_own_thread(lambda: transfer.put_all(self.place.confinement(), folder, files))
+
     async def get_file(self, path: str, most: int) -> bytes:
         """The first `most` bytes of a file in the workspace."""
         return await in_own_thread(lambda: transfer.get(self.place.confinement(), path, most))

@@ -33,16 +33,20 @@ class Ssh(Backend):
     async def put_file(self, path: str, data: bytes) -> None:
         await self._transfer({"path": path, "data": base64.b64encode(data).decode()})
 
-    async def get_file(self, path: str, most: int) -> bytes:
-        return await self._transfer({"path": path, "most": most})
+    async def put_files(self, folder: str, files: list[tuple[str, bytes, int]]) -> str:
+        encoded = [(name, base64.b64encode(data).decode(), mode) for name, data, mode in files]
+        return str((await self._transfer({"path": folder, "files": encoded}))["folder"])
 
-    async def _transfer(self, request: Json) -> bytes:
+    async def get_file(self, path: str, most: int) -> bytes:
+        return base64.b64decode((await self._transfer({"path": path, "most": most}))["data"])
+
+    async def _transfer(self, request: Json) -> Json:
         self._require()
         bounds = {"root": self._root, "database": str(self.place.home.database), "configs": self.place.configs}
         async with asyncio.timeout(_TRANSFER_SECONDS), ask(self.settings, "transfer", request | bounds) as answer:
             if "refusal" in answer:
                 raise Refusal(answer["refusal"])
-            return base64.b64decode(answer["data"])
+            return answer
 
     async def _execute(self, folder: Path, command: list[str], seconds: float, detach: bool) -> spool.Spooled:
         place, token = self.place, new_id()
