@@ -14,7 +14,7 @@ from swarm.core.errors import ToolError, Unavailable
 from swarm.core.text import Json, Masker, fits, valid
 from swarm.tools.arguments import coerced
 from swarm.tools.context import Context
-from swarm.tools.registry import Tool, cached
+from swarm.tools.registry import Output, Tool, cached
 from swarm.tools.schemas import acceptable
 from swarm.tools.signature import Arguments, BadArguments, parse_arguments
 
@@ -67,7 +67,7 @@ class Server:
         return any(fits(each, name) for each in include) and not any(fits(each, name) for each in exclude)
 
     def _tool(self, listed: "mcp_types.Tool") -> Tool:
-        async def call(_: Context, arguments: Arguments) -> str:
+        async def call(_: Context, arguments: Arguments) -> Output:
             if self._connection is None:
                 why = self.trouble or "it was stopped"
                 raise ToolError(f"The MCP server {self.name} is down, so the call was not made: {why}.")
@@ -93,7 +93,13 @@ def tool_name(server: str, tool: str) -> str:
 def _validate(schema: Json, text: str) -> Arguments:
     """The server checks the rest: a pattern in its schema could stall the daemon."""
     arguments = coerced(parse_arguments(text), schema)
-    if missing := [name for name in schema.get("required") or () if name not in arguments]:
+    # Servers that use zod list an argument as required though it has a default.
+    properties, required = schema.get("properties") or {}, schema.get("required") or ()
+    defaults = {
+        name: each["default"] for name, each in properties.items() if isinstance(each, dict) and "default" in each
+    }
+    arguments = {name: defaults[name] for name in required if name in defaults} | arguments
+    if missing := [name for name in required if name not in arguments]:
         raise BadArguments(f"These are required: {', '.join(missing)}.")
     return arguments
 

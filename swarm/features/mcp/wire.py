@@ -13,14 +13,18 @@ import mcp_types as types
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from swarm.config.tools import McpServer, revealed
 from swarm.core.errors import ToolError, Unavailable
-from swarm.tools.registry import OutcomeUnknown, as_text
+from swarm.core.threads import in_own_thread
+from swarm.features.mcp.results import output_of
+from swarm.tools.registry import OutcomeUnknown, Output
 from swarm.tools.signature import Arguments
 
 _STDERR_BYTES = 16_384
+_RESUBSCRIBE_SECONDS = 30
 
 
 class Connection:
@@ -43,7 +47,7 @@ class Connection:
             await asyncio.gather(serving, return_exceptions=True)
             raise
 
-    async def call(self, name: str, arguments: Arguments) -> str:
+    async def call(self, name: str, arguments: Arguments) -> Output:
         assert self._client is not None
         try:
             async with asyncio.timeout(self._settings.timeout):
@@ -59,10 +63,10 @@ class Connection:
                 raise ToolError(error.message) from None
             what = "went away" if isinstance(error, ConnectionClosedError) else "failed"
             raise OutcomeUnknown(f"The MCP server {what} during the call: {error.message}") from None
-        text = "\n".join(map(_text_of, result.content)) or as_text(result.structured_content)
+        output = await in_own_thread(output_of, result)
         if result.is_error:
-            raise ToolError(text)
-        return text
+            raise ToolError(output.text)
+        return output
 
     async def _serve(self, listed: Callable[[list[types.Tool]], None]) -> None:
         """Listing the tools is also the health check. It is repeated after a failed call or a notification."""
@@ -71,7 +75,8 @@ class Connection:
         with self._scope:
             transport = self._http() if self._settings.url else self._stdio()
             client = Client(transport, message_handler=self._notified, validate_tool_results=False, cache=None)
-            async with client as self._client:
+            async with client as self._client, anyio.create_task_group() as tasks:
+                tasks.start_soon(self._listen, client)
                 while True:
                     self._recheck.clear()
                     listed(await self._list(client))
@@ -79,6 +84,21 @@ class Connection:
                     await self._recheck.wait()
                     self._scope.deadline = anyio.current_time() + seconds
         raise Unavailable(f"it did not answer within its `start_timeout` ({seconds:g} s)")
+
+    async def _listen(self, client: Client) -> None:
+        """Since the protocol of 2026-07-28, a server tells of new tools only those who subscribe."""
+        tools = client.server_capabilities.tools
+        while tools and tools.list_changed:
+            try:
+                async with client.listen(tools_list_changed=True) as changes:
+                    self._recheck.set()  # for what has changed while nobody listened
+                    async for _ in changes:
+                        self._recheck.set()
+            except ListenNotSupportedError:
+                return
+            except (MCPError, SubscriptionLost, TimeoutError):
+                pass
+            await anyio.sleep(_RESUBSCRIBE_SECONDS)
 
     async def _list(self, client: Client) -> list[types.Tool]:
         tools: list[types.Tool] = []
@@ -143,13 +163,3 @@ class Connection:
                 asyncio.get_running_loop().remove_reader(ours)
                 read()
                 os.close(ours)
-
-
-def _text_of(block: types.ContentBlock) -> str:
-    if isinstance(block, types.TextContent):
-        return block.text
-    if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
-        return block.resource.text
-    if isinstance(block, types.ResourceLink):
-        return f"[{block.name}: {block.uri}]"
-    return f"[{block.type} left out: only text is passed on]"

@@ -1,15 +1,19 @@
+import base64
 import re
 import socket
 import sys
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mcp import Client
 
 from swarm.features.mcp.server import tool_name
 from tests.support.model import call, say
+from tests.support.pictures import color_at, images_in, picture
 from tests.support.waiting import eventually, free_port, program
 
 SERVER = str(Path(__file__).with_name("mcp_server.py"))
@@ -101,3 +105,18 @@ def test_a_schema_with_choices_at_its_root_is_made_acceptable_and_loose_argument
     assert use(site, "loose__find", ids='[1, "2"]') == '{"ids": [1, 2]}'
     schema = model.requests[-1].body["tools"][0]["function"]["parameters"]
     assert "anyOf" not in schema and list(schema["properties"]) == ["ids", "name"]
+
+
+@pytest.mark.parametrize("protocol", ["old", "new"])
+def test_data_images_files_and_new_tools_all_arrive(site, model, monkeypatch, protocol):
+    if protocol == "old":
+        monkeypatch.setattr("swarm.features.mcp.wire.Client", partial(Client, mode="legacy"))
+    growing = OWN | {"args": [str(Path(__file__).with_name("growing_server.py")), protocol]}
+    site.configure({"tools": [], "mcp": "own"}, mcp={"own": growing}, models={"default": {"images": True}})
+    site.start()
+    told = use(site, "own__report", image=base64.b64encode(picture("blue")).decode())
+    assert told.startswith('Found one order.\n[image left out: its data is not valid base64]\n{"order":4471}\n[Image ')
+    assert [color_at(image) for image in images_in(model.requests[-1])] == [(0, 0, 1)]
+    assert [path.read_bytes() for path in site.workspace.glob("attachments/*-my_data.bin")] == [b"\0\1"]
+    eventually(lambda: "own__later" in [each["name"] for each in site.ask("tools.list")["tools"]])
+    assert use(site, "own__later") == "1\n2"  # and not the same again as data
