@@ -26,6 +26,8 @@ def kinds_of(operation, arguments):
         return {f"{operation.__module__.rpartition('.')[2]}.{operation.__name__}"}
     lease, step, then = arguments
     parts = {kind for kind, *_ in step.entries} | ({type(then).__name__} if then else set())
+    if isinstance(then, steps.Park) and then.hold in ("sleep", "signal", "approval"):
+        parts.add(f"{'parks' if step.entries else 'wakes'}.{then.hold}")
     return {f"{'child' if lease.parent else 'parent'}.{part}" for part in parts}
 
 

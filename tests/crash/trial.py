@@ -48,8 +48,8 @@ class Trial:
             "permissions": {"shell": "allow"},
             "children": {"iterations": CHILD_ITERATIONS},
         } | (main or {})
-        plugins = [str(Path(__file__).with_name("effects.py"))]
-        site.configure(main, plugins=plugins, limits={"recoveries": recoveries} | (limits or {}), **top)
+        top.setdefault("plugins", [str(Path(__file__).with_name("effects.py"))])
+        site.configure(main, limits={"recoveries": recoveries} | (limits or {}), **top)
         script(site.model)
         with (site.folder / "daemon.log").open("a") as log:
             self._nursery = site.spawn(launcher=("-m", nursery), stdin=subprocess.PIPE, stderr=log)
