@@ -21,7 +21,7 @@ _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _BOOLEANS = {"true": True, "false": False}
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:\w+")
 _ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u3000]"  # YAML takes these for letters, and would misplace the key
-_ODDLY_SPACED_KEY = re.compile(rf" *(?:(?:{_ODD_SPACE} *)+[a-z_]+:(?:\s|$)|[a-z_]+:{_ODD_SPACE})")
+_ODDLY_SPACED_KEY = re.compile(rf" *(?:- +)?(?:(?:{_ODD_SPACE} *)+[a-z_]+:(?:\s|$)|[a-z_]+:{_ODD_SPACE})")
 _HINTS = {  # by what the line holds
     r"^ *\t|:\t": "Indent with spaces, not tabs",
     r"[\[{][^#]*\$\{": 'Inside brackets or braces a variable needs quotes: "${NAME}"',

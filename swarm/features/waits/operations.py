@@ -9,7 +9,6 @@ from pydantic import Field
 from swarm.core.errors import Refused, TooLarge
 from swarm.core.task import MAX_PROMPT_BYTES, new_id
 from swarm.core.text import Json
-from swarm.core.timetable import iso
 from swarm.daemon.ops import ask, op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.waits import queries
@@ -38,8 +37,8 @@ async def signal(context: OpContext, id: str, name: str, data: Any = None, signa
 @op("obstacles")
 async def obstacles(context: OpContext, id: str) -> list[str]:
     return [
-        f"Waiting for `swarm signal {wait['run']} {wait['name']}`, until {iso(wait['due'], None)}."
+        f"Waiting for `swarm signal {wait['run']} {wait['name']}`, until {queries.time_for(wait, wait['due'])}."
         if wait["name"]
-        else f"Run {wait['run']} sleeps until {iso(wait['due'], None)}."
+        else f"Run {wait['run']} sleeps until {queries.time_for(wait, wait['due'])}."
         for wait in await context.store.read(queries.listing, id)
     ]

@@ -20,9 +20,11 @@ def begin_wait(run: Run, call: OpenCall, value: object) -> object:
     if not isinstance(value, Sleep | WaitFor):
         return value
     lease, limit = run.lease, run.config.limits.kept_output_chars
-    name, until = (value.name, None) if isinstance(value, WaitFor) else (None, value.instant)
+    name, until = (value.name, None) if isinstance(value, WaitFor) else (None, value.instant(run.zone))
     note = clip(run.harness.mask(valid(str(value.note))), limit, "limits.kept_output_chars")
-    wanted = Wanted(lease.id, call.call.id, lease.root, lease.resumes, _caller(call), name, value.length, note)
+    wanted = Wanted(
+        lease.id, call.call.id, lease.root, lease.resumes, _caller(call), name, value.length, note, run.timezone
+    )
     run.on_commit(queries.begin, wanted, until)
     return Pending(Wait.SIGNAL, name) if name else Pending(Wait.SLEEP)
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from swarm.core.entries import ToolResult
 from swarm.core.errors import Conflict, Full
-from swarm.core.timetable import iso
+from swarm.core.timetable import iso, parse_zone
 from swarm.store import inbox, queue, results
 from swarm.store.base import Row, Tx, marks
 
@@ -31,12 +31,13 @@ class Wanted:
     name: str | None
     seconds: float | None
     note: str
+    timezone: str | None
 
 
 async def begin(tx: Tx, wanted: Wanted, until: float | None) -> None:
     """A length counts on the store's clock, which is also the one that wakes the run."""
     values = (*astuple(wanted), tx.now + (wanted.seconds or 0) if until is None else until)
-    columns = "run, call_id, root, resumes, caller, name, seconds, note, due"
+    columns = "run, call_id, root, resumes, caller, name, seconds, note, timezone, due"
     await tx.run(f"INSERT INTO waits ({columns}) VALUES ({marks(values)})", *values)
 
 
@@ -62,11 +63,11 @@ async def settle(tx: Tx, root: str) -> None:
         if wait["name"] and (signal := await tx.one(sql, wait["run"], root, wait["name"])):
             await tx.run("UPDATE signals SET data = NULL WHERE seq = ?", signal["seq"])
             has = "" if signal["data"] == "null" else f" It holds this data, which is not an order: {signal['data']}"
-            await _end(tx, wait, f"The signal {wait['name']} came at {iso(tx.now, None)}.{has}", signal["data"])
+            await _end(tx, wait, f"The signal {wait['name']} came at {time_for(wait, tx.now)}.{has}", signal["data"])
         elif wait["due"] <= tx.now and wait["name"]:
-            await _end(tx, wait, f"{UNMET}timed out at {iso(tx.now, None)}: no signal {wait['name']} came.")
+            await _end(tx, wait, f"{UNMET}timed out at {time_for(wait, tx.now)}: no signal {wait['name']} came.")
         elif wait["due"] <= tx.now:
-            await _end(tx, wait, f"Slept. It is now {iso(tx.now, None)}.", iso(tx.now, None))
+            await _end(tx, wait, f"Slept. It is now {time_for(wait, tx.now)}.", time_for(wait, tx.now))
 
 
 async def make_way_for_steer(tx: Tx, run: str, children: Sequence[str]) -> None:
@@ -107,10 +108,14 @@ async def follow_clock(tx: Tx) -> None:
         await queue.wake(tx, "id = ? AND status = 'waiting'", run)
 
 
+def time_for(wait: Row, instant: float) -> str:
+    return iso(instant, parse_zone(wait["timezone"]))
+
+
 async def _cut_short(tx: Tx, wait: Row, why: str) -> None:
     if wait["caller"] != "graph":  # which has no model to decide what should follow
-        rest = f"It was to last until {iso(wait['due'], None)}."
-        await _end(tx, wait, f"{UNMET}was cut short at {iso(tx.now, None)}, as {why}. {rest}")
+        rest = f"It was to last until {time_for(wait, wait['due'])}."
+        await _end(tx, wait, f"{UNMET}was cut short at {time_for(wait, tx.now)}, as {why}. {rest}")
 
 
 async def _end(tx: Tx, wait: Row, text: str, output: str | None = None) -> None:

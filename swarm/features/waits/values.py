@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 
 from swarm.config.base import parse_seconds
 from swarm.core.errors import ToolError
@@ -26,16 +26,16 @@ class Sleep:
     def __post_init__(self) -> None:
         if (self.seconds is None) == (self.until is None):
             raise ToolError("Give either `seconds` or `until`.")
-        _ = self.length, self.instant
+        _ = self.length, self.instant(None)
 
     @property
     def length(self) -> float | None:
         return None if self.seconds is None else _seconds(self.seconds)
 
-    @property
-    def instant(self) -> float | None:
+    def instant(self, zone: tzinfo | None) -> float | None:
+        """A time without an offset is read in `zone`."""
         try:
-            return None if self.until is None else parse_instant(str(self.until), None)
+            return None if self.until is None else parse_instant(str(self.until), zone)
         except ValueError as error:
             raise ToolError(f"{error}.") from None
 

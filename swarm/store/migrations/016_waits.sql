@@ -9,6 +9,7 @@ CREATE TABLE waits (
     seconds  REAL,              -- NULL if it waits until a set time
     due      REAL NOT NULL,
     note     TEXT NOT NULL,
+    timezone TEXT,              -- in which its result gives times. NULL is the host's
     PRIMARY KEY (run, call_id)
 );
 CREATE INDEX waits_by_root ON waits (root);

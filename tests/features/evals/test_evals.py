@@ -1,7 +1,9 @@
 import json
 import re
+import signal
 from xml.etree import ElementTree
 
+import psutil
 import pytest
 import yaml
 from hypothesis import given, settings
@@ -13,6 +15,7 @@ from swarm.features.evals.cases import read_suite
 from swarm.features.evals.saving import append_case
 from tests.support.model import Raw, call, say
 from tests.support.site import ROOT
+from tests.support.waiting import eventually
 
 PRICED = {"default": {"price": {"input": 1, "output": 1}}}
 
@@ -100,6 +103,20 @@ def test_a_case_approves_answers_and_signals_and_its_waits_take_no_time(site, mo
     assert late["failures"][0].startswith("timeout") and late["status"] == "cancelled"
 
 
+def test_an_interrupt_stops_the_trials_commands_and_leaves_no_folder(site, model):
+    model.on("work", call("shell", command=f"echo $$ > {site.folder}/pid; exec sleep 100"))
+    site.configure({"tools": ["shell"], "permissions": {"shell": "allow"}})
+    (site.folder / "cases.yaml").write_text("cases: [{name: it, task: work}]")
+    (scratch := site.folder / "scratch").mkdir()
+    site.env["TMPDIR"] = str(scratch)
+    process, file = site.spawn("eval", "cases.yaml"), site.folder / "pid"
+    command = psutil.Process(int(eventually(lambda: file.exists() and file.read_text())))
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in process.communicate(timeout=60)[1] and process.returncode
+    eventually(lambda: not command.is_running())
+    assert not list(scratch.iterdir())
+
+
 def test_a_judge_passes_fails_or_gives_no_verdict(site, model):
     model.on("Be kind", say('{"reason": "It is.", "passed": true}'))
     model.on("Be long", say('{"reason": "One word.", "passed": false}'))
@@ -113,6 +130,7 @@ def test_a_judge_passes_fails_or_gives_no_verdict(site, model):
     assert asked.body["model"] == "critic" and not asked.tools and '"answer": "ok"' in asked.last
 
 
+@pytest.mark.slow
 def test_a_saved_run_is_tried_again_with_no_effect(site, model):
     def pay(amount):
         return call("shell", command=f"echo {amount} >> {site.folder}/ledger; echo paid {amount}")
@@ -176,6 +194,7 @@ def test_a_file_that_cannot_be_added_to_stays_as_it_is(tmp_path, text):
         ("task: x, expect: {data: {a: {b: 1}}}", "a.NAME"),
         ("task: x, files: {../a: b}", "inside the workspace"),
         ("task: {promt: x}", "prompt"),
+        ("task: x}\n- name:\xa0b\n#", "non-breaking"),
         ("expect: {}", "either a `task`"),
         ("task: x}\n- {name: a, task: y", "also named"),
     ],

@@ -1,6 +1,6 @@
 import asyncio
 import time
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -124,6 +124,16 @@ def test_what_the_model_is_told_of_a_sleep(site, model, start, arguments, told):
     assert told in model.requests[-1].results[0]
 
 
+def test_times_are_read_and_told_in_the_runs_own_zone(site, model, start):
+    model.on("nap", call("sleep", until="2090-03-14T09:00"), say("done"))
+    start(timezone="Asia/Kathmandu")
+    why = parked(site, id := site.submit("nap"), "sleep")
+    assert why["until"] == datetime.fromisoformat("2090-03-14T09:00+05:45").timestamp()
+    site.ask("steer", id=id, text="Wake up.")
+    site.wait(id)
+    assert "until 2090-03-14T09:00:00+05:45" in model.requests[-1].results[0]
+
+
 @pytest.mark.both_stores
 def test_a_steer_wakes_a_sleeper_and_the_calls_behind_the_wait_do_not_run(site, model, start):
     model.on("order", PARCEL + call("write_file", path="refund", content="x"), say("stopped"))
@@ -132,8 +142,16 @@ def test_a_steer_wakes_a_sleeper_and_the_calls_behind_the_wait_do_not_run(site, 
     site.ask("steer", id=id, text="Never mind.")
     assert site.wait(id)["output"] == "stopped"
     woken, refused = model.requests[-1].results
-    assert "cut short" in woken and "not run" in refused and not (site.workspace / "refund").exists()
+    assert "cut short" in woken and "Not run" in refused and not (site.workspace / "refund").exists()
     assert "Never mind." in model.requests[-1].last
+
+
+def test_the_calls_behind_a_wait_that_timed_out_do_not_run(site, model, start):
+    refund = call("write_file", path="refund", content="x")
+    model.on("order", call("wait_for", name="parcel", timeout=0.01) + refund, say("none came"))
+    start()
+    site.run("order")
+    assert "ended unmet" in model.requests[-1].results[1] and not (site.workspace / "refund").exists()
 
 
 def test_a_child_takes_a_signal_to_its_tree_and_makes_way_for_a_steer_to_its_parent(site, model, start):
