@@ -160,6 +160,9 @@ class Conversation:
                 self._begin(entry)
             case entries.Forked():
                 self._fork(entry)
+            case entries.Imported():
+                turns = enumerate(entry.texts)
+                self._rewrite([Reply(text) if place % 2 else Message(text, "task") for place, text in turns])
             case Compressed():
                 self._compress(entry)
             case entries.SideCall():

@@ -208,6 +208,13 @@ class Forked:
         return [decode(tag, body.encode()) for tag, body in self.texts]
 
 
+@entry("Imported")
+class Imported:
+    """The session begins with a conversation that its caller has kept."""
+
+    texts: list[str]  # the user's and the assistant's, in turn
+
+
 @entry("Ordered")
 class Ordered:
     """Calls that swarm itself makes, all at once. They run like a model's, but stay out of the conversation."""
@@ -317,7 +324,7 @@ class Ended:
 Entry = (
     Setup | Target | Begun | Message | Attached | Reply | FailedRequest | SideCall | Compressed | Ordered | Detached
     | Started | Waiting | Released | ToolResult | Hidden | Checked | Outage | Capped | FeatureEntry | Unreadable | Ended
-    | Untrusted | Forked
+    | Untrusted | Forked | Imported
 )  # fmt: skip
 
 LEGACY_NOTES["outage"] = lambda _, data: Outage(**data) if data else FeatureEntry()

@@ -11,6 +11,7 @@ class Feature:
         operations: By area, the module whose `@op("name")` functions answer `area.name`.
         status: By key in `swarm status`, the operation that gives its value, with or without a daemon.
         obstacles: An operation that says what keeps a run from ending.
+        routes: A module whose `ROUTES` the HTTP server serves beside its own.
         wired: Whether it has a module `wiring`, whose `WIRING` attaches it to the daemon.
     """
 
@@ -22,7 +23,8 @@ class Feature:
         operations: Mapping[str, str] = {},
         status: Mapping[str, str] = {},
         obstacles: str | None = None,
+        routes: str | None = None,
         wired: bool = True,
     ) -> None:
         self.package, self.commands, self.operations = package, commands, operations
-        self.status, self.obstacles, self.wired = status, obstacles, wired
+        self.status, self.obstacles, self.routes, self.wired = status, obstacles, routes, wired

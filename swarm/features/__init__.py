@@ -25,6 +25,7 @@ _NAMES = (
     "bus",
     "chat",
     "http",
+    "completions",
     "observe",
     "forks",
     "evals",

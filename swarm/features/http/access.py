@@ -9,19 +9,19 @@ from urllib.parse import urlsplit
 from aiohttp import web
 
 from swarm.config.web import Http, Right, Token
-from swarm.core.errors import Refused
+from swarm.core.errors import Conflict, Full, NotFound, Refused, SwarmError, TooLarge, Unavailable
 from swarm.features.http.signing import admits
 
 Need = Right | Literal["read or approve", "any token"]
 Access = Need | Literal["same origin", "known host", "anyone"]
 """What a token needs, or else a level that takes none. Strictest first: each includes the checks of those after it."""
 
+_STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, Refused: 400, Full: 429, Unavailable: 503}  # narrowest first
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 )
 HEADERS = {
-    "Cache-Control": "no-store",
     "Content-Security-Policy": _POLICY,
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
@@ -39,6 +39,12 @@ class Rejected(Refused):
         self.status, self.code = status, code
 
 
+def status_of(error: SwarmError) -> int:
+    if isinstance(error, Rejected):
+        return error.status
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+
+
 @dataclass(frozen=True, slots=True)
 class Caller:
     name: str  # empty for http.token
@@ -47,6 +53,11 @@ class Caller:
     @property
     def title(self) -> str:
         return f"The token {self.name!r}"
+
+    @property
+    def identity(self) -> str:
+        """Keeps one caller's ids apart from another's. It outlasts a rotation."""
+        return f"user {self.token.user}" if self.token.user else f"token {self.name}"
 
     def meets(self, need: Need) -> bool:
         return need == "any token" or any(map(self.token.may, need.split(" or ")))

@@ -25,7 +25,7 @@ _LONGEST_NAME = 200  # of whoever settles a request
 
 async def perform(context: OpContext, caller: Caller | None, name: str, fields: Json) -> AsyncGenerator[Any, None]:
     """`caller` is `None` on the routes that need no token."""
-    if caller and caller.name and name in _DECISIONS:
+    if caller and caller.name and name in _SIGNED:
         fields = fields | {"by": _signed(fields.get("by"), caller.name)}
     if caller and (token := caller.token).is_bound:
         if name not in RULES:
@@ -99,13 +99,29 @@ async def _fork(context: OpContext, token: Token, fields: Json) -> Json:
 
 
 _DECISIONS = ("approvals.approve", "approvals.deny", "approvals.answer")
-_ON_A_RUN = ("show", "wait", "cancel", "steer", "resume", "waits.signal", "web.follow", "files.read")
+_SIGNED = (*_DECISIONS, "completions.begin")
+_ON_A_RUN = (
+    "show",
+    "wait",
+    "cancel",
+    "steer",
+    "resume",
+    "waits.signal",
+    "web.follow",
+    "web.watch",
+    "web.state",
+    "files.read",
+)
 
 # A bound token is refused any operation that is not here. One that lists runs must also keep to `context.scope`.
 RULES: dict[str, Rule] = {
     **dict.fromkeys(_ON_A_RUN, _runs_in("id")),
     **dict.fromkeys(_DECISIONS, _request),
     "web.submit": _task,
+    "web.agents": _runs_in(),
+    "completions.begin": _task,
+    "completions.plain": _task,
+    "completions.end": _runs_in("id"),
     "forks.fork": _fork,
     "runs": _runs_in("before"),
     "approvals.list": _runs_in("id"),

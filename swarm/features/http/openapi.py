@@ -25,6 +25,10 @@ _PROBLEM = {
 _FAULTS = "400 invalid, 401 no token, 403 forbidden, 404 unknown, 409 conflict, 413 too large, 429 full, 503 later."
 
 
+def own_problem(status: int, code: str, message: str) -> Json:
+    return {"error": code, "message": message}
+
+
 @dataclass(frozen=True, slots=True)
 class Route:
     """The dictionaries hold JSON Schemas."""
@@ -40,6 +44,7 @@ class Route:
     gives: Json = field(default_factory=lambda: schema("Result"))
     media: str = "application/json"
     statuses: tuple[int, ...] = (200,)
+    problem: Callable[[int, str, str], Json] = own_problem  # the body of an error, from its status, code and message
 
 
 def schema(name: str) -> Json:

@@ -3,17 +3,20 @@
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, cast
 
 from pydantic import Field
 
 from swarm.core.errors import NotFound, Refused
-from swarm.core.task import Origin, Task, make_task
+from swarm.core.task import FINAL, Origin, Task, make_task
 from swarm.core.text import Json
 from swarm.daemon.intake import read_task
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
+from swarm.features.approvals import queries as approvals
 from swarm.features.http import ids
+from swarm.store import journal, results
 from swarm.store.base import Tx
 from swarm.store.outbox import destinations
 from swarm.store.scope import EVERYTHING
@@ -76,3 +79,44 @@ async def follow(
     async with aclosing(events_of(context.daemon.harness, id, after)) as events:
         async for event in events:
             yield event
+
+
+@op("agents")
+async def agents(context: OpContext) -> list[Json]:
+    """What other programs are told of the agents that they may use."""
+    settings = {name: context.config.agents[name] for name in context.agents}
+    return [
+        {"name": name, "description": each.description, "schema": each.verify.output_schema}
+        for name, each in settings.items()
+    ]
+
+
+@op("state")
+async def state(context: OpContext, id: str) -> Json:
+    return await context.store.read(state_of, id)
+
+
+async def state_of(tx: Tx, id: str) -> Json:
+    """A run's result, with the open `requests` of it and of the runs below it."""
+    result = await results.show(tx, id)
+    requests = [] if result["status"] in FINAL else await approvals.listing(tx, id)
+    return result | {"requests": [asdict(each) for each in requests]}
+
+
+@op("watch")
+async def watch(context: OpContext, id: str, after: int | None = None) -> AsyncIterator[Json | None]:
+    """As `follow`, by default from now on. An event `state` comes at each change of state, and last."""
+    from swarm.daemon.following import events_of
+
+    position, known = await context.store.read(journal.latest) if after is None else after, None
+    async with aclosing(events_of(context.daemon.harness, id, position)) as events:
+        yield await anext(events)
+        async for event in events:
+            if event and event["type"] == "result":
+                yield {"type": "state", "state": event["result"] | {"requests": []}}
+                return
+            yield event
+            if event is None or event["type"] in ("begun", "waiting", "tool_result"):
+                now = await state(context, id)
+                if now["status"] not in FINAL and known != (known := (now["status"], now["requests"])):
+                    yield {"type": "state", "state": now}

@@ -86,9 +86,12 @@ def _from_headers(request: web.Request) -> Json:
             raise Refused(f"An Idempotency-Key is 1 to {_LONGEST_KEY} ASCII characters.")
         is_id = re.fullmatch(r"[A-Za-z0-9_-]{1,128}", key)
         fields["id"] = key if is_id else f"k{hashlib.sha256(key.encode()).hexdigest()[:31]}"
-    if _TRACEPARENT.fullmatch(parent := request.headers.get("traceparent", "")):
-        fields["traceparent"] = parent
-    return fields
+    return fields | trace_of(request.headers.get("traceparent"))
+
+
+def trace_of(parent: object) -> Json:
+    """The field of a task that continues a caller's trace, if it has sent a valid one."""
+    return {"traceparent": parent} if isinstance(parent, str) and _TRACEPARENT.fullmatch(parent) else {}
 
 
 def _wait_of(exchange: Exchange) -> float:

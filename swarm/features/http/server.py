@@ -1,14 +1,17 @@
 """The HTTP server: its port, and what every request goes through."""
 
 import logging
+from collections.abc import Sequence
 from functools import partial
+from importlib import import_module
 
 from aiohttp import web
 
-from swarm.core.errors import Conflict, Full, NotFound, Refused, SwarmError, TooLarge, Unavailable
+from swarm.core.errors import NotFound
+from swarm.core.feature import Feature
 from swarm.daemon import logs
 from swarm.features.http import access
-from swarm.features.http.access import Rejected
+from swarm.features.http.access import status_of
 from swarm.features.http.exchange import Exchange, Shared, answer
 from swarm.features.http.openapi import Route
 from swarm.features.http.routes import ROUTES, require_known
@@ -17,18 +20,23 @@ from swarm.features.http.routes import ROUTES, require_known
 _protocol_log = logging.getLogger(f"{__name__}.protocol")
 _protocol_log.disabled = True
 
-_STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, Refused: 400, Full: 429, Unavailable: 503}  # narrowest first
 _EXTRA_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "5"}}
 _CLOSING_SECONDS = 0.5
 
 
+def routes_of(features: Sequence[Feature]) -> list[Route]:
+    modules = [import_module(f"{each.package}.{each.routes}") for each in features if each.routes]
+    return [*ROUTES, *(route for module in modules for route in module.ROUTES)]
+
+
 class Server:
-    def __init__(self, shared: Shared) -> None:
-        self.shared = shared
+    def __init__(self, shared: Shared, features: Sequence[Feature]) -> None:
+        self.shared, routes = shared, routes_of(features)
         app = web.Application()
-        for route in ROUTES:
+        for route in routes:
             app.router.add_routes([web.route(route.method, route.path, partial(self._handle, route))])
-        app.router.add_route("*", "/{rest:.*}", partial(self._handle, Route("GET", "", "any token", _no_route)))
+        unknown = Route("GET", "", "any token", partial(_no_route, routes))
+        app.router.add_route("*", "/{rest:.*}", partial(self._handle, unknown))
         app.on_response_prepare.append(_add_headers)
         self._runner = web.AppRunner(
             app,
@@ -69,13 +77,15 @@ class Server:
             return await route.handler(Exchange(request, self.shared, caller))
         except Exception as raised:
             error = logs.reportable(raised, f"{route.method} {route.path} raised.")
-            return _problem(_status_of(error), error.code, self.shared.mask(str(error)))
+            status = status_of(error)
+            problem = route.problem(status, error.code, self.shared.mask(str(error)))
+            return answer(problem, status, _EXTRA_HEADERS.get(status))
 
 
-async def _no_route(exchange: Exchange) -> web.Response:
-    if routes := [route for route in ROUTES if _fits(route.path, exchange.request.path)]:
+async def _no_route(known: Sequence[Route], exchange: Exchange) -> web.Response:
+    if routes := [route for route in known if _fits(route.path, exchange.request.path)]:
         methods = list(dict.fromkeys(route.method for route in routes))
-        problem = {"error": "refused", "message": f"{routes[0].path} takes {' or '.join(methods)}."}
+        problem = routes[0].problem(405, "refused", f"{routes[0].path} takes {' or '.join(methods)}.")
         return answer(problem, 405, {"Allow": ", ".join(methods)})
     raise NotFound("There is no such route. /openapi.json lists them.")
 
@@ -87,13 +97,4 @@ def _fits(pattern: str, path: str) -> bool:
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(access.HEADERS)
-
-
-def _status_of(error: SwarmError) -> int:
-    if isinstance(error, Rejected):
-        return error.status
-    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
-
-
-def _problem(status: int, code: str, message: str) -> web.Response:
-    return answer({"error": code, "message": message}, status, _EXTRA_HEADERS.get(status))
+    response.headers.setdefault("Cache-Control", "no-store")

@@ -93,7 +93,8 @@ class _Port:
         from swarm.features.http.server import Server
 
         node = self._node
-        server = Server(Shared(settings, node.config.webhooks, partial(perform, OpContext.of(node)), logs.masked))
+        shared = Shared(settings, node.config.webhooks, partial(perform, OpContext.of(node)), logs.masked)
+        server = Server(shared, node.features)
         try:
             await server.open()
         except (OSError, UnicodeError) as error:

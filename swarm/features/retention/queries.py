@@ -35,6 +35,6 @@ async def remove_tree(tx: Tx, root: str) -> None:
             await tx.run("DELETE FROM journal WHERE session = ?", session)
             await tx.run("DELETE FROM sessions WHERE id = ?", session)
         await files.release(tx, id)
-        for table in ("tasks", "inbox", "listeners", "approvals", "waits", "signals"):
+        for table in ("tasks", "inbox", "listeners", "approvals", "waits", "signals", "completions", "a2a_messages"):
             await tx.run(f"DELETE FROM {table} WHERE run = ?", id)
     await tx.run("DELETE FROM runs WHERE root = ?", root)

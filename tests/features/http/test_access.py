@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from swarm.config.load import load_config
 from swarm.core.errors import ConfigError
+from swarm.features import FEATURES
 from swarm.features.http import signing
-from swarm.features.http.routes import ROUTES
+from swarm.features.http.server import routes_of
 from tests.features.http.support import SECRET, TOKEN
 from tests.support.site import toolbox_of, warnings_of
 from tests.support.waiting import free_port
@@ -21,7 +22,7 @@ OPEN = {"/healthz", "/readyz", "/v1/webhooks/{name}", "/", "/dashboard/{name}", 
 
 def test_all_but_the_open_routes_need_the_token(api):
     api.start()
-    for route in (route for route in ROUTES if route.path not in OPEN):
+    for route in (route for route in routes_of(FEATURES) if route.path not in OPEN):
         for token in (None, TOKEN[:-1], TOKEN + "x", "é"):
             reply = api.request(route.method, re.sub(r"{\w+}", "main", route.path), token=token)
             assert (reply.status, reply.headers["WWW-Authenticate"]) == (401, "Bearer"), route

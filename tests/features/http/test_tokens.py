@@ -9,9 +9,10 @@ import pytest
 from swarm.config.load import load_config
 from swarm.config.web import Right
 from swarm.core.errors import ConfigError
+from swarm.features import FEATURES
 from swarm.features.http.access import takes_token
 from swarm.features.http.dashboard.pages import OPERATIONS
-from swarm.features.http.routes import ROUTES
+from swarm.features.http.server import routes_of
 from tests.features.http.support import TOKEN, events
 from tests.support.model import call, say
 from tests.support.site import toolbox_of
@@ -36,6 +37,9 @@ USES = {
     "POST /v1/approvals/{id}/approve": ({"approve"}, {}),
     "POST /v1/approvals/{id}/deny": ({"approve"}, {}),
     "POST /v1/approvals/{id}/answer": ({"approve"}, {"text": "hello"}),
+    "GET /v1/models": ({"submit"}, None),
+    "GET /v1/models/{agent}": ({"submit"}, None),
+    "POST /v1/chat/completions": ({"submit"}, {"model": "main", "messages": [{"role": "user", "content": "hello"}]}),
     "GET /metrics": ({"metrics"}, None),
     "GET /openapi.json": (set(RIGHTS), None),
 } | {
@@ -103,7 +107,7 @@ def plant(api, model, owner, agent="main", **task):
 
 
 def test_every_route_and_operation_is_tried():
-    routes = {f"{route.method} {route.path}" for route in ROUTES if takes_token(route.access)}
+    routes = {f"{route.method} {route.path}" for route in routes_of(FEATURES) if takes_token(route.access)}
     assert set(USES) == routes - {DASHBOARD + "{name}"} | {DASHBOARD + name for name in OPERATIONS}
 
 
