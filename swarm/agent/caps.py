@@ -75,5 +75,5 @@ def _at_cap(run: Run, cap: Cap, most: Wanted, at: float) -> Ended | Park:
     if cap.renews and fits_a_new_period and not run.conversation.progress.iterations:
         run.record(Capped(reason := str(exhausted(cap.name, cap.limit).reason)))
         until, behind = renewal(cap.scope, at), Wait.USER_CAP if cap.user else None
-        return Park(AT_CAP[cap.scope], until=until, queued=True, reason=reason, holds_user=behind)
+        return Park(behind or AT_CAP[cap.scope], until=until, queued=True, reason=reason, holds_user=behind)
     return exhausted(cap.name, cap.limit)

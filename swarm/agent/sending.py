@@ -13,6 +13,8 @@ from swarm.models.pace import Sent
 from swarm.models.route import Route
 from swarm.store import answers
 
+_MISSING = ("no_such_model", "no_such_path")
+
 
 class ModelCall(NamedTuple):
     """A request that has its reservation, and what it was made from."""
@@ -66,6 +68,8 @@ class Turn:
         try:
             reply = await route.ask(call.provider, call.request, call.conversation, on_text)
         except ModelError as error:
+            if error.diagnosis in _MISSING and self._traffic.breaker.is_away and not error.adapted:
+                error.kind = "transient"  # a server that is coming back may not have its routes or its model yet
             caps.settle(run, route.model, used := error.used or Tokens(), "failure")
             self._used = used.input + used.output
             self._traffic.outcomes[error.kind] += 1
@@ -74,6 +78,8 @@ class Turn:
                 run.output_limits[route.name] = call.max_output // 2
             if error.is_retryable or error.is_refused_account:
                 await self._failed(error, began)
+            elif self._traffic.breaker.rejected(run.lease.id):
+                self._traffic.on_room()
             raise
         caps.settle(run, route.model, reply.tokens, call.purpose)
         self._used = reply.tokens.input + reply.tokens.output
@@ -104,7 +110,8 @@ class Turn:
         if traffic.is_shut(now):
             traffic.gate.turn_back()
         if error.is_refused_account and not run.harness.providers.attended:
-            traffic.is_on_record, explanation = False, run.harness.mask(self._route.explain(error))
+            explanation = run.harness.mask(self._route.explain(error)) if traffic.breaker.is_away else None
+            traffic.is_on_record = False
             traffic.has_answered = await run.store.write(answers.note_refusal, traffic.key, explanation, retry=True)
 
 

@@ -24,8 +24,9 @@ class Wait(StrEnum):
     RESERVATIONS = "reservations"
     DAILY_CAP = "daily"
     MONTHLY_CAP = "monthly"
-    USER_CAP = "user_cap"  # behind a task of its user that has reached one
+    USER_CAP = "user_cap"
     RESTART = "restart"
+    SCHEMA = "schema"
     TOOL_SERVER = "mcp"
     # In line. Each claim looks again, so no run stores these.
     RATE = "rate"
@@ -66,6 +67,7 @@ DESCRIPTIONS = {
     Wait.USER_CAP: "its user's next allowance (per_user)",
     Wait.BUSY_USER: "its user's other runs (per_user)",
     Wait.RESTART: "a daemon to take it over",
+    Wait.SCHEMA: "another run's slow check of a schema",
     Wait.TOOL_SERVER: "an MCP server's first start",
     Wait.SLOT: "a free slot (limits.concurrent_runs)",
     Wait.WORKER: "a daemon that serves its agent",

@@ -38,6 +38,7 @@ class ModelError(Exception):
         self.diagnosis: Diagnosis | None = None
         self.field: str | None = None  # of the request, for `field_refused`
         self.window: int | None = None  # the most tokens that the server takes in one call, if the error shows that
+        self.is_forbidden = False  # a 403, which a filter may give to one request, and a provider to a whole account
         self.adapted = False  # the model's settings have changed since, so the next request will differ
 
     @property

@@ -38,7 +38,7 @@ class Breaker:
         self.explores = False  # the next probe should be another run than the first in line, which may be at fault
         self._failures = self._rounds = 0  # in a row. Requests that were in flight together are one round
         self._since = self._failed_at = -math.inf
-        self._not_before = self._asked_until = 0.0  # the latter by `Retry-After`, which nothing shortens
+        self._not_before = self._asked_until = 0.0  # the latter by `Retry-After`, which only a reload shortens
         self._prober: str | None = None
         self._open_probes = 0
         self._answers = 0
@@ -46,7 +46,11 @@ class Breaker:
 
     @property
     def is_open(self) -> bool:
-        return self.error is not None and (self._rounds > self._model.retries or not self.error.is_retryable)
+        if self.error is None:
+            return False
+        if self.error.is_forbidden:
+            return self._failures >= _IN_A_ROW
+        return self._rounds > self._model.retries or not self.error.is_retryable
 
     @property
     def is_away(self) -> bool:
@@ -68,7 +72,13 @@ class Breaker:
             self._prober, self._open_probes = run, self._open_probes + 1
 
     def reconsider(self) -> None:
-        self._not_before = 0.0
+        self._not_before = self._asked_until = 0.0
+
+    def rejected(self, run: str) -> bool:
+        """A probe that was rejected as a bad request shows nothing, so the next may go at once."""
+        if was_probe := run == self._prober:
+            self._not_before, self._prober, self._open_probes = 0.0, None, 0
+        return was_probe
 
     def succeeded(self, run: str, began: float, now: float) -> None:
         self.failing.pop(run, None)
@@ -93,6 +103,7 @@ class Breaker:
         if not self._rounds:
             self._since, is_new_round = now, True
         self.error = ModelError(error.kind, str(error), advice=error.advice)  # its traceback holds the request
+        self.error.is_forbidden = error.is_forbidden
         self._failures += is_new_round or error.kind != "rate_limit"
         if is_new_round:
             self._rounds, self._failed_at = self._rounds + 1, now

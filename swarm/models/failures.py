@@ -134,6 +134,7 @@ def failure_of(status: int, document: Any, headers: Mapping[str, str] | None = N
             kind = "request"
     where = "the reply held an error" if status == 200 else f"status {status}"
     error = ModelError(kind, f"{where}: {excerpt(message, 400)}", retry_after(headers) if headers else None)
+    error.is_forbidden = effective == 403 and kind == "key"
     error.diagnosis, error.field = diagnosis, field
     if kind in ("input_too_long", "output_limit") and (window := _STATED_WINDOW.search(text)):
         error.window = int(next(filter(None, window.groups())))

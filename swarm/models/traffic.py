@@ -15,6 +15,7 @@ from swarm.models.failures import explained
 from swarm.models.gate import Gate
 
 SHORT_PAUSE = 5.0  # seconds. For a longer one a run falls back or parks
+_LONG_PAUSE = 60.0  # beyond which a model that has asked for one is reported as away
 
 
 class Traffic:
@@ -44,8 +45,9 @@ class Traffic:
 
     def report(self, now: float) -> Json:
         error, pace = self.breaker.error, self.gate.pace.per_second(now)
+        is_in_trouble = self.breaker.is_away or self.breaker.pause(now) > _LONG_PAUSE
         return {
-            "trouble": explained(self.name, self.model, error) if error and self.breaker.is_away else None,
+            "trouble": explained(self.name, self.model, error) if error and is_in_trouble else None,
             "in_flight": self.gate.in_flight,
             "pace": round(pace * 60, 1) if pace < math.inf else None,  # requests a minute
             "requests": dict(self.outcomes),

@@ -10,10 +10,10 @@ async def note_answer(tx: Tx, model: str) -> None:
     await kv.put(tx, f"answered:{model}", "answers")
 
 
-async def note_refusal(tx: Tx, model: str, explanation: str) -> bool:
-    """Whether the model has ever answered. If it did until now, the operator is told."""
+async def note_refusal(tx: Tx, model: str, explanation: str | None) -> bool:
+    """Whether the model has ever answered. If it did until now, the operator is given any `explanation`."""
     state = await kv.get(tx, f"answered:{model}")
-    if state == "answers":
+    if state == "answers" and explanation:
         await kv.put(tx, f"answered:{model}", "refuses")
         text = f"Work is held for {explanation} It goes on by itself when the model answers again."
         await outbox.alert(tx, f"model:{model.partition(':')[0]}", text)

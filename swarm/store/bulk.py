@@ -12,6 +12,7 @@ class Filter(NamedTuple):
     agents: Sequence[str]  # any of them, or any at all if there are none
     causes: Sequence[str]
     since: float | None
+    users: Sequence[str] = ()
 
 
 class Selection(NamedTuple):
@@ -24,16 +25,18 @@ class _Candidate(NamedTuple):
     agent: str
     cause: str | None
     at: float
+    user: str
 
 
 async def unfinished(tx: Tx, only: Filter) -> Selection:
     """Newest first, so that ending one gives no other its turn. A cause is what any run of the tree waits for."""
-    sql = f"""SELECT r.id, r.agent AS top_agent, r.created, {", ".join(f"h.{each}" for each in waiting.COLUMNS)}
+    columns = ", ".join(f"h.{each}" for each in waiting.COLUMNS)
+    sql = f"""SELECT r.id, r.agent AS top_agent, r.created, r.user_id, {columns}
               FROM runs r JOIN runs h ON h.root = r.id AND h.finished IS NULL
               WHERE r.parent IS NULL AND r.finished IS NULL ORDER BY r.seq DESC"""
     reasons = await waiting.reasons(tx)
     candidates = [
-        _Candidate(row["id"], row["top_agent"], (reasons.of(row) or {}).get("reason"), row["created"])
+        _Candidate(row["id"], row["top_agent"], (reasons.of(row) or {}).get("reason"), row["created"], row["user_id"])
         for row in await tx.all(sql)
     ]
     return _select(candidates, only, "unfinished")
@@ -41,7 +44,7 @@ async def unfinished(tx: Tx, only: Filter) -> Selection:
 
 async def resumable(tx: Tx, only: Filter) -> Selection:
     """Oldest first, so that each session keeps its order."""
-    sql = """SELECT id, agent, cause, finished FROM runs
+    sql = """SELECT id, agent, cause, finished, user_id FROM runs
              WHERE parent IS NULL AND status IN ('exhausted', 'failed') ORDER BY seq"""
     return _select([_Candidate(*row) for row in await tx.all(sql)], only, "failed or exhausted")
 
@@ -71,9 +74,10 @@ async def resume(tx: Tx, runs: Sequence[str], iterations: int | None) -> dict[st
 def _select(rows: Sequence[_Candidate], only: Filter, state: str) -> Selection:
     hint = None
     rows = [row for row in rows if only.since is None or row.at >= only.since]
-    for column, wanted in (("agent", only.agents), ("cause", only.causes)):
-        present = {getattr(row, column) for row in rows} - {None}
+    for column, wanted in (("agent", only.agents), ("user", only.users), ("cause", only.causes)):
+        present = {getattr(row, column) for row in rows} - {None, ""}
         if (absent := sorted(set(wanted) - present)) and present and not hint:
-            hint = f"No such {state} run has the {column} {', '.join(absent)}. They have: {', '.join(sorted(present))}."
+            some = ", ".join(sorted(present)[:20])
+            hint = f"No such {state} run has the {column} {', '.join(absent)}. They have: {some}."
         rows = [row for row in rows if not wanted or getattr(row, column) in wanted]
     return Selection(list(dict.fromkeys(row.id for row in rows)), hint)

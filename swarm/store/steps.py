@@ -17,6 +17,7 @@ _FENCED = """spent_seconds = spent_seconds + ? WHERE id = ? AND epoch = ? RETURN
     spent_iterations, spent_tokens, spent_cost"""
 _PLAIN_STEP = f"UPDATE runs SET {_FENCED}"
 _SETTLING_STEP = f"UPDATE runs SET {ledger.SETTLE}, {_FENCED}"
+_AT_A_CAP = (*AT_CAP.values(), Wait.USER_CAP)
 _AT_WORK = (Wait.CHILD, Wait.STEPS, Wait.RESERVATIONS, Wait.RESTART)  # these count toward an agent's `concurrent`
 
 
@@ -149,7 +150,7 @@ async def _park(tx: Tx, lease: Lease, park: Park) -> None:
     is_at_work = park.hold in _AT_WORK or ready is Ready.PARKED
     status = "queued" if park.queued else "waiting"
     await tx.run(sql, status, park.hold, wake_at, ready, park.line, int(is_at_work), run)
-    if park.hold in AT_CAP.values() or ready is Ready.NEW:
+    if park.hold in _AT_A_CAP or ready is Ready.NEW:
         await queue.count_in(tx, run)
     if lease.user and not is_at_work:
         await user_queue.let_in(tx, lease.agent, lease.user)

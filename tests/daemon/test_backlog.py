@@ -236,3 +236,44 @@ def test_a_used_up_day_holds_the_backlog_untouched(site, model, claims):
     site.configure({"tools": []})
     site.ask("daemon.reload")
     eventually(lambda: statuses(site) == {"completed": 101})
+
+
+def test_a_404_during_an_outage_burns_no_task(site, provider):
+    site.configure(models={"default": QUICK})
+    site.start()
+    site.run("go")
+    provider.fail = error(401)
+    backlog(site, 30)
+    eventually(lambda: alerts(site))
+    provider.fail, before = error(404), provider.failed
+    eventually(lambda: provider.failed > before + 20)
+    assert "status 404" in site.ask("daemon.status")["models"]["default"]["trouble"]
+    provider.fail = None
+    eventually(lambda: statuses(site) == {"completed": 31})
+
+
+def test_a_long_pause_is_reported_and_a_reload_ends_it(site, provider):
+    site.start()
+    provider.fail = Raw('{"error": {"message": "later"}}', 429, {"Retry-After": "1800"})
+    id = site.submit("go")
+    eventually(lambda: site.ask("daemon.status")["models"]["default"]["trouble"] and site.show(id)["waiting_for"])
+    provider.fail = None
+    site.ask("daemon.reload")
+    assert site.wait(id)["output"] == "done"
+
+
+def test_a_403_for_one_prompt_raises_no_alert_and_holds_nobody(site, model):
+    model.on("bad", error(403))
+    site.start()
+    site.run("good")
+    bad = site.submit("bad")
+    eventually(lambda: site.show(bad)["waiting_for"] and model.asked("bad"))
+    assert site.run("good")["status"] == "completed"
+    assert not alerts(site) and not site.ask("daemon.status")["models"]["default"]["trouble"]
+
+
+def test_one_user_s_tasks_are_cancelled_by_a_filter(site):
+    site.start()
+    ann, _ = (site.submit("go", user=user, not_before="2099-01-01T00:00Z") for user in ("ann", "bob"))
+    assert site.json("cancel", "--user", "ann")["runs"] == [ann]
+    assert "They have: bob." in site.cli("cancel", "--user", "ann").stderr

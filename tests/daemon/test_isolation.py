@@ -9,6 +9,7 @@ import pytest
 from swarm.core.errors import Refused
 from swarm.store import queue
 from tests.support.model import call, say
+from tests.support.queueing import reason_of
 from tests.support.waiting import eventually
 
 DAMAGE = [b"\xff{", b"[]", b"null", b'{"made_up": 1}']
@@ -129,3 +130,14 @@ def test_file_calls_that_wait_hold_up_no_other_run(site, model):
     assert site.run("list")["output"] == "listed" and len(model.requests) == 42
     os.close(held)
     assert {site.wait(id)["output"] for id in writers} == {"written"}
+
+
+def test_one_user_s_slow_schemas_leave_the_slots_to_others(site, model):
+    model.on("slow", say(f'"{"a" * 60}!"'))
+    model.on("quick", say('"aa"'))
+    site.configure({"verify": {"schema_seconds": 1000}}, limits={"concurrent_runs": 2})
+    site.start()
+    slow = [site.submit("slow", user="eve", output_schema=(pattern := {"pattern": "^(a+)+$"})) for _ in range(4)]
+    eventually(lambda: [reason_of(site, id) for id in slow].count("schema") == 3)
+    assert site.run("quick", user="ann", output_schema=pattern)["output"] == '"aa"'
+    site.ask("bulk.cancel")

@@ -14,8 +14,9 @@ def test_requests_that_fail_together_are_one_round_and_cannot_shorten_what_the_s
     assert not breaker.is_away
     breaker.failed("later", DOWN, began=2, now=3)
     breaker.succeeded("early", began=0, now=4)
-    breaker.reconsider()
     assert breaker.is_open and breaker.pause(5) > 590
+    breaker.reconsider()
+    assert breaker.is_open and not breaker.pause(5)
 
 
 def test_failures_among_answers_hold_nobody_back():

@@ -22,11 +22,16 @@ Names = Sequence[Annotated[str, Field(min_length=1, max_length=200)]]
 
 @op("cancel")
 async def cancel(
-    context: OpContext, agents: Names = (), causes: Names = (), since: float | None = None, dry_run: bool = False
+    context: OpContext,
+    agents: Names = (),
+    causes: Names = (),
+    since: float | None = None,
+    dry_run: bool = False,
+    users: Names = (),
 ) -> Json:
     if not set(causes) <= set(Wait):
         raise Refused(f"The cause of an unfinished run is what it waits for, one of: {', '.join(sorted(Wait))}.")
-    selection = await context.store.read(bulk.unfinished, bulk.Filter(agents, causes, since))
+    selection = await context.store.read(bulk.unfinished, bulk.Filter(agents, causes, since, users))
     if dry_run:
         return selection._asdict() | {"skipped": {}}
     done = await _in_batches(selection, lambda batch: context.store.write(bulk.cancel, batch))
@@ -43,8 +48,9 @@ async def resume(
     since: float | None = None,
     dry_run: bool = False,
     iterations: Count | None = None,
+    users: Names = (),
 ) -> Json:
-    selection = await context.store.read(bulk.resumable, bulk.Filter(agents, causes, since))
+    selection = await context.store.read(bulk.resumable, bulk.Filter(agents, causes, since, users))
     if dry_run:
         return selection._asdict() | {"skipped": {}}
     return await _in_batches(selection, lambda batch: context.store.write(bulk.resume, batch, iterations))

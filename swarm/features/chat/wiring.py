@@ -49,10 +49,8 @@ async def _explain_wait(run: Run, park: Park) -> Park:
     if park.hold is Wait.MODEL:
         limit = f" for up to {outage.limit / 60:.3g} min" if outage and outage.limit else ""
         notice = f"My model is not answering. I will keep trying{limit}."
-    elif park.hold is Wait.DAILY_CAP:
-        notice = f"I will go on after midnight UTC: {park.reason}."
-    elif park.hold is Wait.MONTHLY_CAP:
-        notice = f"I will go on next month: {park.reason}."
+    elif park.hold in (Wait.DAILY_CAP, Wait.MONTHLY_CAP, Wait.USER_CAP):
+        notice = f"I will go on {'next month' if 'monthly' in park.reason else 'after midnight UTC'}: {park.reason}."
     if notice and run.lease.root_source.startswith("chat:"):
         run.on_commit(queries.explain_wait, run.lease.root, park.hold, notice)
     return park

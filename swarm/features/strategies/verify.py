@@ -1,10 +1,7 @@
 """Verification: an answer must pass its checks, and after a miss the agent writes a critique and tries again."""
 
-import asyncio
 import json
-import os
 import re
-import sys
 import time
 from dataclasses import replace
 
@@ -17,9 +14,9 @@ from swarm.config.strategies import Verify
 from swarm.core import schema
 from swarm.core.conversation import Fold
 from swarm.core.entries import Begun, Checked, Ended, Entry, Message, Reply
-from swarm.core.errors import Refused, TooLarge
+from swarm.core.errors import TooLarge
 from swarm.core.text import clip, excerpt, valid
-from swarm.core.threads import in_own_thread
+from swarm.features.strategies import schema_check
 from swarm.features.strategies.references import OUTPUT, Filler
 from swarm.store import results
 from swarm.tools.backends import run_command
@@ -118,31 +115,9 @@ def _schemas(run: Run) -> list[schema.Schema]:
 
 async def _by_schemas(run: Run, output: str) -> str | None:
     for each in _schemas(run):
-        if flaw := schema.flaw_in(each):
-            raise Refused(f"The output schema {flaw}.")
-        if schema.may_be_slow(each):
-            mismatch = await _misfit_in_subprocess(each, output, run.agent.verify.schema_seconds)
-        else:
-            mismatch = await in_own_thread(schema.mismatch, each, output)
-        if mismatch:
+        if mismatch := await schema_check.mismatch(run, each, output):
             return f"It does not satisfy the schema: {mismatch}."
     return None
-
-
-async def _misfit_in_subprocess(each: schema.Schema, output: str, seconds: float) -> str:
-    pipe, env = asyncio.subprocess.PIPE, {"PYTHONPATH": os.pathsep.join(sys.path)}
-    command = sys.executable, "-P", schema.__file__, str(seconds)
-    process = await asyncio.create_subprocess_exec(
-        *command, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL, env=env
-    )
-    try:
-        said, _ = await process.communicate(json.dumps([each, output]).encode())
-    finally:
-        if process.returncode is None:
-            process.kill()
-    if process.returncode:
-        raise Refused(f"Checking the output took over verify.schema_seconds ({seconds:g}). Simplify the schema.")
-    return str(json.loads(said))
 
 
 async def _by_command(run: Run, output: str) -> str | None:

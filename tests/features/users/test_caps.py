@@ -57,7 +57,7 @@ def test_a_user_at_their_cap_waits_alone_until_it_renews(site, model, set_clock,
     site.start()
     assert site.run("go", user="t:1")["status"] == "completed"
     ids = backlog(site, 20, "cheap", user="ann")
-    eventually(lambda: {reason_of(site, id) for id in ids} == {period, "user_cap"})
+    eventually(lambda: {reason_of(site, id) for id in ids} == {"user_cap"})
     assert site.run("go", user="bob")["status"] == "completed"
     until = site.show(ids[-1])["waiting_for"]["until"]
     assert until == renewal({"daily": "day", "monthly": "month"}[period], time.time())
