@@ -103,5 +103,11 @@ class Agent(
         return self.isolation == "user"
 
     @property
+    def reaches(self) -> list[str]:
+        """The agents that it can give work to."""
+        nodes = [node.agent for node in self.graph.nodes.values() if node.agent] if self.graph else []
+        return list(dict.fromkeys([*self.children.agents, *self.messages.agents, *nodes]))
+
+    @property
     def asks_a_model(self) -> bool:
         return not (self.strategy == "graph" and self.graph) or any(node.agent for node in self.graph.nodes.values())

@@ -160,7 +160,7 @@ class Incoming(Queueing):
     events: Annotated[list[Annotated[str, Folded]], Listed] = Field(default_factory=list)
     """The values of `X-GitHub-Event` that start a run. By default all but `ping`."""
     user: Annotated[str, AfterValidator(lambda text: check_template(text, ("payload",)))] | None = None
-    """On whose behalf its runs work: a name, or such as `{{payload.sender.login}}`. A body that lacks it is refused."""
+    """Whom its runs work for: a name, or such as `git:{{payload.sender.login}}`. A body that lacks it is refused."""
     session: Name | None = None
     """The conversation that its runs continue. By default each has its own."""
     deliver: Targets = Field(default_factory=list)

@@ -3,7 +3,8 @@
 import time
 from collections import OrderedDict
 from collections.abc import Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+from weakref import WeakSet
 
 T = TypeVar("T")
 MOST_ENTRIES = 256
@@ -17,6 +18,7 @@ class Cache(Generic[T]):
         self.seconds = seconds
         self._entries: OrderedDict[Hashable, tuple[float, T, int]] = OrderedDict()
         self._chars = 0
+        _ALL.add(self)
 
     def get(self, key: Hashable) -> T | None:
         expires, result, _ = self._entries.get(key, (0.0, None, 0))
@@ -29,6 +31,18 @@ class Cache(Generic[T]):
         while len(self._entries) > MOST_ENTRIES or self._chars > MOST_CHARS:
             self._drop(next(iter(self._entries)))
 
+    def clear(self) -> None:
+        self._entries.clear()
+        self._chars = 0
+
     def _drop(self, key: Hashable) -> None:
         if dropped := self._entries.pop(key, None):
             self._chars -= dropped[2]
+
+
+_ALL: WeakSet[Cache[Any]] = WeakSet()
+
+
+def clear_all() -> None:
+    for each in _ALL:
+        each.clear()

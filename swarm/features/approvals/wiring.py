@@ -19,6 +19,7 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
         _check_permissions(config, toolbox, ("agents", name, "permissions"), agent.permissions)
         _check_permissions(config, toolbox, ("agents", name, "untrusted", "permissions"), agent.untrusted.permissions)
         check_targets(config, ("agents", name, "approvals", "deliver"), agent.approvals.deliver)
+        yield from _ways_around(config, toolbox, name)
         if (shell := toolbox.select(agent.tools or ()).get("shell")) and agent.backend.kind == "local":
             permission = permission_of(agent, shell)
             if permission.default == "allow" or permission.allow:
@@ -32,6 +33,21 @@ async def start(node: Node) -> None:
     node.harness.hooks.restrict_tools.append(gate.withhold_denied)
     node.harness.hooks.gates.append(gate.gate)
     node.harness.hooks.before_park.append(gate.wake_at_expiry)
+
+
+def _ways_around(config: Config, toolbox: Toolbox, name: str) -> Iterator[str]:
+    """Each agent has its own permissions. One that says nothing of a tool is likely an oversight."""
+    agent = config.agents[name]
+    for other in filter(config.agents.__contains__, agent.reaches):
+        theirs = config.agents[other]
+        for tool in toolbox.select(theirs.tools or ()).values():
+            is_guarded = (own := permission_of(agent, tool)).default != "allow" or own.ask or own.deny
+            is_named = any(key in theirs.permissions for key in (tool.name, tool.toolset, tool.permitted_as))
+            if is_guarded and agent.permissions and not is_named and permission_of(theirs, tool).default == "allow":
+                yield (
+                    f"The agent {name} has rules for {tool.name}, but can give work to {other}, which has none. "
+                    f"Set agents.{other}.permissions.{tool.name}, if only to `allow`."
+                )
 
 
 def _check_permissions(config: Config, toolbox: Toolbox, key: Key, permissions: Permissions) -> None:

@@ -6,5 +6,4 @@ FEATURE = Feature(
     __name__,
     commands={"users": ("commands", "List, export and forget users.")},
     operations={"users": "operations"},
-    wired=False,
 )

@@ -85,6 +85,7 @@ async def remove_rest(tx: Tx, names: Names) -> None:
         await tx.run(f"DELETE FROM {table} WHERE user_id IN ({marks(names)})", *names)
     for ending in (f":user:{name}" for name in names):
         await tx.run("DELETE FROM facts WHERE substr(name, length(name) - ? + 1) = ?", len(ending), ending)
+    tx.signal("forgotten")
     about_them = re.compile(f"User ({'|'.join(map(re.escape, names))}) of ")
     if alerts := await kv.get(tx, "alerts"):
         await kv.put(tx, "alerts", [alert for alert in alerts if not about_them.match(alert["text"])])

@@ -99,7 +99,8 @@ def _kept(
 ) -> Iterator[str]:
     for path in dict.fromkeys(change["path"] for change in changes):
         ids = ", ".join(str(change["revision"]) for change in changes if change["path"] == path)
-        yield f"Their runs changed the shared {path}: revisions {ids}. `swarm memory revert` takes one back."
+        advice = "`swarm memory revert` takes one back, but the file's history keeps its text."
+        yield f"Their runs changed the shared {path}: revisions {ids}. {advice}"
     for agent in agents:
         if not context.isolates_users(agent):
             yield f"Their files in the workspace of {agent}, which its users share."
@@ -107,6 +108,9 @@ def _kept(
             yield f"Their workspace on the SSH host of {agent}."
     if names[0] in context.users.users:
         yield f"The entry users.{names[0]} in the configuration."
+    for token in (context.document.data.get("http") or {}).get("tokens") or ():
+        if context.document.expanded("http", "tokens", token, "user") in names:
+            yield f"The token http.tokens.{token}, which can still submit tasks for them."
     if names[0] == context.users.owner:
         yield "What the terminal stored before there was an owner. It has no user."
     if context.store.shared:

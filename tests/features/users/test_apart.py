@@ -9,8 +9,8 @@ from swarm.config.load import load_config
 from swarm.core.task import Origin, Task
 from swarm.features.skills.learning import QUESTION
 from tests.support.model import call, say
-from tests.support.site import toolbox_of
-from tests.support.waiting import eventually
+from tests.support.site import toolbox_of, warnings_of
+from tests.support.waiting import eventually, free_port
 
 MARKS = {"ann": "zebrafish", "bob": "quokka", None: "narwhal"}
 SKILL = "---\nname: plan\ndescription: How to handle a secret, {0}.\n---\nSay secret {0}."
@@ -122,3 +122,31 @@ def test_a_user_s_own_skill_is_reviewed_by_their_name(site):
     site.cli("skills", "approve", "plan", code=2)
     site.cli("skills", "approve", "plan", "--user", "chat:1")
     assert [(each["user"], each["status"]) for each in site.json("skills", "list")] == [("chat:1", "active")]
+
+
+def test_check_warns_where_isolation_or_permissions_end_at_another_agent(site):
+    main = {"isolation": "user", "children": {"agents": ["helper"]}, "permissions": {"write_file": "ask"}}
+    site.configure(main, agents={"helper": {"tools": ["files"]}})
+    first, second = warnings_of(load_config(site.config))
+    assert "agents.helper.permissions.write_file" in first and "Give helper `isolation: user`" in second
+    site.configure(
+        main, agents={"helper": {"tools": ["files"], "isolation": "user", "permissions": {"files": "allow"}}}
+    )
+    assert not warnings_of(load_config(site.config))
+
+
+def test_a_forgotten_user_s_cached_results_go_too(site, model):
+    calls = []
+
+    @tool(effect="read_only", cache="1h")
+    async def counted() -> int:
+        """Count."""
+        calls.append(1)
+        return len(calls)
+
+    model.on("count", call("counted"), lambda request: say(request.last))
+    site.configure(http={"tokens": {"acme": {"token": "t" * 32, "user": "ann"}}, "listen": f"127.0.0.1:{free_port()}"})
+    site.start(tools=[counted])
+    assert [site.run("count", user="ann")["output"] for _ in range(2)] == ["1", "1"]
+    assert any("http.tokens.acme" in line for line in site.ask("users.forget", user="ann")["kept"])
+    assert site.run("count", user="ann")["output"] == "2"
