@@ -73,6 +73,8 @@ class Agent(
 
     model: str | None = None
     """A name under `models`. By default `default`, or the only one."""
+    models: Annotated[list[str], Listed] = Field(default_factory=list)
+    """Further names under `models`, which `/model` may choose for a conversation."""
     instructions: str = ""
     """What the agent is for. This opens its system prompt."""
     description: str = ""

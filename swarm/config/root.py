@@ -75,6 +75,10 @@ class Config(
         """The name of an agent's model."""
         return agent.model or (next(iter(self.models)) if len(self.models) == 1 else "default")
 
+    def models_of(self, agent: str) -> list[str]:
+        """The models that a person may choose for an agent, its own first."""
+        return list(dict.fromkeys([self.model_of(self.agents[agent]), *self.agents[agent].models]))
+
     def timezone_of(self, agent: str, user: str | None) -> str | None:
         """The zone in which an agent works for a user. `None` is the host's."""
         listed = self.users.get(self.user_of(user) or "")

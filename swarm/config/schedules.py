@@ -163,12 +163,17 @@ class Heartbeat(Timed):
     """Characters of its last report that the model is reminded of."""
 
     def is_active(self, instant: float) -> bool:
+        return not self.minutes_until_active(instant)
+
+    def minutes_until_active(self, instant: float) -> int:
+        """By the clock on the wall."""
         if self.active_hours is None:
-            return True
+            return 0
         start, end = _minutes_of(self.active_hours)
         clock = local(instant, self.zone)
         minute = clock.hour * 60 + clock.minute
-        return start <= minute < end if start < end else not end <= minute < start
+        is_within = start <= minute < end if start < end else not end <= minute < start
+        return 0 if is_within else (start - minute) % 1440
 
 
 class ScheduleTool(Section):

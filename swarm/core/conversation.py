@@ -172,6 +172,8 @@ class Conversation:
             case entries.Hidden():
                 self.progress.hidden = True
                 self.messages.pop()
+            case entries.Undone():
+                self._undo(entry.requests)
             case entries.FailedRequest():
                 self.progress.failed_requests.add((entry.model, entry.cause))
                 if entry.drops_reasoning:
@@ -254,6 +256,15 @@ class Conversation:
             self.live = [cast(Message, changed.get(id(each), each)) for each in self.live]
         self._rewrite(messages)
         self.progress.compressions += 1
+
+    def _undo(self, requests: int) -> None:
+        """What was posted meanwhile stays, as it was not that run's doing."""
+        kinds = [each.kind if isinstance(each, Message) else "" for each in self.messages]
+        starts = [index for index, kind in enumerate(kinds) if kind == "task"][::-1][:requests]
+        start = min(starts, default=len(kinds))
+        kept = [each for index, each in enumerate(self.messages) if index < start or kinds[index] == "posted"]
+        self.turn, self._held, self.live, self.progress = {}, [], [], Progress()
+        self._rewrite(kept)
 
     def _rewrite(self, messages: list[ChatMessage]) -> None:
         self.messages = messages

@@ -275,6 +275,13 @@ class Hidden:
     """The run that has just begun asks no model in this conversation, so its request and steers stay out of it."""
 
 
+@entry("Undone")
+class Undone:
+    """A person has taken back the run that has just ended. Its request and all after it leave the conversation."""
+
+    requests: int = 1  # one more for each time that it was resumed
+
+
 @entry("Checked")
 class Checked:
     """An answer was checked."""
@@ -324,7 +331,7 @@ class Ended:
 Entry = (
     Setup | Target | Begun | Message | Attached | Reply | FailedRequest | SideCall | Compressed | Ordered | Detached
     | Started | Waiting | Released | ToolResult | Hidden | Checked | Outage | Capped | FeatureEntry | Unreadable | Ended
-    | Untrusted | Forked | Imported
+    | Untrusted | Forked | Imported | Undone
 )  # fmt: skip
 
 LEGACY_NOTES["outage"] = lambda _, data: Outage(**data) if data else FeatureEntry()

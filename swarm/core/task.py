@@ -176,6 +176,7 @@ class Origin:
     untrusted: Sequence[str] = ()  # the sources of untrusted text that had a part in the prompt
     timezone: str | None = None  # a schedule's, which goes before its user's
     speaker: str | None = None  # the name of the person who wrote it in a private chat
+    compacts: bool = False  # it only shortens its session's conversation
 
     @classmethod
     def from_stored(cls, fields: dict[str, Any]) -> "Origin":

@@ -33,6 +33,8 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
             raise config.document.error(("models", name, "body"), problem)
     for name, agent in config.agents.items():
         check_model(config, ("agents", name, "model"), name, config.model_of(agent))
+        for index, other in enumerate(agent.models):
+            check_model(config, ("agents", name, "models", index), name, other)
         for index, tool in enumerate(agent.tools or ()):
             require_tool(config, ("agents", name, "tools", index), tool, toolbox)
     if any(len(secret.get_secret_value()) < Masker.SHORTEST for secret in config.mask):

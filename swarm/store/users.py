@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from swarm.core.users import session_key
 from swarm.store import journal, queue
-from swarm.store.base import Tx
+from swarm.store.base import Tx, marks
 from swarm.store.outbox import Destination
 
 
@@ -21,6 +21,12 @@ async def note_reader(tx: Tx, destination: Destination, user: str | None) -> Non
 async def reader_of(tx: Tx, destination: Destination) -> str | None:
     found: str | None = await tx.value("SELECT user_id FROM readers WHERE lane = ? AND address = ?", *destination)
     return found
+
+
+async def read_by(tx: Tx, names: Sequence[str]) -> list[Destination]:
+    """The destinations that only the user of these names reads."""
+    sql = f"SELECT lane, address FROM readers WHERE user_id IN ({marks(names)}) ORDER BY lane, address"
+    return [Destination(*row) for row in await tx.all(sql, *names)]
 
 
 async def inherit_session(tx: Tx, agent: str, name: str, names: Sequence[str]) -> None:

@@ -179,6 +179,10 @@ class Toolbox:
         """What an agent's `tools` may list."""
         return {name for each in self.tools.values() for name in (each.name, each.toolset) if name}
 
+    @property
+    def read_only(self) -> set[str]:
+        return {name for name, each in self.tools.items() if each.effect == "read_only"}
+
     def select(self, names: Iterable[str]) -> dict[str, Tool]:
         """The tools with these names or in these toolsets, in a stable order."""
         wanted = set(names)

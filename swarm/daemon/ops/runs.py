@@ -11,7 +11,7 @@ from swarm.core.periods import day
 from swarm.core.task import FINAL, Count, Origin, Status
 from swarm.core.text import Json
 from swarm.core.waits import Wait
-from swarm.daemon.intake import read_task
+from swarm.daemon.intake import choose_agent, read_task
 from swarm.daemon.ops import ask, op
 from swarm.daemon.ops.context import OpContext
 from swarm.store import admission, endings, fleet, journal, leases, ledger, overview, queue, results
@@ -77,16 +77,21 @@ async def obstacles(context: OpContext, id: str) -> list[str]:
 
 
 @op("run")
-async def run(context: OpContext, task: Json, agent: str | None = None) -> AsyncIterator[Json]:
+async def run(
+    context: OpContext, task: Json, agent: str | None = None, model: str | None = None
+) -> AsyncIterator[Json]:
     """Submit a task that has an id, and yield its tree's events and, last, its result."""
     from swarm.daemon.following import Follower
 
     node, id = context.node or context.daemon, task.get("id")
     if not isinstance(id, str):
         raise Refused("This operation needs a task with an id.")
+    if model and model not in node.config.models_of(choose_agent(context.agents, agent)):
+        raise Refused(f"The agent's `models` does not list {model[:100]!r}.")
+    origin = Origin("cli", model=model, attended=True)
     follower = Follower(context.store, id, await context.store.read(journal.latest))
     with follower.watching(node.harness):
-        await context.store.write(context.intake.admit, agent, await read_task(task), Origin("cli", attended=True))
+        await context.store.write(context.intake.admit, agent, await read_task(task), origin)
         if not node.serving:
             await context.store.write(leases.pin, id, node.harness.worker)
         yield {"type": "accepted", "id": id, "behind": await _ahead_of(context, id)}

@@ -9,14 +9,16 @@ from typing import Any
 
 import orjson
 
-from swarm.agent.run import Harness
 from swarm.config import bridges
 from swarm.config.root import Config
 from swarm.core.errors import ConfigError, Unavailable
 from swarm.core.text import Json, valid
 from swarm.core.wakeup import Wakeup
+from swarm.daemon.node import Node
+from swarm.daemon.ops.context import OpContext
 from swarm.features.chat import files, platforms, progress, queries, replies
 from swarm.features.chat.inbound import Inbound
+from swarm.features.chat.lookups import Found
 from swarm.features.chat.platforms.base import Attachment, Incoming, Platform
 from swarm.store import kv
 from swarm.store.outbox import OutboxMessage
@@ -27,13 +29,14 @@ _TYPING_SECONDS = 4.0
 
 
 class Bridge:
-    def __init__(self, name: str, harness: Harness) -> None:
+    def __init__(self, name: str, node: Node) -> None:
+        self._node, harness = node, node.harness
         self.name = name
         self._rejection: ConfigError | None = None  # the platform has rejected these settings, so do not reconnect
         self._harness = harness
         self._store = harness.store
         self._adapter = platforms.find(harness.config.bridges[name].platform)
-        self._inbound = Inbound(name, harness.config, self._adapter.prefix, harness.mask)
+        self._inbound = Inbound(name, harness.config, self._adapter.prefix, harness.mask, harness.toolbox.read_only)
         self._platform: Platform | None = None
         self._trouble: str | None = None
         self._up = asyncio.Event()
@@ -42,7 +45,7 @@ class Bridge:
         self._connection = self._inbound.settings.connection
 
     def reconfigure(self, config: Config) -> None:
-        self._inbound = replace(self._inbound, config=config)
+        self._inbound = replace(self._inbound, config=config, read_only=self._harness.toolbox.read_only)
 
     def can_stay(self, wanted: bridges.Bridge | None) -> bool:
         """Whether the connection can stay after a reload."""
@@ -72,12 +75,14 @@ class Bridge:
         await replies.deliver(self._store, self._platform, self._inbound.settings, message, self._harness.mask)
 
     async def fetch_deferred(self, deferred: OutboxMessage) -> None:
-        """Fetch the files of a deferred message, and act on it."""
+        """Fetch the files of a deferred message or look up what it asks for, and act on it."""
         await self._up.wait()
         assert self._platform
         message = Incoming.from_stored(orjson.loads(deferred.payload))
         message, fetched = await files.fetch_attachments(message, self._platform, self._inbound.settings)
-        await self._store.write(self._inbound.receive_deferred, deferred.id, message, fetched, retry=True)
+        lookup = self._inbound.lookup(OpContext.of(self._node), message)
+        found = await lookup.answer(message.text) if await self.welcomes(message.user) else Found()
+        await self._store.write(self._inbound.receive_deferred, deferred.id, message, fetched, found, retry=True)
         self._received.set()
 
     async def report(self) -> Json:

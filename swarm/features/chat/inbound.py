@@ -1,7 +1,7 @@
 """What becomes of a message: nothing, a pairing code, a command, an answer, a steer or a task."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,8 +17,10 @@ from swarm.core.files import File
 from swarm.core.task import ONLY_FILES, Origin, Task, make_task
 from swarm.core.text import Masker, excerpt
 from swarm.daemon.intake import Intake, attach
+from swarm.daemon.ops.context import OpContext
 from swarm.features.approvals import queries as approvals
 from swarm.features.chat import pairings, posts, queries, quotes, slash
+from swarm.features.chat.lookups import Found, Lookup
 from swarm.features.chat.platforms.base import Incoming
 from swarm.features.chat.slash import Command, CommandContext
 from swarm.store import inbox, journal, kv, users
@@ -33,6 +35,7 @@ class Inbound:
     config: Config
     prefix: str
     mask: Masker
+    read_only: Collection[str]
 
     @property
     def settings(self) -> Bridge:
@@ -71,11 +74,18 @@ class Inbound:
         if cursor is not None:
             await kv.put(tx, f"chat:cursor:{self.name}", cursor)
 
-    async def receive_deferred(self, tx: Tx, outbox_id: int, message: Incoming, files: Sequence[File]) -> None:
+    async def receive_deferred(
+        self, tx: Tx, outbox_id: int, message: Incoming, files: Sequence[File], found: Found
+    ) -> None:
         """Act on a deferred message, unless it was stopped or its user's access was revoked meanwhile."""
         is_wanted = await queries.take_deferred(tx, outbox_id) and await self.is_allowed(tx, message.user)
-        if is_wanted and (reply := await self._act_on(tx, message, files)):
+        message = replace(message, text=found.prompt or message.text)
+        if is_wanted and (reply := found.reply or await self._act_on(tx, message, files)):
             await queries.tell(tx, self.name, message.chat, reply)
+
+    def lookup(self, context: OpContext, message: Incoming) -> Lookup:
+        is_owner = self.config.user_of(f"{self.name}:{message.user}") == self.config.owner
+        return Lookup(context, self.agent_of(message.chat), self._on_behalf_of(message), is_owner, self.prefix)
 
     async def _from_stranger(self, tx: Tx, message: Incoming) -> str | None:
         if message.group or not self.settings.pairing:
@@ -96,7 +106,8 @@ class Inbound:
         if (excess := await queries.count_use(tx, self.name, message.user, rate.per) - rate.messages) > 0:
             warning = f"That is too fast: rate.messages is {rate.messages} in {rate.per:g} s. Send it again later."
             return warning if excess == 1 else None
-        if message.files or (not command and await queries.has_deferred(tx, self.name, message.chat)):
+        must_wait = message.files or slash.parse_lookup(message.text)
+        if must_wait or (not command and await queries.has_deferred(tx, self.name, message.chat)):
             await queries.defer(tx, self.name, message.chat, orjson.dumps(message))
             return None
         return await self._act_on(tx, message)
@@ -145,14 +156,16 @@ class Inbound:
     async def _steer_or_admit(
         self, tx: Tx, context: CommandContext, message: Incoming, task: Task, run: str | None
     ) -> None:
-        intake = Intake.of(self.config, self.mask)
+        intake = context.intake
         if run and self.settings.busy == "steer":
             with suppress(Conflict):  # too late to steer that run
                 await intake.steer(tx, run, task)
                 await _mark_untrusted(tx, run, message)
                 return
         origin = Origin(f"chat:{self.name}", self._on_behalf_of(message), attended=True)
-        origin = replace(origin, untrusted=quotes.untrusted_in(message))
+        model = await queries.chosen_model(tx, self.config, context.agent, context.session)
+        speaker = None if message.group else excerpt(message.name, 60) or None
+        origin = replace(origin, model=model, speaker=speaker, untrusted=quotes.untrusted_in(message))
         deliver = [queries.destination(self.name, message.chat)]
         await intake.admit(tx, context.agent, task, origin, deliver, own_session=True)
 
@@ -166,7 +179,8 @@ class Inbound:
         owner = "group" if message.group else message.user
         session = f"chat:{self.name}:{owner}:{message.chat}" + f"#{earlier + 1}" * bool(earlier)
         person, may_approve = f"{self.name}:{message.user}", self.may_approve(message.user)
-        context = CommandContext(self.agent_of(message.chat), session, person, may_approve, self.prefix)
+        agent, intake = self.agent_of(message.chat), Intake.of(self.config, self.mask)
+        context = CommandContext(agent, session, person, self.config, intake, self.read_only, may_approve, self.prefix)
         for request in await approvals.listing(tx):
             if await queries.is_marked(tx, self.name, shown_mark(request.id, message.chat)):
                 context.shown.append(request)

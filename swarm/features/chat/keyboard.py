@@ -1,15 +1,21 @@
-"""Lines from standard input, without holding up the event loop."""
+"""Messages from standard input, without holding up the event loop."""
 
 import asyncio
 import os
+import re
 import select
 import sys
 import termios
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from prompt_toolkit import PromptSession
 
 _POLL_SECONDS = 0.2
+_PASTE_SECONDS = 0.03  # no typist ends two lines within this
+_COMMAND = re.compile(rb"(?m)^/[\w-]+(\s|$)")
 
 
 class Keyboard:
@@ -19,55 +25,54 @@ class Keyboard:
         self.is_terminal = os.isatty(0)
         self._unread = b""
         self._ended = False
+        self._editor: PromptSession[str] | None = None
 
-    @contextmanager
-    def editing(self, history: Iterable[str]) -> Iterator[None]:
-        """Have `prompt` edit lines and recall these and later ones. On leaving, the terminal is as it was."""
-        if not self.is_terminal:
-            yield
-            return
-        with suppress(ImportError):
-            import readline
+    def start_editing(self, history: Iterable[str], commands: Iterable[str]) -> None:
+        """On a terminal, have `prompt` edit messages, recall these and later ones, and complete commands."""
+        if self.is_terminal and os.isatty(1):
+            from swarm.features.chat.editor import make_editor
 
-            for line in history:
-                readline.add_history(line)
-        modes = termios.tcgetattr(0)
-        try:
-            yield
-        finally:
-            with suppress(termios.error):
-                termios.tcsetattr(0, termios.TCSANOW, modes)
+            self._editor = make_editor(history, commands)
 
     async def prompt(self, text: str) -> str | None:
-        """A line, edited at a prompt. After cancelling this, read no more."""
-        if not (self.is_terminal and os.isatty(1)) or self._unread:
+        """A message, edited at a prompt."""
+        if self._editor is None or self._unread:
             print(text * self.is_terminal, end="", file=sys.stderr, flush=True)
             return await self.line()
-        loop = asyncio.get_running_loop()
-        typed: asyncio.Future[str | None] = loop.create_future()
+        try:
+            return await self._editor.prompt_async([("ansicyan", text)], handle_sigint=False)
+        except EOFError:
+            return None
 
-        def read() -> None:
-            line = None
-            with suppress(EOFError, OSError):
-                line = input(text)
-            with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(lambda: None if typed.done() else typed.set_result(line))
+    @asynccontextmanager
+    async def aside(self) -> AsyncIterator[None]:
+        """For printing while `prompt` waits. What has been typed is drawn again afterwards."""
+        if self._editor is None:
+            yield
+            return
+        from prompt_toolkit.application import in_terminal
 
-        with redirect_stdout(sys.__stdout__):  # `input` edits a line only on the real one
-            threading.Thread(target=read, daemon=True).start()  # a pool's thread would keep the process from ending
-            return await typed
+        async with in_terminal():
+            yield
 
     async def line(self) -> str | None:
-        """A line as it comes. Cancelling this loses nothing."""
+        """A line as it comes, or on a terminal all those of a paste. Cancelling this loses nothing."""
         while b"\n" not in self._unread and not self._ended:
-            if (await asyncio.to_thread(select.select, [0], [], [], _POLL_SECONDS))[0]:
-                self._unread += (more := os.read(0, 65536))
-                self._ended = not more
+            await self._read(_POLL_SECONDS)
+        while self.is_terminal and not self._ended and await self._read(_PASTE_SECONDS):
+            continue
         if not self._unread:
             self._ended = not self.is_terminal  # a terminal goes on after Ctrl-D
             return None
-        line, _, self._unread = self._unread.partition(b"\n")
+        is_paste = self.is_terminal and b"\n" in self._unread and not _COMMAND.search(self._unread)
+        line, _, self._unread = self._unread.rpartition(b"\n") if is_paste else self._unread.partition(b"\n")
         return line.decode("utf-8-sig", "replace").rstrip("\r")
+
+    async def _read(self, seconds: float) -> bool:
+        if is_ready := bool((await asyncio.to_thread(select.select, [0], [], [], seconds))[0]):
+            self._unread += (more := os.read(0, 65536))
+            self._ended = not more
+        return is_ready
 
     def discard(self) -> None:
         """Forget what has been typed and not yet read."""

@@ -12,7 +12,7 @@ from swarm.core.text import clip, counted, valid
 from swarm.core.timetable import local
 from swarm.features.chat import queries
 from swarm.features.chat.quotes import quoted
-from swarm.store import journal, kv
+from swarm.store import journal, kv, outbox
 from swarm.store.base import Row, Tx
 from swarm.store.outbox import OutboxMessage
 
@@ -73,6 +73,15 @@ async def follow_readers(tx: Tx, address: str, readers: str) -> None:
         if known is not None:
             sql = "DELETE FROM chat_posts WHERE address = ? OR substr(address, 1, ?) = ?"
             await tx.run(sql, room, len(room) + 1, f"{room}/")
+
+
+async def keep_for_terminal(tx: Tx, message: OutboxMessage, mask: Callable[[str], str]) -> None:
+    await record(tx, message, mask, terminal_address(message.address))
+    await outbox.remove(tx, [message.id])
+
+
+async def waits_for_terminal(tx: Tx, agent: str) -> bool:
+    return bool(await tx.value("SELECT 1 FROM chat_posts WHERE address = ? LIMIT 1", terminal_address(agent)))
 
 
 async def hand_to_terminal(tx: Tx, agent: str, session: str) -> list[Row]:
@@ -152,6 +161,8 @@ async def _author_and_text(tx: Tx, message: OutboxMessage) -> tuple[str | None, 
     if message.kind == "text":
         author = await tx.value("SELECT author FROM outbox WHERE id = ?", message.id)
         return author, message.payload.decode(errors="replace")
+    if message.kind == "review" and message.lane == queries.TERMINAL_LANE:  # without what a stranger may have written
+        return None, "A skill waits for review. /skills shows it."
     if message.kind not in ("result", "approval"):
         return None, ""
     fields = orjson.loads(message.payload)

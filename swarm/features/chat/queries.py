@@ -1,14 +1,20 @@
 """What bridges store: which messages were seen, users' rate limits, and the runs of a chat's session."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+from swarm.core.entries import Entry, decode
 from swarm.core.waits import Wait
 from swarm.store import journal, kv, outbox, results
 from swarm.store.base import Row, Tx
 from swarm.store.outbox import Destination
 
+if TYPE_CHECKING:
+    from swarm.config.root import Config
+
 LANE = "chat"
-DEFERRED_LANE = "chat_files"  # messages that wait for their files, or behind one that does
+DEFERRED_LANE = "chat_files"  # messages that wait for their files or a look-up, or behind one that does
+TERMINAL_LANE = "terminal"  # its addresses are agents
 _MARK_SECONDS = 30 * 86_400  # far longer than any platform goes on repeating a message
 _ORPHAN_SECONDS = 7 * 86_400
 
@@ -105,14 +111,40 @@ async def unfinished(tx: Tx, agent: str, session: str) -> Sequence[Row]:
 
 
 async def latest(tx: Tx, agent: str, session: str, most: int = 1) -> Sequence[Row]:
-    """The runs that worked last in a session, newest first, each with its output."""
+    """The runs that worked last in a session and were not taken back, newest first, each with its output."""
     return await tx.all(
         """SELECT r.*, t.output FROM runs r JOIN tasks t ON t.run = r.id
-           JOIN (SELECT run, max(id) AS last FROM journal WHERE session = ? GROUP BY run) j ON j.run = r.id
+           JOIN (SELECT run, max(id) AS last FROM journal WHERE session = ? GROUP BY run
+                 HAVING count(CASE WHEN kind = 'Undone' THEN 1 END) = 0) j ON j.run = r.id
            ORDER BY j.last DESC LIMIT ?""",
         await journal.session_id(tx, agent, session),
         most,
     )
+
+
+async def entries_of(tx: Tx, session: int, run: str) -> list[Entry]:
+    rows = await tx.all("SELECT kind, body FROM journal WHERE session = ? AND run = ? ORDER BY id", session, run)
+    return [decode(*row) for row in rows]
+
+
+async def typed_lately(tx: Tx, agent: str, user: str | None) -> list[str]:
+    """The runs that a user has started at a terminal, oldest first."""
+    recent = "SELECT * FROM runs WHERE agent || '' = ? ORDER BY seq DESC LIMIT 1000"
+    sql = (
+        f"SELECT id FROM ({recent}) r WHERE source = 'cli' AND attended = 1 AND user_id = ? ORDER BY seq DESC LIMIT 100"
+    )
+    return [id for (id,) in reversed(await tx.all(sql, agent, user or ""))]
+
+
+async def choose_model(tx: Tx, agent: str, session: str, name: str | None) -> None:
+    key = f"chat:model:{agent}:{session}"
+    await (kv.put(tx, key, name) if name else kv.forget(tx, key))
+
+
+async def chosen_model(tx: Tx, config: "Config", agent: str, session: str) -> str | None:
+    """A conversation's model, if that is not the agent's own and the agent still lists it."""
+    name: str | None = await kv.get(tx, f"chat:model:{agent}:{session}") if config.agents[agent].models else None
+    return name if name in config.agents[agent].models else None
 
 
 async def usage(tx: Tx, agent: str, session: str) -> Row:

@@ -122,6 +122,8 @@ def _parts(message: OutboxMessage, platform: Platform, most: int, mask: Callable
         return pieces(_request(ApprovalRequest(**orjson.loads(message.payload)), platform.prefix))
     if message.kind == "acknowledgement":
         return pieces(Styled.of(_TAKEN))
+    if message.kind == "review":
+        return pieces(Styled.of(mask(slash.how_to_review(orjson.loads(message.payload), platform.prefix))))
     if message.kind == "result":
         result = orjson.loads(message.payload)
         output = valid(mask(result["output"] or ""))

@@ -1,15 +1,22 @@
 """The slash commands, for chats and for the terminal. Each is an operation on the store."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from swarm.core.errors import Refused, suggest
-from swarm.core.text import counted
+from swarm.core.errors import Full, Refused, suggest
+from swarm.core.text import Json, counted
+from swarm.core.users import session_name
+from swarm.daemon.intake import Intake
 from swarm.features.approvals import queries as approvals
 from swarm.features.approvals.request import ApprovalRequest
-from swarm.features.chat import queries
+from swarm.features.chat import queries, rewind
 from swarm.store import admission, endings, waiting
 from swarm.store.base import Tx
+
+if TYPE_CHECKING:
+    from swarm.config.root import Config
 
 HELP = {
     "new": "stop, and start a new conversation",
@@ -17,6 +24,13 @@ HELP = {
     "status": "show what is going on",
     "usage": "show what this conversation has used",
     "continue": "go on with a run that failed or ran out of budget",
+    "undo": "take back the last exchange",
+    "retry": "take it back, and ask again",
+    "compact": "replace this conversation with a summary",
+    "model": "show the models, or choose one: model NAME",
+    "memory": "show what is remembered",
+    "jobs": "list reminders and jobs, or end one: jobs cancel ID",
+    "skills": "list skills, which start by their names, or review one: skills show|approve|reject NAME",
     "approve": "let a waiting call run: approve [ID]",
     "deny": "refuse a call or a question: deny [ID] [reason]",
     "answer": "answer a question: answer [ID] text",
@@ -24,6 +38,8 @@ HELP = {
 }
 NOTHING_RUNS = "Nothing is running."
 _COMMAND = re.compile(r"([/!])([a-z]{1,20})(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+_LOOKUPS = ("memory", "jobs", "skills")
+_ANY_NAME = re.compile(r"[/!]([\w-]{1,64})(?:\s+(.*))?", re.DOTALL)
 _REQUEST_ID = re.compile(r"a[0-9a-f]{12}")
 _OUTCOMES: dict[str, approvals.Decision] = {"approve": "approved", "deny": "denied", "answer": "answered"}
 
@@ -39,8 +55,11 @@ class CommandContext:
     """Who gives a command, and in which conversation."""
 
     agent: str
-    session: str
+    session: str  # as the store knows it
     person: str
+    config: "Config"
+    intake: Intake
+    read_only: Collection[str]  # the tools that change nothing
     may_approve: bool = True
     prefix: str = "/"
     shown: list[ApprovalRequest] = field(default_factory=list)  # the open requests shown in this conversation
@@ -55,6 +74,14 @@ def parse(text: str) -> Command | None:
     if name in HELP or (prefix == "/" and not words):
         return Command("help" if name == "start" else name, words)  # Telegram opens each chat with /start
     return None
+
+
+def parse_lookup(text: str) -> Command | None:
+    """A command for `lookups`. Any name that is not swarm's own may be a skill's."""
+    if not (found := _ANY_NAME.fullmatch(text.strip())):
+        return None
+    name = found[1].lower()
+    return Command(name, found[2] or "") if name in _LOOKUPS or name not in (*HELP, "start") else None
 
 
 async def execute(tx: Tx, context: CommandContext, command: Command) -> str | None:
@@ -75,17 +102,45 @@ async def execute(tx: Tx, context: CommandContext, command: Command) -> str | No
                 return await _continue(tx, context)
             case "approve" | "deny" | "answer":
                 return await _settle(tx, context, command)
+            case "undo":
+                return await rewind.undo(tx, context)
+            case "retry":
+                return await rewind.retry(tx, context)
+            case "compact":
+                await rewind.compact(tx, context)
+                return None
+            case "model":
+                return await _model(tx, context, command.words)
             case "help":
                 return "\n".join(f"{context.prefix}{name}: {about}" for name, about in HELP.items())
             case name:
                 return f"There is no command {context.prefix}{name}. {suggest(name, HELP)}"
-    except Refused as error:  # each of these refuses before it writes
+    except (Refused, Full) as error:  # each of these refuses before it writes
         return str(error)
 
 
 def how_to_reply(request: ApprovalRequest, prefix: str) -> str:
     agree = f"answer {request.id} TEXT" if request.kind == "question" else f"approve {request.id}"
     return f"Reply with {prefix}{agree} or {prefix}deny {request.id}"
+
+
+def how_to_review(skill: Json, prefix: str) -> str:
+    which = " ".join(filter(None, [skill["name"], skill["user"]]))
+    choices = ", ".join(f"{prefix}skills {verb} {which}" for verb in ("show", "approve", "reject"))
+    return f"The skill {skill['name']} waits for review: {skill['description']}\nReply with one of: {choices}"
+
+
+async def _model(tx: Tx, context: CommandContext, wanted: str) -> str:
+    names = context.config.models_of(context.agent)
+    if wanted:
+        if not (name := next((each for each in names if each.lower() == wanted.lower()), None)):
+            raise Refused(f"This agent lists no model named {wanted[:50]!r}. {suggest(wanted, names)}")
+        await queries.choose_model(tx, context.agent, context.session, None if name == names[0] else name)
+        return f"This conversation uses {name} from your next request on."
+    chosen = await queries.chosen_model(tx, context.config, context.agent, context.session) or names[0]
+    lines = [f"{name}: {context.config.models[name].model}{' (in use)' * (name == chosen)}" for name in names]
+    more = f"Choose with {context.prefix}model NAME" if names[1:] else "The agent's `models` can list more."
+    return "\n".join([*lines, more])
 
 
 async def _stop(tx: Tx, context: CommandContext) -> bool:
@@ -96,7 +151,7 @@ async def _stop(tx: Tx, context: CommandContext) -> bool:
 
 
 async def _status(tx: Tx, context: CommandContext) -> str:
-    lines = [f"Agent {context.agent}, session {context.session}."]
+    lines = [f"Agent {context.agent}, session {session_name(context.session)}."]
     if runs := await queries.unfinished(tx, context.agent, context.session):
         run = runs[0]
         hold = f" (for {why['detail']})" if (why := (await waiting.reasons(tx)).of(run)) else ""

@@ -21,13 +21,15 @@ from swarm.client.files import attached
 from swarm.core.errors import Conflict, Refused, SwarmError, Unavailable
 from swarm.core.task import new_id
 from swarm.core.text import Json
+from swarm.daemon.services import cancel_all
 from swarm.features.approvals.commands import describe, person
 from swarm.features.approvals.terminal import ask_once, decision, prompt_for
 from swarm.features.chat.keyboard import Keyboard
 from swarm.features.chat.screen import Screen
-from swarm.features.chat.slash import parse
+from swarm.features.chat.slash import HELP, parse, parse_lookup
 
 _POLL_SECONDS = 2.0  # a request can be settled elsewhere, and events stop when the daemon restarts
+_GOING_ON = ("continue", "approve", "deny", "answer", "retry", "compact")  # the commands that a run follows
 _ATTACH = re.compile(r"\s*/attach(?:\s+(.*?))?\s*", re.IGNORECASE)
 _ATTACH_HELP = "/attach: send a file with your next message: attach PATH"
 
@@ -39,7 +41,8 @@ def chat(
 ) -> None:
     """Talk to an agent: through the daemon if it is up, else in this process.
 
-    /help lists the commands. A line typed during a run steers it. Ctrl-C stops the run; Ctrl-D leaves.
+    /help lists the commands. Alt-Enter starts a new line.
+    A line typed during a run steers it. Ctrl-C stops the run; Ctrl-D leaves.
     """
     uvloop.run(_chat(agent, _new_session() if session is None else session, Screen(quiet)))
 
@@ -63,6 +66,7 @@ class _ChatSession:
         self._interrupted = asyncio.Event()
         self._run_changed = asyncio.Event()  # the run has been stored, or may be waiting for a person
         self._leaving = False
+        self._model: str | None = None  # that /model has chosen
 
     async def run(self) -> None:
         past = await self._call("chat.history", agent=self._agent, session=self._session)
@@ -70,12 +74,13 @@ class _ChatSession:
         self._screen.recall(past["runs"])
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, self._interrupt, number)
-        with self._keyboard.editing(run["prompt"] for run in past["runs"]):
-            while not self._leaving and (line := await self._next_line()) is not None:
-                try:
-                    await self._handle(line)
-                except SwarmError as error:
-                    self._screen.note(str(error))
+        self._model = past.get("model")
+        self._keyboard.start_editing(past.get("typed", ()), [*HELP, "attach"])
+        while not self._leaving and (line := await self._next_line()) is not None:
+            try:
+                await self._handle(line)
+            except SwarmError as error:
+                self._screen.note(str(error))
         agent = f" --agent {self._agent}" if self._agent else ""
         note(f"\nTo go on: swarm chat{agent} --session {self._session}")
 
@@ -87,20 +92,30 @@ class _ChatSession:
         self._interrupted.clear()
         if self._pending:
             return self._pending.popleft()
+        await self._show_posts()
         typed = asyncio.create_task(self._keyboard.prompt("> "))
         interrupted = asyncio.create_task(self._interrupted.wait())
-        await asyncio.wait([typed, interrupted], return_when=asyncio.FIRST_COMPLETED)
-        interrupted.cancel()
-        return None if typed.cancel() else typed.result()
+        while not (await asyncio.wait([typed, interrupted], timeout=_POLL_SECONDS, return_when="FIRST_COMPLETED"))[0]:
+            await self._show_posts()
+        await cancel_all([typed, interrupted])  # the editor puts the terminal back as it was
+        return None if typed.cancelled() else typed.result()
+
+    async def _show_posts(self) -> None:
+        with suppress(SwarmError):  # the daemon may be restarting
+            if posts := await self._call("chat.posts", agent=self._agent, session=self._session):
+                async with self._keyboard.aside():
+                    self._screen.say("\n".join(f"[{post['at']}] {post['text']}" for post in posts))
 
     async def _handle(self, line: str) -> None:
         if found := _ATTACH.fullmatch(line):
             self._attach(found[1])
-        elif command := parse(line):
-            task = await self._command(line)
-            if task and command.name in ("continue", "approve", "deny", "answer"):
-                await self._follow(task)
-        elif line.strip():
+            return
+        if command := parse(line) or parse_lookup(line):
+            answer = await self._command(line)
+            if answer["task"] and command.name in _GOING_ON:
+                await self._follow(answer["task"])
+            line = answer.get("prompt") or ""
+        if line.strip():
             files, self._attachments = attached(self._attachments), []
             await self._follow({"id": new_id(), "prompt": line, "session": self._session} | files)
 
@@ -114,16 +129,18 @@ class _ChatSession:
         self._attachments += attached([path])["attachments"]
         self._screen.note(f"{path} goes with your next message.")
 
-    async def _command(self, line: str) -> Json | None:
-        answer = await self._call("chat.command", text=line, agent=self._agent, session=self._session, by=person())
+    async def _command(self, line: str) -> Json:
+        answer: Json = await self._call(
+            "chat.command", text=line, agent=self._agent, session=self._session, by=person()
+        )
         if answer["reply"]:
             self._screen.say(answer["reply"])
         if (command := parse(line)) and command.name == "help":
             self._screen.say(_ATTACH_HELP)
+        self._model = answer.get("model", self._model)
         if command and command.name == "new":
-            self._session = _new_session()
-        task: Json | None = answer["task"]
-        return task
+            self._session, self._model = _new_session(), None
+        return answer
 
     async def _follow(self, task: Json) -> None:
         """Show a run to its end. Meanwhile put its requests to the person, and take what they type."""
@@ -149,7 +166,8 @@ class _ChatSession:
 
     async def _watch(self, task: Json) -> None:
         try:
-            async with aclosing(self._ask("run", task=task, agent=self._agent)) as events:
+            model = {"model": self._model} if self._model else {}
+            async with aclosing(self._ask("run", task=task, agent=self._agent, **model)) as events:
                 async for event in events:
                     self._screen.show(event)
                     if event["type"] in ("accepted", "waiting"):
@@ -185,14 +203,17 @@ class _ChatSession:
         try:
             if found := _ATTACH.fullmatch(line):
                 self._attach(found[1])
-            elif parse(line):
-                await self._command(line)
-            elif request:
+                return
+            is_command = parse(line) or parse_lookup(line)
+            if is_command and not (line := (await self._command(line)).get("prompt") or ""):
+                return
+            if request:
                 verb, words = decision(request, line)
                 await self._command(f"/{verb} {request['id']} {words}")
             elif line:
                 await self._call("steer", id=run, text=line, **attached(self._attachments))
                 self._attachments = []
+                self._screen.note("(The agent reads that next.)")
         except Conflict:
             self._pending.append(line)
         except SwarmError as error:

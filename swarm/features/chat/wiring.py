@@ -14,8 +14,9 @@ from swarm.daemon.checks import require_name
 from swarm.daemon.node import Node
 from swarm.daemon.relay import unless_silent
 from swarm.daemon.wiring import CHECK_SECONDS, Finding, Wiring
-from swarm.features.chat import posts, queries
+from swarm.features.chat import posts, queries, situation
 from swarm.store import fleet
+from swarm.store.outbox import OutboxMessage
 from swarm.store.steps import Park
 from swarm.tools.registry import Toolbox
 
@@ -35,12 +36,19 @@ async def start(node: Node) -> None:
     node.harness.hooks.before_park.append(_explain_wait)
     node.harness.hooks.before_begin.append(posts.before_task)
     node.harness.hooks.before_request.append(posts.after_steer)
+    node.harness.hooks.sections.append(situation.section)
+    node.harness.hooks.task_context.append(situation.speaker)
     if node.serving:
+        node.relay(queries.TERMINAL_LANE, unless_silent(partial(_keep_for_terminal, node)))
         await node.follow_config(_Bridges(node).apply)
 
 
 async def examine(config: Config) -> list[Finding]:
     return await asyncio.gather(*(_probe(f"bridge {name}", bridge) for name, bridge in config.bridges.items()))
+
+
+async def _keep_for_terminal(node: Node, message: OutboxMessage) -> None:
+    await node.store.write(posts.keep_for_terminal, message, node.harness.mask, retry=True)
 
 
 async def _explain_wait(run: Run, park: Park) -> Park:
@@ -94,7 +102,7 @@ class _Bridges:
 
         node = self._node
         for name in node.config.bridges.keys() - self._bridges.keys():
-            self._bridges[name] = bridge = Bridge(name, node.harness)
+            self._bridges[name] = bridge = Bridge(name, node)
             # Not among the sources, which stop first: the runs that end while the daemon drains are still answered.
             node.only_one(_duty(name), partial(self._serve, bridge), node.services)
 

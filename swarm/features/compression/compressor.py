@@ -10,7 +10,7 @@ from swarm.agent.outages import Unanswered
 from swarm.agent.run import Run, Stop
 from swarm.agent.side_calls import side_call
 from swarm.config.models import Model
-from swarm.core.entries import Compressed, Ended
+from swarm.core.entries import Compressed, Ended, Hidden
 from swarm.core.text import estimate_tokens, excerpt
 from swarm.features.compression import images, shrink
 
@@ -20,6 +20,7 @@ _DENSEST = 3  # bytes for a token, in text that must fit a window without having
 _IMAGES = 0.9  # of what is allowed: the most that images which are still wanted may take
 _WORTHWHILE = 0.05  # of the request: a pass that frees less would only cost the provider's cache
 _ENOUGH = 0.7  # of what is allowed: if dropping images leaves less, the text stays
+_SHORTEST_COMPACTED = 2000  # bytes
 _SUMMARISER = (
     "You summarise an agent's work so that it can go on without the transcript. Keep what an earlier summary says. "
     "State which requests are done and their answers; for the live request, what was done, found, decided and tried "
@@ -41,6 +42,32 @@ class Compressor:
     async def compress(self, run: Run, fill: Fill, overflow: Ended | None) -> None:
         attempt = _after_overflow(run, fill, overflow) if overflow else _at_threshold(run, fill)
         self._uncompressible[run] = await attempt
+
+
+def hide_request(run: Run) -> None:
+    if run.lease.origin.compacts:
+        run.record(Hidden())
+
+
+async def compact(run: Run) -> None:
+    """All that a run of `/compact` does: replace the conversation, but for its last reply, with a summary."""
+    if not run.lease.origin.compacts:
+        return
+    conversation, recall = run.conversation, "recall" in run.tools
+    middle = conversation.messages[: conversation.tail_start(1)]
+    size, before = shrink.size_of(middle), shrink.size_of(conversation.messages)
+    if size < _SHORTEST_COMPACTED:
+        raise Stop(Ended("completed", output="This conversation is short already."))
+    limit = min(size // 3, run.agent.compression.summary_tokens * 4)
+    summary, failure = await _summarise(run, shrink.Cut({}, 1, middle, limit), limit, size * 2)
+    if failure:  # nothing forces this one, so a digest will not do
+        raise Stop(Ended("completed", output=f"The conversation stays as it is, as there is no summary: {failure}"))
+    carried = run.harness.mask("\n\n".join(await context.texts_of(run.harness.hooks.carry_over, run)))
+    entry = Compressed({}, shrink.framed(summary, recall=recall), 1, carried, before=estimate_tokens(before))
+    entry.after = estimate_tokens(shrink.size_of(conversation.after(entry)))
+    run.record(entry)
+    await context.rebuild_setup(run)
+    raise Stop(Ended("completed", output=f"Compacted from about {entry.before:,} tokens to {entry.after:,}."))
 
 
 async def _at_threshold(run: Run, fill: Fill) -> int:
@@ -122,9 +149,8 @@ async def _summarise(run: Run, cut: shrink.Cut, limit: int, longest_input: int) 
     name = run.agent.compression.model or retries.model_of(run)
     model, system = retries.route_of(run, name).model, _SUMMARISER.format(words=limit // 8)
     room = min(longest_input, (model.window - model.output_limit) * _DENSEST - len(system))
-    request = "".join(
-        f"The live request: {excerpt(each.own_text, room // 10)}\n\n" for each in run.conversation.live[:1]
-    )
+    live = () if run.lease.origin.compacts else run.conversation.live[:1]
+    request = "".join(f"The live request: {excerpt(each.own_text, room // 10)}\n\n" for each in live)
     text = request + shrink.transcript(cut.middle, room - len(request.encode()))
     try:
         answer = await side_call(run, "summary", system, text, model=name, required=False)

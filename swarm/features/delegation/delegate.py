@@ -73,7 +73,7 @@ def spawn(
     model, tools = (parent.model, list(run.tools)) if agent == run.lease.agent else (None, None)
     task = make_task(fields | ours | {"tools": tools, "metadata": run.lease.task.metadata, "tree": run.lease.task.tree})
     origin = Origin(source, parent.user, model, id if background else context.call_id, run.seconds, lineage)
-    origin = replace(origin, untrusted=tuple(run.conversation.untrusted))
+    origin = replace(origin, untrusted=tuple(run.conversation.untrusted), timezone=parent.timezone)
     if run.agent.graph and not run.is_subtask:  # a graph has no model of its own to look at what was attached
         origin = replace(origin, files=tuple(run.conversation.progress.attached))
     limits = run.agent.children.concurrent, run.config.limits.tree_runs

@@ -24,9 +24,11 @@ memory = group("Show, edit and trace memory files.")
 class Which(StrEnum):
     memory = "memory"
     user = "user"
+    soul = "soul"
+    heartbeat = "heartbeat"
 
 
-File = Annotated[Which | None, typer.Option(case_sensitive=False, help="MEMORY.md or USER.md.")]
+File = Annotated[Which | None, typer.Option(case_sensitive=False, help="MEMORY.md, USER.md, SOUL.md or HEARTBEAT.md.")]
 User = Annotated[str | None, typer.Option(help="The file of this user, or account. By default the owner's.")]
 Limit = Annotated[int, typer.Option(min=1, help="The most changes.")]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from swarm.config.home import Home
 from swarm.config.memory import Memory
-from swarm.core.errors import TooLarge
+from swarm.core.errors import Refused, TooLarge
 from swarm.core.task import new_id
 from swarm.features.memory import disk, notes, revisions
 from swarm.features.memory.disk import Edit
@@ -52,6 +52,13 @@ class GuardedFile:
         """Undo one change, and keep those that came after it."""
         before = await self.files.store.read(revisions.content, self.name, revision.id)
         return await self.change(Change(new_id(), "revert"), lambda now: notes.merge(revision.content, before, now))
+
+
+def workspace_file(store: Store, home: Home, settings: Memory, path: Path) -> GuardedFile:
+    """SOUL.md or HEARTBEAT.md. It is on record by its absolute path, and is not mirrored, as no workspace is."""
+    if path.resolve() != path:  # an agent can make links in its workspace, and must reach nothing through them
+        raise Refused(f"{path} is a link, so it is left to be edited by hand.")
+    return GuardedFile(LocalFiles(store, home, settings.lock_seconds), str(path))
 
 
 async def record_all(store: Store, home: Home) -> None:

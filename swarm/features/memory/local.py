@@ -75,6 +75,8 @@ class LocalFiles:
         """False if an editor, which takes no lock, saved the file in the meantime."""
         path = self.home.path / name
         target, draft = path.resolve(), disk.draft_of(path, change.key)
+        if name.startswith("/") and not (target == path and draft.parent == path.parent):
+            raise Unavailable(f"{path} has become a link, and was left as it is.")
         if new is not None:
             disk.check_size(path, len(new))
             await asyncio.to_thread(disk.write_draft, draft, new, target)

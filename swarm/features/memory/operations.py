@@ -1,7 +1,8 @@
 """Operations on prompt memory and the archive."""
 
 from base64 import b64encode
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal, get_args
 
 from pydantic import Base64Bytes, Field
 
@@ -14,19 +15,31 @@ from swarm.daemon.ops.context import OpContext
 from swarm.features.memory import notes, prompt, revisions
 from swarm.features.memory import search as searching
 from swarm.features.memory.archive import Within
-from swarm.features.memory.files import Files, GuardedFile, files_of
+from swarm.features.memory.files import Files, GuardedFile, files_of, workspace_file
 from swarm.features.memory.revisions import Change
+
+Which = prompt.Which | Literal["soul", "heartbeat"]
 
 
 @op("show")
-async def show(
-    context: OpContext, agent: str | None = None, file: prompt.Which = "memory", user: str | None = None
-) -> Json:
+async def show(context: OpContext, agent: str | None = None, file: Which = "memory", user: str | None = None) -> Json:
     """A memory file: its `text` to read, and its exact `content` in base64, which `save` takes as `base`."""
     target = _memory_file(context, agent, file, user)
     await target.files.refresh([target.name])
     content = await target.files.content(target.name) or b""
     return {"path": str(target.path), "text": notes.Notes(content).text, "content": b64encode(content).decode()}
+
+
+@op("of_user")
+async def of_user(context: OpContext, agent: str, user: str | None = None) -> dict[str, str]:
+    """By file name, what an agent remembers when it works for a user."""
+    settings, found = context.config.agents[choose_agent(context.agents, agent)], {}
+    files, scope = files_of(context.store, context.home, settings.memory), settings.memory.scope_of(agent)
+    for which in get_args(prompt.Which):
+        names = prompt.file_names(scope, which, context.config.names_of(user), isolated=settings.isolates_users)
+        texts = [notes.Notes(await files.content(name)).text.strip() for name in names]
+        found[Path(names[0]).name] = "\n".join(filter(None, texts))
+    return found
 
 
 @op("save")
@@ -35,7 +48,7 @@ async def save(
     base: Base64Bytes,
     content: Base64Bytes,
     agent: str | None = None,
-    file: prompt.Which = "memory",
+    file: Which = "memory",
     user: str | None = None,
 ) -> bool:
     """Store a person's edit of `base`, together with what others have changed since."""
@@ -47,7 +60,7 @@ async def save(
 async def log(
     context: OpContext,
     agent: str | None = None,
-    file: prompt.Which = "memory",
+    file: Which = "memory",
     user: str | None = None,
     limit: Count = 50,
     containing: Annotated[str, Field(max_length=1000)] = "",
@@ -59,7 +72,7 @@ async def log(
 async def revert(context: OpContext, id: Count) -> Json:
     revision = await context.store.read(revisions.find, id)
     changes = [revision, *await context.store.read(revisions.companions, revision.key)]
-    changed = [await GuardedFile(files_in(context), each.path).revert(each) for each in changes]
+    changed = [await _recorded(context, each.path).revert(each) for each in changes]
     return {"path": revision.path, "changed": any(changed)}
 
 
@@ -83,7 +96,17 @@ def files_in(context: OpContext) -> Files:
     return files_of(context.store, context.home, _settings(context, context.agents[0]))
 
 
-def _memory_file(context: OpContext, agent: str | None, file: prompt.Which, user: str | None) -> GuardedFile:
+def _recorded(context: OpContext, name: str) -> GuardedFile:
+    if name.startswith("/"):
+        return workspace_file(context.store, context.home, _settings(context, context.agents[0]), Path(name))
+    return GuardedFile(files_in(context), name)
+
+
+def _memory_file(context: OpContext, agent: str | None, file: Which, user: str | None) -> GuardedFile:
+    if file == "soul" or file == "heartbeat":
+        agent = choose_agent(context.agents, agent)
+        folder = context.config.workspace_of(context.home, agent, user if file == "soul" else None)
+        return _recorded(context, str(folder.resolve() / f"{file.upper()}.md"))
     if agent is None and all(_settings(context, name).scope == "shared" for name in context.agents):
         agent = context.agents[0]
     settings = _settings(context, agent := choose_agent(context.agents, agent))

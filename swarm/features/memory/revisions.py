@@ -94,7 +94,8 @@ async def after(tx: Tx, key: str) -> tuple[int, dict[str, str]]:
     """The id of the revision with this key, or 0, and the files changed since with their latest keys, newest last."""
     id: int = await tx.value("SELECT id FROM revisions WHERE key = ?", key) or 0
     sql = """SELECT path, key FROM revisions
-             WHERE id IN (SELECT max(id) FROM revisions WHERE id > ? AND settled = 1 GROUP BY path) ORDER BY id"""
+             WHERE id IN (SELECT max(id) FROM revisions WHERE id > ? AND settled = 1 GROUP BY path)
+             AND path NOT LIKE '/%' ORDER BY id"""
     rows = await tx.all(sql, id)
     return id, {row[0]: row[1] for row in rows}
 

@@ -17,13 +17,15 @@ from swarm.store import journal
 from swarm.tools.context import Context
 from swarm.tools.registry import tool
 
+Action = Literal["add", "replace", "remove"]
+
 _HITS = 10
 _DONE = {"add": "Added to", "replace": "Replaced in", "remove": "Removed from"}
 
 
 async def _memory(
     context: Context,
-    action: Literal["add", "replace", "remove"],
+    action: Action,
     text: str,
     old: str | None = None,
     file: prompt.Which = "memory",
@@ -35,17 +37,23 @@ async def _memory(
         old: For replace: the saved fact that is out of date.
         file: `user` is for this user alone.
     """
-    run, settings = context.run, context.run.agent.memory
+    run = context.run
+    files, names = files_of(run.store, run.home, run.agent.memory), prompt.files_for(run, file)
+    name = names[0] if action == "add" else await _holder_of(_quoted(action, text, old), files, names, _seen(context))
+    return await change_entry(context, GuardedFile(files, name), action, text, old, "max_chars")
+
+
+async def change_entry(
+    context: Context, target: GuardedFile, action: Action, text: str, old: str | None, limit: str
+) -> str:
+    """`limit` names the key of `memory` that the file may not outgrow."""
+    run, most = context.run, getattr(context.run.agent.memory, limit)
     text = Masker(run.config.secrets())(text)
-    quoted = text if action == "remove" and plain(text) else old or ""
+    quoted, seen = _quoted(action, text, old), _seen(context)
     if action != "remove" and not plain(text):
         raise ToolError("`text` is empty.")
     if action != "add" and not plain(quoted):
         raise ToolError(f"{action} needs `{'old' if action == 'replace' else 'text'}`: the entry as it stands.")
-    files, names = files_of(run.store, run.home, settings), prompt.files_for(run, file)
-    snapshot = run.conversation.setup.system if run.conversation.setup else ""
-    seen = {item.text for item in Notes(snapshot.encode()).items}
-    target = GuardedFile(files, names[0] if action == "add" else await _holder_of(quoted, files, names, seen))
 
     def edit(content: bytes | None) -> bytes:
         notes = Notes(content)
@@ -55,16 +63,25 @@ async def _memory(
         else:
             item = notes.find(quoted, seen)
             notes.replace(item, text) if action == "replace" else notes.remove(item)
-        if (size := len(notes.text)) > max(settings.max_chars, len(before)):
+        if (size := len(notes.text)) > max(most, len(before)):
             raise ToolError(
-                f"Not saved: {target.path.name} would have {size} characters, and memory.max_chars is "
-                f"{settings.max_chars}. Consolidate with replace and remove, then try again. It reads:\n{before}"
+                f"Not saved: {target.path.name} would have {size} characters, and memory.{limit} is "
+                f"{most}. Consolidate with replace and remove, then try again. It reads:\n{before}"
             )
         return bytes(notes)
 
     # The key of a run that version 0.1.0 began may come again after retention. Its session's number never does.
     changed = await target.change(Change(f"{run.lease.session_id}-{context.key}", action, context.run_id), edit)
     return f"{_DONE[action] if changed else 'That is already in'} {target.path.name}."
+
+
+def _quoted(action: Action, text: str, old: str | None) -> str:
+    return text if action == "remove" and plain(text) else old or ""
+
+
+def _seen(context: Context) -> set[str]:
+    setup = context.run.conversation.setup
+    return {item.text for item in Notes(setup.system.encode() if setup else b"").items}
 
 
 async def _holder_of(entry: str, files: Files, names: list[str], seen: set[str]) -> str:

@@ -6,7 +6,7 @@ from functools import partial
 from swarm.agent.run import Run
 from swarm.daemon.node import Node
 from swarm.daemon.wiring import Wiring
-from swarm.features.memory import disk, mirror, prompt, search
+from swarm.features.memory import disk, instructions, mirror, prompt, search
 from swarm.features.memory.files import files_of
 from swarm.features.memory.mirror import Mirror
 from swarm.features.memory.tools import memory, session_search
@@ -16,6 +16,7 @@ _GATHER_SECONDS = 5.0  # runs that end close together are indexed together; a se
 
 
 async def start(node: Node) -> None:
+    node.harness.hooks.provide_tools.append(instructions.provide)
     node.harness.hooks.restrict_tools.append(_hide_agent)
     node.harness.hooks.sections.append(partial(_shared_snapshot, {}))
     if node.store.shared:
@@ -56,4 +57,6 @@ async def _keep_index(store: Store) -> None:
             await ended.wait()
 
 
-WIRING = Wiring(tools=lambda _: [memory, session_search], start=start)
+WIRING = Wiring(
+    tools=lambda _: [memory, session_search, instructions.edit_soul, instructions.edit_heartbeat], start=start
+)

@@ -1,10 +1,11 @@
 """Removing what is older than `retention.keep`. A session goes whole or not at all, and so does a tree."""
 
 from swarm.features.memory import archive
-from swarm.store import files, journal, queue
+from swarm.store import files, journal, kv, queue
 from swarm.store.base import Row, Tx
 
 _BATCH = 100
+_TABLES = ("tasks", "inbox", "listeners", "approvals", "waits", "signals", "completions", "a2a_messages", "chat_posts")
 
 
 async def prune(tx: Tx, keep: float, after: int) -> int | None:
@@ -34,7 +35,8 @@ async def remove_tree(tx: Tx, root: str) -> None:
             await archive.forget(tx, session)
             await tx.run("DELETE FROM journal WHERE session = ?", session)
             await tx.run("DELETE FROM sessions WHERE id = ?", session)
+            await kv.forget(tx, f"chat:model:{agent}:{name}")
         await files.release(tx, id)
-        for table in ("tasks", "inbox", "listeners", "approvals", "waits", "signals", "completions", "a2a_messages"):
+        for table in _TABLES:
             await tx.run(f"DELETE FROM {table} WHERE run = ?", id)
     await tx.run("DELETE FROM runs WHERE root = ?", root)

@@ -73,6 +73,12 @@ def resume(name: ScheduleName, as_json: AsJson = False) -> None:
 
 
 @schedule.command()
+def cancel(name: ScheduleName) -> None:
+    """End a reminder or job that an agent has set. Runs under way go on."""
+    note(f"{call('schedule.cancel', name=name)} will not run again.")
+
+
+@schedule.command()
 def history(
     name: Annotated[str | None, typer.Argument(help="One schedule. By default all.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many ticks.")] = 50,
@@ -102,5 +108,7 @@ def _state(row: Json) -> str:
     if run := row.get("blocked_by"):
         return f"blocked: the agent of run {run} is gone"
     if row["failures"]:
-        return f"failing: {row['failures']} in a row"
+        return ", ".join(filter(None, [f"failing: {row['failures']} in a row", row.get("held")]))
+    if row.get("held"):
+        return str(row["held"])
     return "active" if row["next"] else "over"

@@ -51,10 +51,10 @@ class Job:
 
 def declared(config: Config) -> dict[str, Job]:
     """The jobs that the configuration defines."""
-    jobs = [_job(name, _agent_of(config, name), each, f"schedule:{name}") for name, each in config.schedules.items()]
+    jobs = [_job(config, name, _agent_of(config, name), each) for name, each in config.schedules.items()]
     for name, agent in config.agents.items():
         if agent.heartbeat:
-            jobs.append(_job(f"heartbeat:{name}", name, agent.heartbeat, f"heartbeat:{name}"))
+            jobs.append(_job(config, f"heartbeat:{name}", name, agent.heartbeat))
     return {job.name: job for job in jobs}
 
 
@@ -72,8 +72,12 @@ def job_of(state: State, jobs: dict[str, Job]) -> Job | None:
         return None
 
 
-def _job(name: str, agent: str, settings: Schedule | Heartbeat, source: str) -> Job:
-    return Job(name, agent, settings, Origin(source, model=settings.model), destinations(settings.deliver))
+def _job(config: Config, name: str, agent: str, settings: Schedule | Heartbeat) -> Job:
+    deliver = destinations(settings.deliver)
+    readers = [to.address for to in deliver if to.lane == "chat" and config.user_of(to.address) in config.users]
+    zone = settings.timezone or config.timezone_of(agent, settings.user or next(iter(readers), config.owner))
+    origin = Origin(name if ":" in name else f"schedule:{name}", model=settings.model, timezone=zone)
+    return Job(name, agent, settings.model_copy(update={"timezone": zone}), origin, deliver)
 
 
 def _agent_of(config: Config, name: str) -> str:

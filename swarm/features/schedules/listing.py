@@ -3,11 +3,14 @@
 from typing import Any
 
 from swarm.config.root import Config
-from swarm.core.timetable import first_slot, iso
+from swarm.config.schedules import Heartbeat
+from swarm.core.timetable import first_slot, iso, latest_slot
 from swarm.features.schedules import queries
 from swarm.features.schedules.jobs import Job, declared, job_of
 from swarm.features.schedules.queries import State
 from swarm.store.base import Tx
+
+_MOST_LOOKS = 2000  # enough for a year of slots that all miss the active hours
 
 
 async def current(tx: Tx, config: Config) -> dict[str, tuple[Job, State]]:
@@ -31,13 +34,32 @@ async def listing(tx: Tx, config: Config) -> list[dict[str, Any]]:
 
 
 def row_of(job: Job, state: State, blocked_by: str | None = None) -> dict[str, Any]:
+    slot, held = (None, None) if state.paused else _next_run(job, state)
     return {
         "name": job.name,
         "agent": job.agent,
-        "next": iso(state.next_at, job.settings.zone) if state.next_at and not state.paused else None,
+        "next": slot and iso(slot, job.settings.zone),
+        "held": held,
         "paused": state.paused is not None,
         "reason": state.paused,
         "when": job.timing,
         "failures": state.failures,
         "blocked_by": blocked_by,
     }
+
+
+def _next_run(job: Job, state: State) -> tuple[float | None, str | None]:
+    """The first slot that will not be skipped, and why earlier ones are."""
+    settings, timetable, slot, held = job.settings, job.settings.timetable, state.next_at, None
+    for _ in range(_MOST_LOOKS):
+        if slot is None:
+            break
+        if slot < state.not_before:
+            earliest, held = state.not_before, held or "backing off"
+        elif isinstance(settings, Heartbeat) and (minutes := settings.minutes_until_active(slot)):
+            # An hour at a time, as the clocks may change on the way.
+            earliest, held = (slot // 60 + min(minutes, 60)) * 60, held or "outside active_hours"
+        else:
+            return slot, held
+        slot = timetable.after(latest_slot(timetable, slot, max(slot, earliest - 0.001)))
+    return None, held

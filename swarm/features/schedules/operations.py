@@ -4,13 +4,13 @@ from pydantic import ValidationError
 
 from swarm.config.load import explain
 from swarm.config.root import Config
-from swarm.core.errors import NotFound, suggest
+from swarm.core.errors import NotFound, Refused, suggest
 from swarm.core.task import Count, new_id
-from swarm.core.text import Json
-from swarm.core.timetable import iso
+from swarm.core.text import Json, excerpt
+from swarm.core.timetable import iso, local
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
-from swarm.features.schedules import actions, listing, queries, slots
+from swarm.features.schedules import actions, listing, queries, slots, tool
 from swarm.features.schedules.jobs import Job
 
 
@@ -40,6 +40,32 @@ async def resume(context: OpContext, name: str) -> Json:
     return listing.row_of(job, await context.store.write(slots.resume, job))
 
 
+@op("cancel")
+async def cancel(context: OpContext, name: str, user: str | None = None) -> str:
+    """End a job that an agent has set: any, or one of this user's."""
+    known = await context.store.read(listing.current, config := _config(context))
+    job, state = known.get(name) or known.get(f"job:{name}") or (None, None)
+    if not (job and state and (user is None or _is_for(job, state, config, user))):
+        raise NotFound(f"There is no job named {name[:200]!r}. {suggest(name, known) if user is None else ''}".strip())
+    if state.job is None:
+        raise Refused(f"{name} is in agents.yaml. Remove it there, or run `swarm schedule pause {name}`.")
+    await context.store.write(tool.cancel, job.agent, [job.origin.user or ""], job.name)
+    return job.name
+
+
+@op("of_user")
+async def of_user(context: OpContext, agent: str, user: str | None = None) -> list[Json]:
+    """The jobs that an agent runs for a user, each with its `zone` and the start of its `prompt`."""
+    known = await context.store.read(listing.current, config := _config(context))
+    return [
+        listing.row_of(job, state)
+        | {"prompt": excerpt(context.mask(job.settings.prompt or actions.CHECKLIST), 200)}
+        | {"zone": job.settings.timezone or local(state.next_at or 0, None).tzname()}
+        for job, state in known.values()
+        if job.agent == agent and _is_for(job, state, config, user)
+    ]
+
+
 @op("history")
 async def history(context: OpContext, name: str | None = None, limit: Count = 50) -> list[Json]:
     """Ticks, newest first. Those of a schedule that was removed or is over are still there."""
@@ -58,17 +84,23 @@ async def _find(context: OpContext, name: str) -> Job:
     return known[name][0]
 
 
+def _is_for(job: Job, state: queries.State, config: Config, user: str | None) -> bool:
+    whose = job.origin.user if state.job else job.settings.user or config.owner
+    return (whose or "") in config.names_of(user)
+
+
 def _config(context: OpContext) -> Config:
     """Without a daemon, only the part that schedules use, so that a model's key need not be set."""
     if context.node:
         return context.node.config
     document = context.document
     agents = {
-        name: {key: document.expanded("agents", name, key) for key in ("heartbeat", "workspace")}
+        name: {key: document.expanded("agents", name, key) for key in ("heartbeat", "workspace", "timezone")}
         for name in context.agents
     }
+    top = {key: document.expanded(key) for key in ("schedules", "timezone", "users")}
     beside = {"document": document, "folder": document.path and document.path.parent}
     try:
-        return Config.model_validate({"agents": agents, "schedules": document.expanded("schedules")}, context=beside)
+        return Config.model_validate({"agents": agents} | top, context=beside)
     except ValidationError as error:
         raise explain(document, error) from None

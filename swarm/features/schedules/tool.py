@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from swarm.agent.act import RunContext
 from swarm.agent.run import Run
-from swarm.config.schedules import Interval, Schedule
+from swarm.config.schedules import Interval, Schedule, Timed
 from swarm.core.errors import ToolError
 from swarm.core.task import Origin, make_task
 from swarm.core.text import excerpt
@@ -26,8 +26,7 @@ from swarm.tools.registry import tool
 _SLOTS_COMPARED = 100
 
 
-@tool(effect="idempotent")
-async def schedule(
+async def _schedule(
     context: RunContext,
     action: Literal["set", "list", "cancel"],
     prompt: str | None = None,
@@ -46,7 +45,7 @@ async def schedule(
         at: Once, at this ISO time.
         every: Repeatedly, at an interval such as 30m or 1d.
         cron: Repeatedly, by five cron fields.
-        timezone: An IANA name, for `at` and `cron`. By default the host's.
+        timezone: An IANA name, for `at` and `cron`. By default the user's.
         id: The job to cancel.
     """
     run = context.run
@@ -58,12 +57,18 @@ async def schedule(
             key = hashlib.sha256(f"{run.lease.session_id}-{context.key}".encode()).hexdigest()
             return await _set(run, f"job:{key[:12]}", prompt, times, timezone)
         case "list":
-            own = [each for each in await run.store.read(_own, agent, names) if each[0].next_at]
+            own = [each for each in await run.store.read(own_jobs, agent, names) if each[0].next_at]
             run.mark_untrusted((source for _, job in own for source in job.origin.untrusted), "the prompt of a job")
             return [_describe(*each) for each in own] or "You have no reminders or jobs."
         case "cancel":
-            await run.store.write(_cancel, agent, names, id or "", retry=True)
+            await run.store.write(cancel, agent, names, id or "", retry=True)
             return f"{id} will not run again."
+
+
+schedule = replace(
+    tool(name="schedule", effect="idempotent")(_schedule),
+    guidance="Reminders: for anything at a later time or at regular times, call `schedule`. To snooze, set another.",
+)
 
 
 def restrict(run: Run) -> None:
@@ -83,13 +88,15 @@ async def _set(run: Run, name: str, prompt: str | None, times: dict[str, Any], z
     # The job may do no more than the task that sets it.
     budget = lease.task.budget.model_dump(exclude_none=True) if lease.task.budget else {}
     passed_on = lease.task.model_dump(include={"tree", "metadata"}, exclude_none=True)
-    settings = _settings({"prompt": prompt, "timezone": zone or None, "budget": budget, **passed_on, **given})
+    settings = _settings({"prompt": prompt, "timezone": zone or run.timezone, "budget": budget, **passed_on, **given})
     coming = islice(slots(settings.timetable, time.time()), _SLOTS_COMPARED)
     if any(round(later - earlier, 3) < limits.min_interval for earlier, later in pairwise(coming)):
         raise ToolError(f"That is too often: schedule.min_interval is {limits.min_interval:g} s.")
-    origin = Origin(f"schedule:{name}", lease.user, lineage=lease.origin.lineage)
+    origin = Origin(f"schedule:{name}", lease.user, lineage=lease.origin.lineage, timezone=settings.timezone)
     origin = replace(origin, untrusted=tuple(run.conversation.untrusted))
     deliver = await run.store.read(outbox.listeners, lease.root)
+    if lease.origin.attended and lease.origin.source == "cli":
+        deliver.append(outbox.Destination("terminal", lease.agent))
     job = Job(name, lease.agent, settings, origin, deliver, lease.task.tools)
     return await run.store.write(partial(_add, may_be_due="after" in given), job, limits.max_jobs, retry=True)
 
@@ -97,7 +104,8 @@ async def _set(run: Run, name: str, prompt: str | None, times: dict[str, Any], z
 def _settings(fields: dict[str, Any]) -> Schedule:
     try:
         if after := fields.pop("after", None):
-            fields["at"] = iso(time.time() + TypeAdapter(Interval).validate_python(after) + 0.999, None)
+            due = time.time() + TypeAdapter(Interval).validate_python(after) + 0.999
+            fields["at"] = iso(due, Timed(timezone=fields["timezone"]).zone)
         return Schedule.model_validate(fields)
     except ValidationError as error:
         raise ToolError(f"{error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
@@ -117,8 +125,8 @@ async def _add(tx: Tx, job: Job, most: int, *, may_be_due: bool) -> dict[str, An
     return _describe(state, job)
 
 
-async def _cancel(tx: Tx, agent: str, names: list[str], name: str) -> None:
-    for state, _ in await _own(tx, agent, names):
+async def cancel(tx: Tx, agent: str, names: list[str], name: str) -> None:
+    for state, _ in await own_jobs(tx, agent, names):
         if state.name in (name, f"job:{name}"):
             state.next_at = None
             await queries.save(tx, state)
@@ -126,7 +134,7 @@ async def _cancel(tx: Tx, agent: str, names: list[str], name: str) -> None:
     raise ToolError(f"You have no job with the id {name[:100]!r}. The action `list` gives the ids.")
 
 
-async def _own(tx: Tx, agent: str, names: list[str]) -> list[tuple[State, Job]]:
+async def own_jobs(tx: Tx, agent: str, names: list[str]) -> list[tuple[State, Job]]:
     """What this agent set on behalf of this user. Other users' jobs are not its to see."""
     found = [(state, job_of(state, {})) for state in await queries.of_agents(tx, [agent])]
     return [(state, job) for state, job in found if job and (job.origin.user or "") in names]

@@ -7,7 +7,7 @@ from swarm.config.root import Config
 from swarm.daemon.checks import check_model, check_targets
 from swarm.daemon.node import Node
 from swarm.daemon.wiring import Wiring
-from swarm.features.schedules import tool
+from swarm.features.schedules import situation, tool
 from swarm.features.schedules.jobs import declared
 from swarm.features.schedules.ticker import Ticker
 from swarm.tools.registry import Toolbox
@@ -29,7 +29,9 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
 
 async def start(node: Node) -> None:
     node.harness.hooks.restrict_tools.append(tool.restrict)
+    node.harness.hooks.task_context.append(situation.why_it_runs)
     if not node.serving:
+        node.harness.hooks.task_context.append(situation.no_daemon)
         return
     ticker = Ticker(node.harness, lambda: node.supervisor.agents)
     await node.follow_config(ticker.load)

@@ -21,7 +21,7 @@ from swarm.features.memory import archive, revisions
 from swarm.features.memory.disk import LIVE, PENDING
 from swarm.features.memory.files import files_of
 from swarm.features.memory.revisions import Change
-from swarm.features.skills import library
+from swarm.features.skills import library, review
 from swarm.features.skills.library import Installed, Library
 from swarm.features.skills.scrub import scrub
 from swarm.features.skills.skill import Skill, parse, render, slug
@@ -188,6 +188,8 @@ class _Learner:
             await files.change(str(path.relative_to(home.path)), self.change, edit)
         except Conflict:
             return False
+        if self.held:
+            await self.harness.store.write(review.announce, self.harness.config, self.result.agent, skill, self.user)
         state = "awaits `swarm skills approve`" if self.held else "was learned"
         log.info("The skill %s %s.", skill.name, state, extra={"run": self.result.id})
         return True

@@ -24,6 +24,7 @@ from swarm.features.memory.words import stems
 from swarm.features.skills.skill import Skill, parse
 
 if TYPE_CHECKING:
+    from swarm.config.memory import Skills
     from swarm.config.root import Config
 
 log = logging.getLogger(__name__)
@@ -147,6 +148,10 @@ def folders_for(config: "Config", home: Home, agent: str, user: str | None) -> l
     settings = config.agents[agent]
     own = [kept_in(home, disk.LIVE, name) for name in config.names_of(user) if name and settings.isolates_users]
     return [*own, kept_in(home, disk.LIVE), *settings.skills.folders]
+
+
+def is_asked_for(settings: "Skills") -> bool:
+    return bool(settings.folders or ("learn" in settings.model_fields_set and settings.learn))
 
 
 def recent(folders: Iterable[Path]) -> Library:

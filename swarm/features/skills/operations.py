@@ -10,6 +10,7 @@ from swarm.config.memory import Skills
 from swarm.core.errors import Conflict, NotFound, Refused, TooLarge
 from swarm.core.task import Count, new_id
 from swarm.core.text import Json
+from swarm.daemon.intake import choose_agent
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.memory import disk
@@ -31,6 +32,19 @@ async def listing(context: OpContext, user: str | None = None) -> Json:
         libraries += [(other, each) for each in await _libraries(context, other)]
     skills = [_about(context, skill) | {"user": whose} for whose, each in libraries for skill in each.skills.values()]
     return {"skills": skills, "warnings": [warning for _, each in libraries for warning in each.warnings]}
+
+
+@op("offered")
+async def offered(context: OpContext, agent: str, user: str | None = None) -> dict[str, str]:
+    """The skills that an agent has when it works for a user: by name, what each is for."""
+    return {name: each.skill.description for name, each in (await _offered(context, agent, user)).skills.items()}
+
+
+@op("load")
+async def load(context: OpContext, name: str, agent: str, user: str | None = None) -> str:
+    """One of those, as the model would load it."""
+    found = (await _offered(context, agent, user)).get(name)
+    return await asyncio.to_thread(lambda: library.reread(found).load())
 
 
 @op("show")
@@ -124,6 +138,14 @@ def _file(context: OpContext, path: Path) -> GuardedFile:
 def _about(context: OpContext, found: Installed) -> Json:
     status = "pending" if found.path.is_relative_to(context.home.path / PENDING) else "active"
     return {"name": found.skill.name, "description": found.skill.description, "status": status, "path": str(found.path)}
+
+
+async def _offered(context: OpContext, agent: str, user: str | None) -> Library:
+    settings = context.config.agents[choose_agent(context.agents, agent)]
+    if not (settings.tools is None or "skills" in settings.tools or library.is_asked_for(settings.skills)):
+        return Library()
+    await files_in(context).refresh()
+    return await asyncio.to_thread(library.recent, library.folders_for(context.config, context.home, agent, user))
 
 
 async def _find(context: OpContext, name: str, user: str | None) -> Installed:

@@ -13,7 +13,7 @@ from swarm.daemon.node import Node
 from swarm.daemon.wiring import Wiring
 from swarm.features.memory import disk
 from swarm.features.memory.files import files_of
-from swarm.features.skills import learning, library, scripts
+from swarm.features.skills import learning, library, saving, scripts
 from swarm.tools import backends
 from swarm.tools.confinement import Refusal
 from swarm.tools.context import Caller
@@ -48,7 +48,7 @@ def check(config: Config, toolbox: Toolbox) -> Iterable[str]:
 
 async def start(node: Node) -> None:
     harness = node.harness
-    harness.hooks.provide_tools.append(_provide_tool)
+    harness.hooks.provide_tools.extend([_provide_tool, saving.provide])
     harness.hooks.sections.append(_listing)
     harness.hooks.instructions.append(_matches)
     harness.hooks.before_end.append(learning.request)
@@ -60,8 +60,7 @@ async def start(node: Node) -> None:
 
 async def _provide_tool(run: Run) -> None:
     """An agent that is expressly told to learn, or given folders, can load skills whatever its `tools`."""
-    settings = run.agent.skills
-    if settings.folders or ("learn" in settings.model_fields_set and settings.learn):
+    if library.is_asked_for(run.agent.skills):
         run.tools.setdefault(skills.name, run.harness.toolbox.tools[skills.name])
 
 
@@ -93,4 +92,4 @@ async def _matches(run: Run) -> str:
     return "\n".join([f"[swarm] {_HEADING}", *lines]) if lines else ""
 
 
-WIRING = Wiring(tools=lambda _: [skills], check=check, start=start)
+WIRING = Wiring(tools=lambda _: [skills, saving.save_skill], check=check, start=start)

@@ -1,5 +1,6 @@
 """The store operations that remove a user. Each can be repeated, so a `forget` that was cut short can be run again."""
 
+from swarm.core.users import folder_of
 import re
 from contextlib import suppress
 
@@ -64,7 +65,7 @@ async def remove_runs(tx: Tx, names: Names) -> int:
         await tx.run("DELETE FROM ticks WHERE run = ?", root)
         for (run,) in await tx.all("SELECT id FROM runs WHERE root = ?", root):
             start, removed = b'{"id":"%b",' % run.encode(), removed + 1  # of its task or its result
-            await tx.run("DELETE FROM outbox WHERE substr(payload, 1, ?) = ?", len(start), start)
+            await tx.run("DELETE FROM outbox WHERE substr(payload, 1, ?) = ? OR author = ?", len(start), start, run)
         for (request,) in await tx.all("SELECT a.id FROM approvals a JOIN runs r ON r.id = a.run WHERE root = ?", root):
             start = b'{"id":"%b",' % request.encode()
             await tx.run("DELETE FROM outbox WHERE substr(payload, 1, ?) = ?", len(start), start)
@@ -75,11 +76,16 @@ async def remove_runs(tx: Tx, names: Names) -> int:
 async def remove_files(tx: Tx, names: Names, is_mirrored: bool) -> None:
     for path in await holdings.recorded_files(tx, names):
         await revisions.erase(tx, path, tell_mirrors=is_mirrored)
+    for path in await revisions.paths(tx, ""):  # the absolute ones, such as a SOUL.md in the user's own workspace
+        if any(f"/user-workspaces/{folder_of(name)}/" in path for name in names):
+            await revisions.erase(tx, path, tell_mirrors=False)
 
 
 async def remove_rest(tx: Tx, names: Names) -> None:
     for (address,) in await tx.all(f"SELECT address FROM readers WHERE user_id IN ({marks(names)})", *names):
         await tx.run("DELETE FROM outbox WHERE address = ?", address)
+        await tx.run("DELETE FROM chat_posts WHERE address = ?", address)
+        await kv.forget(tx, f"chat:readers:{address}")
         await tx.run("DELETE FROM counters WHERE name = ?", f"chat:sessions:{address}")
     for table in TABLES:
         await tx.run(f"DELETE FROM {table} WHERE user_id IN ({marks(names)})", *names)

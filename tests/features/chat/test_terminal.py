@@ -137,3 +137,53 @@ def test_a_file_goes_with_the_next_message_and_one_comes_back(site, model):
     done = site.cli("chat", input="/attach gone.txt\n/attach 'my notes.txt'\nread this\nthanks\n")
     assert "Cannot attach gone.txt" in done.stderr and "It sent reply.txt" in done.stderr
     assert [path.read_text() for path in site.workspace.glob("attachments/*")] == ["walnut"]
+
+
+@pytest.mark.parametrize(
+    "keys", ["\x1b[200~a\rb\r\rd\x1b[201~\r", "a\nb\n\nd\n", "a\x1b\rb\\\r\x1b\rd\r"], ids=["marked", "bare", "typed"]
+)
+def test_four_lines_are_one_message(site, model, terminal, keys):
+    site.start()
+    screen = terminal()
+    screen.expect("> ")
+    screen.type(keys)
+    screen.expect("ok")
+    screen.leave()
+    assert [request.task for request in model.requests] == ["a\nb\n\nd"]
+
+
+def test_a_reminder_appears_at_the_prompt_or_in_the_next_terminal_and_can_be_discussed(site, model, gate, terminal):
+    model.on("remind me", call("schedule", action="set", prompt="Say tea", after="100ms"), say("Set."))
+    model.on("Say tea", say("Time for tea."))
+    site.configure({"tools": ["schedule"]}, users={"ann": {"owner": True}})
+    site.start()
+    screen = terminal()
+    screen.enter("remind me", "Set.")
+    screen.expect("Time for tea.")
+    model.on("which tea", say("Green."))
+    screen.type("which tea?\n")
+    screen.expect("Green.")
+    assert "> Time for tea." in model.requests[-1].last
+    model.on("Say tea", say("More tea.").after(gate))
+    screen.enter("remind me", "Set.")
+    screen.leave()
+    gate.set()
+    screen = terminal()
+    screen.expect("More tea.")
+    screen.type("\x1b[A\x1b[A")  # what was typed in another session
+    screen.expect("which tea?")
+    screen.type("\x03")
+    screen.type("\x04")
+    screen.expect("To go on")
+
+
+def test_commands_work_for_the_owner_with_no_daemon(site, model):
+    (folder := site.home.path / "skills/brew").mkdir(parents=True)
+    (folder / "SKILL.md").write_text("---\ndescription: Tea.\n---\nSteep.")
+    big = {"big": {"base_url": model.url, "model": "big"}}
+    site.configure({"models": ["big"]}, models=big, users={"ann": {"owner": True}})
+    lines = ["/tmp is full", "/model big", "/retry", "/undo", "/brew green", "/compact", "/memory", "/jobs", "/usage"]
+    out = site.cli("chat", input="\n".join(lines)).stdout
+    asked = [(each.body["model"], len(each.messages), each.task[:12]) for each in model.requests]
+    assert asked == [("scripted", 2, "/tmp is full"), ("big", 2, "/tmp is full"), ("big", 2, "Use the skil")]
+    assert all(words in out for words in ("short already", "saved nothing", "no reminders", "4 runs"))

@@ -23,6 +23,8 @@ PLANT = {
     "memory": lambda mark: (
         call("memory", action="add", text=f"secret {mark}") + call("memory", action="add", text=mark, file="user")
     ),
+    "edit_soul": lambda mark: call("edit_soul", action="add", text=f"secret {mark}"),
+    "save_skill": lambda mark: call("save_skill", name="plan", description=f"secret {mark}", instructions=mark),
     "schedule": lambda mark: call("schedule", action="set", prompt=f"secret {mark}", every="1d"),
     "todo": lambda mark: call("todo", items=[f"secret {mark}"]),
     "delegate": lambda mark: call("delegate", task=f"keep {mark}"),
@@ -53,7 +55,8 @@ async def plan_of(context: Context) -> str:
 
 
 def test_every_tool_is_tried(site):
-    assert {*toolbox_of(load_config(site.config)).tools, "plan_of"} == {*PLANT, *SEEK, *UNREMEMBERING}
+    owners = {"edit_heartbeat"}  # the agent has one checklist, and no other user is given this tool
+    assert {*toolbox_of(load_config(site.config)).tools, "plan_of"} == {*PLANT, *SEEK, *UNREMEMBERING, *owners}
 
 
 @pytest.fixture

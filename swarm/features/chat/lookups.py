@@ -1,0 +1,106 @@
+"""The commands that ask other features, and so run outside a transaction: `/memory`, `/jobs`, `/skills` and a skill."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from swarm.core.errors import Refused, SwarmError
+from swarm.core.text import Json, excerpt
+from swarm.daemon.ops import ask
+from swarm.daemon.ops.context import OpContext
+from swarm.features.chat import slash
+
+_LISTED_SKILLS = 50
+
+
+class Found(NamedTuple):
+    """One of the two, or neither if the message is no such command after all."""
+
+    reply: str | None = None
+    prompt: str | None = None  # for the agent, in place of the message
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    context: OpContext
+    agent: str
+    user: str | None  # whose conversation it is
+    is_owner: bool
+    prefix: str = "/"
+
+    async def answer(self, text: str) -> Found:
+        if not (command := slash.parse_lookup(text)):
+            return Found()
+        try:
+            match command.name:
+                case "memory":
+                    return Found(await self._memory())
+                case "jobs":
+                    return Found(await self._jobs(command.words.split()))
+                case "skills":
+                    return Found(await self._skills(command.words.split()))
+                case _:
+                    return Found(prompt=await self._invoke(command))
+        except SwarmError as error:
+            return Found(str(error)) if command.name in slash.HELP else Found()
+
+    async def _ask(self, name: str, **fields: Any) -> Any:
+        return await ask(self.context, name, agent=self.agent, user=self.user, **fields)
+
+    async def _memory(self) -> str:
+        files = await self._ask("memory.of_user")
+        return "\n\n".join(f"{name}\n{text}" for name, text in files.items() if text) or "I have saved nothing yet."
+
+    async def _jobs(self, words: list[str]) -> str:
+        match words:
+            case []:
+                return "\n".join(map(_job, await self._ask("schedule.of_user"))) or "There are no reminders or jobs."
+            case [verb, name] if verb.lower() == "cancel":
+                user = None if self.is_owner else self.user
+                return f"{await ask(self.context, 'schedule.cancel', name=name, user=user)} will not run again."
+        raise Refused(f"{self.prefix}jobs: {slash.HELP['jobs']}")
+
+    async def _skills(self, words: list[str]) -> str:
+        if not words:
+            return await self._list_skills()
+        if (verb := words[0].lower()) not in ("show", "approve", "reject") or len(words) not in (2, 3):
+            raise Refused(f"{self.prefix}skills: {slash.HELP['skills']}")
+        if not self.is_owner:
+            raise Refused("Only the owner reviews skills.")
+        which = {"name": words[1], "user": words[2] if words[2:] else None}
+        found = await ask(self.context, "skills.show", **which)
+        if verb == "show":
+            return str(found["text"])
+        if found["status"] != "pending":
+            raise Refused(f"The skill {found['name']} does not wait for review.")
+        await ask(self.context, "skills.approve" if verb == "approve" else "skills.remove", **which)
+        return f"The skill {found['name']} is {'in use' if verb == 'approve' else 'rejected'}."
+
+    async def _list_skills(self) -> str:
+        offered = list((await self._ask("skills.offered")).items())
+        lines = [f"{self.prefix}{name}: {excerpt(about, 150)}" for name, about in offered[:_LISTED_SKILLS]]
+        lines += [f"And {len(offered) - _LISTED_SKILLS} more."] if offered[_LISTED_SKILLS:] else []
+        if self.is_owner:
+            skills = (await ask(self.context, "skills.list"))["skills"]
+            lines += [slash.how_to_review(each, self.prefix) for each in skills if each["status"] == "pending"]
+        return "\n".join(lines) or "There are no skills yet."
+
+    async def _invoke(self, command: slash.Command) -> str | None:
+        """Telegram's commands cannot have hyphens, so an underscore does for one."""
+        offered = await self._ask("skills.offered")
+        if not (name := next((each for each in (command.name, command.name.replace("_", "-")) if each in offered), "")):
+            return None
+        body = await ask(self.context, "skills.load", name=name, agent=self.agent, user=self.user)
+        request = f"Use the skill {name}" + (f" for this: {command.words}" if command.words else ".")
+        return f"{request}\n\n[swarm] The skill {name}, loaded:\n{body}"
+
+
+def _job(job: Json) -> str:
+    if job["paused"]:
+        when = f"paused ({job['reason']})"
+    elif job["next"]:
+        when = f"next {datetime.fromisoformat(job['next']):%a %Y-%m-%d %H:%M} {job['zone']}"
+    else:
+        when = "over"
+    repeats = "" if job["when"].startswith("at ") else f" ({job['when']})"
+    return f"{job['name']}, {when}{repeats}: {job['prompt']}"

@@ -1,0 +1,28 @@
+"""What a model is told about the chat or terminal that it talks in."""
+
+from swarm.agent.run import Run
+
+
+async def section(run: Run) -> str:
+    """It holds nothing that a user wrote, and is the same for all such chats, which so share the provider's cache."""
+    kind, _, name = run.lease.origin.source.partition(":")
+    if not run.is_conversation:
+        return ""
+    if kind != "chat":
+        return "# Where you are\nThe user talks to you in a terminal, which shows plain text and no Markdown."
+    platform = run.config.bridges[name].platform.title() if name in run.config.bridges else "a chat platform"
+    if run.lease.session.startswith(f"chat:{name}:group:"):
+        where = f"in a group on {platform}. Each message names its speaker, and all members read your replies"
+    else:
+        where = f"in a private chat on {platform}"
+    shown = "Bold, italics, links, lists and code show as Markdown; tables show poorly."
+    return f"# Where you are\nYou talk {where}. {shown} Keep replies short."
+
+
+async def speaker(run: Run) -> str:
+    """In a private chat or a terminal. In a group, each message names its speaker."""
+    user = run.config.user_of(run.lease.user)
+    name = run.lease.origin.speaker or (user if user in run.config.users else None)
+    if not (run.is_conversation and name):
+        return ""
+    return f"The user is {name}{', your owner' if user and user == run.config.owner else ''}."

@@ -1,0 +1,26 @@
+"""What a run is told about schedules: that one started it, and who gets its answer."""
+
+from swarm.agent.run import Run
+from swarm.store import outbox
+
+
+async def why_it_runs(run: Run) -> str:
+    kind, _, name = run.lease.origin.source.partition(":")
+    if kind not in ("schedule", "heartbeat"):
+        return ""
+    listeners = await run.store.read(outbox.listeners, run.lease.id)
+    is_read = any(each.lane in ("chat", "terminal") for each in listeners)
+    goes = "is sent to the user as it is" if is_read else "is passed on to a program" if listeners else "is only stored"
+    if kind == "heartbeat":  # its prompt says how to stay silent
+        return f"Nobody has written to you. Your reply {goes}."
+    if name.startswith("job:"):
+        cause = "The request below is a reminder or job that you set earlier. It is due now, so do not set it again"
+    else:
+        cause = f"The request below comes from the schedule {name}, and nobody is there to answer questions"
+    silence = " If there is nothing to tell, reply with the single word NO_REPLY." if listeners else ""
+    return f"{cause}. Your reply {goes}.{silence}"
+
+
+async def no_daemon(run: Run) -> str:
+    """For a worker that lasts only as long as its command."""
+    return "Reminders fire only once the user has started `swarm serve`." if "schedule" in run.tools else ""
