@@ -27,7 +27,8 @@ INTRODUCTION = """\
 `swarm init` writes one, `swarm check` validates it, and `swarm reload` applies a change to a running daemon.
 
 - An unknown or duplicate key is an error that gives the line. A key with no value takes its default.
-- `${NAME}` reads an environment variable, or a systemd credential of that name. `$${NAME}` is that text itself.
+- `${NAME}` reads an environment variable, or else a systemd credential of that name, or else a line of the
+  `.env` beside the file, which the file tools and sandboxes cannot reach. `$${NAME}` is that text itself.
 - Relative paths are relative to the file.
 - A *time* is seconds, or text such as `90s`, `30m` or `1h30m` (also `ms`, `d` and `w`).
 - A list of one item needs no brackets. A *secret* is masked in tasks, tool output and logs.

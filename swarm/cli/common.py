@@ -77,9 +77,13 @@ def moment(flag: str, text: str, direction: int = 1) -> datetime:
         raise Refused(f"{flag} {text[:50]!r} is no time. Write one like 90m, 2d or 2026-12-25T14:00.") from None
 
 
+def clock_time(instant: float) -> str:
+    """As every command prints a time: on this host's clock, and with its zone."""
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(instant))
+
+
 def waiting_text(waiting: Json) -> str:
-    until = waiting["until"] and datetime.fromtimestamp(waiting["until"]).astimezone()
-    return str(waiting["detail"]) + (f", until {until:%Y-%m-%d %H:%M:%S %Z}" if until else "")
+    return str(waiting["detail"]) + (f", until {clock_time(waiting['until'])}" if waiting["until"] else "")
 
 
 def _read_json(path: Path) -> Any:

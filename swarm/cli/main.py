@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _FRAME = Feature(
     "swarm.cli",
     commands={
-        "init": ("init", "Write a commented agents.yaml."),
+        "init": ("init", "Set up an assistant, or write a commented agents.yaml."),
         "check": ("check", "Validate the configuration."),
         "run": ("run", "Run one task to its end, showing each step."),
         "serve": ("serve", "Run the daemon."),

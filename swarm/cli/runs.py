@@ -2,14 +2,25 @@
 
 import asyncio
 import itertools
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from swarm.cli.common import EXIT_CODES, TIMED_OUT, call, note, say, say_json, say_result, say_table, waiting_text
+from swarm.cli.common import (
+    EXIT_CODES,
+    TIMED_OUT,
+    call,
+    clock_time,
+    moment,
+    note,
+    say,
+    say_json,
+    say_result,
+    say_table,
+    waiting_text,
+)
 from swarm.cli.options import AsJson, BusUrl, RunId
 from swarm.cli.saving import save_files
 from swarm.client import Client
@@ -65,19 +76,22 @@ def runs(
     limit: Annotated[int | None, typer.Option(min=1, help="How many. By default 50, or all with --json.")] = None,
     agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
     status: Annotated[str | None, typer.Option(help="Only those with this status.")] = None,
+    since: Annotated[str | None, typer.Option(help="Only those made since a time, or in the last 90m or 2d.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
+    fields: Json = {"agent": agent, "status": status}
+    fields |= {"since": moment("--since", since, -1).timestamp()} if since else {}
     if as_json and limit is None:
-        found = page = call("runs", limit=5000, agent=agent, status=status)
+        found = page = call("runs", limit=5000, **fields)
         while len(page) == 5000:
-            found = found + (page := call("runs", limit=5000, agent=agent, status=status, before=page[-1]["id"]))
-    else:
-        found = call("runs", limit=limit or 50, agent=agent, status=status)
-    if as_json:
+            found = found + (page := call("runs", limit=5000, before=page[-1]["id"], **fields))
         say_json(found)
+    elif as_json:
+        say_json(call("runs", limit=limit, **fields))
     else:
-        say_table(("ID", "AGENT", "STATUS", "ITERATIONS", "CREATED", "OUTCOME"), map(_run_row, found))
+        header = ("ID", "AGENT", "STATUS", "ITERATIONS", "COST", "CREATED", "PROMPT", "OUTCOME")
+        say_table(header, map(_run_row, call("runs", limit=limit or 50, prompts=True, **fields)))
 
 
 def usage(
@@ -114,9 +128,9 @@ async def _outcome(id: str, timeout: float | None, bus: str | None) -> Json:
 
 
 def _run_row(run: Json) -> tuple[object, ...]:
-    created = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run["created"]))
-    outcome = excerpt(run["reason"] or run["output"] or "", 50)
-    return run["id"], run["agent"], run["status"], run["iterations"], created, outcome
+    cost = None if run["usage"]["cost"] is None else f"{run['usage']['cost']:.4f}"
+    texts = excerpt(run["prompt"], 40), excerpt(run["reason"] or run["output"] or "", 50)
+    return run["id"], run["agent"], run["status"], run["iterations"], cost, clock_time(run["created"]), *texts
 
 
 def _usage_row(row: Json, by: str) -> list[object]:

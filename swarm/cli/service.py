@@ -61,7 +61,7 @@ def _plan(user: bool) -> Unit:
         user=user,
         command=[sys.executable, "-P", "-m", "swarm"],
         environment=environment,
-        credentials=[secrets / name for name in _variables(document)],
+        credentials=[secrets / name for name in _variables(document) if not (user and name in document.kept_variables)],
         drain_seconds=_drain_seconds(document),
         readable=[Path(sys.prefix), Path(sys.base_prefix), source, path.parent],
         writable=[home, *_workspaces(document, path.parent, Path.home() if user else SYSTEM_HOME)],

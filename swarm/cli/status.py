@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from swarm.cli.common import call, harmless, note, say, say_json, waiting_text
+from swarm.cli.common import call, clock_time, harmless, note, say, say_json, waiting_text
 from swarm.cli.options import AsJson
 from swarm.core.text import Json, counted
 
@@ -128,8 +128,7 @@ def _bridge(name: str, bridge: Json) -> str:
 
 
 def _when(at: float | str) -> str:
-    moment = datetime.fromisoformat(at) if isinstance(at, str) else datetime.fromtimestamp(at)
-    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+    return clock_time(datetime.fromisoformat(at).timestamp() if isinstance(at, str) else at)
 
 
 def _since(at: float) -> timedelta:

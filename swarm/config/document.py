@@ -1,8 +1,10 @@
 """Reads YAML into plain values, and remembers the line of each key."""
 
+import io
 import os
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +40,23 @@ class Document:
     data: dict[str, Any] = field(default_factory=dict)
     lines: dict[Key, int] = field(default_factory=dict)
 
+    @property
+    def env_file(self) -> Path | None:
+        return self.path and self.path.with_name(".env")
+
+    @cached_property
+    def kept_variables(self) -> dict[str, str]:
+        """Those of the `.env` beside the file. They stay out of the environment, and so out of subprocesses."""
+        if not (self.env_file and self.env_file.is_file()):
+            return {}
+        from dotenv import dotenv_values
+
+        found = dotenv_values(stream=io.StringIO(_read_text(self.env_file), newline=None), interpolate=False)
+        return {name: value for name, value in found.items() if value is not None}
+
+    def variable(self, name: str) -> str | None:
+        return self.kept_variables.get(name) if (found := variable(name)) is None else found
+
     def error(self, key: Key, message: str) -> ConfigError:
         """An error that gives the file, the line and the key."""
         line = next((self.lines[key[:end]] for end in range(len(key), 0, -1) if key[:end] in self.lines), 1)
@@ -56,7 +75,7 @@ class Document:
         def fill(match: re.Match[str]) -> str:
             if match[1]:
                 return match[0][1:]
-            if (found := variable(match[2])) is None:
+            if (found := self.variable(match[2])) is None:
                 raise self.error(key, f"the environment variable {match[2]} is not set")
             return found
 

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator
 
 _SUBJECT = re.compile(r"[\w-]+(\.[\w-]+)*")
 _LONGEST_SUBJECT = 255
-_FORMS = {"chat": re.compile(r"[\w-]+:\S{1,255}"), "webhook": re.compile(r"[\w-]+")}
+_FORMS = {"chat": re.compile(r"[\w-]+:\S{1,255}"), "webhook": re.compile(r"[\w-]+"), "terminal": re.compile(r"[\w-]+")}
 
 
 def _subject(text: str) -> str:
@@ -30,11 +30,11 @@ def _target(text: str) -> str:
         return _subject(text)
     form = _FORMS.get(lane := lane.lower())
     if form is None or not form.fullmatch(address := address.strip()):
-        raise ValueError("a target is a subject, chat:<bridge>:<chat> or webhook:<name>")
+        raise ValueError("a target is a subject, chat:<bridge>:<chat> or webhook:<name>, or terminal:<agent>")
     return f"{lane}:{address}"
 
 
 Target = Annotated[str, AfterValidator(_target)]
-"""A subject on the bus, `chat:<bridge>:<chat>` or `webhook:<name>`."""
+"""A subject on the bus, `chat:<bridge>:<chat>`, `terminal:<agent>` or `webhook:<name>`."""
 Targets = Annotated[list[Target], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 """One target, or a list of them."""

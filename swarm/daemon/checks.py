@@ -86,6 +86,8 @@ def check_targets(config: Config, key: Key, targets: Sequence[Target]) -> None:
             raise config.document.error(key, f"webhooks.outgoing has no {address!r}. {suggest(address, hooks)}")
         if lane == "chat":
             require_name(config, key, address.partition(":")[0], config.bridges, "bridge")
+        if lane == "terminal":
+            require_name(config, key, address, config.agents, "agent")
         if lane == "subject" and config.bus.subjects.is_own(address):
             message = f"{address!r} is one of swarm's own subjects. Name another, such as ops.reports"
             raise config.document.error(key, message)

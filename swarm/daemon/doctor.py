@@ -69,6 +69,8 @@ def _config_file(config: Config) -> Iterator[Finding]:
     if mode & 0o002:
         detail = f"anyone can change {path}, and so run commands as the daemon"
         yield Finding("permissions", "failed", detail, f"chmod o-w {shlex.quote(str(path))}")
+    if (kept := config.document.env_file) and kept.is_file() and kept.stat().st_mode & 0o077:
+        yield Finding("permissions", "warning", f"{kept} is open to other users", f"chmod 600 {shlex.quote(str(kept))}")
     if mode & 0o044 and any(secret and secret in written for secret in config.secrets()):
         mend = f"Write ${{NAME}} in its place, or `chmod 600 {shlex.quote(str(path))}`."
         yield Finding("permissions", "warning", f"{path} holds a secret, and other users can read it", mend)
@@ -97,11 +99,11 @@ async def _models(config: Config) -> list[Finding]:
     except ConfigError as error:
         return [Finding("model", "failed", "`swarm serve` would not start", str(error))]
     logs.hide(config.secrets())
-    found = await asyncio.gather(*(_model(config, name) for name in config.models))
+    found = await asyncio.gather(*(try_model(config, name) for name in config.models))
     return [finding for findings in found for finding in findings]
 
 
-async def _model(config: Config, name: str) -> list[Finding]:
+async def try_model(config: Config, name: str) -> list[Finding]:
     check, model = f"model {name}", config.models[name]
     if model.provider == "local":
         if find_spec("mistralrs") is None:

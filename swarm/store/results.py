@@ -64,16 +64,26 @@ async def listing(
     before: str | None = None,
     scope: Scope = EVERYTHING,
     top_level: bool = False,
+    since: float | None = None,
 ) -> list[Json]:
     """Results, newest first. `before` is the last id of the previous page."""
     before_seq = before and (await find(tx, before))["seq"]
     filters = {"r.agent || '' = ?": agent, "r.status = ?": status, "r.seq < ?": before_seq}
+    filters["r.created >= ?"] = since
     used = {condition: value for condition, value in filters.items() if value}
     within, values = scope.condition("r", is_listing=True)
     where = " AND ".join([within, *used, *(["r.parent IS NULL"] if top_level else [])])
     rows = await tx.all(f"{_SELECT} WHERE {where} ORDER BY r.seq DESC LIMIT ?", *values, *used.values(), limit)
     reasons = await waiting.reasons(tx)
     return [await _result(tx, row, reasons) for row in rows]
+
+
+async def with_prompts(tx: Tx, listed: list[Json]) -> list[Json]:
+    for result in listed:
+        result["prompt"] = ""
+        with suppress(Damaged):
+            result["prompt"] = (await task_of(tx, result["id"]))[0].prompt[:200]
+    return listed
 
 
 async def children(tx: Tx, row: Row) -> list[str]:

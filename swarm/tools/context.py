@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
+from datetime import tzinfo
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -28,6 +29,9 @@ class Caller(Protocol):
     conversation: Conversation
 
     def record(self, entry: Entry) -> None: ...
+
+    @property
+    def zone(self) -> tzinfo | None: ...
 
     def mark_untrusted(self, sources: Iterable[str], via: str = "") -> None: ...
 

@@ -5,6 +5,7 @@ import pytest
 from swarm import ConfigError
 from swarm.cli.init import TEMPLATE
 from swarm.config.load import load_config
+from swarm.config.tools import DEFAULT_TOOLSETS
 from tests.support.site import toolbox_of
 
 
@@ -29,6 +30,7 @@ def test_the_settings_that_are_commented_out_are_valid_too(tmp_path, monkeypatch
     config = load_config(path)
     toolbox_of(config)
     assert (config.models["default"].window, config.agents["main"].permissions) == (32000, {"shell": "allow"})
+    assert config.agents["main"].tools == [*DEFAULT_TOOLSETS, "shell"]
 
 
 def test_check_reports_a_mistake_with_its_place(site):

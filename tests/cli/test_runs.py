@@ -122,3 +122,16 @@ def test_submit_and_help_import_only_what_they_need(site, words):
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "swarm.cli.main" in loaded
     assert loaded & {"aiohttp", "pydantic", "typer", "yaml", "rich", "aiosqlite", "swarm.daemon"} == set()
+
+
+def test_runs_shows_prompts_costs_and_zones_since_a_time(site, model):
+    site.configure(models={"default": {"price": {"input": 0, "output": 1000}}})
+    site.start()
+    old = site.run("an old task")["id"]
+    site.run("Where is\norder 4471?")
+    site.execute("UPDATE runs SET created = created - 7200 WHERE id = ?", old)
+    site.env["TZ"] = "Asia/Tokyo"
+    _, row = site.cli("runs", "--since", "1h").stdout.splitlines()
+    assert all(words in row for words in ("Where is order 4471?", " 0.0100 ", " JST "))
+    assert len(site.json("runs", "--since", "3h")) == 2
+    assert "is no time" in site.cli("runs", "--since", "lately", code=2).stderr

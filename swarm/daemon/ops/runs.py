@@ -41,9 +41,14 @@ async def runs(
     before: str | None = None,
     user: str | None = None,
     top_level: bool = False,
+    since: float | None = None,
+    prompts: bool = False,
 ) -> list[Json]:
+    """With `prompts`, each result also has the start of its `prompt`."""
     scope = context.scope.of_user(context.users.names_of(user)) if user else context.scope
-    return await context.store.read(results.listing, limit, agent, status, before, scope, top_level)
+    filters = agent, status, before, scope, top_level, since
+    found = await context.store.read(results.listing, limit, *filters)
+    return await context.store.read(results.with_prompts, found) if prompts else found
 
 
 @op("wait")

@@ -2,12 +2,11 @@
 
 import getpass
 import os
-import time
 from typing import Annotated, Any
 
 import typer
 
-from swarm.cli.common import call, note, say, say_json
+from swarm.cli.common import call, clock_time, note, say, say_json
 from swarm.cli.options import AsJson, BusUrl
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request's id, or that of a run with just one.")]
@@ -52,7 +51,7 @@ def answer(
 
 def describe(request: dict[str, Any]) -> str:
     wants = "asks" if request["kind"] == "question" else "wants to call"
-    expires = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(request["expires"]))
+    expires = clock_time(request["expires"])
     return f"{request['id']}  {request['agent']} (run {request['run']}) {wants}, until {expires}:\n{request['text']}"
 
 

@@ -1,11 +1,10 @@
 """`swarm dead`."""
 
-import time
 from typing import Annotated, Any
 
 import typer
 
-from swarm.cli.common import call, note, say, say_json, say_table
+from swarm.cli.common import call, clock_time, note, say, say_json, say_table
 from swarm.cli.options import AsJson, group
 from swarm.core.errors import ConfigError, Refused
 from swarm.core.text import Json, excerpt
@@ -60,5 +59,5 @@ def _each(op: str, ids: list[str] | None, every: bool, as_json: bool, **fields: 
 
 
 def _row(letter: Json) -> tuple[object, ...]:
-    arrived = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(letter["created"]))
+    arrived = clock_time(letter["created"])
     return letter["id"], letter["agent"], arrived, excerpt(letter["payload"], 30), letter["reason"]

@@ -54,4 +54,4 @@ def _say_event(event: Json) -> None:
     else:
         text = describe(event | {"depth": 0})
     for line in (text or "").splitlines():
-        say(f"{time.strftime('%H:%M:%S')} {event['id']} {line}")
+        say(f"{time.strftime('%H:%M:%S %Z')} {event['id']} {line}")

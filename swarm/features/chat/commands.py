@@ -1,11 +1,10 @@
 """`swarm pair`."""
 
-import time
 from typing import Annotated, Any
 
 import typer
 
-from swarm.cli.common import call, note, say, say_json, say_table
+from swarm.cli.common import call, clock_time, note, say, say_json, say_table
 from swarm.cli.options import AsJson
 from swarm.core.errors import Refused
 
@@ -39,5 +38,5 @@ def _list(users: list[dict[str, Any]], as_json: bool) -> None:
 
 
 def _state(user: dict[str, Any]) -> str:
-    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(user["paired"] or user["expires"]))
+    when = clock_time(user["paired"] or user["expires"])
     return f"paired {when}" if user["paired"] else f"has a code until {when}"

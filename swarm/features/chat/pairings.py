@@ -15,6 +15,10 @@ _DAY = 86_400
 _WRONG = "pairing:wrong"
 
 
+def new_code() -> str:
+    return "".join(secrets.choice(_LETTERS) for _ in range(8))
+
+
 async def is_paired(tx: Tx, bridge: str, person: str) -> bool:
     sql = "SELECT 1 FROM pairings WHERE bridge = ? AND person = ? AND paired IS NOT NULL"
     return bool(await tx.value(sql, bridge, person))
@@ -29,7 +33,7 @@ async def offer(tx: Tx, bridge: str, person: str, name: str, chat: str, limits: 
     sql = "SELECT count(*) FROM pairings WHERE bridge = ? AND paired IS NULL AND expires > ?"
     if await tx.value(sql, bridge, tx.now) >= limits.pending:
         return None
-    code = "".join(secrets.choice(_LETTERS) for _ in range(8))
+    code = new_code()
     sql = """INSERT INTO pairings VALUES (?, ?, ?, ?, ?, ?, ?, 1, NULL) ON CONFLICT (bridge, person) DO UPDATE SET
              name = excluded.name, chat = excluded.chat, code = excluded.code, expires = excluded.expires,
              codes = pairings.codes + 1"""

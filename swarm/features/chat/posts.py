@@ -10,6 +10,7 @@ from swarm.core.conversation import Conversation, Fold
 from swarm.core.entries import Entry, FeatureEntry, Message, entry
 from swarm.core.text import clip, counted, valid
 from swarm.core.timetable import local
+from swarm.core.users import session_key
 from swarm.features.chat import queries
 from swarm.features.chat.quotes import quoted
 from swarm.store import journal, kv, outbox
@@ -114,7 +115,9 @@ async def _tell(run: Run, opening: str) -> None:
     if lease.origin.source.startswith("chat:"):
         posts = await run.store.read(_unread_in_chat, lease.id, last)
     else:
-        posts = await run.store.read(_unread, terminal_address(lease.agent, lease.session), last)
+        posts = await run.store.read(
+            _unread, terminal_address(lease.agent, session_key(lease.session, lease.user)), last
+        )
     if posts:
         text = _as_text(posts, run.config.limits.tool_output_chars, run.zone)
         run.mark_untrusted((source for post in posts for source in post["untrusted"].split()), "a post in the chat")

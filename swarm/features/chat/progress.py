@@ -66,7 +66,7 @@ async def _wanted(tx: Tx, bridge: str, after: float, shown: dict[str, Line]) -> 
 async def _was_waiting(tx: Tx, run: Row, after: float) -> bool:
     """Whether its time went on waiting for a person, who has only just answered."""
     released = await _latest(tx, run, "Released")
-    return bool(released and tx.now - released["at"] < after)
+    return bool(run["unread"]) or bool(released and tx.now - released["at"] < after)
 
 
 async def _latest(tx: Tx, run: Row, kind: str) -> Row | None:

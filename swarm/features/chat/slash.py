@@ -103,11 +103,11 @@ async def execute(tx: Tx, context: CommandContext, command: Command) -> str | No
             case "approve" | "deny" | "answer":
                 return await _settle(tx, context, command)
             case "undo":
-                return await rewind.undo(tx, context)
+                return await rewind.undo(tx, _session(context))
             case "retry":
-                return await rewind.retry(tx, context)
+                return await rewind.retry(tx, _session(context))
             case "compact":
-                await rewind.compact(tx, context)
+                await rewind.compact(tx, _session(context))
                 return None
             case "model":
                 return await _model(tx, context, command.words)
@@ -128,6 +128,12 @@ def how_to_review(skill: Json, prefix: str) -> str:
     which = " ".join(filter(None, [skill["name"], skill["user"]]))
     choices = ", ".join(f"{prefix}skills {verb} {which}" for verb in ("show", "approve", "reject"))
     return f"The skill {skill['name']} waits for review: {skill['description']}\nReply with one of: {choices}"
+
+
+def _session(context: CommandContext) -> rewind.Session:
+    return rewind.Session(
+        context.agent, context.session, context.config, context.intake, context.read_only, context.prefix
+    )
 
 
 async def _model(tx: Tx, context: CommandContext, wanted: str) -> str:

@@ -5,14 +5,13 @@ import shlex
 import subprocess
 import tempfile
 from base64 import b64decode, b64encode
-from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from swarm.cli.common import call, note, say, say_json
+from swarm.cli.common import call, clock_time, note, say, say_json
 from swarm.cli.options import AgentName, AsJson, group
 from swarm.core.errors import SwarmError
 from swarm.core.text import Json, valid
@@ -90,7 +89,7 @@ def say_changes(changes: list[Json], as_json: bool) -> None:
         return
     for change in changes:
         who = f"run {change['run']}" if change["run"] else "by hand"
-        say(f"{change['id']}  {datetime.fromtimestamp(change['at']):%Y-%m-%d %H:%M:%S}  {change['action']}  {who}")
+        say(f"{change['id']}  {clock_time(change['at'])}  {change['action']}  {who}")
         for line in change["diff"].splitlines():
             say(f"    {line[:1]} {line[1:]}")
     if not changes:

@@ -1,7 +1,7 @@
 """Searching the archive: bringing its index up to date, and presenting what is found."""
 
 import re
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, timedelta, tzinfo
 
 from swarm.core.errors import Refused
 from swarm.core.text import Json, excerpt, valid
@@ -61,23 +61,24 @@ def _needles(query: str) -> list[str]:
     return list(filter(None, dict.fromkeys([query.strip().lower(), *written, *parts])))
 
 
-def parse_bound(name: str, text: str | None) -> float | None:
+def parse_bound(name: str, text: str | None, zone: tzinfo | None = None) -> float | None:
     """The bound `since` or `until`, from an ISO date or time. Both include a day that stands alone."""
     if not text:
         return None
     try:
         if len(text := text.strip()) > len("2026-01-31"):
-            return datetime.fromisoformat(text).timestamp()
+            moment = datetime.fromisoformat(text)
+            return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
         day = date.fromisoformat(text) + timedelta(days=name == "until")
-        return datetime(day.year, day.month, day.day).timestamp()
+        return datetime(day.year, day.month, day.day, tzinfo=zone).timestamp()
     except (ValueError, OverflowError):
         raise Refused(f"{name}: {text[:50]!r} is not a date. Write 2026-01-31 or 2026-01-31T09:00.") from None
 
 
-def as_text(hits: list[Json]) -> str:
+def as_text(hits: list[Json], zone: tzinfo | None = None) -> str:
     blocks = ["No message has all the words. These have some."] if hits and hits[0]["partial"] else []
     for hit in hits:
-        when = f"{datetime.fromtimestamp(hit['at']).astimezone():%Y-%m-%d %H:%M %Z}"
+        when = f"{datetime.fromtimestamp(hit['at']).astimezone(zone):%Y-%m-%d %H:%M %Z}"
         before, after = ([f"  {said['role']}: {said['text']}" for said in hit[side]] for side in ("before", "after"))
         head = f"{when}  agent {hit['agent']}  session {hit['session']}  run {hit['run']}"
         blocks.append("\n".join([head, *before, f"> {hit['role']}: {hit['snippet']}", *after]))

@@ -121,8 +121,8 @@ async def session_search(
     agents = [name for name, other in run.config.agents.items() if other.memory.scope_of(name) == scope]
     if agent and agent not in agents:
         raise ToolError(f"Call again without `agent`. memory.scope lets you search only these: {', '.join(agents)}.")
-    dates = search.parse_bound("since", since), search.parse_bound("until", until)
+    dates = search.parse_bound("since", since, run.zone), search.parse_bound("until", until, run.zone)
     within = Within([agent] if agent else agents, run.config.names_of(run.lease.user), *dates, asker=context.run_id)
     hits = await search.search(run.store, query, within, _HITS, around)
     run.mark_untrusted(await run.store.read(journal.untrusted_sources, *(hit["run"] for hit in hits)), "the archive")
-    return f"{QUOTED}\n{search.as_text(hits) or 'Nothing matches.'}"
+    return f"{QUOTED}\n{search.as_text(hits, run.zone) or 'Nothing matches.'}"

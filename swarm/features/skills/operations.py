@@ -42,9 +42,10 @@ async def offered(context: OpContext, agent: str, user: str | None = None) -> di
 
 @op("load")
 async def load(context: OpContext, name: str, agent: str, user: str | None = None) -> str:
-    """One of those, as the model would load it."""
-    found = (await _offered(context, agent, user)).get(name)
-    return await asyncio.to_thread(lambda: library.reread(found).load())
+    """The instructions of one of those. Only a run can put a skill's files where its commands find them."""
+    found = await asyncio.to_thread(library.reread, (await _offered(context, agent, user)).get(name))
+    has_files = await asyncio.to_thread(lambda: any(found.files()))
+    return found.skill.body + "\n\n[swarm] It has files. Load it with the `skills` tool to use them." * has_files
 
 
 @op("show")

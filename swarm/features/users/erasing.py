@@ -1,12 +1,12 @@
 """The store operations that remove a user. Each can be repeated, so a `forget` that was cut short can be run again."""
 
-from swarm.core.users import folder_of
 import re
 from contextlib import suppress
 
 import orjson
 
 from swarm.core.text import Json
+from swarm.core.users import folder_of
 from swarm.features.memory import revisions
 from swarm.features.retention.queries import remove_tree
 from swarm.features.users import holdings

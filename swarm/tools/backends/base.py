@@ -42,8 +42,8 @@ class Place:
 
     @property
     def configs(self) -> list[str]:
-        """The file in use, and the one that the next command in this folder would find."""
-        paths = {self.config.document.path, Path("agents.yaml")}
+        """The file in use with its `.env`, and the one that the next command in this folder would find."""
+        paths = {self.config.document.path, self.config.document.env_file, Path("agents.yaml")}
         return sorted(str(path.absolute()) for path in paths if path)
 
     @property

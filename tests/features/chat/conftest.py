@@ -2,6 +2,7 @@ import pytest
 
 from tests.features.chat.discord_server import DiscordServer
 from tests.features.chat.slack_server import SlackServer
+from tests.features.chat.synapse import Synapse
 from tests.features.chat.telegram_server import TelegramServer
 
 
@@ -30,6 +31,13 @@ def slack(site):
 @pytest.fixture
 def discord(site):
     yield from _serving(DiscordServer, site)
+
+
+@pytest.fixture(scope="module")
+def synapse(tmp_path_factory):
+    server = Synapse(tmp_path_factory.mktemp("synapse"))
+    yield server
+    server.stop()
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from aiohttp import web
 from swarm.features.chat.platforms.matrix import _EVENTS
 from tests.features.attachments.support import read_lease, send_back
 from tests.features.chat.support import prompts, quiet, report
-from tests.features.chat.synapse import Gate, Synapse, User
+from tests.features.chat.synapse import Gate, User
 from tests.support import documents
 from tests.support.model import say
 from tests.support.pictures import images_in, is_upright, photo
@@ -17,13 +17,6 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 _REACTIONS = quote('{"types":["m.reaction"]}')
-
-
-@pytest.fixture(scope="module")
-def synapse(tmp_path_factory):
-    server = Synapse(tmp_path_factory.mktemp("synapse"))
-    yield server
-    server.stop()
 
 
 @pytest.fixture

@@ -108,3 +108,13 @@ def test_a_skill_is_saved_at_the_terminal_and_held_from_a_chat(site, model, tele
     assert "waits for review" in telegram.ask("save this") and telegram.next().text == "Saved."
     assert "rejected" in telegram.ask("/skills reject toast")
     assert [each["name"] for each in site.json("skills", "list")] == ["brew-tea"]
+
+
+@pytest.mark.parametrize(("zone", "name"), [("Pacific/Kiritimati", "+14"), ("Pacific/Pago_Pago", "SST")])
+def test_the_archive_has_the_user_s_days(site, model, zone, name):
+    site.configure(timezone=zone)
+    site.start()
+    day = str(datetime.fromtimestamp(site.run("the walnut tree")["created"], ZoneInfo(zone)).date())
+    model.on("look", call("session_search", query="walnut", since=day), say("Found."))
+    site.run("look")
+    assert re.search(rf"(?s){day} \S+ {re.escape(name)}  agent.*walnut tree", model.requests[-1].last)

@@ -1,59 +1,22 @@
 """`swarm chat`, on a real pseudo-terminal."""
 
-import os
-import pty
-import select
 import signal
 import termios
-from contextlib import suppress
 
 import pytest
 
 from tests.support.model import call, say
+from tests.support.terminal import Terminal
 from tests.support.waiting import eventually
-
-
-class Terminal:
-    def __init__(self, site, *words):
-        self.keys, self.line = pty.openpty()
-        self.screen, self.unread = "", ""
-        self.process = site.spawn("chat", *words, stdin=self.line, stdout=self.line, stderr=self.line)
-
-    def type(self, text):
-        os.write(self.keys, text.encode())
-
-    def expect(self, words):
-        def has_come():
-            while select.select([self.keys], [], [], 0)[0]:
-                more = os.read(self.keys, 65536).decode(errors="replace")
-                self.screen, self.unread = self.screen + more, self.unread + more
-            return words in self.unread
-
-        with suppress(AssertionError):
-            eventually(has_come)
-        assert words in self.unread, self.screen
-        self.unread = self.unread.partition(words)[2]
-
-    def enter(self, text, answer):
-        self.expect("> ")
-        self.type(f"{text}\n")
-        self.expect(answer)
-
-    def leave(self):
-        self.expect("> ")
-        self.type("\x04")
-        self.expect("To go on: swarm chat")
-        assert self.process.wait(60) == 0 and "Traceback" not in self.screen
 
 
 @pytest.fixture
 def terminal(site):
     opened = []
     site.env["TERM"] = "xterm"
-    yield lambda *words: opened.append(Terminal(site, *words)) or opened[-1]
+    yield lambda *words: opened.append(Terminal(site, "chat", *words)) or opened[-1]
     for each in opened:
-        os.close(each.keys)
-        os.close(each.line)
+        each.close()
 
 
 def test_a_conversation_streams_takes_commands_and_is_recalled(site, model, terminal):
@@ -170,6 +133,7 @@ def test_a_reminder_appears_at_the_prompt_or_in_the_next_terminal_and_can_be_dis
     gate.set()
     screen = terminal()
     screen.expect("More tea.")
+    screen.expect("> ")
     screen.type("\x1b[A\x1b[A")  # what was typed in another session
     screen.expect("which tea?")
     screen.type("\x03")

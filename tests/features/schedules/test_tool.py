@@ -58,7 +58,9 @@ def test_a_call_that_runs_again_after_a_crash_sets_no_second_job(site):
     site.start()
     lease = SimpleNamespace(id="r", root="r", session_id=1, agent="main", origin=Origin("cli"), task=Task(prompt="go"))
     node = site.node
-    run = SimpleNamespace(timezone=None, lease=lease, agent=node.config.agents["main"], harness=node.harness, store=node.store)
+    run = SimpleNamespace(
+        timezone=None, lease=lease, agent=node.config.agents["main"], harness=node.harness, store=node.store
+    )
     run.conversation, run.config, lease.user = Conversation(), node.config, None
     arguments = schedule.validate('{"action": "set", "prompt": "tea", "every": "1h"}')
     first, again = (site.inside(schedule.call(RunContext(run, "call_0"), arguments)) for _ in range(2))

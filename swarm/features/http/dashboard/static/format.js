@@ -14,7 +14,7 @@ export function setClock(time) {
 export const now = () => Date.now() / 1000 + skew;
 export const count = (number) => compact.format(number);
 export const percent = (share) => `${100 * share}%`;
-export const date = (time) => new Date(time * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+export const date = (time) => new Date(time * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "long" });
 export const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 export const sum = (numbers) => numbers.reduce((total, each) => total + (each ?? 0), 0);
 
