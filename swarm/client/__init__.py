@@ -171,9 +171,19 @@ class Client:
         """The requests that wait for a person: all, or those of a run and the runs below it."""
         return list(await self.call("approvals.list", id=run))
 
-    async def approve(self, id: str, *, by: str | None = None, reason: str | None = None) -> dict[str, Any]:
+    async def approve(
+        self, id: str, *, by: str | None = None, reason: str | None = None, grant: str | None = None
+    ) -> dict[str, Any]:
         """Let a waiting call run. `id` is a request's, or that of a run with only one."""
-        return dict(await self.call("approvals.approve", id=id, by=by, reason=reason))
+        standing = {"grant": grant} if grant else {}  # `session` or `always`
+        return dict(await self.call("approvals.approve", id=id, by=by, reason=reason, **standing))
+
+    async def grants(self) -> list[dict[str, Any]]:
+        """The standing approvals."""
+        return list(await self.call("approvals.grants"))
+
+    async def revoke(self, id: str) -> dict[str, Any]:
+        return dict(await self.call("approvals.revoke", id=id))
 
     async def deny(self, id: str, *, by: str | None = None, reason: str | None = None) -> dict[str, Any]:
         return dict(await self.call("approvals.deny", id=id, by=by, reason=reason))

@@ -256,6 +256,7 @@ class Released:
 
     call: str
     by: str = ""
+    grant: str = ""  # the standing approval that released it, if no person did
 
 
 @entry("ToolResult")

@@ -9,6 +9,8 @@ FEATURE = Feature(
         "approve": ("commands", "Let a waiting call run."),
         "deny": ("commands", "Refuse a waiting call."),
         "answer": ("commands", "Answer an agent's question."),
+        "grants": ("commands", "List standing approvals."),
+        "revoke": ("commands", "Take back a standing approval."),
     },
     operations={"approvals": "operations"},
     obstacles="approvals.obstacles",

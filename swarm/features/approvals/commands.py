@@ -27,9 +27,17 @@ def approvals(
         note("Nothing is waiting for a person.")
 
 
-def approve(id: RequestId, as_json: AsJson = False, bus: BusUrl = None) -> None:
-    """Let a waiting call run, once."""
-    _report(call("approvals.approve", bus=bus, id=id, by=person()), as_json)
+def approve(
+    id: RequestId,
+    as_json: AsJson = False,
+    bus: BusUrl = None,
+    grant: Annotated[
+        str | None, typer.Option(metavar="session|always", help="Let the very same call run again without asking.")
+    ] = None,
+) -> None:
+    """Let a waiting call run."""
+    standing = {"grant": grant.strip().lower()} if grant else {}
+    _report(call("approvals.approve", bus=bus, id=id, by=person(), **standing), as_json)
 
 
 def deny(
@@ -47,6 +55,28 @@ def answer(
 ) -> None:
     """Answer an agent's question."""
     _report(call("approvals.answer", bus=bus, id=id, by=person(), text=text), as_json)
+
+
+def grants(as_json: AsJson = False) -> None:
+    """List standing approvals, oldest first."""
+    from swarm.features.approvals.grants import describe as describe_grant
+
+    found = call("approvals.grants")
+    if as_json:
+        say_json(found)
+    elif found:
+        say("\n\n".join(map(describe_grant, found)))
+    else:
+        note("There are no grants.")
+
+
+def revoke(id: Annotated[str, typer.Argument(help="The grant's id.")], as_json: AsJson = False) -> None:
+    """Take back a standing approval. Its call asks again."""
+    revoked = call("approvals.revoke", id=id)
+    if as_json:
+        say_json(revoked)
+    else:
+        say(f"Revoked {revoked['id']}:\n{revoked['text']}")
 
 
 def describe(request: dict[str, Any]) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import secrets
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +10,11 @@ from swarm.agent.hooks import Refusal
 from swarm.agent.run import Run
 from swarm.core.conversation import OpenCall
 from swarm.core.errors import ToolError
-from swarm.core.text import Json, Masker, valid
+from swarm.core.text import Masker, valid
 from swarm.core.waits import Wait
-from swarm.features.approvals import queries, untrusted_rules
+from swarm.features.approvals import grants, queries, untrusted_rules
 from swarm.features.approvals.permissions import decide, permission_of, plain, strictest
-from swarm.features.approvals.request import Draft, Kind, show_call, show_question
+from swarm.features.approvals.request import Draft, show_call, show_question
 from swarm.features.approvals.untrusted_rules import agents_over
 from swarm.store import outbox
 from swarm.store.steps import Park
@@ -41,13 +40,17 @@ def gate(run: Run, call: OpenCall, tool: Tool, arguments: Arguments) -> Pending 
     untrusted = untrusted_rules.rule_on(run, tool, arguments)
     if untrusted.verdict == "deny":
         return Refusal(f"{untrusted.reason}, so untrusted.permissions deny this call of {tool.name}. It was not run.")
-    if strictest(verdict, untrusted.verdict) == "allow" or call.released:
+    is_approved = call.released and not (call.released.grant and untrusted.marks)
+    if strictest(verdict, untrusted.verdict) == "allow" or is_approved:
         return None
-    shown = show_call(tool.name, values := plain(arguments))
-    if untrusted.marks:
-        shown += f"\nAsked because {untrusted.reason}."
+    values = plain(arguments)
+    draft = Draft(_new_id(), call.call.id, "call", tool.name, show_call(tool.name, values), values)
+    if sources := [each.source for each in untrusted.marks]:
+        draft = replace(draft, text=f"{draft.text}\nAsked because {untrusted.reason}.", untrusted=sources)
+    else:
+        draft = replace(draft, digest=grants.digest_of(tool.name, values))
     try:
-        return _request(run, call.call.id, "call", tool.name, shown, values, [each.source for each in untrusted.marks])
+        return _request(run, draft)
     except ToolError as error:
         return Refusal(str(error))
 
@@ -74,22 +77,25 @@ async def ask_user(context: RunContext, question: str) -> Pending | str:
         raise ToolError("The question is empty.")
     # The answer comes back through here, not through the inbox, so that it is masked and cut to size like any output.
     answer = await context.run.store.read(queries.answer_to, context.run_id, context.call_id)
-    shown = show_question(valid(question))
-    return answer or _request(context.run, context.call_id, "question", "ask_user", shown, {"question": question})
+    shown, arguments = show_question(valid(question)), {"question": question}
+    return answer or _request(context.run, Draft(_new_id(), context.call_id, "question", "ask_user", shown, arguments))
 
 
-def _request(
-    run: Run, call: str, kind: Kind, tool: str, shown: str, arguments: Json, untrusted: Sequence[str] = ()
-) -> Pending:
+def _new_id() -> str:
+    return f"a{secrets.token_hex(6)}"
+
+
+def _request(run: Run, draft: Draft) -> Pending:
+    """Grants are looked up as the step commits, so one that is revoked on any host has no further effect."""
     settings, mask = run.agent.approvals, run.harness.mask
-    if len(shown) > settings.max_chars:
+    if len(draft.text) > settings.max_chars:
         limit = f"approvals.max_chars is {settings.max_chars}"
-        raise ToolError(f"this {kind} is too long to put to a person ({limit}). Make it in smaller parts.")
-    id = f"a{secrets.token_hex(6)}"
-    draft = Draft(id, call, kind, tool, mask(shown), _masked(arguments, mask), untrusted)
+        raise ToolError(f"this {draft.kind} is too long to put to a person ({limit}). Make it in smaller parts.")
+    draft = replace(draft, text=mask(draft.text), arguments=_masked(draft.arguments, mask))
     deliver = outbox.destinations(target for agent in agents_over(run) for target in agent.approvals.deliver)
-    run.on_commit(queries.request, run.lease.id, draft, settings.expire, deliver)
-    return Pending(_WAITS_ON[kind], id)
+    users = run.config.names_of(run.lease.user)
+    run.on_commit(queries.request, run.lease.id, draft, settings.expire, deliver, users)
+    return Pending(_WAITS_ON[draft.kind], draft.id)
 
 
 def _masked(value: Any, mask: Masker) -> Any:

@@ -12,7 +12,7 @@ from pydantic import Field, StringConstraints
 from swarm.core.text import Json, valid
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
-from swarm.features.approvals import queries
+from swarm.features.approvals import grants, queries
 from swarm.features.approvals.request import commands_for
 
 Person = Annotated[str, Field(max_length=200)] | None
@@ -34,9 +34,15 @@ async def obstacles(context: OpContext, id: str) -> list[str]:
 
 @op("approve")
 async def approve(
-    context: OpContext, id: str, approval: str | None = None, by: Person = None, reason: Reason = None
+    context: OpContext,
+    id: str,
+    approval: str | None = None,
+    by: Person = None,
+    reason: Reason = None,
+    grant: grants.Span = "once",
 ) -> Json:
-    return await _settle(context, id, approval, "approved", by, reason)
+    """`grant` lets the same call run unasked from now on: in the same `session`, or `always`."""
+    return await _settle(context, id, approval, "approved", by, reason, grant)
 
 
 @op("deny")
@@ -51,9 +57,25 @@ async def answer(context: OpContext, id: str, text: Answer, approval: str | None
     return await _settle(context, id, approval, "answered", by, text)
 
 
+@op("grants")
+async def list_grants(context: OpContext) -> list[Json]:
+    return await context.store.read(grants.listing, context.scope)
+
+
+@op("revoke")
+async def revoke(context: OpContext, id: str) -> Json:
+    return await context.store.write(grants.revoke, valid(id), context.scope)
+
+
 async def _settle(
-    context: OpContext, id: str, approval: str | None, outcome: queries.Decision, by: str | None, text: str | None
+    context: OpContext,
+    id: str,
+    approval: str | None,
+    outcome: queries.Decision,
+    by: str | None,
+    text: str | None,
+    span: grants.Span = "once",
 ) -> Json:
     text = context.mask(valid(text)) if text else ""
-    request = await context.store.write(queries.settle, id, approval, outcome, valid(by or ""), text)
+    request = await context.store.write(queries.settle, id, approval, outcome, valid(by or ""), text, span)
     return asdict(request) | {"outcome": outcome, "by": by}

@@ -12,11 +12,11 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from swarm.config.agents import Agent
-from swarm.config.tools import MAIN_ARGUMENT, Permission, Permissions, Rule, Verdict
+from swarm.config.tools import DEFAULT_TOOLSETS, MAIN_ARGUMENT, Permission, Permissions, Rule, Verdict
 from swarm.core.text import Json, fits
 from swarm.features.approvals import shell_rules
 from swarm.tools.confinement import as_relative
-from swarm.tools.registry import Tool
+from swarm.tools.registry import Tool, Toolbox
 from swarm.tools.signature import Arguments
 
 _ORDER: tuple[Verdict, ...] = ("allow", "ask", "deny")
@@ -38,6 +38,17 @@ def entry_for(permissions: Permissions, tool: Tool, default: Verdict) -> Permiss
             return _PLAIN["deny" if permission.never else "allow"]  # it only tends commands that were let run
         return permission
     return _PLAIN[default]
+
+
+def may_ask(agent: Agent, toolbox: Toolbox) -> bool:
+    """Whether any call of an agent could wait for approval."""
+    tools = toolbox.select(DEFAULT_TOOLSETS if agent.tools is None else agent.tools).values()
+    found = [permission_of(agent, tool) for tool in tools]
+    found += [entry_for(agent.untrusted.permissions, tool, "allow") for tool in tools]
+    for entries in agent.permissions, agent.untrusted.permissions:
+        of_servers = (each for name, each in entries.items() if name.partition("__")[0] in agent.mcp)
+        found += [_PLAIN[each] if isinstance(each, str) else each for each in of_servers]
+    return any(each.default == "ask" or each.ask for each in found)
 
 
 def strictest(*verdicts: Verdict) -> Verdict:

@@ -9,6 +9,7 @@ import orjson
 from swarm.core.entries import Released, ToolResult
 from swarm.core.errors import Conflict, NotFound, Refused
 from swarm.core.task import WarningKind
+from swarm.features.approvals import grants
 from swarm.features.approvals.request import ApprovalRequest, Draft, commands_for
 from swarm.store import inbox, outbox, results, warnings
 from swarm.store.base import Row, Tx, marks
@@ -26,16 +27,24 @@ _SELECT = f"""SELECT a.*, r.root, r.agent, r.user_id, t.metadata, CASE WHEN {_LI
 _UNSETTLED = f"{_SELECT} WHERE a.outcome IS NULL AND {_LIVE}"
 
 
-async def request(tx: Tx, run: str, draft: Draft, seconds: float, deliver: Sequence[Destination]) -> None:
-    """Open a request, and send it to the chat that started the tree and to `deliver`."""
+async def request(
+    tx: Tx, run: str, draft: Draft, seconds: float, deliver: Sequence[Destination], users: Sequence[str]
+) -> None:
+    """Open a request. A grant of `users` settles it at once; else it goes to the tree's chat and to `deliver`."""
     sql = """DELETE FROM approvals WHERE expires < ?
              AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = approvals.run AND finished IS NULL)"""
     await tx.run(sql, tx.now - _KEPT_SECONDS)
-    row = {"id": draft.id, "run": run, "resumes": (await results.find(tx, run))["resumes"], "call_id": draft.call}
+    asker = await results.find(tx, run)
+    row = {"id": draft.id, "run": run, "resumes": asker["resumes"], "call_id": draft.call}
     row |= {"kind": draft.kind, "tool": draft.tool, "shown": draft.text, "created": tx.now, "expires": tx.now + seconds}
-    row |= {"arguments": json.dumps(draft.arguments), "untrusted": json.dumps(draft.untrusted)}
+    row |= {"arguments": json.dumps(draft.arguments), "untrusted": json.dumps(draft.untrusted), "digest": draft.digest}
+    if grant := draft.digest and await grants.covering(tx, draft.digest, asker, users):
+        row |= {"outcome": "approved", "person": f"grant {grant}"}
     await tx.run(f"INSERT INTO approvals ({', '.join(row)}) VALUES ({marks(list(row))})", *row.values())
-    await _send(tx, _request(await _choose(tx, draft.id, None)), deliver)
+    if grant:
+        await inbox.post(tx, run, Released(draft.call, row["person"], grant))
+    else:
+        await _send(tx, _request(await _choose(tx, draft.id, None)), deliver)
 
 
 async def listing(tx: Tx, run: str | None = None, scope: Scope = EVERYTHING) -> list[ApprovalRequest]:
@@ -60,7 +69,9 @@ async def backlog(tx: Tx) -> tuple[int, float]:
     return count, max(0.0, tx.now - oldest) if count else 0.0
 
 
-async def settle(tx: Tx, id: str, approval: str | None, outcome: Decision, by: str, text: str = "") -> ApprovalRequest:
+async def settle(
+    tx: Tx, id: str, approval: str | None, outcome: Decision, by: str, text: str = "", span: grants.Span = "once"
+) -> ApprovalRequest:
     """Take a person's decision, which is final, and wake the run. `text` is an answer, or a denial's reason."""
     row = await _choose(tx, id, approval)
     _require_open(row, tx.now)
@@ -68,6 +79,11 @@ async def settle(tx: Tx, id: str, approval: str | None, outcome: Decision, by: s
         raise Refused(f"{row['id']} is a question. Reply with `swarm answer {row['id']} TEXT`, or deny it.")
     if outcome == "answered" and row["kind"] == "call":
         raise Refused(f"{row['id']} is a call of {row['tool']}, not a question. Approve or deny it.")
+    if span != "once":
+        if row["digest"] is None:
+            why = "untrusted text is the reason for it" if orjson.loads(row["untrusted"]) else "it predates grants"
+            raise Refused(f"{row['id']} can only be approved once, as {why}.")
+        await grants.add(tx, row, span, by)
     answer = text if outcome == "answered" else None
     sql = "UPDATE approvals SET outcome = ?, person = ?, answer = ? WHERE id = ?"
     await tx.run(sql, outcome, by, answer, row["id"])
@@ -162,4 +178,5 @@ def _request(row: Row) -> ApprovalRequest:
         row["user_id"] or None,
         results.read_metadata(row["metadata"]),
     ]
+    fields.append(row["digest"] is not None)
     return ApprovalRequest(*fields)

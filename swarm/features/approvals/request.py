@@ -29,6 +29,7 @@ class ApprovalRequest:
     untrusted: Sequence[str] = ()  # the sources of untrusted text that are the reason for asking
     user: str | None = None  # for whom the run works
     metadata: dict[str, Any] | None = None  # of its top-level task
+    grantable: bool = False  # it may be approved for the session or for always
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +42,8 @@ class Draft:
     tool: str
     text: str
     arguments: dict[str, Any]
-    untrusted: Sequence[str]
+    untrusted: Sequence[str] = ()
+    digest: str | None = None  # of a call that a grant may stand for
 
 
 def commands_for(kind: Kind, id: str) -> str:

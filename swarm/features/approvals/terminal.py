@@ -57,7 +57,7 @@ class ApprovalPrompter:
             note("\nThat request is no longer open.")
         else:
             verb, words = decision(request, line.strip())
-            fields = {"text" if verb == "answer" else "reason": words} if words else {}
+            fields = {{"answer": "text", "deny": "reason", "approve": "grant"}[verb]: words} if words else {}
             try:
                 await self._call(f"approvals.{verb}", id=id, by=person(), **fields)
             except Refused as error:
@@ -89,15 +89,19 @@ async def ask_once(ask: Ask, op: str, **fields: Any) -> Any:
 
 
 def prompt_for(request: Json) -> str:
-    return "Your answer (none to decline):" if request["kind"] == "question" else "Run it? [y/N, or say why not]"
+    if request["kind"] == "question":
+        return "Your answer (none to decline):"
+    return f"Run it? [y/N, {'session, always, ' if request.get('grantable') else ''}or say why not]"
 
 
 def decision(request: Json, line: str) -> tuple[str, str]:
-    """What a typed line means: `approve`, `deny` or `answer`, and the reason or answer that goes with it."""
+    """What a typed line means: `approve`, `deny` or `answer`, and the grant, reason or answer that goes with it."""
     if request["kind"] == "question":
         return "answer" if line else "deny", line
     if line.lower() in ("y", "yes"):
         return "approve", ""
+    if line.lower() in ("session", "always") and request.get("grantable"):
+        return "approve", line.lower()
     return "deny", "" if line.lower() in ("n", "no") else line
 
 

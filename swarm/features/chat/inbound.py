@@ -19,12 +19,13 @@ from swarm.core.text import Masker, excerpt
 from swarm.daemon.intake import Intake, attach
 from swarm.daemon.ops.context import OpContext
 from swarm.features.approvals import queries as approvals
-from swarm.features.chat import pairings, posts, queries, quotes, slash
+from swarm.features.chat import decisions, pairings, posts, queries, quotes, slash
 from swarm.features.chat.lookups import Found, Lookup
 from swarm.features.chat.platforms.base import Incoming
 from swarm.features.chat.slash import Command, CommandContext
 from swarm.store import inbox, journal, kv, users
 from swarm.store.base import Tx
+from swarm.store.scope import Scope
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +116,13 @@ class Inbound:
     async def _act_on(self, tx: Tx, message: Incoming, files: Sequence[File] = ()) -> str | None:
         context, address = await self._context(tx, message), f"{self.name}:{message.chat}"
         await posts.follow_readers(tx, address, "group" if message.group else message.user)
-        if not files and (command := slash.parse(message.text)):
+        try:
+            command = (
+                None if files else await decisions.meant(tx, self.name, message, context, slash.parse(message.text))
+            )
+        except Refused as error:
+            return str(error)
+        if command:
             if command.name == "new":
                 await kv.count(tx, f"chat:sessions:{self.name}:{message.chat}", 1)
                 await posts.clear(tx, address)
@@ -181,8 +188,9 @@ class Inbound:
         person, may_approve = f"{self.name}:{message.user}", self.may_approve(message.user)
         agent, intake = self.agent_of(message.chat), Intake.of(self.config, self.mask)
         context = CommandContext(agent, session, person, self.config, intake, self.read_only, may_approve, self.prefix)
+        context = replace(context, scope=Scope(tuple(self.config.names_of(self._on_behalf_of(message)))))
         for request in await approvals.listing(tx):
-            if await queries.is_marked(tx, self.name, shown_mark(request.id, message.chat)):
+            if await queries.is_marked(tx, self.name, queries.shown_mark(request.id, message.chat)):
                 context.shown.append(request)
             elif may_approve and any(
                 to.startswith(f"{self.name}:") for to in await queries.listening_chats(tx, request.root)
@@ -194,8 +202,3 @@ class Inbound:
 async def _mark_untrusted(tx: Tx, run: str, message: Incoming) -> None:
     for source in quotes.untrusted_in(message):
         await inbox.post(tx, run, Untrusted(source))
-
-
-def shown_mark(request: str, chat: str) -> str:
-    """Marks a request as shown in a chat. Until then, nothing that is said there can settle it by accident."""
-    return f"shown:{request}:{chat}"

@@ -175,3 +175,8 @@ def is_at_work(run: Row) -> bool:
 async def awaiting(tx: Tx, bridge: str) -> dict[str, bool]:
     """A bridge's chats that await an answer, and whether it is being worked on."""
     return {run["address"].partition(":")[2]: is_at_work(run) for run in await awaited_runs(tx, bridge)}
+
+
+def shown_mark(request: str, chat: str) -> str:
+    """Marks a request as shown in a chat. Until then, nothing that is said there can settle it by accident."""
+    return f"shown:{request}:{chat}"

@@ -16,8 +16,7 @@ from swarm.core.silence import is_silent
 from swarm.core.text import Json, excerpt, valid
 from swarm.core.threads import in_own_thread
 from swarm.features.approvals.request import ApprovalRequest
-from swarm.features.chat import markdown, posts, queries, slash, uploads
-from swarm.features.chat.inbound import shown_mark
+from swarm.features.chat import decisions, markdown, posts, queries, slash, uploads
 from swarm.features.chat.platforms.base import NotSent, Platform
 from swarm.features.chat.styled import Style, Styled, split
 from swarm.features.chat.uploads import Upload
@@ -50,6 +49,8 @@ async def deliver(
             try:
                 if isinstance(part, Upload):
                     return await uploads.send(store, platform, message, part, key, mask)
+                if is_last and (choices := decisions.choices(message)):
+                    return await platform.offer(message.address.partition(":")[2], part, key, choices)
                 return await platform.send(message.address.partition(":")[2], part, key)
             except NotSent as error:
                 await store.write(_record_progress, message, number, unconfirmed, is_last, retry=True)
@@ -104,7 +105,10 @@ async def _set_shown(tx: Tx, message: OutboxMessage, is_shown: bool) -> None:
     if message.kind == "approval":
         bridge, _, chat = message.address.partition(":")
         change = queries.mark if is_shown else queries.unmark
-        await change(tx, bridge, shown_mark(orjson.loads(message.payload)["id"], chat))
+        await change(tx, bridge, queries.shown_mark(id := orjson.loads(message.payload)["id"], chat))
+        await decisions.note_latest(tx, message.address, id)
+    elif message.kind in ("result", "text"):
+        await decisions.note_latest(tx, message.address, None)
 
 
 async def _remove(tx: Tx, message: OutboxMessage, sent: Sequence[Upload] = ()) -> None:
@@ -154,5 +158,5 @@ def _ending(result: Json, prefix: str) -> str:
 
 def _request(request: ApprovalRequest, prefix: str) -> Styled:
     wants = "asks" if request.kind == "question" else "wants to call"
-    reply = slash.how_to_reply(request, prefix)
+    reply = decisions.hint(request) + slash.how_to_reply(request, prefix)
     return Styled.of(f"{request.agent} {wants}:\n") + Styled.of(request.text, Style("pre")) + Styled.of(f"\n{reply}")

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from swarm.core.errors import Full, Refused, suggest
 from swarm.core.text import Json, counted
 from swarm.core.users import session_name
 from swarm.daemon.intake import Intake
+from swarm.features.approvals import grants
 from swarm.features.approvals import queries as approvals
 from swarm.features.approvals.request import ApprovalRequest
 from swarm.features.chat import queries, rewind
 from swarm.store import admission, endings, waiting
 from swarm.store.base import Tx
+from swarm.store.scope import EVERYTHING, Scope
 
 if TYPE_CHECKING:
     from swarm.config.root import Config
@@ -31,11 +33,14 @@ HELP = {
     "memory": "show what is remembered",
     "jobs": "list reminders and jobs, or end one: jobs cancel ID",
     "skills": "list skills, which start by their names, or review one: skills show|approve|reject NAME",
-    "approve": "let a waiting call run: approve [ID]",
+    "approve": "let a waiting call run: approve [ID] [session or always]",
     "deny": "refuse a call or a question: deny [ID] [reason]",
     "answer": "answer a question: answer [ID] text",
+    "grants": "list the calls that run without asking",
+    "revoke": "have such a call ask again: revoke ID",
     "help": "show this list",
 }
+SPANS: dict[str, grants.Span] = {span: span for span in get_args(grants.Span)}
 NOTHING_RUNS = "Nothing is running."
 _COMMAND = re.compile(r"([/!])([a-z]{1,20})(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 _LOOKUPS = ("memory", "jobs", "skills")
@@ -64,6 +69,7 @@ class CommandContext:
     prefix: str = "/"
     shown: list[ApprovalRequest] = field(default_factory=list)  # the open requests shown in this conversation
     reachable: list[ApprovalRequest] = field(default_factory=list)  # others that this person may settle, by their ids
+    scope: Scope = EVERYTHING  # of the grants that may be seen here
 
 
 def parse(text: str) -> Command | None:
@@ -90,6 +96,7 @@ async def execute(tx: Tx, context: CommandContext, command: Command) -> str | No
         match command.name:
             case "new":
                 await _stop(tx, context)
+                await grants.end_session(tx, context.agent, context.session)
                 tx.signal("session_ended", f"{context.agent} {context.session}")
                 return "This is a new conversation."
             case "stop":
@@ -111,6 +118,11 @@ async def execute(tx: Tx, context: CommandContext, command: Command) -> str | No
                 return None
             case "model":
                 return await _model(tx, context, command.words)
+            case "grants":
+                listed = map(grants.describe, await grants.listing(tx, context.scope))
+                return "\n\n".join(listed) or "There are no grants."
+            case "revoke":
+                return f"Revoked:\n{(await grants.revoke(tx, command.words, context.scope))['text']}"
             case "help":
                 return "\n".join(f"{context.prefix}{name}: {about}" for name, about in HELP.items())
             case name:
@@ -190,22 +202,28 @@ async def _continue(tx: Tx, context: CommandContext) -> str:
 
 async def _settle(tx: Tx, context: CommandContext, command: Command) -> str:
     if command.name == "approve" and not context.may_approve:
-        return "Only an approver may approve. The operator lists them under `approvers`."
+        return (
+            "Only an approver may approve: the owner, or somebody under the bridge's `approvers`. "
+            f"Your account is {context.person}. Ask for `swarm approve`, or send {context.prefix}deny."
+        )
     request, words = _choose(context, command)
     if request.kind == ("question" if command.name == "approve" else "call") and command.name != "deny":
         return f"{request.id} is a {request.kind}. {how_to_reply(request, context.prefix)}"
     if command.name == "answer" and not words:
         return how_to_reply(request, context.prefix)
     outcome = _OUTCOMES[command.name]
-    await approvals.settle(tx, request.id, None, outcome, context.person, words)
-    return f"{outcome.capitalize()}: {request.tool} ({request.id})."
+    span = SPANS.get(words.strip().lower(), "once") if command.name == "approve" else "once"
+    await approvals.settle(tx, request.id, None, outcome, context.person, words, span)
+    how_long = {"once": "", "session": " for this session", "always": " for always"}[span]
+    undo = how_long and f" {context.prefix}grants lists such approvals."
+    return f"{outcome.capitalize()}{how_long}: {request.tool} ({request.id}).{undo}"
 
 
 def _choose(context: CommandContext, command: Command) -> tuple[ApprovalRequest, str]:
     """The request that is meant, and the words after its id."""
     first, rest = [*command.words.split(maxsplit=1), "", ""][:2]
     # A mistyped id must not approve whatever happens to be open.
-    if _REQUEST_ID.fullmatch(id := first.lower()) or (first and command.name == "approve"):
+    if _REQUEST_ID.fullmatch(id := first.lower()) or (first and id not in SPANS and command.name == "approve"):
         for request in (*context.shown, *context.reachable):
             if request.id == id:
                 return request, rest

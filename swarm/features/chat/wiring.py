@@ -11,9 +11,11 @@ from swarm.config.root import Config
 from swarm.core.errors import ConfigError
 from swarm.core.waits import Wait
 from swarm.daemon.checks import require_name
+from swarm.daemon.intake import choose_agent
 from swarm.daemon.node import Node
 from swarm.daemon.relay import unless_silent
 from swarm.daemon.wiring import CHECK_SECONDS, Finding, Wiring
+from swarm.features.approvals.permissions import may_ask
 from swarm.features.chat import posts, queries, situation
 from swarm.store import fleet
 from swarm.store.outbox import OutboxMessage
@@ -30,6 +32,11 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
         _check_agents(config, name)
         if not (bridge.allow or bridge.approvers or bridge.pairing or config.owner):
             yield f"The bridge {name} lets nobody new in: it has no `allow`, and `pairing` is false."
+        if not _has_approver(config, name) and (agent := _agent_that_asks(config, toolbox, name)):
+            yield (
+                f"Nobody on the bridge {name} can approve the calls that {agent} asks about. "
+                "List somebody under its `approvers`, or give the owner under `users` an account there."
+            )
 
 
 async def start(node: Node) -> None:
@@ -49,6 +56,17 @@ async def examine(config: Config) -> list[Finding]:
 
 async def _keep_for_terminal(node: Node, message: OutboxMessage) -> None:
     await node.store.write(posts.keep_for_terminal, message, node.harness.mask, retry=True)
+
+
+def _has_approver(config: Config, bridge: str) -> bool:
+    accounts = config.names_of(config.owner) if config.owner else []
+    return bool(config.bridges[bridge].approvers) or any(each.startswith(f"{bridge}:") for each in accounts)
+
+
+def _agent_that_asks(config: Config, toolbox: Toolbox, bridge: str) -> str | None:
+    settings = config.bridges[bridge]
+    names = [choose_agent(list(config.agents), settings.agent), *settings.routes.values()]
+    return next((name for name in names if may_ask(config.agents[name], toolbox)), None)
 
 
 async def _explain_wait(run: Run, park: Park) -> Park:

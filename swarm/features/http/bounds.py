@@ -125,6 +125,8 @@ RULES: dict[str, Rule] = {
     "forks.fork": _fork,
     "runs": _runs_in("before"),
     "approvals.list": _runs_in("id"),
+    "approvals.grants": _runs_in(),
+    "approvals.revoke": _runs_in(),
     "observe.trace": _runs_in("id"),
     "observe.replay": _runs_in("id"),
     "observe.metrics": _runs_in(),

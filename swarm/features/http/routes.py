@@ -35,6 +35,7 @@ _PAGE: dict[str, Json] = {
     "before": _TEXT | {"description": "The last id of the previous page."},
 }
 _DECISION = {"by": _TEXT, "reason": _TEXT}
+_APPROVAL = _DECISION | {"grant": {"enum": ["once", "session", "always"]}}
 _STEER = {"text": _TEXT, "attachments": {"type": "array", "items": schema("Attachment"), "maxItems": MOST_FILES}}
 _SIGNAL_ID = _TEXT | {"description": "The signal's own id. A known one counts once."}
 _SIGNAL = {"name": _TEXT, "data": {}, "signal_id": _SIGNAL_ID, "id": _SIGNAL_ID}
@@ -82,6 +83,10 @@ async def _runs(exchange: Exchange) -> web.Response:
     if not (limit.isdecimal() and len(limit) < 10 and 0 < int(limit) <= _LONGEST_PAGE):
         raise Refused(f"`limit` is a number from 1 to {_LONGEST_PAGE}. For more, give the last id as `before`.")
     return answer(await exchange.ask("runs", dict(exchange.request.query, limit=int(limit))))
+
+
+async def _grants(exchange: Exchange) -> web.Response:
+    return answer(await exchange.ask("approvals.grants", {}))
 
 
 async def _approvals(exchange: Exchange) -> web.Response:
@@ -187,12 +192,14 @@ ROUTES = (
         gives={"type": "array", "items": _REQUEST},
     ),
     _action(
-        "/v1/approvals/{id}/approve", "approve", "approvals.approve", "Let a waiting call run.", _DECISION, _REQUEST
+        "/v1/approvals/{id}/approve", "approve", "approvals.approve", "Let a waiting call run.", _APPROVAL, _REQUEST
     ),
     _action("/v1/approvals/{id}/deny", "approve", "approvals.deny", "Refuse a waiting call.", _DECISION, _REQUEST),
     _action(
         "/v1/approvals/{id}/answer", "approve", "approvals.answer", "Answer an agent's question.", _ANSWER, _REQUEST
     ),
+    Route("GET", "/v1/grants", "read or approve", _grants, "List standing approvals.", gives={"type": "array"}),
+    _action("/v1/grants/{id}/revoke", "approve", "approvals.revoke", "Take one back.", {}, {"type": "object"}),
     Route(
         "POST",
         "/v1/webhooks/{name}",

@@ -14,7 +14,7 @@ from swarm.features.users.holdings import Names, runs_of
 from swarm.store import endings, kv
 from swarm.store.base import Tx, marks
 
-TABLES = ("firings", "readers", "user_usage")  # that have a `user_id`, besides `runs`
+TABLES = ("grants", "firings", "readers", "user_usage")  # that have a `user_id`, besides `runs`
 _BATCH = 100  # trees in one transaction
 
 
@@ -87,6 +87,7 @@ async def remove_rest(tx: Tx, names: Names) -> None:
         await tx.run("DELETE FROM chat_posts WHERE address = ?", address)
         await kv.forget(tx, f"chat:readers:{address}")
         await tx.run("DELETE FROM counters WHERE name = ?", f"chat:sessions:{address}")
+        await tx.run("DELETE FROM facts WHERE name IN (?, ?)", f"chat:asking:{address}", f"chat:approved:{address}")
     for table in TABLES:
         await tx.run(f"DELETE FROM {table} WHERE user_id IN ({marks(names)})", *names)
     for ending in (f":user:{name}" for name in names):

@@ -58,6 +58,14 @@ class DiscordServer(Server):
         eventually(lambda: self.socket is not None and not self.socket.closed)
         self.run(self._dispatch(self.socket, "MESSAGE_CREATE", message))
 
+    def press(self, custom_id):
+        """Ann presses a button in her private chat."""
+        channel = {"id": PRIVATE, "type": 1, "recipients": [_user(ANN)]}
+        press = {"id": str(next(self.numbers)), "application_id": BOT, "type": 3, "token": "t", "version": 1}
+        press |= {"channel": channel, "channel_id": PRIVATE, "user": _user(ANN), "attachment_size_limit": 10**7}
+        press |= {"data": {"custom_id": custom_id, "component_type": 2}, "authorizing_integration_owners": {}}
+        self.run(self._dispatch(self.socket, "INTERACTION_CREATE", press))
+
     async def _dispatch(self, socket, kind, data):
         await socket.send_json({"op": 0, "t": kind, "s": next(self.numbers), "d": data})
 

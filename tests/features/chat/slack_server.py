@@ -131,7 +131,8 @@ class SlackServer(Server):
 
 
 def elements(sent):
-    return [each for block in sent.get("blocks", ()) for part in block["elements"] for each in part["elements"]]
+    blocks = [block for block in sent.get("blocks", ()) if block["type"] == "rich_text"]
+    return [each for block in blocks for part in block["elements"] for each in part["elements"]]
 
 
 def _fault(sent):

@@ -85,6 +85,8 @@ class TelegramServer(Server):
                 return await self._poll(int(sent.get("offset", 0)))
             case "getFile":
                 return _ok(dict.fromkeys(("file_id", "file_unique_id", "file_path"), sent["file_id"]))
+            case "answerCallbackQuery":
+                return _ok(True)
             case "sendChatAction":
                 self.typing.append(sent["chat_id"])
                 return _ok(True)

@@ -11,7 +11,7 @@ from tests.features.attachments.support import read_lease, send_back
 from tests.features.chat.support import prompts, quiet, report
 from tests.features.chat.synapse import Gate, User
 from tests.support import documents
-from tests.support.model import say
+from tests.support.model import call, say
 from tests.support.pictures import images_in, is_upright, photo
 from tests.support.waiting import eventually
 
@@ -181,3 +181,21 @@ def test_progress_is_an_edit_and_a_message_during_a_run_gets_a_reaction(site, mo
     assert reaction["content"]["m.relates_to"]["event_id"] == steer
     gate.set()
     eventually(lambda: "Worked: 2 steps" in str(matrix.ann.heard(room, matrix.bot)[-1].get("m.new_content")))
+
+
+def test_a_reaction_settles_the_request_that_it_is_on(site, model, matrix):
+    bridge = {"platform": "matrix", "url": matrix.gate.url, "token": matrix.bot.token, "approvers": matrix.ann.id}
+    site.configure({"tools": ["shell"]}, bridges={"chat": bridge})
+    model.on("tidy", call("shell", command="echo x >> ran"), say("All tidy."))
+    site.start()
+    own = matrix.ann.write(room := matrix.open(), "tidy")
+
+    def offered():
+        events = matrix.ann.call("GET", f"rooms/{room}/messages?dir=f&limit=50&filter={_REACTIONS}")["chunk"]
+        return events[1:] and [each["content"]["m.relates_to"] for each in events]
+
+    yes, no = eventually(offered)
+    assert (yes["key"], no["key"]) == ("👍", "👎")
+    for reaction in no | {"event_id": own}, yes | {"key": "👍\ufe0f"}:
+        matrix.ann.write(room, "", kind="m.reaction", **{"m.relates_to": reaction})
+    assert matrix.answers(room, 3)[-1]["body"] == "All tidy." and (site.workspace / "ran").exists()

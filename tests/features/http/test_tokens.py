@@ -40,6 +40,8 @@ USES = {
     "GET /v1/models": ({"submit"}, None),
     "GET /v1/models/{agent}": ({"submit"}, None),
     "POST /v1/chat/completions": ({"submit"}, {"model": "main", "messages": [{"role": "user", "content": "hello"}]}),
+    "GET /v1/grants": (EITHER, None),
+    "POST /v1/grants/{id}/revoke": ({"approve"}, {}),
     "GET /metrics": ({"metrics"}, None),
     "GET /openapi.json": (set(RIGHTS), None),
 } | {
@@ -154,7 +156,8 @@ def test_what_is_outside_a_tokens_bounds_does_not_exist_for_it(api, model, site,
             assert b"MARKbob" not in reply.body, name
             if takes_id:
                 assert (reply.status, reply.body) == (404, unknown.body.replace(b"never-was", id.encode())), name
-        assert use(api, name, token, id=own["done"], span=own_span).status in (200, 202, 409), name
+        if "/grants/" not in name:  # its id is no run's
+            assert use(api, name, token, id=own["done"], span=own_span).status in (200, 202, 409), name
     assert [site.show(each["id"]) for each in before] == before and site.ask("approvals.list", id=foreign["asking"])
     assert use(api, "GET /v1/runs/{id}/files/{name}", token, id=own["done"]).body == b"MARKann"
 
@@ -277,3 +280,15 @@ def test_mistakes_in_a_token_are_named(api, site, keys, words):
     configure(api, ann=keys)
     with pytest.raises(ConfigError, match=re.escape(words)):
         toolbox_of(load_config(site.config))
+
+
+def test_a_bound_token_sees_and_revokes_only_its_own_grants(api, model):
+    can = {"can": "approve"}
+    start(api, acme=can | {"user": "acme"}, globex=can | {"user": "globex"}, desk=can | {"agents": ["other"]})
+    ids, _ = plant(api, model, "acme", user="acme")
+    assert api.post(f"/v1/approvals/{ids['request']}/approve", {"grant": "always"}, token=value("acme")).status == 200
+    (grant,) = use(api, "GET /v1/grants", value("acme")).json
+    for name, seen, status in ("globex", [], 404), ("desk", [], 404), ("acme", [grant], 200):
+        assert use(api, "GET /v1/grants", value(name)).json == seen
+        assert use(api, "POST /v1/grants/{id}/revoke", value(name), id=grant["id"]).status == status
+    assert grant["by"] == "token acme" and api.site.ask("approvals.grants") == []

@@ -57,6 +57,15 @@ class Incoming:
         return not self.bot and (self.mentioned or not self.group)
 
 
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """A button or a reaction. To pick it is to send `command` to the chat."""
+
+    label: str
+    command: str  # at most 64 bytes
+    emoji: str = ""
+
+
 class NotSent(Unavailable):
     """The platform certainly did not take a message. After any other transient error, it may have."""
 
@@ -109,6 +118,10 @@ class Platform(ABC):
     @abstractmethod
     async def send(self, chat: str, text: Styled, key: str) -> None:
         """Post one message. `Refused` gives the reply up; any other error has it tried again."""
+
+    async def offer(self, chat: str, text: Styled, key: str, choices: Sequence[Choice]) -> None:
+        """As `send`, with buttons or reactions if the platform has them."""
+        await self.send(chat, text, key)
 
     async def upload(self, chat: str, file: File, caption: str, key: str) -> None:
         """Post one file, as `send` posts text. After `Refused`, the user is told where else to get it."""

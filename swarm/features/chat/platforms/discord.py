@@ -5,8 +5,8 @@ import io
 import logging
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import aiohttp
@@ -19,7 +19,7 @@ from swarm.config.bridges import Bridge
 from swarm.core.errors import ConfigError, Refused, Unavailable
 from swarm.core.files import File
 from swarm.daemon.services import cancel_all
-from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, Quote
+from swarm.features.chat.platforms.base import Attachment, Choice, Incoming, NotSent, Platform, Port, Quote
 from swarm.features.chat.styled import Style, Styled, utf16_length
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class _Client(discord.Client):
         DiscordWebSocket.DEFAULT_GATEWAY = URL(settings.gateway_url or _GATEWAY)
         intents = discord.Intents(guilds=True, messages=True)  # private messages and mentions need no privilege
         super().__init__(intents=intents, allowed_mentions=discord.AllowedMentions.none(), max_messages=None)
-        self.received: asyncio.Queue[discord.Message] = asyncio.Queue()
+        self.received: asyncio.Queue[discord.Message | discord.Interaction] = asyncio.Queue()
         self.gateway_connected = asyncio.Event()
 
     async def on_connect(self) -> None:
@@ -50,6 +50,9 @@ class _Client(discord.Client):
 
     async def on_message(self, message: discord.Message) -> None:
         self.received.put_nowait(message)
+
+    async def on_interaction(self, interaction: discord.Interaction) -> None:
+        self.received.put_nowait(interaction)
 
     async def before_identify_hook(self, shard_id: int | None, *, initial: bool = False) -> None:
         if not initial:  # a new adapter paces its login, and fetches what was missed
@@ -94,6 +97,14 @@ class Discord(Platform):
         with _posting():
             await self._channel(chat).send(markup(text), nonce=key, suppress_embeds=True)
 
+    async def offer(self, chat: str, text: Styled, key: str, choices: Sequence[Choice]) -> None:
+        view = discord.ui.View(timeout=None)
+        for each in choices:
+            view.add_item(discord.ui.Button(label=each.label, custom_id=each.command))
+        view.stop()  # or the library would keep it in memory
+        with _posting():
+            await self._channel(chat).send(markup(text), nonce=key, suppress_embeds=True, view=view)
+
     async def upload(self, chat: str, file: File, caption: str, key: str) -> None:
         with _posting():
             await self._channel(chat).send(
@@ -133,10 +144,24 @@ class Discord(Platform):
             for message in reversed(recent):
                 if message.id > newest:
                     await self._take(message, chat, group)
-        while message := await self._client.received.get():
-            channel = message.channel
+        while event := await self._client.received.get():
+            if (channel := event.channel) is None:
+                continue
             chat = f"{channel.parent_id}/{channel.id}" if isinstance(channel, discord.Thread) else str(channel.id)
-            await self._take(message, chat, not isinstance(channel, discord.DMChannel))
+            group = not isinstance(channel, discord.DMChannel)
+            if isinstance(event, discord.Interaction):
+                await self._pressed(event, chat, group)
+            else:
+                await self._take(event, chat, group)
+
+    async def _pressed(self, press: discord.Interaction, chat: str, group: bool) -> None:
+        if command := dict(press.data or {}).get("custom_id"):
+            sender = press.user
+            await self.port.receive(
+                [Incoming(str(press.id), chat, str(sender.id), str(command), sender.display_name, group, True)]
+            )
+            with suppress(discord.HTTPException, aiohttp.ClientError, OSError):  # it only stops the button's spinner
+                await press.response.defer()
 
     async def _take(self, message: discord.Message, chat: str, group: bool) -> None:
         incoming = self._read(message, chat, group)

@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -19,7 +20,7 @@ from swarm.core.errors import Refused, SwarmError, Unavailable
 from swarm.core.files import File, is_image
 from swarm.core.task import new_id
 from swarm.core.text import Json
-from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, Quote, download
+from swarm.features.chat.platforms.base import Attachment, Choice, Incoming, NotSent, Platform, Port, Quote, download
 from swarm.features.chat.styled import Styled, escape_html, wrap_html
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,8 @@ log = logging.getLogger(__name__)
 _POLL_MILLISECONDS = 25_000
 _LARGEST_CONTENT = 40_000  # an event may have 65,536 bytes, with what the server adds
 _PAGE, _MOST_PAGES = 50, 100
-_MESSAGE_TYPES = ("m.room.message", "m.room.encrypted", "m.sticker")
+_MESSAGE_TYPES = ("m.room.message", "m.room.encrypted", "m.sticker", "m.reaction")
+_CHOICES = "swarm.choices"  # in a message's content: by reaction, the command that it stands for
 _EVENTS = {"types": [*_MESSAGE_TYPES, "m.room.member"], "limit": _PAGE}
 _NONE = {"not_types": ["*"]}
 _FILTER = {
@@ -88,6 +90,16 @@ class Matrix(Platform):
 
     async def send(self, chat: str, text: Styled, key: str) -> None:
         await self._post(chat, _content(text), key)
+
+    async def offer(self, chat: str, text: Styled, key: str, choices: Sequence[Choice]) -> None:
+        commands = {each.emoji: each.command for each in choices if each.emoji}
+        id = await self._post(chat, _content(text) | {_CHOICES: commands}, key)
+        for number, emoji in enumerate(commands):  # so that one tap is enough
+            content = {"m.relates_to": {"rel_type": "m.annotation", "event_id": id, "key": emoji}}
+            with suppress(SwarmError):
+                await _ask(
+                    self._client.room_send(chat.partition("/")[0], "m.reaction", content, tx_id=f"{key}-{number}")
+                )
 
     async def upload(self, chat: str, file: File, caption: str, key: str) -> None:
         media_type, size = file.media_type or "", len(file.data)
@@ -178,8 +190,26 @@ class Matrix(Platform):
         except Refused:
             return []
         names = {member.user_id: member.display_name or "" for member in members}
-        read = [(event, message) for event in sent if (message := self._read(room, event, names))]
-        return [await self._with_quotes(room, event, message, names) for event, message in read]
+        messages = []
+        for event in sent:
+            if event["type"] == "m.reaction":
+                messages += await self._picked(room, event, names)
+            elif message := self._read(room, event, names):
+                messages.append(await self._with_quotes(room, event, message, names))
+        return messages
+
+    async def _picked(self, room: str, event: Json, names: dict[str, str]) -> list[Incoming]:
+        """The command that a reaction stands for, if it is to a message of the bot's that offers it."""
+        relation, sender = _field(_field(event, "content", dict), "m.relates_to", dict), event["sender"]
+        if not await self.port.welcomes(sender):
+            return []
+        offer = await self._event(room, _field(relation, "event_id", str))
+        commands = _field(offer["content"], _CHOICES, dict) if offer.get("sender") == self._me else {}
+        command = commands.get(_field(relation, "key", str)[:1])  # without a skin tone
+        if not (command and (offered := self._read(room, offer, names))):
+            return []
+        group = bool(names.keys() - {self._me, sender})
+        return [Incoming(event["event_id"], offered.chat, sender, command, names.get(sender, ""), group, True)]
 
     async def _with_quotes(self, room: str, event: Json, message: Incoming, names: dict[str, str]) -> Incoming:
         """An event holds only the ids of what it replies to, and of its thread's first message."""

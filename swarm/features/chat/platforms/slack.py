@@ -3,7 +3,7 @@
 import asyncio
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -21,7 +21,7 @@ from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused, Unavailable
 from swarm.core.files import File
 from swarm.core.text import Json
-from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, Quote, download
+from swarm.features.chat.platforms.base import Attachment, Choice, Incoming, NotSent, Platform, Port, Quote, download
 from swarm.features.chat.styled import Styled, Styles, escape_html, utf16_length
 
 _URL = "https://slack.com/api"
@@ -78,12 +78,15 @@ class Slack(Platform):
         return utf16_length(escape_html(text.plain)) <= _LONGEST_TEXT
 
     async def send(self, chat: str, text: Styled, key: str) -> None:
+        await self.offer(chat, text, key, ())
+
+    async def offer(self, chat: str, text: Styled, key: str, choices: Sequence[Choice]) -> None:
         channel, _, thread = chat.partition("/")
         post = partial(self._web.chat_postMessage, channel=channel, thread_ts=thread or None, mrkdwn=False)
         post = partial(post, text=escape_html(text.plain), parse="none", unfurl_links=False, unfurl_media=False)
         with _posting():
             try:
-                await post(blocks=[_rich_text(text)])
+                await post(blocks=[_rich_text(text), *([_buttons(choices)] if choices else [])])
             except SlackApiError as error:
                 if "blocks" not in _code(error):
                     raise
@@ -151,6 +154,8 @@ class Slack(Platform):
                 if "thread_ts" in event and await self.port.welcomes(message.user):
                     message = replace(message, quotes=[*await self._thread(event, message.group), *message.quotes])
             await self.port.receive([message])
+        elif request.type == "interactive" and request.payload.get("type") == "block_actions":
+            await self.port.receive(_presses(request.payload))
         await socket.send_socket_mode_response({"envelope_id": request.envelope_id})
 
     async def _thread(self, event: Json, is_group: bool) -> list[Quote]:
@@ -257,6 +262,24 @@ def _shown(attachment: Json) -> str:
 def _attachment(file: Json) -> Attachment:
     url = file.get("url_private_download") or file.get("url_private") or ""
     return Attachment(file.get("name") or "file", file.get("size"), url, file.get("mimetype"))
+
+
+def _buttons(choices: Sequence[Choice]) -> Json:
+    buttons = [
+        {"type": "button", "text": {"type": "plain_text", "text": each.label}, "value": each.command}
+        for each in choices
+    ]
+    return {"type": "actions", "elements": buttons}
+
+
+def _presses(payload: Json) -> list[Incoming]:
+    channel, message = payload["channel"]["id"], payload.get("message", {})
+    thread = message.get("thread_ts") if message.get("thread_ts") != message.get("ts") else None
+    chat, user, group = f"{channel}/{thread}" if thread else channel, payload["user"]["id"], not channel.startswith("D")
+    return [
+        Incoming(f"{channel}:press:{each['action_ts']}", chat, user, each.get("value", ""), "", group, True)
+        for each in payload["actions"]
+    ]
 
 
 def _rich_text(text: Styled) -> Json:

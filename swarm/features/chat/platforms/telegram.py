@@ -2,21 +2,30 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
 import httpx
-from telegram import Bot, ExternalReplyInfo, LinkPreviewOptions, Message, MessageOrigin
+from telegram import (
+    Bot,
+    CallbackQuery,
+    ExternalReplyInfo,
+    InlineKeyboardButton,
+    InlineKeyboardMarkup,
+    LinkPreviewOptions,
+    Message,
+    MessageOrigin,
+)
 from telegram import error as errors
 from telegram.request import HTTPXRequest
 
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused, Unavailable
 from swarm.core.files import File
-from swarm.features.chat.platforms.base import Attachment, Incoming, NotSent, Platform, Port, Quote, download
+from swarm.features.chat.platforms.base import Attachment, Choice, Incoming, NotSent, Platform, Port, Quote, download
 from swarm.features.chat.styled import Styled, escape_html, utf16_length, wrap_html
 
 _URL = "https://api.telegram.org"
@@ -32,6 +41,7 @@ _FILES = {
     "video": "video.mp4",
     "video_note": "video.mp4",
 }
+_UPDATES = ("message", "callback_query")
 _UNREADABLE = ("story", "game")
 _MENTION = re.compile(r"(\bhttps?://(?:[a-z0-9-]{1,63}\.)+[a-z]{2,20}/[\w./@%~+=&?#-]*)|(?<![A-Za-z0-9])@(?=\w|$)")
 _BEFORE_SENDING = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
@@ -61,12 +71,23 @@ class Telegram(Platform):
         offset = None
         while True:
             try:
-                updates = await self._bot.get_updates(offset, timeout=_POLL_SECONDS, allowed_updates=["message"])
+                updates = await self._bot.get_updates(offset, timeout=_POLL_SECONDS, allowed_updates=_UPDATES)
             except errors.RetryAfter as error:
                 await asyncio.sleep(_seconds(error))
                 continue
             await self.port.receive([found for each in updates if each.message and (found := self._read(each.message))])
+            for press in (each.callback_query for each in updates if each.callback_query):
+                await self._pressed(press)
             offset = updates[-1].update_id + 1 if updates else None
+
+    async def _pressed(self, press: CallbackQuery) -> None:
+        if (message := press.message) and press.data:
+            topic = f"/{message.message_thread_id}" if isinstance(message, Message) and message.is_topic_message else ""
+            id, chat, sender = f"{self._bot.id}:press:{press.id}", f"{message.chat.id}{topic}", press.from_user
+            group = message.chat.type != "private"
+            await self.port.receive([Incoming(id, chat, str(sender.id), press.data, sender.full_name, group, True)])
+        with suppress(errors.TelegramError):  # it only stops the button's spinner
+            await self._bot.answer_callback_query(press.id)
 
     def fits(self, text: Styled) -> bool:
         return (
@@ -74,7 +95,12 @@ class Telegram(Platform):
         )
 
     async def send(self, chat: str, text: Styled, key: str) -> None:
+        await self.offer(chat, text, key, ())
+
+    async def offer(self, chat: str, text: Styled, key: str, choices: Sequence[Choice]) -> None:
+        buttons = [InlineKeyboardButton(each.label, callback_data=each.command) for each in choices]
         post = partial(self._bot.send_message, **_address(chat), link_preview_options=LinkPreviewOptions(True))
+        post = partial(post, reply_markup=InlineKeyboardMarkup([buttons]) if buttons else None)
         try:
             try:
                 await post(text=_html(text), parse_mode="HTML")
@@ -83,7 +109,7 @@ class Telegram(Platform):
                     raise
                 await post(text=_without_pings(text.plain))
         except errors.ChatMigrated as error:
-            await self.send(str(error.new_chat_id), text, key)
+            await self.offer(str(error.new_chat_id), text, key, choices)
         except errors.TelegramError as error:
             raise _failure(error) from None
 

@@ -1,0 +1,136 @@
+"""Settling requests for approval with words and buttons."""
+
+import json
+
+import pytest
+
+from swarm.config.load import load_config
+from swarm.features.chat import queries
+from swarm.store import outbox
+from tests.features.approvals.test_approvals import ran
+from tests.features.chat import discord_server
+from tests.features.chat.support import SHELL, quiet
+from tests.features.chat.telegram_server import ANN, BOB, BOT
+from tests.support.model import call, say
+from tests.support.site import warnings_of
+from tests.support.waiting import eventually
+
+RUN = call("shell", command="echo x >> ran")
+MANY = {"messages": 100}
+
+
+@pytest.fixture(autouse=True)
+def scripts(model):
+    model.on("tidy", RUN, say("All tidy."))
+    model.on("twice", RUN, call("shell", command="echo y >> ran"), say("All tidy."))
+
+
+def request(server, text="tidy", **how):
+    server.write(text, **how)
+    return server.until("wants to call")[-1]
+
+
+def as_reply(post):
+    chat = {"id": ANN, "type": "private"}
+    return {"reply_to_message": {"message_id": 1, "date": 1, "chat": chat, "from": BOT, "text": post.text}}
+
+
+def test_yes_and_no_settle_the_request_and_are_words_like_any_other_without_one(site, model, telegram, connect):
+    connect(telegram, SHELL, approvers=[ANN], rate=MANY)
+    for word, runs in ("No.", 0), ("Yes, please!", 1):
+        request(telegram)
+        telegram.write(word)
+        telegram.until("All tidy")
+        assert ran(site) == runs
+    request(telegram, user=BOB)
+    assert "Only an approver" in telegram.ask("yes", user=BOB)
+    telegram.write("yes")
+    eventually(lambda: model.requests[-1].task == "yes")
+    assert ran(site) == 1
+
+
+def test_a_yes_after_another_post_approves_only_as_a_reply_to_the_request(site, telegram, connect):
+    connect(telegram, SHELL, approvers=[ANN], busy="queue")
+    asked = request(telegram)
+
+    async def post():
+        await site.node.store.write(outbox.add, queries.destination("chat", str(ANN)), "text", b"Shall I refund it?")
+
+    site.inside(post())
+    other = telegram.until("refund")[-1]
+    assert "once shell is settled" in telegram.ask("yes")
+    assert "once shell is settled" in telegram.ask("yes", **as_reply(other))
+    assert ran(site) == 0 and "Approved" in telegram.ask("yes", **as_reply(asked))
+
+
+@pytest.mark.parametrize("word", ["/approve", "yes"])
+def test_an_approval_that_is_sent_twice_approves_one_call(site, telegram, connect, monkeypatch, word):
+    monkeypatch.setattr("swarm.features.chat.decisions.READING_SECONDS", 300)
+    connect(telegram, SHELL, approvers=[ANN])
+    request(telegram, "twice")
+    request(telegram, word)
+    assert "too soon" in telegram.ask(word) and ran(site) == 1
+    monkeypatch.setattr("swarm.features.chat.decisions.READING_SECONDS", 0)
+    telegram.write(word)
+    eventually(lambda: ran(site) == 2)
+
+
+def test_grants_are_given_listed_and_revoked_in_the_users_own_chat(site, telegram, connect, monkeypatch):
+    monkeypatch.setattr("swarm.features.chat.decisions.READING_SECONDS", 0)
+    connect(telegram, SHELL, approvers=[ANN], rate=MANY)
+    for word in "session", "Always":
+        request(telegram)
+        telegram.write(word)
+        telegram.until("All tidy")
+        assert telegram.ask("tidy") == "All tidy."
+        telegram.ask("/new")
+    (grant,) = site.ask("approvals.grants")
+    assert telegram.ask("/grants", user=BOB) == "There are no grants."
+    assert "no grant" in telegram.ask(f"/revoke {grant['id']}", user=BOB)
+    assert "echo x" in telegram.ask("/grants") and "Revoked" in telegram.ask(f"/revoke {grant['id']}")
+    assert request(telegram) and ran(site) == 4
+
+
+def test_telegrams_buttons(site, telegram, connect):
+    connect(telegram, SHELL, approvers=[ANN])
+    (buttons,) = json.loads(request(telegram).sent["reply_markup"])["inline_keyboard"]
+    assert [each["text"] for each in buttons] == ["Approve", "This session", "Always", "Deny"]
+    for _ in range(2):
+        number, sender = next(telegram.numbers), {"id": ANN, "is_bot": False, "first_name": "Ann"}
+        message = {"message_id": 1, "date": 1, "chat": {"id": ANN, "type": "private"}}
+        press = {"id": str(number), "from": sender, "chat_instance": "1", "message": message}
+        telegram.updates.append({"update_id": number, "callback_query": press | {"data": buttons[2]["callback_data"]}})
+    telegram.until("No request")
+    quiet(site)
+    assert ran(site) == 1 and len(site.ask("approvals.grants")) == 1
+
+
+def test_slacks_buttons_in_a_thread(site, slack, connect):
+    connect(slack, SHELL, approvers=["UANN"])
+    asked = request(slack, "<@UBOT> tidy", channel="CROOM")
+    button = asked.sent["blocks"][-1]["elements"][0]
+    press = {"type": "block_actions", "user": {"id": "UANN"}, "channel": {"id": "CROOM"}}
+    press |= {
+        "message": {"ts": "2.1", "thread_ts": asked.sent["thread_ts"]},
+        "actions": [button | {"action_ts": "3.1"}],
+    }
+    slack.deliver(None, type="interactive", payload=press)
+    assert {post.chat for post in slack.until("All tidy")} == {asked.chat} and ran(site) == 1
+
+
+def test_discords_buttons(site, discord, connect):
+    connect(discord, SHELL, approvers=[discord_server.ANN])
+    (row,) = request(discord).sent["components"]
+    discord.press(row["components"][0]["custom_id"])
+    discord.until("All tidy")
+    assert ran(site) == 1
+
+
+def test_check_warns_of_a_bridge_on_which_nobody_can_approve(site, telegram):
+    def warns(main, users=None, **keys):
+        site.configure(main, bridges={"chat": telegram.settings(**keys)}, users=users or {})
+        return any("can approve" in each for each in warnings_of(load_config(site.config)))
+
+    assert warns(SHELL) and warns({"untrusted": {"permissions": {"memory": "ask"}}}) and not warns({})
+    assert warns(SHELL, {"ann": {"owner": True}}) and not warns(SHELL, approvers=[ANN])
+    assert not warns(SHELL, {"ann": {"owner": True, "accounts": ["chat:1"]}})
