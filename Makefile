@@ -11,7 +11,7 @@ export TASK_TEXT := $(value TASK)
 unexport TASK
 MAKEOVERRIDES :=
 
-.PHONY: run test test-all test-live lint docs
+.PHONY: run test test-slow test-all test-live lint docs
 
 # `swarm check` names the `local` extra only if the model in use needs it and it is missing.
 run: $(VENV)/.has-swarm
@@ -21,6 +21,9 @@ run: $(VENV)/.has-swarm
 # Every feature, without the soaks, the browser and the slow servers.
 test: $(VENV)/.has-test
 	$(PYTEST) -m 'not slow'
+
+test-slow: $(VENV)/.has-test
+	$(PYTEST) -m slow
 
 test-all: $(VENV)/.has-test
 	$(PYTEST)
