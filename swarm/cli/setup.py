@@ -14,7 +14,7 @@ import yaml
 from dotenv import set_key
 
 from swarm.cli import service
-from swarm.cli.common import note, say
+from swarm.cli.common import call, note, say
 from swarm.config import providers
 from swarm.config.document import Document
 from swarm.config.load import config_of
@@ -68,6 +68,7 @@ class Setup:
     def __init__(self, path: Path, flags: Flags) -> None:
         self._path, self._flags, self._asks = path, flags, not any(flags)
         self._secrets: dict[str, str] = {}  # by variable
+        self._met: Json | None = None  # the message that held the code
 
     def run(self) -> None:
         flags = self._flags
@@ -87,6 +88,8 @@ class Setup:
         user = {"owner": True} | ({"accounts": [account]} if account else {})
         data = {"timezone": zone, "models": {"default": model}, "users": {name: user}} | bridges
         self._write(data | {"agents": {"main": agent}, "alerts": target}, name)
+        if self._met:
+            call("chat.met", **self._met)
         if flags.service or (self._asks and typer.confirm("Write a systemd unit, to keep it running?", err=True)):
             service.install(user=True)
         else:
@@ -181,7 +184,9 @@ class Setup:
         owner, chat = flags.owner, flags.owner_chat or (flags.owner if platform == "telegram" else None)
         if owner is None:
             tell = f"Send {bot} this code in a private chat, within {meeting.MINUTES} minutes:"
-            owner, chat = asyncio.run(meeting.meet_owner(settings, lambda code: note(f"{tell} {code}")))
+            message = asyncio.run(meeting.meet_owner(settings, lambda code: note(f"{tell} {code}")))
+            owner, chat = message.user, message.chat
+            self._met = {"bridge": platform, "user": owner, "chat": chat, "id": message.id}
         elif chat is None:
             raise ConfigError(f"On {platform}, --owner needs --owner-chat. Or leave both out, and send the bot a code.")
         note(f"{bot} knows {owner} as its owner.")

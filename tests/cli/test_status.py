@@ -6,7 +6,7 @@ from tests.support.model import call, say
 from tests.support.waiting import eventually
 
 DIGEST = {"digest": {"agent": "main", "cron": "0 9 29 2 *", "prompt": "Sum up."}}
-TICK = r"next +20\d\d-02-29 09:00:00  digest \(main\)"
+TICK = r"next +20\d\d-02-29 09:00:00 \S+  digest \(main\)"
 
 
 def test_status_shows_the_queue_and_the_trees_with_the_daemon_up_or_down(site, model, gate):

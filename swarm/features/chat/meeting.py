@@ -30,8 +30,8 @@ async def name_of_bot(settings: Bridge) -> str:
         raise Unavailable(str(error) or f"{settings.platform} did not answer within {CHECK_SECONDS:g} s.") from None
 
 
-async def meet_owner(settings: Bridge, show: Callable[[str], None]) -> tuple[str, str]:
-    """The user who sends the bot a code that only this terminal has shown, and their private chat."""
+async def meet_owner(settings: Bridge, show: Callable[[str], None]) -> Incoming:
+    """The private message with a code that only this terminal has shown."""
     code = pairings.new_code()
     port = _Port(lambda: show(f"{code[:4]}-{code[4:]}"))
     platform = platforms.find(settings.platform)(settings, port)
@@ -41,14 +41,13 @@ async def meet_owner(settings: Bridge, show: Callable[[str], None]) -> tuple[str
             if message.unreadable:  # such as in an encrypted room
                 await platform.send(message.chat, Styled.of(message.unreadable), new_id())
         await platform.send(message.chat, Styled.of(_GREETING), new_id())
-        await asyncio.sleep(1)  # in which the adapter acknowledges the code, or the daemon would be sent it too
         return message
 
     listening, waiting = asyncio.create_task(platform.listen()), asyncio.create_task(wait_for_code())
     try:
         await asyncio.wait([listening, waiting], timeout=MINUTES * 60, return_when=asyncio.FIRST_COMPLETED)
         if waiting.done():
-            return waiting.result().user, waiting.result().chat
+            return waiting.result()
         raise Unavailable(str(listening.exception()) if listening.done() else "The code did not arrive in time.")
     finally:
         await cancel_all([listening, waiting])

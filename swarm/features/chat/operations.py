@@ -34,6 +34,13 @@ async def pair(context: OpContext, code: Short) -> Json:
     raise NotFound("That code is wrong or has expired (pairing.expire). Once it has, a new message gets a new one.")
 
 
+@op("met")
+async def met(context: OpContext, bridge: Short, user: Short, chat: Short, id: Short) -> None:
+    """For `swarm init`: this private message was the owner's code. The platform may send it to the daemon too."""
+    await context.store.write(queries.mark, bridge, id)
+    await context.store.write(users.note_reader, queries.destination(bridge, chat), f"{bridge}:{user}")
+
+
 @op("unpair")
 async def unpair(context: OpContext, user: Short) -> Json:
     return await context.store.write(pairings.revoke, valid(user))

@@ -22,7 +22,7 @@ async def section(run: Run) -> str:
 async def speaker(run: Run) -> str:
     """In a private chat or a terminal. In a group, each message names its speaker."""
     user = run.config.user_of(run.lease.user)
-    name = run.lease.origin.speaker or (user if user in run.config.users else None)
+    name = user if user in run.config.users else run.lease.origin.speaker
     if not (run.is_conversation and name):
         return ""
     return f"The user is {name}{', your owner' if user and user == run.config.owner else ''}."

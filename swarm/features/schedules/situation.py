@@ -17,7 +17,7 @@ async def why_it_runs(run: Run) -> str:
         cause = "The request below is a reminder or job that you set earlier. It is due now, so do not set it again"
     else:
         cause = f"The request below comes from the schedule {name}, and nobody is there to answer questions"
-    silence = " If there is nothing to tell, reply with the single word NO_REPLY." if listeners else ""
+    silence = " Only if a check finds nothing to tell, reply with the single word NO_REPLY." if listeners else ""
     return f"{cause}. Your reply {goes}.{silence}"
 
 

@@ -31,7 +31,7 @@ def test_each_run_is_told_only_what_applies_and_the_prefix_holds(site, model, te
         telegram.ask(text, **how)
     site.run("five", user="someone")
     one, two, bob, group, task = model.requests
-    assert "private chat on Telegram" in one.system and "The user is User1, your owner." in one.last
+    assert "private chat on Telegram" in one.system and "The user is ann, your owner." in one.last
     assert two.messages[:2] == one.messages and two.body["tools"] == one.body["tools"]
     assert "The user is User2." in bob.last and "in a group on Telegram" in group.system
     assert "Where you are" not in task.system and "The user is" not in task.last + group.last
