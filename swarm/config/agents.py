@@ -48,7 +48,7 @@ class Children(Section):
     concurrent: Positive = 8
     """Children of one parent that are under way at once. The rest queue."""
     agents: Annotated[list[str], Listed] = Field(default_factory=list)
-    """Other agents that this one may delegate to."""
+    """Other agents that this one may delegate to, under `agents` or `a2a`."""
 
 
 class Guards(Section):

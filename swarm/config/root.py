@@ -59,6 +59,8 @@ class Config(
     @model_validator(mode="after")
     def _check_references(self) -> Self:
         for name, agent in self.agents.items():
+            if name in self.a2a:
+                raise InvalidValue(("a2a", name), "is also under `agents`. Rename one")
             if agent.model is not None:
                 require(("agents", name, "model"), agent.model, self.models or ["default"], "model")
             elif len(self.models) > 1 and "default" not in self.models:
@@ -66,7 +68,7 @@ class Config(
                     ("agents", name), "needs a `model`, as there are several and none is named 'default'"
                 )
             for index, other in enumerate(agent.children.agents):
-                require(("agents", name, "children", "agents", index), other, self.agents, "agent")
+                require(("agents", name, "children", "agents", index), other, [*self.agents, *self.a2a], "agent")
             for index, server in enumerate(agent.mcp):
                 require(("agents", name, "mcp", index), server, self.mcp, "MCP server")
         return self

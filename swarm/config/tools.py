@@ -8,11 +8,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, WrapVali
 
 from swarm.config.base import Folded, InvalidValue, Listed, Location, Name, Positive, Seconds, Section
 from swarm.config.targets import Targets
+from swarm.config.web import Bearer, Url
 from swarm.core.errors import suggest
 
 DEFAULT_TOOLSETS = ("files", "memory", "session_search", "skills", "recall", "delegate")
-DEFAULT_SOURCES = ("web", "mcp", "plugin", "trigger", "webhook", "forwarded", "attachment")
+DEFAULT_SOURCES = ("web", "mcp", "a2a", "plugin", "trigger", "webhook", "forwarded", "attachment")
 SECRET_NAME = re.compile(r"key|token|secret|passw|auth|credential|cookie|signature", re.IGNORECASE)
+_PRIVATE_URL = re.compile(r"(https://[^/@]+|http://(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?)(/|$)", re.IGNORECASE)
 
 Verdict = Literal["allow", "ask", "deny"]
 Rule = dict[str, str]
@@ -88,7 +90,7 @@ def _source(text: str) -> str:
         raise ValueError(f"there is no source {kind[:100]!r}. {suggest(kind, kinds)}")
     if kind == "tool" and not name:
         raise ValueError("name the tool, as in tool:read_file")
-    if colon and not (name and kind in ("mcp", "plugin", "trigger", "webhook", "tool")):
+    if colon and not (name and kind in ("mcp", "a2a", "plugin", "trigger", "webhook", "tool")):
         raise ValueError(f"write {kind} alone")
     return kind + colon + name
 
@@ -114,6 +116,26 @@ class Approvals(Section):
     """Where each request goes, besides the chat that started its run. A subject or a webhook gets it as JSON."""
 
 
+class OAuth(Section):
+    scopes: Annotated[list[str], Listed] | None = None
+    """The scopes to ask for. By default those that the server suggests."""
+    issuer: str | None = None
+    """The authorization server. By default the one that the MCP server names."""
+    client_id: str | None = None
+    """For an `issuer` at which swarm cannot register by itself."""
+    client_secret: SecretStr | None = None
+    """That client's secret, if it has one."""
+    redirect_uri: str | None = Field(None, pattern=r"^http://(127\.0\.0\.1|localhost|\[::1\]):[0-9]+/")
+    """The one that is registered at `issuer`, such as `http://127.0.0.1:8421/callback`. By default on a free port."""
+
+    @model_validator(mode="after")
+    def _has_issuer(self) -> Self:
+        for key, needed in (("client_id", "issuer"), ("redirect_uri", "issuer"), ("client_secret", "client_id")):
+            if getattr(self, key) and not getattr(self, needed):
+                raise InvalidValue((key,), f"needs `{needed}`")
+        return self
+
+
 class McpServer(Section):
     command: str | None = None
     """The program of a server that speaks over standard input and output."""
@@ -127,6 +149,8 @@ class McpServer(Section):
     """The address of a server that speaks streamable HTTP."""
     headers: Settings = Field(default_factory=dict)
     """Sent with each HTTP request."""
+    oauth: OAuth | None = None
+    """Settings for `swarm mcp login`. Most servers need none."""
     include: Annotated[list[str], Listed] = Field(default_factory=lambda: ["*"])
     """The server's tools to offer, by its own names. `*` stands for any text."""
     exclude: Annotated[list[str], Listed] = Field(default_factory=list)
@@ -148,12 +172,35 @@ class McpServer(Section):
             raise InvalidValue((), "needs either a `command` or a `url`")
         if self.url and not self.url.get_secret_value().lower().startswith(("http://", "https://")):
             raise InvalidValue(("url",), "must start with http:// or https://")
-        for key in ("args", "env", "cwd") if self.url else ("headers",):
+        for key in ("args", "env", "cwd") if self.url else ("headers", "oauth"):
             if getattr(self, key):
                 raise InvalidValue((key,), f"does not go with `{'url' if self.url else 'command'}`")
+        if self.oauth and not self.uses_oauth:
+            raise InvalidValue(("oauth",), "needs an https:// `url`, or one on this machine")
         if self.cache and not self.trust_read_only:
             raise InvalidValue(("cache",), "needs `trust_read_only: true`, as only read-only tools are cached")
         return self
+
+    @property
+    def uses_oauth(self) -> bool:
+        """A server with `headers` alone has its key there, and one with a password in its `url` there."""
+        is_private = self.url is not None and _PRIVATE_URL.match(self.url.get_secret_value()) is not None
+        return is_private and (self.oauth is not None or not self.headers)
+
+
+class RemoteAgent(Section):
+    url: Url
+    """The address below which its card is, or that of the card."""
+    description: str = ""
+    """What agents that may delegate to it are told."""
+    token: Bearer | None = None
+    """Sent as a bearer token."""
+    headers: Settings = Field(default_factory=dict)
+    """Sent with each request."""
+    timeout: Seconds = 86_400
+    """The longest that one task may take. Then it is cancelled."""
+    outage_seconds: Seconds = 600
+    """How long the agent may be out of reach before a task fails."""
 
 
 def _server_name(name: str) -> str:
@@ -167,6 +214,8 @@ class TopLevel(Section):
     """Modules of `@tool` functions: module names, or paths that end in `.py`."""
     mcp: dict[Annotated[Name, AfterValidator(_server_name)], McpServer] = Field(default_factory=dict)
     """MCP servers by name."""
+    a2a: dict[Name, RemoteAgent] = Field(default_factory=dict)
+    """Remote A2A agents by name, which `children.agents` may list."""
     mask: Annotated[list[SecretStr], Listed] = Field(default_factory=list)
     """Further secrets to hide in tasks, tool output and logs, such as a plug-in's key."""
 

@@ -58,6 +58,7 @@ def _prompt(template: str) -> str:
 
 Secret = Annotated[SecretStr, AfterValidator(_filled)]
 Bearer = Annotated[Secret, AfterValidator(_token)]
+Url = Annotated[Secret, AfterValidator(_url)]
 Right = Literal["submit", "read", "control", "approve", "metrics", "admin"]
 
 
@@ -170,7 +171,7 @@ class Incoming(Queueing):
 
 
 class Outgoing(Section):
-    url: Annotated[Secret, AfterValidator(_url)]
+    url: Url
     """Where to POST."""
     secret: Secret
     """The key of the HMAC in `X-Hub-Signature-256`."""

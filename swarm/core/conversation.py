@@ -161,8 +161,7 @@ class Conversation:
             case entries.Forked():
                 self._fork(entry)
             case entries.Imported():
-                turns = enumerate(entry.texts)
-                self._rewrite([Reply(text) if place % 2 else Message(text, "task") for place, text in turns])
+                self._rewrite([*entry.messages])
             case Compressed():
                 self._compress(entry)
             case entries.SideCall():

@@ -214,6 +214,10 @@ class Imported:
 
     texts: list[str]  # the user's and the assistant's, in turn
 
+    @property
+    def messages(self) -> list[Message | Reply]:
+        return [Reply(text) if place % 2 else Message(text, "task") for place, text in enumerate(self.texts)]
+
 
 @entry("Ordered")
 class Ordered:

@@ -26,6 +26,7 @@ _NAMES = (
     "chat",
     "http",
     "completions",
+    "a2a",
     "observe",
     "forks",
     "evals",

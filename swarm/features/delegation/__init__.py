@@ -1,4 +1,4 @@
-"""Child agents, and messages between agents."""
+"""Child agents, here or over A2A, and messages between agents."""
 
 from swarm.core.feature import Feature
 

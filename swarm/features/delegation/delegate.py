@@ -12,6 +12,7 @@ from swarm.core.entries import Detached
 from swarm.core.errors import ToolError, suggest
 from swarm.core.task import Budget, Lineage, Origin, make_task
 from swarm.core.waits import Wait
+from swarm.features.delegation import remote
 from swarm.store import admission, results
 from swarm.store.base import Tx
 from swarm.tools.context import Context
@@ -39,6 +40,9 @@ async def _delegate(
     if agent not in (allowed := [run.lease.agent, *children.agents, *([] if run.is_subtask else in_graph)]):
         advice = suggest(agent, allowed) if len(allowed) > 1 else "Call again without `agent`."
         raise ToolError(f"children.agents does not allow delegating to {agent!r}. {advice}")
+    if agent in run.config.a2a:
+        id = remote.hand_over(context, agent, task, output_schema, background=background)
+        return background_notice(id) if background else Pending(Wait.CHILD, id)
     fields = {"prompt": task, "output_schema": output_schema}
     most = min(iterations or children.iterations, children.iterations)
     id = spawn(context, agent, fields, "child", lineage=lineage_below(run), iterations=most, background=background)
@@ -103,7 +107,8 @@ def restrict(run: Run) -> None:
 
 
 def listing(run: Run, agents: list[str]) -> str:
-    return "".join(f"\n- {name}: {run.config.agents[name].description}".rstrip(": ") for name in agents)
+    settings = {name: run.config.a2a.get(name) or run.config.agents[name] for name in agents}
+    return "".join(f"\n- {name}: {each.description}".rstrip(": ") for name, each in settings.items())
 
 
 def lineage_below(run: Run) -> Lineage:

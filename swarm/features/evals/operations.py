@@ -2,7 +2,7 @@
 
 import base64
 
-from swarm.core.entries import Forked, Message
+from swarm.core.entries import Forked, Imported, Message
 from swarm.core.errors import Conflict
 from swarm.core.text import Json
 from swarm.daemon.ops import op
@@ -52,7 +52,7 @@ def _recorded(call: MadeCall) -> Json:
 
 def _lost(id: str, lines: list[journal.Line], calls: list[MadeCall]) -> list[str]:
     own = [line.entry for line in lines if line.run == id]
-    had_history = any(line.run != id for line in lines[:1]) or any(isinstance(each, Forked) for each in own)
+    had_history = any(line.run != id for line in lines[:1]) or any(isinstance(each, Forked | Imported) for each in own)
     had = {
         "earlier messages in its session": had_history,
         "steers": any(isinstance(each, Message) and each.kind == "steer" for each in own),

@@ -15,7 +15,7 @@ from swarm.features.evals.cases import RecordedCall
 from swarm.store import journal
 from swarm.store.base import Tx
 from swarm.tools.context import Context
-from swarm.tools.registry import Output
+from swarm.tools.registry import Output, Tool
 from swarm.tools.signature import Arguments
 
 NOT_RECORDED = ("delegate", "recall", "todo")  # these touch only the runs themselves, so they really run
@@ -61,6 +61,14 @@ class StandIns:
         for name, tool in run.tools.items():
             if not (tool.internal or name in NOT_RECORDED):
                 run.tools[name] = replace(tool, call=partial(self._answer, name))
+            elif name == "delegate" and run.config.a2a:
+                run.tools[name] = replace(tool, call=partial(self._delegate, tool))
+
+    async def _delegate(self, real: Tool, context: Context, arguments: Arguments) -> object:
+        """A remote agent's tools have no stand-ins."""
+        if arguments.get("agent") in context.run.config.a2a:
+            return await self._answer(real.name, context, arguments)
+        return await real.call(context, arguments)
 
     async def _answer(self, tool: str, context: Context, _: Arguments) -> Output:
         made = MadeCall(context.run_id, tool, _object(context.run.conversation.turn[context.call_id].call.arguments))

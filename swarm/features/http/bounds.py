@@ -92,6 +92,10 @@ async def _task(context: OpContext, token: Token, fields: Json) -> Json:
     return fields | {"agent": agent, "task": task}
 
 
+async def _task_for_a_run(context: OpContext, token: Token, fields: Json) -> Json:
+    return await _runs_in("id")(context, token, await _task(context, token, fields))
+
+
 async def _fork(context: OpContext, token: Token, fields: Json) -> Json:
     if isinstance(id := fields.get("new_id"), str):
         fields = fields | {"new_id": await context.store.read(ids.for_task, context.scope, id)}
@@ -99,7 +103,7 @@ async def _fork(context: OpContext, token: Token, fields: Json) -> Json:
 
 
 _DECISIONS = ("approvals.approve", "approvals.deny", "approvals.answer")
-_SIGNED = (*_DECISIONS, "completions.begin")
+_SIGNED = (*_DECISIONS, "completions.begin", "a2a.add")
 _ON_A_RUN = (
     "show",
     "wait",
@@ -122,6 +126,10 @@ RULES: dict[str, Rule] = {
     "completions.begin": _task,
     "completions.plain": _task,
     "completions.end": _runs_in("id"),
+    "a2a.start": _task,
+    "a2a.add": _task_for_a_run,
+    "a2a.task": _runs_in("id"),
+    "a2a.list": _runs_in(),
     "forks.fork": _fork,
     "runs": _runs_in("before"),
     "approvals.list": _runs_in("id"),

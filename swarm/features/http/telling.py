@@ -1,6 +1,10 @@
 """A run in words, for the protocols whose callers get text and not swarm's result."""
 
+from datetime import UTC, datetime
+
 from swarm.core.text import Json, excerpt
+
+INLINE_BYTES = 1 << 20  # a sent file of more is only named. It is one page of the operation `files.read`
 
 
 def progress_in(event: Json) -> str | None:
@@ -24,3 +28,7 @@ def failure_text(result: Json) -> str:
     """For a run that has ended, and has not completed."""
     ending = {"failed": "failed", "exhausted": "stopped early", "cancelled": "was cancelled"}[result["status"]]
     return f"Run {result['id']} {ending}: {str(result['reason']).rstrip('.')}."
+
+
+def timestamp(instant: float) -> str:
+    return datetime.fromtimestamp(instant, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

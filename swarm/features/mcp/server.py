@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from swarm.config.home import Home
 from swarm.config.root import Config
 from swarm.core.errors import ToolError, Unavailable
 from swarm.core.text import Json, Masker, fits, valid
@@ -29,8 +30,8 @@ _LONGEST_NAME = 64
 class Server:
     """While it is down it keeps the tools that it last listed, so that prompts stay the same."""
 
-    def __init__(self, name: str, config: Config) -> None:
-        self.name = name
+    def __init__(self, name: str, config: Config, home: Home) -> None:
+        self.name, self._home = name, home
         self.settings = config.mcp[name]
         self.tools: dict[str, Tool] = {}
         self.trouble: str | None = None
@@ -45,11 +46,13 @@ class Server:
         connection = None
         try:
             wire = await asyncio.to_thread(import_module, "swarm.features.mcp.wire")
-            connection = wire.Connection(self.settings, self._folder)
+            connection = wire.Connection(self.settings, self._folder, self._home)
             await connection.serve(partial(self._listed, connection))
         except Exception as error:
             said = self._mask(connection.stderr_tail.decode(errors="replace")).strip() if connection else ""
-            self.trouble = self._mask(_cause(error)) + (f". It said: {said[-500:]!r}" if said else "")
+            is_locked = connection and connection.needs_login(error)
+            cause = f"it needs a login: run `swarm mcp login {self.name}`" if is_locked else _cause(error)
+            self.trouble = self._mask(cause) + (f". It said: {said[-500:]!r}" if said else "")
             raise Unavailable(f"{self.trouble}.") from None
         finally:
             self._connection = None

@@ -11,14 +11,17 @@ import anyio
 import httpx2
 import mcp_types as types
 from mcp import Client, StdioServerParameters
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
+from swarm.config.home import Home
 from swarm.config.tools import McpServer, revealed
 from swarm.core.errors import ToolError, Unavailable
 from swarm.core.threads import in_own_thread
+from swarm.features.mcp.oauth import Login
 from swarm.features.mcp.results import output_of
 from swarm.tools.registry import OutcomeUnknown, Output
 from swarm.tools.signature import Arguments
@@ -28,10 +31,11 @@ _RESUBSCRIBE_SECONDS = 30
 
 
 class Connection:
-    def __init__(self, settings: McpServer, folder: Path) -> None:
+    def __init__(self, settings: McpServer, folder: Path, home: Home) -> None:
         self.stderr_tail = b""  # the end of the server's standard error
         self._settings = settings
         self._folder = folder
+        self._home = home
         self._client: Client | None = None
         self._recheck = asyncio.Event()
         self._scope = anyio.CancelScope()
@@ -55,6 +59,9 @@ class Connection:
         except TimeoutError:
             self._recheck.set()
             raise OutcomeUnknown(f"The MCP server ran past its `timeout` ({self._settings.timeout:g} s).") from None
+        except OAuthError as error:
+            self._recheck.set()
+            raise ToolError(f"The MCP server did not accept swarm's login, so the call was not made: {error}") from None
         except MCPError as error:
             self._recheck.set()
             if isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, httpx2.ConnectError):
@@ -67,6 +74,9 @@ class Connection:
         if result.is_error:
             raise ToolError(output.text)
         return output
+
+    def needs_login(self, error: Exception) -> bool:
+        return ExceptionGroup("", [error]).subgroup(AuthorizationRequiredError) is not None
 
     async def _serve(self, listed: Callable[[list[types.Tool]], None]) -> None:
         """Listing the tools is also the health check. It is repeated after a failed call or a notification."""
@@ -120,8 +130,9 @@ class Connection:
         assert self._settings.url is not None
         url, headers = self._settings.url.get_secret_value(), revealed(self._settings.headers)
         timeout = httpx2.Timeout(self._settings.start_timeout, read=None)
+        auth = Login(self._settings, self._home).auth if self._settings.uses_oauth else None
         async with (
-            httpx2.AsyncClient(headers=headers, timeout=timeout) as http,
+            httpx2.AsyncClient(headers=headers, auth=auth, timeout=timeout) as http,
             streamable_http_client(url, http_client=http, keep_open_on_network_error=True) as streams,
         ):
             yield streams

@@ -42,7 +42,7 @@ class Servers:
     def get(self, name: str, config: Config) -> Server:
         """A server, which starts now if it has not."""
         if name not in self._running:
-            server = self._running[name] = Server(name, config)
+            server = self._running[name] = Server(name, config, self._node.home)
             self._services.start(f"MCP server {name}", server.serve)
             self._services.start(f"first start of {name}", lambda: self._wake_runs(server))
         return self._running[name]

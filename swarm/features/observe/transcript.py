@@ -3,7 +3,19 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
-from swarm.core.entries import Begun, Compressed, Entry, Forked, Message, Ordered, Reply, Setup, Target, ToolResult
+from swarm.core.entries import (
+    Begun,
+    Compressed,
+    Entry,
+    Forked,
+    Imported,
+    Message,
+    Ordered,
+    Reply,
+    Setup,
+    Target,
+    ToolResult,
+)
 from swarm.core.text import Json
 from swarm.store.journal import Line
 
@@ -18,6 +30,8 @@ def messages(lines: Iterable[Line]) -> Iterator[Json]:
         elif isinstance(line.entry, Forked):
             is_fork = True
             yield from messages(line._replace(run=line.entry.run, entry=each) for each in line.entry.messages)
+        elif isinstance(line.entry, Imported):
+            yield from messages(line._replace(entry=each) for each in line.entry.messages)
         elif message := _message(line.entry, model):
             if images := getattr(line.entry, "images", ()):
                 message["images"] = [asdict(image) for image in images]

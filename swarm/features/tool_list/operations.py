@@ -39,7 +39,7 @@ async def _servers(context: OpContext, names: set[str]) -> AsyncIterator[dict[st
     if context.node and isinstance(running := context.node.parts.get("mcp"), Servers):
         servers, own = {name: running.get(name, context.config) for name in names}, []
     else:
-        servers = {name: Server(name, context.config) for name in names}
+        servers = {name: Server(name, context.config, context.home) for name in names}
         own = [asyncio.create_task(server.serve()) for server in servers.values()]
     try:
         for server in servers.values():

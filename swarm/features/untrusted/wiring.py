@@ -20,6 +20,7 @@ def check(config: Config, toolbox: Toolbox) -> None:
     declared = [name for name, tool in toolbox.tools.items() if f"plugin:{name}" in tool.untrusted]
     known = {
         "mcp": list(config.mcp),
+        "a2a": list(config.a2a),
         "webhook": list(config.webhooks.incoming),
         "trigger": triggers,
         "plugin": declared,

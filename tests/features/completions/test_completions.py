@@ -13,6 +13,8 @@ from pydantic import BaseModel
 from swarm.core.entries import Untrusted
 from swarm.core.errors import Refused
 from swarm.features.completions.chat import read_chat
+from swarm.features.observe import transcript
+from swarm.store import journal
 from tests.features.http.support import TOKEN, Api
 from tests.support.model import Raw, call, say
 from tests.support.pictures import picture
@@ -90,7 +92,8 @@ def test_an_edited_or_regenerated_history_starts_a_session_with_its_texts_and_ma
     chat.say("third")
     a, b, c, d, e = sessions(site)
     assert a == b and d == e and len({a, c, d}) == 3
-    assert Untrusted("tool:list_files") in site.entries(site.ask("runs")[0]["id"])
+    assert Untrusted("tool:list_files") in site.entries(d)
+    assert "One." in str(list(transcript.messages(site.read(journal.lines_of_run, d))))
 
 
 @pytest.mark.parametrize("turns", [[say("Hello.")], [call("list_files"), say("Hello.")]], ids=["plain", "tools"])

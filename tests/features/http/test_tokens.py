@@ -42,6 +42,11 @@ USES = {
     "POST /v1/chat/completions": ({"submit"}, {"model": "main", "messages": [{"role": "user", "content": "hello"}]}),
     "GET /v1/grants": (EITHER, None),
     "POST /v1/grants/{id}/revoke": ({"approve"}, {}),
+    "POST /mcp": ({"submit"}, {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}),
+    "GET /.well-known/agent-card.json": (set(RIGHTS), None),
+    "GET /a2a/{agent}/.well-known/agent-card.json": (set(RIGHTS), None),
+    "POST /a2a/{agent}": ({"submit"}, {}),  # the tests of these two protocols try each method
+    "POST /a2a/{agent}/": ({"submit"}, {}),
     "GET /metrics": ({"metrics"}, None),
     "GET /openapi.json": (set(RIGHTS), None),
 } | {

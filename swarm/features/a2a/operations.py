@@ -1,0 +1,35 @@
+"""The operations behind A2A. A task is a top-level run, and its context a session."""
+
+import hashlib
+
+from swarm.core.text import Json
+from swarm.daemon.intake import read_task
+from swarm.daemon.ops import op
+from swarm.daemon.ops.context import OpContext
+from swarm.features.a2a import queries, wire
+
+
+@op("start")
+async def start(context: OpContext, agent: str, task: Json, message: str, caller: str) -> str:
+    """The same message from the same caller is the same task."""
+    source = ascii((caller, task.get("user"), agent, task.get("session"), message))
+    whole = await read_task(task | {"id": f"t{hashlib.sha256(source.encode()).hexdigest()[:31]}"})
+    return await context.store.write(queries.start, context.intake, agent, whole, message)
+
+
+@op("add")
+async def add(
+    context: OpContext, id: str, agent: str, task: Json, message: str, may_answer: bool, may_steer: bool, by: str = ""
+) -> str:
+    sender = queries.Sender(by, may_answer, may_steer)
+    return await context.store.write(queries.add, context.intake, agent, id, await read_task(task), message, sender)
+
+
+@op("task")
+async def task_state(context: OpContext, id: str, agent: str) -> Json:
+    return await context.store.read(queries.task_state, agent, id)
+
+
+@op("list")
+async def listing(context: OpContext, agent: str, wanted: wire.Listing) -> Json:
+    return await context.store.read(queries.listing, context.scope, agent, wanted)
