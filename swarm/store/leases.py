@@ -40,6 +40,11 @@ class Lease:
     def user(self) -> str | None:
         return self.origin.user
 
+    @property
+    def has_named_session(self) -> bool:
+        """So later runs may follow in it. The name may be the run's own id, as that of an unnamed one is."""
+        return self.task.session is not None or self.session != self.id
+
 
 @dataclass(frozen=True, slots=True)
 class Claimed:

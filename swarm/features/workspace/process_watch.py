@@ -57,7 +57,7 @@ class ProcessWatch:
 
     async def _take_over(self, run: Run) -> None:
         """A run inherits its session's commands, unless the run before it was cancelled."""
-        if run.lease.session != run.lease.id and (top := spool_of(run)).exists():
+        if run.lease.has_named_session and (top := spool_of(run)).exists():
             if await background.is_abandoned(top, run.store):
                 await spool.discard(run.home, top.name)
             else:
@@ -79,7 +79,7 @@ class ProcessWatch:
         return park if len(timers) == 1 or has_own_timer else replace(park, seconds=min(timers))
 
     def _before_end(self, run: Run, _: Ended) -> None:
-        if run.lease.session != run.lease.id:  # else its spool goes with it
+        if run.lease.has_named_session:  # else its spool goes with it
             self._note_owner(run)
 
     def _note_owner(self, run: Run) -> None:

@@ -140,7 +140,8 @@ async def _first_report(command: Command) -> Output:
 
 def _state(command: Command, spooled: spool.Spooled) -> str:
     if spooled.running:
-        return f"is running in the background, for {command.seconds:g} s at most"
+        ending = "" if background.is_of_session(command.folder.parent) else ", and your final answer stops it"
+        return f"is running in the background, for {command.seconds:g} s at most{ending}"
     if spooled.exit_status is not None:
         return f"ended with exit status {spooled.exit_status}"
     if spooled.timed_out:

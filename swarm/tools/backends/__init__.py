@@ -29,7 +29,7 @@ async def run_command(
 
 def of(run: Caller) -> Backend:
     lease = run.lease
-    session = session_key(lease.session, lease.user) if (lasting := lease.session != lease.id) else lease.id
+    session = session_key(lease.session, lease.user) if (lasting := lease.has_named_session) else lease.id
     return at(Place(run.config, run.home, lease.agent, lease.id, session, lasting, lease.user))
 
 

@@ -93,3 +93,12 @@ def test_a_new_conversation_stops_the_commands_of_the_old_one(site):
     assert sleepers(site.workspace)
     site.ask("chat.command", text="/new", agent="main", session="work", by="ann")
     eventually(lambda: not sleepers(site.workspace), timeout=30)
+
+
+def test_a_command_outlasts_its_run_in_a_session_named_as_the_run_and_else_the_model_is_told(site):
+    site.configure(SHELL)
+    site.start()
+    assert "your final answer stops it" in results(site, in_background("sleep 300"))[0]
+    assert "final answer" not in results(site, in_background("sleep 300"), id="work", session="work")[0]
+    listed, _ = results(site, call("process"), tend("stop"), session="work")[-2:]
+    assert "is running" in listed

@@ -26,7 +26,9 @@ def test_a_server_answers_later_calls_and_ends_with_its_run(site, backend):
         call("shell", command="sleep 301 &"),
         tend("read"),
     )
-    assert re.search(r"\[p\w+ is running in the background, for 100 s at most]$", started)
+    assert re.search(
+        r"\[p\w+ is running in the background, for 100 s at most, and your final answer stops it]$", started
+    )
     assert fetched == "served\n[exit status 0]" and "were killed" in strayed
     assert "GET /page" in read and "is running" in read
     eventually(lambda: not sleepers(site.workspace) and not list(site.home.spool.iterdir()))
