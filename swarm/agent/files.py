@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import replace
 
+from swarm.agent import retries
 from swarm.agent.run import Run
 from swarm.core.errors import SwarmError
 from swarm.core.files import MOST_FILES, File, StoredFile, is_image
@@ -15,6 +16,7 @@ from swarm.tools import backends
 from swarm.tools.confinement import Refusal
 from swarm.tools.parsing import images
 from swarm.tools.parsing.process import Unparsable, in_own_process
+from swarm.tools.reading import Wanted
 from swarm.tools.registry import Output
 
 _FOLDER = "attachments"
@@ -38,13 +40,21 @@ async def take_output(run: Run, output: Output) -> tuple[str, tuple[StoredFile, 
 async def fit(run: Run, file: StoredFile, data: bytes) -> tuple[StoredFile | None, str]:
     """Store an image as models take it. Gives that, if it could be read, and the end of a line that tells of it."""
     try:
-        fitted, media_type, width, height = await in_own_process(images.fit, data)
+        fitted, media_type, width, height, part = await in_own_process(images.fit, data)
     except Unparsable as error:
         return None, f". It cannot be shown: {error}"
     image = replace(File(file.name, fitted, media_type).stored(), width=width, height=height)
     # Not with the step, whose effects a cancel drops while its entries stay.
     await run.store.write(files.put, run.lease.id, image.sha256, fitted, retry=True)
-    return image, f", shown at {width}×{height}"
+    # Not "shown": which model reads this, and whether it sees images, is only known at each request.
+    return image, f"{', ' * bool(part)}{part}, scaled to {width}×{height}"
+
+
+def wanted_by(run: Run, pages: str, sheet: str, as_images: bool) -> Wanted:
+    """A part of a document, in the form that the run's model can take."""
+    model = run.config.models.get(name := retries.model_of(run))
+    sees = model is None or bool(model.describer) or retries.route_of(run, name).model.sees_images
+    return Wanted(pages, sheet, as_images, run.lease.agent, run.config.limits.tool_output_chars, sees)
 
 
 async def save(run: Run, file: StoredFile, data: bytes) -> str | None:

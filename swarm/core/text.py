@@ -33,7 +33,9 @@ def clip(text: str, limit: int, setting: str, keep_start: bool = False) -> str:
         return text
     ending = 0 if keep_start else limit // 2
     head, tail = text[: limit - ending], text[len(text) - ending :]
-    return f"{head}\n[{len(text) - limit} characters cut: {setting} is {limit}]\n{tail}"
+    if keep_start and (line_end := text.rfind("\n", limit * 9 // 10, limit + 1)) > 0:  # half a row misleads
+        head = text[:line_end]
+    return f"{head}\n[{len(text) - len(head) - ending} characters cut: {setting} is {limit}]\n{tail}"
 
 
 def excerpt(text: str, limit: int = 100) -> str:

@@ -88,10 +88,11 @@ class _Workspace:
     def write(self, path: str, content: str) -> str:
         real = self._bounds.resolve(path)
         with self._locked(real, create=True) as folder:
+            former = None
             with suppress(FileNotFoundError):
-                self._load_unchanged(path, real)
+                former = self._load_unchanged(path, real)
             self._replace(folder, real, content.encode())
-        return f"Wrote {len(content)} characters to {path}."
+        return f"Wrote {len(content)} characters to {path}.{_change_of_form(former or b'', content)}"
 
     def edit(self, path: str, old: str, new: str, everywhere: bool = False) -> str:
         real = self._bounds.resolve(path)
@@ -207,6 +208,27 @@ class _Workspace:
                 os.unlink(draft, dir_fd=folder)
         os.fsync(folder)
         self._saw[self._name(real)] = _version(data)
+
+
+def _change_of_form(former: bytes, content: str) -> str:
+    """What a write changed that the model could not see when it read the file."""
+    if not (text := decoded(former)):
+        return ""
+    (mark, codec), changes = encoding(former), []
+    before, after = _line_ends(text), _line_ends(content)
+    if before and after and before != after:
+        changes.append(f"its line ends were {before} and are now {after}")
+    if mark and not content.encode().startswith(mark):
+        changes.append(f"it was {codec.upper()} with a byte order mark and is now plain UTF-8")
+    elif is_garbled(text, former):
+        changes.append("it was in another encoding and is now UTF-8")
+    return f" Note: {'; '.join(changes)}. edit_file keeps a file's form." if changes else ""
+
+
+def _line_ends(text: str) -> str:
+    both = text.count("\r\n")
+    counts = {"CRLF": both, "LF": text.count("\n") - both, "CR": text.count("\r") - both}
+    return " and ".join(name for name, count in counts.items() if count)
 
 
 def _inherit(draft: int, former: os.stat_result, name: str) -> None:

@@ -51,7 +51,7 @@ def test_images_reach_each_api_upright_and_stay_and_replay_exactly(site, strict,
     _, second, third = strict.requests
     assert result["output"] == "Done." and sdk_takes(third)
     assert colors(third)[::2] == [RED, BLUE] and is_upright(images_in(second)[1])
-    assert second.results[0] == "Seen.\n[Image red.png, shown at 64×48]"
+    assert second.results[0] == "Seen.\n[Image red.png, scaled to 64×48]"
     assert third.headers["Content-Length"] == str(len(third.raw)) and third.cached >= second.tokens * 0.9
     assert site.cli("replay", result["id"], "--json").stdout.encode() == third.raw
     assert site.cli("replay", result["id"]).stdout.count("[image]") == 3

@@ -4,6 +4,7 @@ import random
 import zipfile
 
 import docx
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,8 +14,8 @@ from tests.support.documents import pdf, saved, word, workbook
 from tests.support.pictures import color_at, opened, picture
 
 
-def read(data, pages="", sheet="", as_images=False, room=30_000):
-    return documents.read(data, pages, sheet, as_images, room)
+def read(data, pages="", sheet="", as_images=False, room=30_000, sees=True):
+    return documents.read(data, pages, sheet, as_images, room, sees)
 
 
 def archive(**files):
@@ -59,6 +60,64 @@ def test_a_page_with_text_and_a_chart_offers_its_picture():
     ((heading, _, image),), _ = read(data := pdf(report))
     assert 'pages="1" and as_images=true' in heading and not image
     assert color_at(opened(read(data, as_images=True)[0][0][2])) == (0, 0, 1)
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize("by_column", [False, True])
+def test_a_pdfs_table_keeps_its_columns(by_column, turned):
+    rows = [("Item", "Debit", "Credit"), ("Rent for the little mill", "40.00", ""), ("Refund", "", "40.00")]
+
+    def statement(canvas):
+        if turned:
+            canvas.translate(600, 0)
+            canvas.rotate(90)
+        cells = [(x, y, text) for y, row in enumerate(rows) for x, text in enumerate(row)]
+        for x, y, text in sorted(cells) if by_column else cells:
+            canvas.drawString(20 + 150 * x, 500 - 16 * y, text)
+
+    ((heading, text, _),), _ = read(pdf(statement))
+    head, rent, refund = text.split("\n")
+    assert (rent.index("40.00"), refund.index("40.00")) == (head.index("Debit"), head.index("Credit"))
+    assert rent.startswith("Rent for the little mill  ") and "as_images=true" in heading
+
+
+def test_columns_of_prose_are_read_one_after_the_other():
+    lines = [f"This is line {number} of an article in two col-" for number in range(8)]
+
+    def article(canvas):
+        for number, line in enumerate(lines):
+            canvas.drawString(20 + 280 * (number // 4), 700 - 14 * (number % 4), line)
+
+    assert read(pdf(article))[0][0][1] == "\n".join(lines)
+
+
+def test_a_tiff_is_read_by_page():
+    first, *others = (opened(picture(color)) for color in ["red", "blue", *["lime"] * 4])
+    first.save(buffer := io.BytesIO(), "tiff", save_all=True, append_images=others)
+    ((heading, _, image),), _ = read(data := buffer.getvalue(), "2")
+    assert (heading, color_at(opened(image))) == ("Page 2 of 6", (0, 0, 1))
+    assert read(data)[1] == 'For more, call again with pages="5-6".'
+    whole, *_, cut = read(data[: len(data) // 4])[0]
+    assert whole[2] and "damaged" in cut[0]
+
+
+def test_a_model_without_images_is_not_sent_after_pictures():
+    parts, note = read(pdf(*[picture()] * 6, "The end"), sees=False)
+    assert parts[0] == ("Page 1 of 7, a scan or a picture, which you cannot see", "", b"")
+    assert (parts[-1][1], note) == ("The end", "")
+
+
+def test_hidden_rows_and_columns_are_marked():
+    book = openpyxl.load_workbook(io.BytesIO(workbook(A=[[1, 2]], B=[["a", "b", "c", "d"], [1], [5, 6, 7, 8]])))
+    book["B"].row_dimensions[2].hidden = True
+    book["B"].column_dimensions.group("B", "C", hidden=True)
+    plain, marked = (text for _, text, _ in read(saved(book))[0])
+    assert plain == "| 1 | 2 |"
+    assert marked.split("\n") == [
+        "| a | b (hidden) | c (hidden) | d |",
+        "| 1 |  |  |  | (hidden row)",
+        "| 5 | 6 (hidden) | 7 (hidden) | 8 |",
+    ]
 
 
 def test_what_was_filled_into_a_form_is_read():

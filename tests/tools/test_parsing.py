@@ -47,7 +47,7 @@ async def test_a_cancel_stops_the_parser():
 
 @pytest.mark.parametrize("kind", ["jpeg", "png", "webp", "tiff", "avif"])
 async def test_a_photo_is_turned_upright_and_scaled_and_loses_its_metadata(kind):
-    data, media_type, width, height = await in_own_process(images.fit, photo((2000, 1500), kind))
+    data, media_type, width, height, _ = await in_own_process(images.fit, photo((2000, 1500), kind))
     image = opened(data)
     assert is_upright(image) and image.size == (width, height) == (952, 1270)
     assert media_type == image.get_format_mimetype() and b"maker" not in data and not image.getexif()
@@ -96,3 +96,9 @@ def test_any_size_comes_within_the_limits_and_none_grows(width, height):
     assert 1 <= new[0] <= min(width, 1568) and 1 <= new[1] <= min(height, 1568)
     assert -(-new[0] // 28) * -(-new[1] // 28) <= 1568
     assert new == (width, height) or max(width, height) > 1092
+
+
+@pytest.mark.parametrize(("kind", "part"), [("tiff", "page 1 of 2"), ("gif", "the first frame of an animation")])
+def test_an_image_that_is_only_part_of_its_file_says_so(kind, part):
+    data = saved(opened(picture()), kind, save_all=True, append_images=[opened(picture("blue"))])
+    assert (images.fit(data)[-1], images.fit(picture(kind=kind))[-1]) == (part, "")

@@ -48,6 +48,8 @@ class Opener:
 
 
 async def _listen(run: Run, file: StoredFile) -> str:
+    if not file.size:
+        raise SwarmError("the file is empty")
     if (settings := run.config.transcription) is None:
         raise SwarmError("`transcription` is not configured")
     words = await transcribe(settings, file, await _data(run, file))

@@ -16,12 +16,20 @@ async def sent(tx: Tx, run: str) -> list[Json]:
     return list((await results.show(tx, run))["files"])
 
 
-async def add(tx: Tx, run: str, path: str, file: StoredFile) -> None:
-    """A path that is sent again replaces what it was. Another with the same name gets a number."""
-    others = [each for each in await sent(tx, run) if each["path"] != path]
+async def besides(tx: Tx, run: str, path: str) -> list[Json]:
+    return [each for each in await sent(tx, run) if each["path"] != path]
+
+
+def name_among(others: list[Json], file: StoredFile) -> str:
+    """A name that is taken gets a number."""
     plain, taken = PurePosixPath(file.name), {each["name"].casefold() for each in others}
     names = chain([file.name], (f"{plain.stem}-{number}{plain.suffix}" for number in count(2)))
-    name = next(name for name in names if name.casefold() not in taken)
+    return next(name for name in names if name.casefold() not in taken)
+
+
+async def add(tx: Tx, run: str, path: str, file: StoredFile) -> None:
+    """A path that is sent again replaces what it was."""
+    name = name_among(others := await besides(tx, run, path), file)
     listed = {"name": name, "media_type": file.media_type, "size": file.size, "sha256": file.sha256, "path": path}
     listed["url"] = f"/v1/runs/{run}/files/{quote(name)}"
     await tx.run("UPDATE tasks SET files = ? WHERE run = ?", orjson.dumps([*others, listed]), run)

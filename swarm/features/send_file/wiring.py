@@ -32,13 +32,14 @@ async def send_file(context: RunContext, path: str) -> str:
     if await in_own_thread(_has_secret, data, run.harness.mask):
         raise ToolError(f"{path} holds a secret of swarm's configuration, so it is not sent.")
     path = posixpath.normpath(path)
-    if sum(each["path"] != path for each in await run.store.read(queries.sent, run.lease.root)) >= MOST_SENT:
+    if len(others := await run.store.read(queries.besides, run.lease.root, path)) >= MOST_SENT:
         raise ToolError(f"An answer takes {MOST_SENT} files at most. Put the rest in one archive.")
     file = await in_own_thread(File(path, data).stored)
     await run.store.write(files.put, run.lease.id, file.sha256, data, retry=True)
     for id in {run.lease.id, run.lease.root}:  # the user gets only the top-level run's answer
         run.on_commit(queries.add, id, path, file)
-    return f"{file.name} ({file.size:,} bytes) will go with the answer. Do not repeat its content or link to it."
+    name = queries.name_among(others, file)
+    return f"{name} ({file.size:,} bytes) will go with the answer. Do not repeat its content or link to it."
 
 
 def _has_secret(data: bytes, mask: Masker) -> bool:

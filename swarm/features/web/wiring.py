@@ -5,27 +5,28 @@ from typing import Annotated
 
 from pydantic import Field
 
+from swarm.agent.act import RunContext
+from swarm.agent.files import wanted_by
 from swarm.config.root import Config
 from swarm.core.errors import ToolError
 from swarm.daemon.wiring import Wiring
 from swarm.tools.context import Context
-from swarm.tools.reading import Choice, Wanted
+from swarm.tools.reading import Choice
 from swarm.tools.registry import Output, Tool, Toolbox, tool
 
 
 @tool(effect="read_only", toolset="web")
 async def web_fetch(
-    context: Context, url: str, pages: Choice = "", sheet: Choice = "", as_images: bool = False
+    context: RunContext, url: str, pages: Choice = "", sheet: Choice = "", as_images: bool = False
 ) -> Output:
     """Fetch a web page as text, main content first; or a text file, PDF, DOCX, XLSX or image. It runs no scripts.
 
     Args:
-        pages: Of a PDF, such as 2-5
+        pages: Of a PDF or TIFF, such as 2-5
     """
     from swarm.features.web.fetch import fetch
 
-    wanted = Wanted(pages, sheet, as_images, context.agent, context.run.config.limits.tool_output_chars)
-    return await fetch(url, context.run.agent.web, wanted)
+    return await fetch(url, context.run.agent.web, wanted_by(context.run, pages, sheet, as_images))
 
 
 @tool(effect="read_only", toolset="web")

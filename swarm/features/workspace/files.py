@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from swarm.agent.act import RunContext
+from swarm.agent.files import wanted_by
 from swarm.core.conversation import Conversation, Fold
 from swarm.core.entries import LEGACY_NOTES, Entry, FeatureEntry, entry
 from swarm.core.errors import SwarmError, ToolError
@@ -14,9 +16,8 @@ from swarm.core.files import File
 from swarm.tools import backends, reading
 from swarm.tools.confinement import Refusal
 from swarm.tools.context import Caller, Context
-from swarm.tools.reading import Choice, Wanted
+from swarm.tools.reading import Choice, Lines
 from swarm.tools.registry import Output, tool
-from swarm.tools.text_files import chosen_lines
 from swarm.tools.workspace import NOT_TEXT
 
 # Models count from 0, and write 0 or -1 for "to the end".
@@ -57,7 +58,7 @@ class SeenFiles(Fold, entries=[FileSeen]):
 
 @tool(effect="read_only", toolset="files")
 async def read_file(
-    context: Context,
+    context: RunContext,
     path: str,
     start_line: FirstLine = 1,
     end_line: LastLine = None,
@@ -70,7 +71,7 @@ async def read_file(
     """Read a text file or a range of its lines, a PDF, DOCX or XLSX, or an image.
 
     Args:
-        pages: Of a PDF, such as 2-5
+        pages: Of a PDF or TIFF, such as 2-5
     """
     try:
         return Output(await _perform(context, "read", path, start_line, end_line, line_numbers, encoding or "utf-8"))
@@ -82,8 +83,9 @@ async def read_file(
         file = File(path, await backends.of(run).get_file(path, run.agent.files.max_bytes))
     except Refusal as refusal:
         raise ToolError(str(refusal)) from None
-    wanted = Wanted(pages, sheet, as_images, context.agent, run.config.limits.tool_output_chars)
-    if output := await reading.read(file, wanted, lambda text: chosen_lines(text, start_line, end_line, line_numbers)):
+    is_step = bool(run.conversation.turn[context.call_id].step)  # of a plan or graph, which cannot call again
+    lines = Lines(start_line, end_line, line_numbers, in_parts=not is_step)
+    if output := await reading.read(file, wanted_by(run, pages, sheet, as_images), lines):
         return output
     raise ToolError(f"{path}{NOT_TEXT} Nor is it an image, PDF, DOCX or XLSX.")
 

@@ -1,14 +1,16 @@
-"""The text of PDF, Word and spreadsheet files, by page or sheet."""
+"""The text of PDF, Word and spreadsheet files, by page or sheet, and the pages of a TIFF."""
 
 import datetime
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from xml.etree import ElementTree
 
 from swarm.tools.parsing import images
+from swarm.tools.parsing.hidden_cells import hidden_in
+from swarm.tools.parsing.layout import laid_out
 from swarm.tools.parsing.markup import row_of
 from swarm.tools.parsing.pages import whole_text
 
@@ -17,6 +19,8 @@ Part = tuple[str, str, bytes]  # a heading, the text, and a picture if that is h
 MOST_PICTURES = 4  # in one call
 _FEW_CHARACTERS = 100  # a scanner's stamp, or a page number
 _OLE = b"\xd0\xcf\x11\xe0"
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_UNSEEN = "a scan or a picture, which you cannot see"
 _ENCRYPTED = "it is encrypted. Ask for a copy without a password"
 _UNCOMPUTED = re.compile(rb'<c (r="\w+")(?![^>]*t="str")[^>]*><f[^>]*?(?:/>|>([^<]*)</f>)(?:<v ?/>|<v></v>)?</c>')
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
@@ -24,11 +28,14 @@ _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 
 def is_document(data: bytes) -> bool:
     """As far as its first bytes tell: Office's formats are ZIP archives."""
-    return data.startswith((b"PK\x03\x04", _OLE)) or b"%PDF-" in data[:1024]
+    return data.startswith((b"PK\x03\x04", _OLE, *_TIFF)) or b"%PDF-" in data[:1024]
 
 
-def read(data: bytes, pages: str, sheet: str, as_images: bool, room: int) -> tuple[list[Part], str]:
-    """As many of the chosen parts as fit in `room`, and a note on what else there is."""
+def read(data: bytes, pages: str, sheet: str, as_images: bool, room: int, sees: bool = True) -> tuple[list[Part], str]:
+    """As many of the chosen parts as fit in `room`, and a note on the rest. Pictures only for one who `sees`."""
+    if data.startswith(_TIFF):
+        count = images.page_count(data)
+        return _paged(lambda number: _tiff_page(data, number, count, sees), chosen_pages(pages, count), room)
     if data.startswith(_OLE):
         if "EncryptedPackage".encode("utf-16-le") in data:
             raise ValueError(_ENCRYPTED)
@@ -36,7 +43,7 @@ def read(data: bytes, pages: str, sheet: str, as_images: bool, room: int) -> tup
             raise ValueError("it is in Word's old format. Save it as DOCX or PDF")
         return _workbook(data, sheet or pages, room)
     if not data.startswith(b"PK"):
-        return _pdf(data, pages, as_images, room)
+        return _pdf(data, pages, as_images, room, sees)
     try:
         archive = zipfile.ZipFile(io.BytesIO(data))
     except zipfile.BadZipFile:
@@ -45,7 +52,7 @@ def read(data: bytes, pages: str, sheet: str, as_images: bool, room: int) -> tup
     if any(name.startswith("word/") for name in names):
         return [("", _word(data, archive), b"")], "A Word file has no fixed pages, so this is all of it." * bool(pages)
     if any(name.startswith("xl/") for name in names) or "content.xml" in names:
-        return _workbook(_with_telling_cells(archive) or data, sheet or pages, room)
+        return _workbook(_with_telling_cells(archive) or data, sheet or pages, room, archive)
     raise ValueError("it is a ZIP archive, but neither DOCX nor XLSX")
 
 
@@ -85,7 +92,21 @@ def _fitting(parts: Iterator[Part], room: int) -> list[Part]:
     return taken
 
 
-def _pdf(data: bytes, pages: str, as_images: bool, room: int) -> tuple[list[Part], str]:
+def _paged(page: Callable[[int], Part], chosen: list[int], room: int) -> tuple[list[Part], str]:
+    parts = _fitting(map(page, chosen), room)
+    left = spans(chosen[len(parts) :])
+    return parts, f'For more, call again with pages="{left}".' * bool(left)
+
+
+def _tiff_page(data: bytes, number: int, count: int, sees: bool) -> Part:
+    heading = f"Page {number} of {count}"
+    try:
+        return (heading, "", images.page(data, number)) if sees else (f"{heading}, {_UNSEEN}", "", b"")
+    except images.DAMAGE as error:
+        return f"{heading}, which is damaged or too large: {error}", "", b""
+
+
+def _pdf(data: bytes, pages: str, as_images: bool, room: int, sees: bool) -> tuple[list[Part], str]:
     import pypdfium2 as pdfium
 
     try:
@@ -94,13 +115,10 @@ def _pdf(data: bytes, pages: str, as_images: bool, room: int) -> tuple[list[Part
         locked = error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY)
         raise ValueError(_ENCRYPTED if locked else "it is damaged or incomplete") from None
     pdf.init_forms()
-    chosen = chosen_pages(pages, len(pdf))
-    parts = _fitting((_page(pdf, number, as_images) for number in chosen), room)
-    left = spans(chosen[len(parts) :])
-    return parts, f'For more, call again with pages="{left}".' * bool(left)
+    return _paged(lambda number: _page(pdf, number, as_images, sees), chosen_pages(pages, len(pdf)), room)
 
 
-def _page(pdf: Any, number: int, as_image: bool) -> Part:
+def _page(pdf: Any, number: int, as_image: bool, sees: bool) -> Part:
     import pypdfium2 as pdfium
 
     heading = f"Page {number} of {len(pdf)}"
@@ -108,14 +126,16 @@ def _page(pdf: Any, number: int, as_image: bool) -> Part:
         page = pdf[number - 1]
     except pdfium.PdfiumError:
         return f"{heading}, which is damaged", "", b""
-    # pdfium puts U+FFFE or U+0002 where it has joined a word that was hyphenated at a line's end.
-    text = re.sub("[\ufffe\x02]", "-", page.get_textpage().get_text_range()).replace("\r\n", "\n").strip()
+    text, has_columns = laid_out(page.get_textpage())
     kinds = {each.type for each in page.get_objects()}
     has_pictures = pdfium.raw.FPDF_PAGEOBJ_IMAGE in kinds
-    is_scan = (has_pictures and len(text) < _FEW_CHARACTERS) or (bool(kinds) and not text)
+    is_scan = (has_pictures and len(" ".join(text.split())) < _FEW_CHARACTERS) or (bool(kinds) and not text)
     text = "\n".join(filter(None, [text, *_fields(pdf, page)]))
+    if not sees and (is_scan or has_pictures or as_image):
+        return f"{heading}, {_UNSEEN}" if is_scan else f"{heading}, as text only: you cannot see images", text, b""
     if not (as_image or is_scan):
-        hint = f'. To see its pictures, call again with pages="{number}" and as_images=true' * has_pictures
+        more = "pictures" if has_pictures else "layout" if has_columns and sees else ""
+        hint = more and f'. To see its {more}, call again with pages="{number}" and as_images=true'
         return heading + hint, text or "(It is blank.)", b""
     picture = page.render(scale=images.LONGEST_EDGE / max(page.get_size())).to_pil()
     picture.save(buffer := io.BytesIO(), "png", compress_level=1)
@@ -174,7 +194,7 @@ def _with_telling_cells(archive: zipfile.ZipFile) -> bytes | None:
     return buffer.getvalue()
 
 
-def _workbook(data: bytes, sheet: str, room: int) -> tuple[list[Part], str]:
+def _workbook(data: bytes, sheet: str, room: int, archive: zipfile.ZipFile | None = None) -> tuple[list[Part], str]:
     import python_calamine as calamine
 
     try:
@@ -195,10 +215,20 @@ def _workbook(data: bytes, sheet: str, room: int) -> tuple[list[Part], str]:
     def part(name: str) -> Part:
         rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)  # so a line's number is its row's
         heading = f'Sheet "{name}"{", hidden" * (name in hidden)}, {len(rows):,} row{"s" * (len(rows) != 1)}'
-        return heading, "\n".join(row_of([_cell(value) for value in row]) for row in rows), b""
+        cells = [[_cell(value) for value in row] for row in rows]
+        return heading, _table(cells, *(hidden_in(archive, name) if archive else (set(), set()))), b""
 
     parts = _fitting(map(part, chosen), room)
     return parts, f"Its sheets are {listing}. For another, call again with `sheet`." * (len(parts) < len(names))
+
+
+def _table(rows: list[list[str]], hidden_rows: set[int], hidden_columns: set[int]) -> str:
+    """Each hidden cell or row is marked, as any range of lines may be read alone."""
+    lines = []
+    for number, row in enumerate(rows, 1):
+        line = row_of([f"{cell} (hidden)" if cell and at in hidden_columns else cell for at, cell in enumerate(row, 1)])
+        lines.append(f"{line} (hidden row)" if line and number in hidden_rows else line)
+    return "\n".join(lines)
 
 
 def _cell(value: object) -> str:

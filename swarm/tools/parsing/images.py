@@ -11,20 +11,53 @@ if TYPE_CHECKING:
 LONGEST_EDGE = 1568
 MOST_PATCHES = 1568
 MOST_BYTES = 700_000
+DAMAGE = (OSError, ValueError, TypeError, SyntaxError, KeyError)  # what Pillow raises for a bad page
 _PATCH = 28
 _MOST_PIXELS = 220_000_000  # more than a phone's camera makes
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")  # Pillow hands some others to outside programs
 
 
-def fit(data: bytes) -> tuple[bytes, str, int, int]:
-    """The new image, its media type, its width and its height. Of an animation, the first frame."""
-    from PIL import Image, ImageOps, UnidentifiedImageError
+def fit(data: bytes) -> tuple[bytes, str, int, int, str]:
+    """The new image, its media type, its width, its height, and which part of the file it is, if not all."""
+    opened, part = _open(data), ""
+    if opened.format == "TIFF":
+        part = f"page 1 of {count}" if (count := page_count(data)) > 1 else ""
+    elif opened.format != "MPO" and getattr(opened, "is_animated", False):
+        part = "the first frame of an animation"
+    return *_fitted(opened), part
+
+
+def page_count(data: bytes) -> int:
+    """Of a TIFF. A damaged page is the last that can be found."""
+    opened, count = _open(data), 1
+    while True:
+        try:
+            opened.seek(count)
+        except EOFError:
+            return count
+        except DAMAGE:
+            return count + 1
+        count += 1
+
+
+def page(data: bytes, number: int) -> bytes:
+    (opened := _open(data)).seek(number - 1)
+    return _fitted(opened)[0]
+
+
+def _open(data: bytes) -> "Image":
+    from PIL import Image, UnidentifiedImageError
 
     Image.MAX_IMAGE_PIXELS = None
     try:
-        opened = Image.open(io.BytesIO(data), formats=_FORMATS)
+        return Image.open(io.BytesIO(data), formats=_FORMATS)
     except UnidentifiedImageError:
         raise ValueError(f"it is damaged, or in none of the formats {', '.join(_FORMATS)}") from None
+
+
+def _fitted(opened: "Image") -> tuple[bytes, str, int, int]:
+    from PIL import Image, ImageOps
+
     if opened.width * opened.height > _MOST_PIXELS:
         raise ValueError(f"it has {opened.width:,} by {opened.height:,} pixels, and the limit is {_MOST_PIXELS:,}")
     size = size_within_limits(*opened.size)

@@ -5,16 +5,19 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urljoin
 
+from swarm.tools.parsing.gaps import keep_apart
+
 Element = Any  # of resiliparse, which only the parsing process loads
 
 # React sends a page's late parts hidden, with ids such as S:0, and a script only moves them into place.
-_UNSEEN = 'script, style, template, svg, iframe, select, [hidden]:not([hidden="until-found" i], [id^="S:"])'
+_UNSEEN = 'script, style, template, svg, iframe, datalist, [hidden]:not([hidden="until-found" i], [id^="S:"])'
 _NOT_DISPLAYED = re.compile(r"(?<![\w-])(display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 LINK = re.compile("\ufdd0(\\d+)\ufdd1")  # two noncharacters, around a link's number
 PADDING = "\ufdd2"  # another, which `text_of` removes
 _LONGEST_CELL = 1500  # a table with a longer one only arranges the page
 _WIDEST_SPAN = 100
+_LARGEST_ICON = 32  # pixels
 
 
 def without_marks(html: str) -> str:
@@ -56,8 +59,19 @@ def annotate(tree: Any, base: str, arranges: bool = True) -> list[str]:
             element.remove()
     for element in each("[hidden]"):
         element.delattr("hidden")
-    for image in each("img[alt]"):
-        image.replace_with(tree.create_text_node(f" {image['alt']} " if image["alt"] else ""))
+    addresses: list[str] = []
+
+    def mark_of(address: str) -> str:
+        addresses.append(address)
+        return f"\ufdd0{len(addresses) - 1}\ufdd1"
+
+    for image in each("img"):
+        text = image.getattr("alt", "").strip()
+        if address := _source(image, base):
+            text = f"[Image{': ' * bool(text)}{text}{mark_of(address)}]"
+        image.replace_with(tree.create_text_node(text and f" {text} "))
+    for field in each("input, textarea, select"):
+        field.replace_with(tree.create_text_node(f" {_field_text(field)} "))
     for element in each("button, label, summary"):  # resiliparse leaves the first two out, and runs the last on
         plain = tree.create_element("div" if element.tag == "summary" else "span")
         plain.append(tree.create_text_node(" "), *element.child_nodes.values(), tree.create_text_node(" "))
@@ -72,11 +86,10 @@ def annotate(tree: Any, base: str, arranges: bool = True) -> list[str]:
             surround(element, f"{mark}(", ")")
     for element in each("del, s, strike"):
         surround(element, "~~", "~~")
-    addresses: list[str] = []
+    keep_apart(body)
     for link in each("a[href]"):
         if address := address_of(base, link["href"]):
-            surround(link, "", f"\ufdd0{len(addresses)}\ufdd1")
-            addresses.append(address)
+            surround(link, "", mark_of(address))
     for heading in each("h1, h2, h3, h4, h5, h6"):
         surround(heading, f"{'#' * int(heading.tag[1])} ")
     for items in each("ul, ol"):
@@ -105,6 +118,38 @@ def texts_in(element: Element) -> list[Element]:
         elif node.text.strip():
             texts.append(node)
     return texts
+
+
+def _source(image: Element, base: str) -> str:
+    """Nothing for an icon or a decoration. A page that loads its images late has a stand-in as `src`."""
+    is_icon = all(_number(image, side, _LARGEST_ICON + 1) <= _LARGEST_ICON for side in ("width", "height"))
+    if is_icon or (image.getattr("alt") == "" and image.closest("figure") is None):
+        return ""
+    first = image.getattr("srcset", "").strip().partition(" ")[0].rstrip(",")
+    sources = image.getattr("data-src", ""), image.getattr("src", ""), first
+    return next(filter(None, (address_of(base, each) for each in sources if each)), "")
+
+
+def _field_text(field: Element) -> str:
+    if field.tag == "select":
+        options = "; ".join(filter(None, map(_option_text, select(field, "option"))))
+        return options and f"[Options: {options}]"
+    value = " ".join((field.text if field.tag == "textarea" else field.getattr("value", "")).split())
+    match field.getattr("type", "").lower():
+        case "hidden" | "password":
+            return ""
+        case "checkbox" | "radio":
+            return "[x]" if field.hasattr("checked") else "[ ]"
+        case "submit" | "reset" | "button" | "image":
+            return value or str(field.getattr("alt", ""))
+    return value and f"[Field: {value}]"
+
+
+def _option_text(option: Element) -> str:
+    text = " ".join((option.getattr("label") or option.text).split())
+    group = option.parent.getattr("label", "") if option.parent.tag == "optgroup" else ""
+    states = "".join(f" ({state})" for state in ("selected", "disabled") if option.hasattr(state))
+    return text and f"{group}{': ' * bool(group)}{text}{states}"
 
 
 def _bullets(items: Element) -> list[tuple[Element, str]]:

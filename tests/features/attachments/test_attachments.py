@@ -56,7 +56,7 @@ async def test_the_client_attaches_to_a_task_and_to_a_steer(site, model, gate):
         gate.set()
         assert (await client.wait(id)).output == "Done."
     assert [colors(request) for request in model.requests] == [[RED], [RED, BLUE]]
-    assert re.fullmatch(r"and this\n\n\[Attached image, .*-blue.png, shown at 64×48\]", model.requests[-1].last)
+    assert re.fullmatch(r"and this\n\n\[Attached image, .*-blue.png, scaled to 64×48\]", model.requests[-1].last)
 
 
 def test_files_that_come_with_the_last_reply_are_answered(site, model, gate):

@@ -47,3 +47,10 @@ def test_a_failure_costs_only_the_words(site, transcriber, keys, fault, why):
     transcriber.faults.append(fault)
     said = told(site, transcription=transcriber.settings(**keys))
     assert why in said and "-secret" not in said
+
+
+def test_an_empty_recording_is_not_sent(site, transcriber):
+    site.configure(transcription=transcriber.settings())
+    site.start()
+    site.run("", attachments=[attachment("a.ogg", b"")])
+    assert "the file is empty" in site.model.requests[0].last and not transcriber.attempts

@@ -57,6 +57,7 @@ def test_a_path_that_is_sent_again_replaces_itself_and_no_other(site, model):
     model.on("go", send("a/r.txt") + send("b/r.txt"), again, say("Here."))
     site.start()
     assert [(file["name"], file["size"]) for file in site.run("go")["files"]] == [("r-2.txt", 1), ("r.txt", 5)]
+    assert [told.split()[0] for told in model.requests[-1].results] == ["r.txt", "r-2.txt", "Wrote", "r.txt"]
 
 
 def test_what_a_child_sends_goes_with_the_top_answer(site, model):

@@ -189,7 +189,7 @@ def test_documents_and_images_are_known_by_their_content(site, model, server):
         call("web_fetch", url=server.page("/d", picture("blue"), type="image/jpeg")),
         call("web_fetch", url=server.page("/e", b"A file starts with %PDF-1.7")),
     )
-    endings = "[Page 1 of 3]\nOne\n\n[Page 3 of 3]\nThree", "# Lease", "| 2 |", "shown at 64×48]", "%PDF-1.7"
+    endings = "[Page 1 of 3]\nOne\n\n[Page 3 of 3]\nThree", "# Lease", "| 2 |", "scaled to 64×48]", "%PDF-1.7"
     assert all(text.endswith(ending) for text, ending in zip(told, endings, strict=True)), told
     assert [color_at(image) for image in images_in(model.requests[-1])] == [(0, 0, 1)]
 

@@ -1,6 +1,7 @@
 import codecs
 import json
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -13,8 +14,10 @@ from hypothesis import strategies as st
 
 from swarm.features.workspace.files import read_file
 from swarm.tools.confinement import Confinement
+from tests.support.documents import pdf, workbook
 from tests.support.file_tools import Files
 from tests.support.model import call, say
+from tests.support.pictures import picture
 from tests.support.tools import results, script
 from tests.support.waiting import eventually
 
@@ -41,6 +44,35 @@ def test_a_file_in_another_encoding_says_so_and_can_be_read_in_it(site):
     plain, told, wrong, valid = results(site, *reads, call("read_file", path="b.txt"))
     assert "a.csv is not valid UTF-8" in plain and 'encoding="cp1252"' in plain
     assert (told, valid) == ("Müller;5 €", "a true \ufffd") and "There is no encoding 'hex'" in wrong
+
+
+def test_a_long_sheet_comes_in_whole_rows_and_a_scan_is_not_offered_to_a_model_without_images(site):
+    def go_on(request):
+        return call("read_file", path="a.xlsx", start_line=int(re.search(r"start_line=(\d+)", request.last)[1]))
+
+    (site.workspace / "a.xlsx").write_bytes(workbook(A=[[number, "x" * 20] for number in range(80)]))
+    (site.workspace / "a.pdf").write_bytes(pdf(*[picture()] * 5))
+    site.configure(limits={"tool_output_chars": 2000})
+    site.start()
+    *parts, scan = results(site, call("read_file", path="a.xlsx"), go_on, go_on, call("read_file", path="a.pdf"))
+    rows = [line for part in parts for line in part.split("\n") if not line.startswith("[")]
+    assert rows == [f"| {number} | {'x' * 20} |" for number in range(80)] and "start_line" not in parts[-1]
+    assert "Page 5 of 5, a scan or a picture, which you cannot see" in scan and "call again" not in scan
+
+
+@pytest.mark.parametrize(
+    ("former", "note"),
+    [
+        (b"a\r\nb\r\n", "line ends were CRLF and are now LF"),
+        ("a\n".encode("utf-16"), "with a byte order mark and is now plain UTF-8"),
+        (b"\xe9\n", "another encoding"),
+        (b"a\n", ""),
+    ],
+)
+def test_a_write_is_exact_and_tells_of_a_change_of_form(files, former, note):
+    (files.root / "a").write_bytes(former)
+    told = files("write", "a", "c\n")
+    assert note in told and ("Note" in told) == bool(note) and (files.root / "a").read_bytes() == b"c\n"
 
 
 def test_what_cannot_be_read_is_named_for_what_it_is(files):

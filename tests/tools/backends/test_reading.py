@@ -24,7 +24,7 @@ def test_documents_and_images_are_read_and_a_damaged_one_costs_only_its_call(sit
         site, *(call("read_file", path=name) for name in files), rows, call("read_file", path="lease", pages=1)
     )
     assert told[0].startswith(
-        "[Page 1 of 2]\nRent: 900\n\n[Page 2 of 2, a scan or a picture]\n[Image page-2.png, shown"
+        "[Page 1 of 2]\nRent: 900\n\n[Page 2 of 2, a scan or a picture]\n[Image page-2.png, scaled"
     )
     assert told[1] == "Error: cut.pdf cannot be read: it is damaged or incomplete."
     assert told[3] == "Error: a.bin is not a text file. Nor is it an image, PDF, DOCX or XLSX."
