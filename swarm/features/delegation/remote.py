@@ -17,7 +17,7 @@ from swarm.config.tools import RemoteAgent
 from swarm.core.attachments import Attachment
 from swarm.core.backoff import backoff
 from swarm.core.entries import Detached, ToolResult, Untrusted
-from swarm.core.errors import DECODING_ERRORS, Refused, SwarmError, Unavailable
+from swarm.core.errors import DECODING_ERRORS, Refused, SwarmError, ToolError, Unavailable
 from swarm.core.files import MOST_FILES, File
 from swarm.core.task import make_task
 from swarm.core.text import Json, valid
@@ -32,6 +32,7 @@ from swarm.store.outbox import Destination, OutboxMessage
 log = logging.getLogger(__name__)
 
 LANE = "a2a"
+_HOPS = "swarm/hops"  # in a message's metadata: the remote delegations that have led to it
 _LONGEST_POLL = 5.0
 _ENDINGS = {"COMPLETED": "completed", "FAILED": "failed", "REJECTED": "failed", "CANCELED": "cancelled"}
 _ASKS = "it stopped to ask this. Delegate again, with the whole job and the answer: "
@@ -46,6 +47,7 @@ class Handover:
     agent: str
     prompt: str
     traceparent: str | None
+    hops: int = 1
 
     @property
     def fact(self) -> str:
@@ -64,11 +66,16 @@ class Answer:
 def hand_over(context: RunContext, agent: str, prompt: str, schema: Json | None, *, background: bool) -> str:
     """Have this step send a task to a remote agent, and give the child's id."""
     run, lease, id = context.run, context.run.lease, f"c{context.key[:19]}"
+    hops = max(given, 0) if isinstance(given := context.metadata.get(_HOPS), int) else 0
+    if hops >= (most := run.agent.children.depth):
+        raise ToolError(
+            f"this task has come through {hops} remote agents, and children.depth is {most}. Do it yourself."
+        )
     if schema is not None:
         prompt += f"\n\nAnswer with JSON alone, which satisfies this schema: {json.dumps(schema)}"
     prompt = run.harness.mask(make_task({"prompt": prompt}).prompt)
     call = id if background else context.call_id
-    handover = Handover(id, lease.id, lease.resumes, call, agent, prompt, lease.task.traceparent)
+    handover = Handover(id, lease.id, lease.resumes, call, agent, prompt, lease.task.traceparent, hops + 1)
     run.on_commit(outbox.add, Destination(LANE, f"{lease.root}/{id}"), "task", orjson.dumps(handover))
     if background:
         run.record(Detached(id))
@@ -130,7 +137,10 @@ class _Errand:
             result = {"task": await self._client.call("GetTask", {"id": self._task, "historyLength": 1})}
         else:
             message = {"messageId": handover.id, "role": "ROLE_USER", "parts": [{"text": handover.prompt}]}
-            params = {"message": message, "configuration": {"returnImmediately": True}}
+            params = {
+                "message": message | {"metadata": {_HOPS: handover.hops}},
+                "configuration": {"returnImmediately": True},
+            }
             result = await self._client.call("SendMessage", params, max(self._deadline - time.monotonic(), 30))
         try:
             task, state, answer = await in_own_thread(read_answer, result)

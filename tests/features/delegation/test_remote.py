@@ -84,6 +84,14 @@ def test_what_goes_wrong_is_the_calls_error(site, far, model, gate):
         assert site.run("split")["status"] == "completed" and words in answer(model)["reason"]
 
 
+def test_a_circle_of_swarms_ends(far, model):
+    model.on("pass", call("delegate", task="pass", agent="peer"), say("Done."))
+    far.configure({"children": {"agents": "peer"}}, a2a={"peer": {"url": far.url, "token": TOKEN}})
+    far.site.ask("daemon.reload")
+    assert far.site.run("pass")["output"] == "Done." and len(far.site.ask("runs")) == 3
+    assert "children.depth is 2" in model.requests[3].last
+
+
 def test_a_recorded_case_reaches_no_remote_agent(site, far, model):
     configure(site, far)
     recorded = [{"tool": "delegate", "arguments": {"task": "stock", "agent": "shop"}, "result": "Recorded."}]
