@@ -1,5 +1,6 @@
 """`when`: conditions on the fields of JSON, for a graph's edges, a trigger's messages and an eval's checks."""
 
+import math
 import operator
 from typing import Any
 
@@ -18,6 +19,20 @@ def _fits(value: Any, wanted: Any) -> bool:
             for name, bound in wanted.items()
         )
     return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)
+
+
+def wrong_kind(value: Any, wanted: Any) -> str | None:
+    """What kind of value is wanted, if this one cannot be compared with it, as "500" with a number. Null can be."""
+    choices = wanted if isinstance(wanted, list) else [wanted]
+    kinds = {"a number" if isinstance(each, dict) else _kind(each) for each in choices if each is not None}
+    return " or ".join(sorted(kinds)) if kinds and value is not None and _kind(value) not in kinds else None
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, float) and math.isnan(value):
+        return "NaN"
+    names = {bool: "true or false", int: "a number", float: "a number", str: "text", list: "a list"}
+    return names.get(type(value), "an object")
 
 
 def check_bounds(conditions: dict[str, Any]) -> dict[str, Any]:

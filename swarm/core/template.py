@@ -68,6 +68,9 @@ class Filler:
             raise Missing(f"{found[0]} has no value yet")
         return self.field(found[1], found[2][1:]) if found[2] else self.values[found[1]]
 
+    def has_fields(self, name: str) -> bool:
+        return isinstance(self._parse(self.values[name]), dict | list)
+
     def field(self, name: str, path: str) -> Any:
         return field_of(self.values[name], path, self._parse)
 

@@ -116,7 +116,7 @@ async def refuse(tx: Tx, firing: Firing, trigger: Trigger | None, error: Refused
     fields = _task_fields(firing, trigger, tx.now)
     payload = orjson.dumps({"prompt": firing.prompt, "budget": fields.get("budget")})
     reason = f"Trigger {firing.name} made no run for a message on {firing.subject!r}. {error}"
-    id = f"d{hashlib.sha256(payload + firing.id.encode()).hexdigest()[:16]}"  # the same at a redelivery
+    id = f"d{hashlib.sha256(payload + (firing.id + reason).encode()).hexdigest()[:16]}"  # the same at a redelivery
     letter = dead_letters.DeadLetter(id, firing.agent, None, error.code, reason, payload)
     await dead_letters.add(
         tx, letter, letter.notice(firing.id), [Destination("subject", broker.subjects.dead)], broker.dead_letters

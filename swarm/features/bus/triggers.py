@@ -102,7 +102,7 @@ class Listener:
         message = TriggerMessage(self._agent, self._name, trigger, delivery)
         # An empty message clears a retained one. swarm's own messages would let a run trigger the next for ever.
         is_news = bool(delivery.payload) if trigger.retained else not delivery.retained
-        if is_news and not bus.subjects.is_own(delivery.subject) and message.is_wanted:
+        if is_news and not bus.subjects.is_own(delivery.subject) and not message.is_passed_over:
             return _Heard(delivery, *message.firing(self._node.harness.mask))
         return _Heard(delivery)
 
@@ -117,6 +117,11 @@ class Listener:
                 await firings.offer(tx, firing, trigger)
             except Refused as error:
                 await firings.refuse(tx, firing, trigger, error, self._node.config.bus)
+                continue
+            if trigger.session and not firing.session:
+                lack = f"a message on {firing.subject!r} has nothing for `session: {trigger.session}`"
+                text = f"Trigger {self._name} of {self._agent}: {lack}. Its run has a session of its own."
+                await firings.alert(tx, self._agent, self._name, "session", text)
 
     async def _report(self, trouble: str) -> None:
         if trouble != self.trouble:

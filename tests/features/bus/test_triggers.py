@@ -141,7 +141,6 @@ def test_a_message_is_filtered_and_names_its_run_user_and_session(site, model, s
     peer = start({"subject": "tickets.>", "prompt": "ticket {{payload.n}}"} | names | rest)
     done, dead = peer.listen("ops.done"), peer.listen("swarm.dead")
     good = {"kind": "refund", "sum": 11, "who": "ann", "order": 7}
-    peer.publish("tickets.new", b"not JSON")
     for changes in ({"n": 0, "kind": "praise"}, {"n": 0, "sum": 10}, {"n": 1}, {"n": 1, "who": "bob"}):
         peer.publish("tickets.new", good | changes)
     for changes in ({"n": 2, "who": None}, {"n": "a/b", "order": None}):
@@ -151,8 +150,9 @@ def test_a_message_is_filtered_and_names_its_run_user_and_session(site, model, s
     assert (first["id"], first["user"], first["cause"]) == ("ticket-1", "ann", "budget.iterations")
     assert first["session"].endswith("order 7") and other["session"].endswith(other["id"])
     assert other["id"].startswith("ticket-a_b-") and len(site.ask("runs")) == 2
-    assert "It has no user" in eventually(lambda: dead)[0]["reason"]
-    assert "swarm dead list" in eventually(lambda: alerts(site))[0]
+    assert any("It has no user" in each["reason"] for each in eventually(lambda: len(dead) == 2 and dead))
+    told = " ".join(eventually(lambda: len(found := alerts(site)) == 2 and found))
+    assert "swarm dead list" in told and "nothing for `session: order {{payload.order}}`" in told
     assert site.wait(site.ask("bus.retry", id=dead[0]["dead_letter"])["id"])["cause"] == "budget.iterations"
 
 
@@ -209,3 +209,21 @@ def test_another_users_message_with_a_known_id_is_kept_as_a_dead_letter(site, st
     (letter,) = eventually(lambda: site.ask("bus.dead"))
     assert "another user" in letter["reason"]
     assert [run["user"] for run in eventually(lambda: site.ask("runs"))] == ["ann"]
+
+
+def test_a_broken_message_is_a_dead_letter_and_a_filtered_one_is_not(site, desk, start):
+    good = {"kind": "new", "order": {"sum": 500}}
+    for payload in (b'{"n": 1, ', b"\xff", b'"text"'):
+        desk.peer.run(desk.peer.jetstream.publish("tickets.new", payload))
+    for changes in ({"order": {"sum": "500"}}, {"order": {"sum": float("nan")}}, {"kind": ["new"]}):
+        desk.file([2], **good | changes)
+    desk.file([None, ""], **good)
+    desk.peer.run(desk.peer.jetstream.publish("tickets.new", json.dumps(good).encode()))
+    for changes in ({"order": {"sum": 5}}, {"order": {}}, {"kind": None}, {"kind": "old", "order": {"sum": "500"}}):
+        desk.file([None], **good | changes)
+    desk.file([0], **good)
+    start(TICKETS | {"id": "t-{{payload.n}}", "when": {"kind": "new", "order.sum": {"at_least": 100}}})
+    assert prompts(site, 1) == ["ticket 0"]
+    reasons = " ".join(each["reason"] for each in site.ask("bus.dead"))
+    counts = {"needs a JSON object": 3, "a number in order.sum": 2, "text in kind": 1, "It has no id": 3, "no run": 9}
+    assert {words: reasons.count(words) for words in counts} == counts
