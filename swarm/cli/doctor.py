@@ -36,9 +36,12 @@ async def _examine() -> list[Json]:
         if connection := await client.connect():
             connection[1].close()
             status = await client.call("daemon.status")
-            if path is None or str(path) == status["config"]:
+            is_of_mapping = status["daemon"].get("embedded") and not status["config"]
+            if path is None or is_of_mapping or str(path) == status["config"]:
                 return [_daemon("ok", "it is running, and made these checks"), *await client.call("daemon.doctor")]
-            daemon = _daemon("warning", f"it runs on {status['config']}, not on {path}", "Name that with --config.")
+            daemon = _daemon(
+                "warning", f"it runs on {status['config'] or 'the defaults'}, not on {path}", "Name that with --config."
+            )
         elif client.home.guest:
             mend = "`sudo systemctl start swarm`. If it stops again, `journalctl -u swarm` says why."
             return [_daemon("failed", f"nothing answers at {client.home.socket}", mend)]

@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,16 +32,20 @@ _LOW_DISK_BYTES = 500 * 10**6
 _SMALL_WINDOW = 8000  # below this, the default prompt and tools leave a run little room
 
 
-async def examine(path: Path | None, home: Home, features: Sequence[Feature]) -> list[Finding]:
+async def examine(
+    path: Path | None, home: Home, features: Sequence[Feature], read_config: Callable[[], Config] | None = None
+) -> list[Finding]:
+    """A program that embeds the daemon has its own `read_config`, and perhaps no file."""
     try:
-        config = load_config(path)
+        config = read_config() if read_config else load_config(path)
         logs.hide(config.secrets())
         _, warnings = checked_tools(config, features)
     except ConfigError as error:
         skipped = [Finding(check, "skipped", "needs a valid configuration") for check in ("model", "broker", "store")]
         mend = "Correct the file, or set the variable that it names. `swarm check` validates it."
         return [Finding("configuration", "failed", str(error), mend), *_state_folder(home), *skipped]
-    findings = [Finding("configuration", "ok", f"{path} is valid" if path else "no agents.yaml, so the defaults apply")]
+    without_file = "the program's mapping is valid" if read_config else "no agents.yaml, so the defaults apply"
+    findings = [Finding("configuration", "ok", f"{path} is valid" if path else without_file)]
     findings += [Finding("configuration", "warning", warning) for warning in warnings]
     # Permissions come first, as opening the store makes the state folder private.
     findings += [*_state_folder(home), *_config_file(config), *_workspaces(config, home)]

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 from swarm.client import Client
@@ -55,7 +56,7 @@ class Runtime(Client):
     ) -> None:
         super().__init__(Home(home).path)
         self._source = config if isinstance(config, Mapping) else find_config(config)
-        self._tools = [contained(each if isinstance(each, Tool) else tool(each)) for each in tools]
+        self._tools = [contained(_as_in_a_plugin(each)) for each in tools]
         self._features = [*features, Extension(Wiring(tools=lambda _: self._tools))]
         self._only = agents
         self._node: Node | None = None
@@ -177,3 +178,10 @@ class Runtime(Client):
             raise
         finally:
             self._waits.discard(wait)
+
+
+def _as_in_a_plugin(given: Callable[..., Any]) -> Tool:
+    """Its toolset is named after its module, unless every agent would then get it."""
+    made = given if isinstance(given, Tool) else tool(given)
+    module = (getattr(made.function, "__module__", None) or "").rpartition(".")[2]
+    return made if made.toolset or module in ("", "__main__", *DEFAULT_TOOLSETS) else replace(made, toolset=module)

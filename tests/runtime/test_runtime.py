@@ -107,3 +107,13 @@ def test_the_example_serves_an_agent_from_fastapi(site, model):
         assert web.get("/questions/q1").json()["output"] == "shipped on Monday"
         assert '"type": "tool_result"' in web.get("/questions/q1/events").text
         assert web.get("/questions/q2/events").status_code == 400
+
+
+async def test_a_tools_module_names_its_toolset_and_the_doctor_examines_the_mapping(site, model, config):
+    config["agents"]["main"]["tools"] = ["test_runtime"]
+    config["models"]["spare"] = config["models"]["default"]
+    async with Runtime(config, tools=[double], home=site.home.path) as runtime:
+        await runtime.run("hello")
+        assert model.requests[-1].tools == ["double"]
+        found = {each["check"]: each for each in await asyncio.to_thread(site.json, "doctor", code=1)}
+    assert "model spare" in found and found["daemon"]["verdict"] == "ok"

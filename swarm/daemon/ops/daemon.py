@@ -53,7 +53,8 @@ async def doctor(context: OpContext) -> list[Json]:
     """Examine the installation as the daemon sees it: as its user, with its secrets."""
     from swarm.daemon.doctor import examine
 
-    return [asdict(finding) for finding in await examine(context.document.path, context.daemon.home, context.features)]
+    node = context.daemon
+    return list(map(asdict, await examine(context.document.path, node.home, context.features, node.read_config)))
 
 
 def _daemon(node: "Node") -> Json:
@@ -62,6 +63,7 @@ def _daemon(node: "Node") -> Json:
         "running": True,
         "pid": os.getpid(),
         "started": node.started,
+        "embedded": node.read_config is not None,
         "stopping": node.harness.draining,
         "failing": {name: logs.masked(why) for name, why in failing.items()},
         "refused_reload": node.refused_reload,
