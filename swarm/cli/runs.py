@@ -65,9 +65,10 @@ def _say_fields(result: Json) -> None:
     fields = result | result["usage"] | {"children": " ".join(result["children"]) or None}
     fields["waiting_for"] = (waiting := result.get("waiting_for")) and waiting_text(waiting)
     fields["files"] = ", ".join(f"{file['name']} ({file['size']:,} bytes)" for file in result.get("files", ())) or None
+    fields["unread_signals"] = " ".join(result.get("unread_signals", ())) or None
     names = ("id", "agent", "user", "session", "parent", "status", "waiting_for", "reason", "iterations", "children")
-    shown = [name for name in (*names, *result["usage"], "files") if fields.get(name) is not None]
-    say("\n".join(f"{name + ':':<15}{fields[name]}" for name in shown))
+    shown = [name for name in (*names, *result["usage"], "files", "unread_signals") if fields.get(name) is not None]
+    say("\n".join(f"{name + ':':<14} {fields[name]}" for name in shown))
     if result["output"]:
         say(f"\n{result['output']}")
 

@@ -62,7 +62,8 @@ def _model(name: str, model: Json) -> str:
 
 
 def _tree(run: Json, depth: int = 0) -> Iterator[str]:
-    state = f"{run['status']} ({why['reason']})" if (why := run.get("waiting_for")) else run["status"]
+    why = run.get("waiting_for")
+    state = f"{run['status']} ({' '.join([why['reason'], *why.get('signals', ())])})" if why else run["status"]
     age = f", for {_since(run['started'])}" if run["started"] else ""
     yield f"{'  ' * depth}{run['id']}  {run['agent']}  {state}, {counted(run['iterations'], 'iteration')}{age}"
     for child in run["children"]:

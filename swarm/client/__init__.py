@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from datetime import datetime
 
     from swarm.client.remote import Remote
-    from swarm.core.task import Budget, Result, Task
+    from swarm.core.task import Budget, Result, Signalled, Task
 
 _LONGEST_LINE = 1 << 30
 
@@ -139,9 +139,11 @@ class Client:
         files = await asyncio.to_thread(attached, attachments) if attachments else {}
         return _result(await self.call("steer", id=id, text=text, **files))
 
-    async def signal(self, id: str, name: str, data: Any = None, *, signal_id: str | None = None) -> "Result":
-        """Send JSON to a run that waits for `name`, or will. A known `signal_id` counts once."""
-        return _result(await self.call("waits.signal", id=id, name=name, data=data, signal_id=signal_id))
+    async def signal(self, id: str, name: str, data: Any = None, *, signal_id: str | None = None) -> "Signalled":
+        """Send JSON to a run that waits for `name`, or will. A known `signal_id` counts once, as a `duplicate`."""
+        from swarm.core.task import Signalled
+
+        return Signalled(**await self.call("waits.signal", id=id, name=name, data=data, signal_id=signal_id))
 
     async def fork(
         self,

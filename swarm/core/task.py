@@ -203,6 +203,7 @@ class WaitingFor(BaseModel):
     reason: str = Field(description="For programs: a word such as `model`, `rate` or `approval`.")
     detail: str = Field(description="For people.")
     until: float | None = Field(description="When it is next looked at, in seconds since 1970, if that is known.")
+    signals: list[str] = Field(default_factory=list, description="For `signal`: the names, ten at most.")
 
 
 class SentFile(BaseModel):
@@ -253,10 +254,17 @@ class Result(BaseModel):
     root: str | None = Field(None, description="The top-level run of its tree. There, `parent` is null.")
     metadata: dict[str, Any] | None = Field(None, description="That of its top-level task.")
     tree_usage: Usage | None = Field(None, description="`usage` with that of all runs below it.")
+    unread_signals: list[str] = Field(default_factory=list, description="The names of those that no wait has taken.")
 
     @property
     def final(self) -> bool:
         return self.status in FINAL
+
+
+class Signalled(Result):
+    """The answer to a signal."""
+
+    duplicate: bool = Field(False, description="Its id was known, so it changed nothing.")
 
 
 _PARTS: dict[str | int, type[BaseModel]] = {"budget": Budget, "tree": TreeCaps, "attachments": Attachment}

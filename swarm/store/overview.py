@@ -48,7 +48,7 @@ async def trees(tx: Tx, limit: int) -> list[Json]:
     runs: dict[str, Json] = {row["id"]: {name: row[name] for name in names} | {"children": []} for row in rows}
     tops: list[Json] = []
     for row in rows:
-        runs[row["id"]]["waiting_for"] = reasons.of(row)
+        runs[row["id"]]["waiting_for"] = await reasons.in_full(tx, row)
         (runs[row["parent"]]["children"] if row["parent"] in runs else tops).append(runs[row["id"]])
     return tops
 

@@ -15,7 +15,8 @@ from swarm.store.scope import EVERYTHING, Scope
 
 _WAITING = ("queued", "waiting")
 _USAGE = ("input_tokens", "cached_tokens", "output_tokens")
-_SELECT = """SELECT r.*, CAST(t.output AS TEXT) AS output, t.files, t.metadata, t.warnings, t.has_data
+_SELECT = """SELECT r.*, CAST(t.output AS TEXT) AS output, t.files, t.metadata, t.warnings, t.has_data,
+                    (SELECT count(*) FROM signals s WHERE s.run = r.id AND s.data IS NOT NULL) AS kept_signals
              FROM runs r LEFT JOIN tasks t ON t.run = r.id"""
 
 
@@ -126,8 +127,14 @@ async def note_data(tx: Tx, run: str) -> None:
     await tx.run("UPDATE tasks SET has_data = 1 WHERE run = ?", run)
 
 
+async def _unread_signals(tx: Tx, run: str) -> list[str]:
+    sql = "SELECT name FROM signals WHERE run = ? AND data IS NOT NULL GROUP BY name ORDER BY min(seq)"
+    return [row["name"] for row in await tx.all(sql, run)]
+
+
 async def _result(tx: Tx, row: Row, reasons: waiting.Reasons | None = None) -> Json:
     names = ("id", "agent", "session", "parent", "status", "reason", "output", "iterations")
+    why = await (reasons or await waiting.reasons(tx)).in_full(tx, row) if row["status"] in _WAITING else None
     return {name: row[name] for name in names} | {
         "session": session_name(row["session"]),
         "children": await children(tx, row),
@@ -139,9 +146,10 @@ async def _result(tx: Tx, row: Row, reasons: waiting.Reasons | None = None) -> J
         "created": row["created"],
         "finished": row["finished"],
         "user": row["user_id"] or None,
-        "waiting_for": (reasons or await waiting.reasons(tx)).of(row) if row["status"] in _WAITING else None,
+        "waiting_for": why,
         "files": stored_list(row["files"]),
         "root": row["root"],
         "metadata": read_metadata(row["metadata"]),
         "tree_usage": _usage(await subtree(tx, row)),
+        "unread_signals": await _unread_signals(tx, row["id"]) if row["kept_signals"] else [],
     }

@@ -12,6 +12,7 @@ from swarm.store import queue
 from swarm.store.base import Row, Tx
 
 COLUMNS = (*Line._fields, "hold", "pinned", "wake_at")  # of a run, from which its reason follows
+_MOST_NAMES = 10  # of signals: each run may wait for one of its own
 _WORTH_TELLING = 2.0  # seconds. A shorter wait would have every claim write a new time
 
 
@@ -36,6 +37,10 @@ class Reasons:
             return _waiting(Wait.SLOT if run["agent"] in self.served or run["pinned"] else Wait.WORKER, None)
         return _waiting(run["hold"], run["wake_at"]) if run["hold"] else None
 
+    async def in_full(self, tx: Tx, run: Row) -> Json | None:
+        """With the names of the signals."""
+        return (why := self.of(run)) and why | await _signals(tx, why, "r.id = ?", run["id"])
+
 
 async def reasons(tx: Tx) -> Reasons:
     workers = await tx.all("SELECT agents, holds, slots FROM workers WHERE lease IS NULL OR seen + lease >= ?", tx.now)
@@ -57,7 +62,19 @@ async def summary(tx: Tx) -> list[Json]:
         if why := known.of(row):
             group = groups.setdefault((row["agent"], why["detail"]), {"agent": row["agent"], **why, "runs": 0})
             group["runs"] += row["runs"]
+    for group in groups.values():
+        group |= await _signals(tx, group, "r.agent = ?", group["agent"])
     return sorted(groups.values(), key=lambda group: -group["runs"])
+
+
+async def _signals(tx: Tx, why: Json, condition: str, value: str) -> Json:
+    if why["reason"] != Wait.SIGNAL:
+        return {}
+    sql = f"""SELECT DISTINCT w.name FROM waits w JOIN runs r ON r.id = w.run AND r.resumes = w.resumes
+              WHERE {condition} AND r.hold = ? AND r.finished IS NULL AND w.name IS NOT NULL ORDER BY w.name LIMIT ?"""
+    names = [row["name"] for row in await tx.all(sql, value, Wait.SIGNAL.value, _MOST_NAMES + 1)]
+    listed = ", ".join(names[:_MOST_NAMES]) + (" and others" if names[_MOST_NAMES:] else "")
+    return {"detail": f"the signal{'s' if names[1:] else ''} {listed}", "signals": names[:_MOST_NAMES]} if names else {}
 
 
 def _waiting(reason: Wait, until: float | None) -> Json:

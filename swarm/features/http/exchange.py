@@ -57,7 +57,7 @@ class Exchange:
         """Answer with what an operation gives. To control a run is not to read it."""
         value = await self.ask(operation, fields)
         if isinstance(value, dict) and "output" in value and not self.may("read"):
-            value = {name: value[name] for name in ("id", "status")}
+            value = {name: value[name] for name in ("id", "status", "duplicate") if name in value}
         return answer(value)
 
     async def body(self, *, takes_files: bool = False) -> bytes:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from swarm.cli.common import call, say, say_json
+from swarm.cli.common import call, note, say, say_json
 from swarm.cli.options import AsJson, BusUrl, RunId
 from swarm.core.errors import Refused
 
@@ -29,6 +29,10 @@ def signal(
         say_json(result)
     else:
         say(f"{result['id']} {result['status']}")
+        if result["duplicate"]:
+            note(f"This is a duplicate: the run has had a signal with the id {id!r}. Nothing changed.")
+        elif name in result["unread_signals"]:
+            note(f"The run does not wait for {name} now. The signal is kept until it does.")
 
 
 def _no_constant(word: str) -> None:

@@ -19,7 +19,7 @@ SignalId = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00-
 
 @op("signal")
 async def signal(context: OpContext, id: str, name: str, data: Any = None, signal_id: SignalId | None = None) -> Json:
-    """Gives the run's result as it stands."""
+    """Gives the run's result as it stands, and whether the signal is a `duplicate`."""
     await ask(context, "show", id=id)
     if not re.fullmatch(NAME, name):
         raise Refused(f"{NAME_RULE}, and {name[:150]!r} is not.")
@@ -30,8 +30,8 @@ async def signal(context: OpContext, id: str, name: str, data: Any = None, signa
     if len(encoded) > MAX_PROMPT_BYTES:
         raise TooLarge(f"The signal's data is {len(encoded):,} bytes; the limit is {MAX_PROMPT_BYTES:,} (1 MB).")
     text, most = context.mask(encoded.decode()), context.limits.inbox_messages
-    await context.store.write(queries.send, id, signal_id or new_id(), name, text, most)
-    return dict(await ask(context, "show", id=id))
+    is_new = await context.store.write(queries.send, id, signal_id or new_id(), name, text, most)
+    return dict(await ask(context, "show", id=id), duplicate=not is_new)
 
 
 @op("obstacles")

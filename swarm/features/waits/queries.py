@@ -41,19 +41,20 @@ async def begin(tx: Tx, wanted: Wanted, until: float | None) -> None:
     await tx.run(f"INSERT INTO waits ({columns}) VALUES ({marks(values)})", *values)
 
 
-async def send(tx: Tx, run: str, id: str, name: str, data: str, most_kept: int) -> None:
-    """Keep a signal until a wait takes it. A known id changes nothing, even if the run has ended since."""
+async def send(tx: Tx, run: str, id: str, name: str, data: str, most_kept: int) -> bool:
+    """Keep a signal until a wait takes it. A known id changes nothing and gives False, even if the run has ended."""
     row = await results.find(tx, run)
     if known := await tx.value("SELECT name FROM signals WHERE run = ? AND id = ?", run, id):
         if known != name:
             raise Conflict(f"The id {id!r} belongs to the signal {known!r}. Give this one a new id.")
-        return
+        return False
     if row["finished"] is not None or row["cancel"]:
         raise Conflict(f"Too late: run {run} {'is ' + row['status'] if row['finished'] else 'is ending'}.")
     await tx.run("INSERT INTO signals (run, id, name, data) VALUES (?, ?, ?, ?)", run, id, name, data)
     await settle(tx, row["root"])
     if await tx.value("SELECT count(*) FROM signals WHERE run = ? AND data IS NOT NULL", run) > most_kept:
         raise Full(f"Run {run} has too many signals that it has not waited for: limits.inbox_messages is {most_kept}.")
+    return True
 
 
 async def settle(tx: Tx, root: str) -> None:

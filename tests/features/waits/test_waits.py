@@ -281,3 +281,18 @@ def test_a_step_that_waits_after_its_effect_does_not_hold_back_one_that_is_appro
     eventually((site.workspace / "note").exists)
     signal(site, id)
     assert site.wait(id)["status"] == "completed"
+
+
+@pytest.mark.both_stores
+def test_awaited_unread_and_duplicate_signals_are_named(site, model, start):
+    model.on("order", PARCEL, say("done"))
+    start()
+    why = parked(site, id := site.submit("order"), "signal")
+    assert (why["detail"], why["signals"]) == ("the signal parcel", ["parcel"])
+    assert "is kept" in site.cli("signal", id, "parcle", "--id", "e1").stderr
+    assert asyncio.run(Client(site.home.path).signal(id, "parcle", signal_id="e1")).duplicate
+    assert "unread_signals: parcle" in site.cli("show", id).stdout
+    status = site.cli("status").stdout
+    assert "for the signal parcel" in status and "waiting (signal parcel)" in status
+    assert signal(site, id)["duplicate"] is False
+    assert site.wait(id)["unread_signals"] == ["parcle"]

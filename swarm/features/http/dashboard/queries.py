@@ -61,7 +61,7 @@ async def _summaries(tx: Tx, rows: Sequence[Row]) -> list[Json]:
     stored = await tx.all(f"SELECT run, task FROM tasks WHERE run IN ({marks(ids)})", *ids)
     by_run = {run: _readable(task) for run, task in stored}
     reasons = await waiting.reasons(tx)
-    return [_summary(row, by_run.get(row["id"], {})) | {"waiting_for": reasons.of(row)} for row in rows]
+    return [_summary(row, by_run.get(row["id"], {})) | {"waiting_for": await reasons.in_full(tx, row)} for row in rows]
 
 
 def _summary(row: Row, task: Json) -> Json:
