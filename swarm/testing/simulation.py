@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -14,13 +14,15 @@ from swarm.config.base import parse_seconds
 from swarm.config.document import Document
 from swarm.config.models import Model
 from swarm.core.errors import Unavailable
+from swarm.core.task import Result
 from swarm.core.text import Json
+from swarm.core.waits import Wait
 from swarm.daemon.node import Node
 from swarm.models.base import Provider
 from swarm.models.packaged import ModelProvider, Packaged
 from swarm.runtime import Location
 from swarm.runtime.scratch import Scratch
-from swarm.store import leases
+from swarm.store import leases, waiting
 from swarm.store.base import Tx
 from swarm.testing.model import ScriptedModel
 from swarm.tools.context import Context
@@ -29,6 +31,14 @@ from swarm.tools.signature import Arguments
 
 Cue = tuple[str, str | int]
 _OF_A_MODEL = ("price", "context_window", "max_output_tokens", "images", "describer", "fallback", "retries")
+_POLL_SECONDS = 0.05
+_ON_OTHER_RUNS = (Wait.CHILD, Wait.STEPS, Wait.SESSION, Wait.SIBLINGS, Wait.EARLIER_TICK, Wait.BUSY_USER)
+_REMEDIES = {
+    Wait.SIGNAL: "`signal`, or `advance` to its timeout",
+    Wait.APPROVAL: "`approve` or `deny`",
+    Wait.ANSWER: "`answer`",
+    **dict.fromkeys((Wait.SLEEP, Wait.NOT_BEFORE, Wait.DAILY_CAP, Wait.MONTHLY_CAP, Wait.USER_CAP), "`advance`"),
+}
 _SCRIPTED = {"model": "scripted", "base_url": "http://scripted.invalid", "backoff_seconds": 0.001}
 
 
@@ -73,6 +83,15 @@ class Simulation(Scratch):
             if self._restart is restart:
                 return
 
+    async def wait(self, id: str, timeout: float | None = None) -> Result:
+        """The run's result. With no `timeout`, it fails the test if only the test itself could make the run go on."""
+        while timeout is None:
+            with suppress(TimeoutError):
+                return await super().wait(id, _POLL_SECONDS)
+            if (needs := await self._needs()) and not (await self.show(id)).final:
+                raise AssertionError(f"Run {id} cannot end by itself. {needs}")
+        return await super().wait(id, timeout)
+
     async def advance(self, time: float | str | timedelta) -> None:
         """Move the clock on by seconds, or a length such as "3d". It stops at each timer while the runs settle."""
         left = time.total_seconds() if isinstance(time, timedelta) else float(parse_seconds(time))
@@ -114,6 +133,19 @@ class Simulation(Scratch):
             if self._restart is restart:
                 raise
             raise Disconnected("The worker crashed before it answered.") from None
+
+    async def _needs(self) -> str:
+        """What the test must do, if nothing moves until it does."""
+        await self._restarted()
+        if self.node.supervisor.live:
+            return ""
+        await self.settle()
+        groups = [each for each in await self.node.store.read(waiting.summary) if each["reason"] not in _ON_OTHER_RUNS]
+        if not all(each["reason"] in _REMEDIES for each in groups):
+            return ""
+        return " ".join(
+            f"{each['agent']} waits for {each['detail']}: first call {_REMEDIES[each['reason']]}." for each in groups
+        )
 
     def _read_document(self) -> Document:
         document = super()._read_document()

@@ -123,3 +123,19 @@ def test_a_tool_is_called_directly_with_a_context(tmp_path):
 
     assert note(context(tmp_path, id="t1"), "a") == note(context(id="t1"), "b") != note(context(), "c")
     assert (tmp_path / "t1").read_text() == "a"
+
+
+async def test_waiting_for_a_run_that_only_the_test_can_move_says_what_to_do():
+    model = ScriptedModel(call("delegate", task="errand"), call("shell", command="true"), "done")
+    model.on("errand", call("wait_for", name="parcel"), call("sleep", seconds="1h"), "back")
+    async with Simulation(agent(tools=["wait", "delegate", "shell"]), model=model) as swarm:
+        with pytest.raises(AssertionError, match="the signal parcel: first call `signal`"):
+            await swarm.run("Send somebody.", id="t1")
+        await swarm.signal("t1", "parcel")
+        with pytest.raises(AssertionError, match="its sleep: first call `advance`"):
+            await swarm.wait("t1")
+        await swarm.advance("1h")
+        with pytest.raises(AssertionError, match="first call `approve`"):
+            await swarm.wait("t1")
+        await swarm.deny("t1")
+        assert (await swarm.wait("t1")).output == "done"

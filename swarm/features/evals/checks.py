@@ -8,9 +8,10 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from swarm.core.conditions import satisfies
+from swarm.core.errors import suggest
 from swarm.core.task import Result
 from swarm.core.template import Missing, field_of
-from swarm.core.text import encoding_of, excerpt
+from swarm.core.text import Json, encoding_of, excerpt
 from swarm.features.evals.cases import CallCheck, Expect, TextCheck
 from swarm.features.evals.recording import MadeCall
 
@@ -100,6 +101,22 @@ def _of_calls(expect: Expect, calls: list[MadeCall]) -> Iterator[str]:
     for check in expect.no_calls:
         if found := next((call for call in calls if _is_of(check, call)), None):
             yield f"no_calls: it called {found.brief}"
+
+
+def unknown_argument(check: CallCheck, schema: Json) -> str | None:
+    """Why a check could fit no call of a tool that has these parameters. Under `no_calls` it would always pass."""
+    for path in check.arguments:
+        part = schema
+        for key in path.split("."):
+            if isinstance(items := part.get("items"), dict) and key.lstrip("-").isdigit():
+                part = items
+            elif (known := part.get("properties")) is None or part.get("additionalProperties"):
+                break
+            elif key not in known:
+                return f"{check.tool} has no argument {path!r}. {suggest(key, known)}"
+            else:
+                part = known[key] if isinstance(known[key], dict) else {}
+    return None
 
 
 def _is_of(check: CallCheck, call: MadeCall) -> bool:

@@ -9,9 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from swarm.agent.run import Run
 from swarm.config.root import Config
 from swarm.core.errors import Conflict, SwarmError
 from swarm.core.task import Result
+from swarm.core.text import Json
 from swarm.core.waits import ASLEEP, Wait
 from swarm.daemon import logs
 from swarm.daemon.node import Node
@@ -61,6 +63,7 @@ class TrialWorker(Scratch):
     def __init__(self, variant: Variant, stand_ins: StandIns | None = None) -> None:
         super().__init__(variant.config or {})
         self._model, self._stand_ins = variant.model, stand_ins
+        self.parameters: dict[str, Json] = {}  # by tool. Those of an MCP server's are known only once a run has them
 
     def _read_config(self) -> Config:
         config = with_default_model(super()._read_config(), allow_local=False)
@@ -72,8 +75,12 @@ class TrialWorker(Scratch):
 
     async def _wire(self, node: Node) -> None:
         await super()._wire(node)
+        node.harness.hooks.restrict_tools.append(self._note_parameters)
         if self._stand_ins:
             node.harness.hooks.restrict_tools.append(self._stand_ins.replace_tools)
+
+    def _note_parameters(self, run: Run) -> None:
+        self.parameters |= {name: tool.parameters for name, tool in run.tools.items() if "__" in name}
 
 
 async def run_trial(suite: Suite, case: Case, variant: Variant, attempt: int, judged_by: Config) -> Trial:
@@ -85,6 +92,9 @@ async def run_trial(suite: Suite, case: Case, variant: Variant, attempt: int, ju
         trial.seconds = time.monotonic() - began
         _take_figures(trial, seen)
         trial.failures += checks.failures(case.expect, seen)
+        for check in case.expect.no_calls:
+            if problem := checks.unknown_argument(check, worker.parameters.get(check.tool, {})):
+                trial.failures.append(f"no_calls: {problem}")
         if case.expect.judge and not trial.failures:
             trial.failures += await judge(judged_by, suite, case, seen)
     except (SwarmError, OSError) as error:
@@ -118,6 +128,7 @@ class _Player:
         await asyncio.to_thread(self._furnish, workspace)
         before = await asyncio.to_thread(_digests, workspace)
         result = await self._give_tasks()
+        self._trial.failures += [f"signals: no wait took {name!r}" for name in self._signals]
         after, runs = await asyncio.to_thread(_digests, workspace), await worker.runs(_ALL_RUNS)
         return Observed(
             result,
@@ -157,6 +168,7 @@ class _Player:
                 while True:
                     await worker.settle()
                     if (result := await worker.show(id)).final:
+                        self._signals |= {name: self._case.signals[name] for name in result.unread_signals}
                         return result
                     await self._end_waits(id)
         self._trial.failures.append(f"timeout: it had not ended after {self._suite.timeout:g} s")
@@ -170,10 +182,10 @@ class _Player:
             return
         reasons = {each["reason"] for each in await worker.node.store.read(waiting.summary)}
         if Wait.SIGNAL in reasons and self._signals:
-            signals, self._signals = self._signals, {}
-            for name, data in signals.items():
+            for name, data in list(self._signals.items()):
                 with suppress(Conflict):  # an earlier one let the run end
                     await worker.signal(id, name, data)
+                    del self._signals[name]
         elif not (
             reasons <= _ON_THE_CLOCK and not worker.node.supervisor.live and await worker.skip_to_timer(math.inf)
         ):

@@ -227,3 +227,19 @@ def test_the_manuals_example_and_the_benchmarks_heartbeats_run(site, model):
     site.env |= {"MODEL_URL": model.url, "MODEL": "scripted"}
     report = site.json("eval", ROOT / "benchmarks/real_model/cases.yaml", "--case", "heartbeat", code=1)
     assert [each["passed"] for each in report["trials"]] == [False, True]
+
+
+def test_a_misspelt_argument_or_signal_does_not_pass(site, model):
+    model.on("first", call("wait_for", name="label"), say("done"))
+    model.on("second", call("wait_for", name="parcel"), say("done"))
+    site.configure({"tools": ["wait"]})
+    signals = {"label": 1, "parcel": 2, "parcle": 3}
+    cases = [
+        {"name": "turns", "task": ["first", "second"], "signals": signals},
+        {"name": "no wait", "task": "hello", "signals": {"parcel": 1}},
+    ]
+    failures = [each["failures"] for each in evaluate(site, cases, code=1)["trials"]]
+    assert failures == [["signals: no wait took 'parcle'"], ["signals: no wait took 'parcel'"]]
+    cases[0]["expect"] = {"no_calls": [{"tool": "wait_for", "arguments": {"nmae": "a"}}]}
+    (site.folder / "cases.yaml").write_text(yaml.safe_dump({"cases": cases}))
+    assert "wait_for has no argument 'nmae'" in site.cli("eval", "cases.yaml", code=2).stderr
