@@ -180,7 +180,8 @@ class Origin:
 
     @classmethod
     def from_stored(cls, fields: dict[str, Any]) -> "Origin":
-        lineage = Lineage(**stored) if (stored := fields.pop("lineage", None)) else None
+        stored = fields.pop("lineage", None)
+        lineage = Lineage(**stored | {"agents": tuple(stored.get("agents", ()))}) if stored else None
         if old := fields.pop("details", None):  # as version 0.1.0 stored it
             lineage = Lineage(old["from_agent"], old["depth"], old["hops"], old.get("most_hops"))
         files = tuple(StoredFile(**file) for file in fields.pop("files", ()))

@@ -112,6 +112,6 @@ def _says_nothing(message: OutboxMessage) -> bool:
 
 def _without_token(message: OutboxMessage) -> OutboxMessage:
     result = orjson.loads(message.payload) if message.kind == "result" else {}
-    if not (output := result.get("output")) or (shown := without_token(output, result["source"])) == output:
+    if not (output := result.get("output")) or (shown := without_token(output, result.get("source") or "")) == output:
         return message
     return replace(message, payload=orjson.dumps(result | {"output": shown}))

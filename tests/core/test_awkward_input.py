@@ -4,11 +4,11 @@ import unicodedata
 
 import pytest
 import yaml
-from swarm.features.web.readable import readable
 
 from swarm.core import schema, yaml_limits
 from swarm.features.memory import words
 from swarm.features.strategies import quoting
+from swarm.tools.parsing.pages import whole_text
 
 
 def test_a_long_run_of_combining_marks_is_indexed():
@@ -63,4 +63,4 @@ def test_deep_brackets_are_given_up_at_the_limit(loader):
 
 
 def test_an_endless_character_number_does_not_cost_the_page():
-    assert readable(f"<p>a &#{'1' * 5000}; b") == "a \ufffd b"
+    assert whole_text(f"<p>a &#{'1' * 5000}; b") == "a \ufffd b"

@@ -24,8 +24,8 @@ def test_a_reload_that_names_a_working_server_ends_a_long_retry_after(site, mode
     site.start()
     held(site, id := site.submit("go"), "model")
     site.ask("daemon.reload")
+    eventually(lambda: len(model.requests) == 2)  # any reload tries it once more
     held(site, id, "model")
-    assert len(model.requests) == 1
     site.configure(models={"default": {"model": "b"}})
     site.ask("daemon.reload")
     assert site.wait(id)["output"] == "done"

@@ -76,7 +76,7 @@ def test_an_edge_is_chosen_by_status_and_a_failure_without_one_ends_the_run(site
     assert site.run("go")["output"] == "fine"
     model.on("errand", call("list_files"))
     assert site.run("go")["output"] == "report"
-    model.on("errand", Raw("no", 401))
+    model.on("errand", Raw("no", 400))
     result = site.run("go")
     assert result["status"] == "failed" and "the node try ended failed" in result["reason"]
 
