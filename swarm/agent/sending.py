@@ -68,7 +68,8 @@ class Turn:
         try:
             reply = await route.ask(call.provider, call.request, call.conversation, on_text)
         except ModelError as error:
-            if error.diagnosis in _MISSING and self._traffic.breaker.is_away and not error.adapted:
+            is_awaited = self._traffic.has_answered and self._traffic.breaker.is_away
+            if is_awaited and error.diagnosis in _MISSING and not error.adapted:
                 error.kind = "transient"  # a server that is coming back may not have its routes or its model yet
             caps.settle(run, route.model, used := error.used or Tokens(), "failure")
             self._used = used.input + used.output
