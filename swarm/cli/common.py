@@ -6,12 +6,14 @@ import re
 import sys
 import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from swarm.client import Client
-from swarm.core.errors import Refused
+from swarm.core.errors import Refused, SwarmError
 from swarm.core.text import Json, counted, encoding_of
 
 EXIT_CODES = {"completed": 0, "failed": 1, "exhausted": 3, "cancelled": 4}
@@ -64,22 +66,43 @@ def json_fields(**given: str | None) -> Json:
     return fields
 
 
-def moment(flag: str, text: str, direction: int = 1) -> datetime:
-    """A length from now, forward or back, or an ISO time, which is local unless it has a zone."""
+def moment(flag: str, text: str, direction: int = 1, zone: tzinfo | None = None) -> datetime:
+    """A length from now, forward or back, or an ISO time, which is in `zone` unless it has its own."""
     from swarm.config.base import parse_seconds
     from swarm.core.timetable import parse_instant
 
     try:
         is_length = text.strip()[-1:].isalpha() and "-" not in text
-        at = time.time() + direction * float(parse_seconds(text)) if is_length else parse_instant(text, None)
+        at = time.time() + direction * float(parse_seconds(text)) if is_length else parse_instant(text, zone)
         return datetime.fromtimestamp(at, UTC)
     except (ValueError, OverflowError, OSError):
         raise Refused(f"{flag} {text[:50]!r} is no time. Write one like 90m, 2d or 2026-12-25T14:00.") from None
 
 
+def start_time(text: str) -> float:
+    """What `--since` stands for: also `today` or `yesterday`, and all in the zone in which times are printed."""
+    zone = configured_zone()
+    if (days := {"today": 0, "yesterday": 1}.get(text.strip().lower())) is not None:
+        text = (datetime.now(zone).date() - timedelta(days)).isoformat()
+    return moment("--since", text, -1, zone).timestamp()
+
+
+@cache
+def configured_zone() -> tzinfo | None:
+    """The configuration's `timezone`. `None` is the host's: commands work even if that file is wrong."""
+    from swarm.config.document import read_document
+    from swarm.config.home import find_config
+    from swarm.core.timetable import parse_zone
+
+    with suppress(SwarmError, ValueError):
+        if name := read_document(find_config()).expanded("timezone"):
+            return parse_zone(str(name))
+    return None
+
+
 def clock_time(instant: float) -> str:
-    """As every command prints a time: on this host's clock, and with its zone."""
-    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(instant))
+    """As every command prints a time: in the configured zone, which it names."""
+    return f"{datetime.fromtimestamp(instant, UTC).astimezone(configured_zone()):%Y-%m-%d %H:%M:%S %Z}"
 
 
 def waiting_text(waiting: Json) -> str:

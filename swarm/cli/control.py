@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from swarm.cli.common import call, moment, note, say, say_json
+from swarm.cli.common import call, note, say, say_json, start_time
 from swarm.cli.options import AsJson, Attach, BusUrl, Iterations, RunId
 from swarm.client.files import attached
 from swarm.core.errors import Refused
@@ -82,7 +82,7 @@ def _filters(
         raise Refused("Give a run's id, or --agent, --user, --cause, --since or --all.")
     if not filtered:
         return None
-    start = None if since is None else moment("--since", since, -1).timestamp()
+    start = None if since is None else start_time(since)
     return {"agents": agent or [], "users": user or [], "causes": cause or [], "since": start, "dry_run": dry_run}
 
 

@@ -13,12 +13,12 @@ from swarm.cli.common import (
     TIMED_OUT,
     call,
     clock_time,
-    moment,
     note,
     say,
     say_json,
     say_result,
     say_table,
+    start_time,
     waiting_text,
 )
 from swarm.cli.options import AsJson, BusUrl, RunId
@@ -77,12 +77,13 @@ def runs(
     limit: Annotated[int | None, typer.Option(min=1, help="How many. By default 50, or all with --json.")] = None,
     agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
     status: Annotated[str | None, typer.Option(help="Only those with this status.")] = None,
-    since: Annotated[str | None, typer.Option(help="Only those made since a time, or in the last 90m or 2d.")] = None,
+    since: Annotated[str | None, typer.Option(help="Only those made since then: a time, today, 90m or 2d.")] = None,
     as_json: AsJson = False,
+    user: Annotated[str | None, typer.Option(help="Only this user's, under all their accounts.")] = None,
 ) -> None:
     """List runs, newest first."""
-    fields: Json = {"agent": agent, "status": status}
-    fields |= {"since": moment("--since", since, -1).timestamp()} if since else {}
+    fields: Json = {"agent": agent, "status": status} | ({"user": user} if user else {})
+    fields |= {"since": start_time(since)} if since else {}
     if as_json and limit is None:
         found = page = call("runs", limit=5000, **fields)
         while len(page) == 5000:

@@ -114,6 +114,9 @@ class Attached:
     files: tuple[StoredFile, ...]
 
 
+BY_NOTE = "a note in memory"  # as `Untrusted.via`
+
+
 @entry("Untrusted")
 class Untrusted:
     """From here on, the session has read text that a stranger may have written."""

@@ -31,6 +31,7 @@ ONLY_FILES = "[This message has no text, only what is attached.]"
 
 Status = Literal["queued", "running", "waiting", "completed", "exhausted", "failed", "cancelled"]
 WarningKind = Literal["outcome_unknown", "approval_denied", "approval_expired"]
+ALREADY_LOADED = "[swarm] That skill is already loaded. Its instructions:"  # in the prompt of `/NAME`
 FINAL = ("completed", "exhausted", "failed", "cancelled")
 
 _WRAPPING = re.compile(r"(?:\s|(?:```|//)[^\n]*\n)*+(?=[{\[])")

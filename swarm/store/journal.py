@@ -93,6 +93,25 @@ async def result_of(tx: Tx, session: int, call: str, before: int = 1 << 62) -> T
     return entry if row and isinstance(entry := decoded(*row), ToolResult) else None
 
 
+async def untrusted_sources_at(tx: Tx, *lines: int) -> list[str]:
+    """The sources that their sessions had read as of these lines.
+
+    A mark may follow the text that it is for, as with a task or a steer, but it precedes the model's reply to that.
+    """
+    sources = []
+    for line in lines:
+        for session, run in await tx.all("SELECT session, run FROM journal WHERE id = ?", line):
+            sql = "SELECT id, kind, body FROM journal WHERE session = ? AND kind = 'Untrusted' ORDER BY id"
+            if not (rows := await tx.all(sql, session)):
+                continue
+            first = "SELECT id FROM journal WHERE session = ? AND {} ORDER BY id LIMIT 1"
+            begun = await tx.value(first.format("kind = 'Begun' AND run = ?"), session, run)
+            reply = await tx.value(first.format("kind = 'Reply' AND id >= ?"), session, max(line, begun or 0))
+            found = [decode(kind, body) for id, kind, body in rows if reply is None or id < reply]
+            sources += [each.source for each in found if isinstance(each, Untrusted)]
+    return list(dict.fromkeys(sources))
+
+
 async def untrusted_sources(tx: Tx, *runs: str) -> list[str]:
     """The sources of untrusted text that these runs' sessions have read. Whoever reads their words inherits them."""
     sql = """SELECT j.kind, j.body FROM runs r JOIN sessions s ON s.agent = r.agent AND s.name = r.session

@@ -84,7 +84,7 @@ def test_cancel_ends_a_backlog_and_starts_none_of_it(site, model, gate, monkeypa
         (["--agent", ""], "agent"),  # as from a variable that is not set
         (["--since", ""], "is no time"),
         (["--since", "5"], "is no time"),
-        (["--since", "yesterday"], "is no time"),
+        (["--since", "lately"], "is no time"),
         (["--cause", "key"], "what it waits for"),
         (["--all", "--bus", "nats://127.0.0.1:1"], "A filter does not work over the bus"),
     ],

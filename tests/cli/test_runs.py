@@ -135,3 +135,15 @@ def test_runs_shows_prompts_costs_and_zones_since_a_time(site, model):
     assert all(words in row for words in ("Where is order 4471?", " 0.0100 ", " JST "))
     assert len(site.json("runs", "--since", "3h")) == 2
     assert "is no time" in site.cli("runs", "--since", "lately", code=2).stderr
+
+
+def test_runs_uses_the_configured_zone_knows_today_and_filters_by_user(site):
+    site.configure(timezone="Asia/Tokyo")
+    site.start()
+    old, new = site.run("old", user="ann")["id"], site.run("new", user="bob")["id"]
+    site.execute("UPDATE runs SET created = 1700000000 WHERE id = ?", old)
+    site.env["TZ"] = "UTC"
+    _, row = site.cli("runs", "--user", "ann", "--since", "2023-11-15T07:00").stdout.splitlines()
+    assert "2023-11-15 07:13:20 JST" in row
+    site.execute("UPDATE runs SET created = created + 60 WHERE id = ?", new)  # in case midnight comes
+    assert [run["id"] for run in site.json("runs", "--since", "Today")] == [new]

@@ -1,5 +1,6 @@
 """Enforcing an agent's permissions on its calls, and parking a run until a person answers."""
 
+import inspect
 import json
 import secrets
 from dataclasses import replace
@@ -9,6 +10,7 @@ from swarm.agent.act import RunContext
 from swarm.agent.hooks import Refusal
 from swarm.agent.run import Run
 from swarm.core.conversation import OpenCall
+from swarm.core.entries import BY_NOTE
 from swarm.core.errors import ToolError
 from swarm.core.text import Masker, valid
 from swarm.core.waits import Wait
@@ -44,9 +46,10 @@ def gate(run: Run, call: OpenCall, tool: Tool, arguments: Arguments) -> Pending 
     if strictest(verdict, untrusted.verdict) == "allow" or is_approved:
         return None
     values = plain(arguments)
-    draft = Draft(_new_id(), call.call.id, "call", tool.name, show_call(tool.name, values), values)
+    draft = Draft(_new_id(), call.call.id, "call", tool.name, show_call(tool.name, _given(tool, values)), values)
     if sources := [each.source for each in untrusted.marks]:
-        draft = replace(draft, text=f"{draft.text}\nAsked because {untrusted.reason}.", untrusted=sources)
+        reason = f"Asked because {untrusted.reason}.{_way_out(run, untrusted)}"
+        draft = replace(draft, text=f"{draft.text}\n{reason}", untrusted=sources)
     else:
         draft = replace(draft, digest=grants.digest_of(tool.name, values))
     try:
@@ -79,6 +82,21 @@ async def ask_user(context: RunContext, question: str) -> Pending | str:
     answer = await context.run.store.read(queries.answer_to, context.run_id, context.call_id)
     shown, arguments = show_question(valid(question)), {"question": question}
     return answer or _request(context.run, Draft(_new_id(), context.call_id, "question", "ask_user", shown, arguments))
+
+
+def _given(tool: Tool, values: dict[str, Any]) -> dict[str, Any]:
+    """Without the nulls that only repeat a default. To a server's tool, a null may mean "erase this"."""
+    if tool.function is None:
+        return values
+    unset = {name for name, each in inspect.signature(tool.function).parameters.items() if each.default is None}
+    return {name: value for name, value in values.items() if value is not None or name not in unset}
+
+
+def _way_out(run: Run, ruling: untrusted_rules.Ruling) -> str:
+    """A note in memory would mark the next conversation too."""
+    has_commands = run.lease.root_source.startswith("chat:") or (run.is_conversation and run.lease.root_source == "cli")
+    is_lasting = any(each.via == BY_NOTE for each in ruling.marks)
+    return " A new conversation (/new) ends that." if has_commands and not is_lasting else ""
 
 
 def _new_id() -> str:

@@ -20,6 +20,10 @@ Decision = Literal["approved", "denied", "answered"]
 
 _UNATTENDED_SOURCES = ("schedule", "heartbeat", "trigger", "webhook")
 _KEPT_SECONDS = 86_400  # past its expiry, so that a late answer is told what became of the request
+_WITHDRAWN = (
+    "Not run: the user sent a new message instead of settling this request, so it is withdrawn. "
+    "Read the message, and make this call again only if it is still wanted."
+)
 
 _LIVE = "r.finished IS NULL AND r.cancel IS NULL AND r.resumes = a.resumes"
 _SELECT = f"""SELECT a.*, r.root, r.agent, r.user_id, t.metadata, CASE WHEN {_LIVE} THEN 1 ELSE 0 END AS live
@@ -95,6 +99,12 @@ async def settle(
     else:
         await inbox.post(tx, row["run"], Released(row["call_id"], by))
     return _request(row)
+
+
+async def withdraw(tx: Tx, request: ApprovalRequest, by: str) -> None:
+    """Close an open request that a person has written past. It is kept as their denial, but warns of nothing."""
+    sql = "UPDATE approvals SET outcome = 'denied', person = ? WHERE id = ? RETURNING call_id"
+    await inbox.post(tx, request.run, ToolResult(await tx.value(sql, by, request.id), _WITHDRAWN, "skipped"))
 
 
 async def answer_to(tx: Tx, run: str, call: str) -> str | None:

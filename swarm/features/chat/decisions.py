@@ -6,7 +6,7 @@ import orjson
 
 from swarm.core.errors import Refused
 from swarm.features.approvals.request import ApprovalRequest
-from swarm.features.chat import queries
+from swarm.features.chat import queries, slash
 from swarm.features.chat.platforms.base import Choice, Incoming
 from swarm.features.chat.slash import SPANS, Command, CommandContext
 from swarm.store import kv
@@ -22,7 +22,7 @@ _WORDS = {
     **dict.fromkeys(("no", "n", "no thanks", "deny", "👎"), Command("deny")),
 }
 _NO_PART_OF_A_WORD = re.compile("[,.!\ufe0f\U0001f3fb-\U0001f3ff]")  # the last are an emoji's style and skin tones
-_LAST_LINE = re.compile(r"[/!]approve (a[0-9a-f]{12}) or [/!]deny \1\s*\Z")
+_LAST_LINE = re.compile(r"(?:\(request |[/!]approve \w+ or [/!]deny )(a[0-9a-f]{12})\)?\s*\Z")
 
 
 def choices(message: OutboxMessage) -> list[Choice]:
@@ -37,9 +37,12 @@ def choices(message: OutboxMessage) -> list[Choice]:
     ]
 
 
-def hint(request: ApprovalRequest) -> str:
-    standing = ' "session" or "always" also lets this very call run again.' if request.grantable else ""
-    return "" if request.kind == "question" else f'Say "yes" or "no".{standing}\n'
+def last_line(request: ApprovalRequest, prefix: str) -> str:
+    """It ends with the id, by which a reply to the request is known."""
+    if request.kind == "question":
+        return slash.how_to_reply(request, prefix)
+    words = '"yes", "no", or for this very call "session" or "always"' if request.grantable else '"yes" or "no"'
+    return f"Say {words}. (request {request.id})"
 
 
 async def note_latest(tx: Tx, address: str, request: str | None) -> None:
@@ -67,6 +70,17 @@ async def meant(
     if command.name == "approve" and context.may_approve and len(context.shown) == 1:
         await _refuse_repeat(tx, bridge, message.chat, context.shown[0])
     return command
+
+
+async def settles(tx: Tx, bridge: str, message: Incoming, context: CommandContext) -> bool:
+    """Whether a message is an approver's decision on an open request."""
+    if message.files or not context.may_approve:
+        return False
+    try:
+        command = await meant(tx, bridge, message, context, slash.parse(message.text))
+    except Refused:  # it came too soon, which they must be told
+        return True
+    return command is not None and slash.names_open_request(context, command)
 
 
 def _replied_to(message: Incoming, context: CommandContext) -> str | None:

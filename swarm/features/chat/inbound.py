@@ -19,6 +19,7 @@ from swarm.core.text import Masker, excerpt
 from swarm.daemon.intake import Intake, attach
 from swarm.daemon.ops.context import OpContext
 from swarm.features.approvals import queries as approvals
+from swarm.features.approvals.request import ApprovalRequest
 from swarm.features.chat import decisions, pairings, posts, queries, quotes, slash
 from swarm.features.chat.lookups import Found, Lookup
 from swarm.features.chat.platforms.base import Incoming
@@ -101,10 +102,15 @@ class Inbound:
     async def _from_user(self, tx: Tx, message: Incoming) -> str | None:
         rate, command = self.settings.rate, slash.parse(message.text)
         is_stop = command == Command("stop") and not message.files
-        if is_stop and await queries.uses(tx, self.name, message.user, rate.per) >= rate.messages:
+        is_over = await queries.uses(tx, self.name, message.user, rate.per) >= rate.messages
+        if is_stop and is_over:
             await self._act_on(tx, message)
             return None
-        if (excess := await queries.count_use(tx, self.name, message.user, rate.per) - rate.messages) > 0:
+        is_exempt = is_over and await decisions.settles(tx, self.name, message, await self._context(tx, message))
+        if (
+            not is_exempt
+            and (excess := await queries.count_use(tx, self.name, message.user, rate.per) - rate.messages) > 0
+        ):
             warning = f"That is too fast: rate.messages is {rate.messages} in {rate.per:g} s. Send it again later."
             return warning if excess == 1 else None
         must_wait = message.files or slash.parse_lookup(message.text)
@@ -141,8 +147,9 @@ class Inbound:
     async def _to_agent(self, tx: Tx, context: CommandContext, message: Incoming, files: Sequence[File]) -> str | None:
         if await journal.session_id(tx, context.agent, context.session):  # it knows how its thread began
             message = replace(message, quotes=[each for each in message.quotes if each.kind != "thread"])
-        no_words = ONLY_FILES if files else "[The user added no words of their own.]"
-        prompt = quotes.prompt_of(message, message.text if message.text.strip() else no_words)
+        no_words = ONLY_FILES if files else quotes.NO_COMMENT
+        zone = self.config.timezone_of(context.agent, self._on_behalf_of(message))
+        prompt = quotes.prompt_of(message, message.text if message.text.strip() else no_words, zone)
         task = make_task({"id": self.id_of(message), "prompt": prompt, "session": context.session})
         # Not through `make_task`: here the limit is `max_file_bytes`, on each file.
         task = task.model_copy(update={"attachments": list(map(Attachment.model_validate, files))})
@@ -153,18 +160,30 @@ class Inbound:
             await approvals.settle(tx, asked[0].id, None, "answered", context.person, task.prompt)
             await attach(tx, asked[0].run, files)
             return None
-        await self._steer_or_admit(tx, context, message, task, runs[-1]["id"] if runs else None)
+        waiting = await approvals.listing(tx, runs[0]["id"]) if runs else []
+        if waiting and await self._may_withdraw(tx, message, runs[0]["id"]):
+            # Also with `busy: queue`: this run is not busy, but waits for the very person who writes.
+            await self._steer_or_admit(tx, context, message, task, runs[0]["id"])
+            return await _withdraw(tx, context, message, task, waiting)
+        steered = runs[-1]["id"] if runs and self.settings.busy == "steer" else None
+        await self._steer_or_admit(tx, context, message, task, steered)
         if asked:
             return f"I will read that once {asked[0].tool} is settled. {slash.how_to_reply(asked[0], self.prefix)}"
         if runs and not runs[-1]["cancel"]:
             await queries.acknowledge(tx, self.name, message.chat, message.id)
         return None
 
+    async def _may_withdraw(self, tx: Tx, message: Incoming, run: str) -> bool:
+        """In a group, what others say meanwhile leaves a member's request standing."""
+        if not message.group or self.may_approve(message.user):
+            return True
+        return await queries.is_marked(tx, self.name, queries.starter_mark(run, message.user))
+
     async def _steer_or_admit(
         self, tx: Tx, context: CommandContext, message: Incoming, task: Task, run: str | None
     ) -> None:
         intake = context.intake
-        if run and self.settings.busy == "steer":
+        if run:
             with suppress(Conflict):  # too late to steer that run
                 await intake.steer(tx, run, task)
                 await _mark_untrusted(tx, run, message)
@@ -175,6 +194,8 @@ class Inbound:
         origin = replace(origin, model=model, speaker=speaker, untrusted=quotes.untrusted_in(message))
         deliver = [queries.destination(self.name, message.chat)]
         await intake.admit(tx, context.agent, task, origin, deliver, own_session=True)
+        if message.group:
+            await queries.mark(tx, self.name, queries.starter_mark(self.id_of(message), message.user))
 
     def _on_behalf_of(self, message: Incoming) -> str:
         """A group counts as a separate user. Otherwise its answers could draw on a member's private notes and chats."""
@@ -197,6 +218,20 @@ class Inbound:
             ):
                 context.reachable.append(request)
         return context
+
+
+async def _withdraw(
+    tx: Tx, context: CommandContext, message: Incoming, task: Task, requests: Sequence[ApprovalRequest]
+) -> str:
+    """A child that asked is given the message too, or it would only ask again."""
+    added = task.model_copy(update={"prompt": f"[swarm] The user has since added: {task.prompt}", "attachments": None})
+    for child in dict.fromkeys(each.run for each in requests if each.run != each.root):
+        with suppress(Conflict, Full):
+            await context.intake.steer(tx, child, added)
+            await _mark_untrusted(tx, child, message)
+    for request in requests:
+        await approvals.withdraw(tx, request, context.person)
+    return f"Withdrawn, and not run: {', '.join(f'{each.tool} ({each.id})' for each in requests)}."
 
 
 async def _mark_untrusted(tx: Tx, run: str, message: Incoming) -> None:

@@ -1,16 +1,19 @@
 """The commands that ask other features, and so run outside a transaction: `/memory`, `/jobs`, `/skills` and a skill."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from swarm.core.errors import Refused, SwarmError
-from swarm.core.text import Json, excerpt
+from swarm.core.task import ALREADY_LOADED
+from swarm.core.text import Json, counted, excerpt
 from swarm.daemon.ops import ask
 from swarm.daemon.ops.context import OpContext
 from swarm.features.chat import slash
 
 _LISTED_SKILLS = 50
+_UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
 class Found(NamedTuple):
@@ -40,7 +43,7 @@ class Lookup:
                 case "skills":
                     return Found(await self._skills(command.words.split()))
                 case _:
-                    return Found(prompt=await self._invoke(command))
+                    return await self._invoke(command)
         except SwarmError as error:
             return Found(str(error)) if command.name in slash.HELP else Found()
 
@@ -85,14 +88,33 @@ class Lookup:
             lines += [slash.how_to_review(each, self.prefix) for each in skills if each["status"] == "pending"]
         return "\n".join(lines) or "There are no skills yet."
 
-    async def _invoke(self, command: slash.Command) -> str | None:
+    async def _invoke(self, command: slash.Command) -> Found:
         """Telegram's commands cannot have hyphens, so an underscore does for one."""
         offered = await self._ask("skills.offered")
-        if not (name := next((each for each in (command.name, command.name.replace("_", "-")) if each in offered), "")):
-            return None
+        spellings = command.name, command.name.replace("_", "-")
+        if not (name := next((each for each in spellings if each in offered), "")):
+            return Found(await self._awaiting_review(spellings))
         body = await ask(self.context, "skills.load", name=name, agent=self.agent, user=self.user)
         request = f"Use the skill {name}" + (f" for this: {command.words}" if command.words else ".")
-        return f"{request}\n\n[swarm] The skill {name}, loaded:\n{body}"
+        return Found(prompt=f"{request}\n\n{ALREADY_LOADED}\n{body}")
+
+    async def _awaiting_review(self, names: tuple[str, ...]) -> str | None:
+        for skill in (await ask(self.context, "skills.list"))["skills"]:
+            if skill["status"] == "pending" and skill["name"] in names:
+                if self.is_owner:
+                    return slash.how_to_review(skill, self.prefix)
+                if skill["user"] in (None, self.context.users.user_of(self.user)):
+                    return f"The skill {skill['name']} waits for review by the owner."
+        return None
+
+
+def _repetition(when: str) -> str:
+    """`every 1800s` as `every 30 minutes`."""
+    if found := re.fullmatch(r"every (\d+)s", when):
+        seconds = int(found[1])
+        unit, length = next(each for each in _UNITS.items() if seconds % each[1] == 0)
+        return f"every {unit if seconds == length else counted(seconds // length, unit)}"
+    return when
 
 
 def _job(job: Json) -> str:
@@ -102,5 +124,5 @@ def _job(job: Json) -> str:
         when = f"next {datetime.fromisoformat(job['next']):%a %Y-%m-%d %H:%M} {job['zone']}"
     else:
         when = "over"
-    repeats = "" if job["when"].startswith("at ") else f" ({job['when']})"
+    repeats = "" if job["when"].startswith("at ") else f" ({_repetition(job['when'])})"
     return f"{job['name']}, {when}{repeats}: {job['prompt']}"

@@ -180,3 +180,8 @@ async def awaiting(tx: Tx, bridge: str) -> dict[str, bool]:
 def shown_mark(request: str, chat: str) -> str:
     """Marks a request as shown in a chat. Until then, nothing that is said there can settle it by accident."""
     return f"shown:{request}:{chat}"
+
+
+def starter_mark(run: str, user: str) -> str:
+    """Marks the member of a group whose message started a run."""
+    return f"started:{run}:{user}"

@@ -158,5 +158,8 @@ def _ending(result: Json, prefix: str) -> str:
 
 def _request(request: ApprovalRequest, prefix: str) -> Styled:
     wants = "asks" if request.kind == "question" else "wants to call"
-    reply = decisions.hint(request) + slash.how_to_reply(request, prefix)
-    return Styled.of(f"{request.agent} {wants}:\n") + Styled.of(request.text, Style("pre")) + Styled.of(f"\n{reply}")
+    shown, reply = request.text, decisions.last_line(request, prefix)
+    if request.untrusted:  # its last line is the reason for asking
+        shown, _, reason = shown.rpartition("\n")
+        reply = f"{reason.replace('(/new)', f'({prefix}new)')}\n{reply}"
+    return Styled.of(f"{request.agent} {wants}:\n") + Styled.of(shown, Style("pre")) + Styled.of(f"\n{reply}")

@@ -78,7 +78,7 @@ def parse(text: str) -> Command | None:
         return None
     prefix, name, words = found[1], found[2].lower(), found[3] or ""
     if name in HELP or (prefix == "/" and not words):
-        return Command("help" if name == "start" else name, words)  # Telegram opens each chat with /start
+        return Command(name, words)
     return None
 
 
@@ -123,12 +123,21 @@ async def execute(tx: Tx, context: CommandContext, command: Command) -> str | No
                 return "\n\n".join(listed) or "There are no grants."
             case "revoke":
                 return f"Revoked:\n{(await grants.revoke(tx, command.words, context.scope))['text']}"
+            case "start":  # Telegram opens each chat with it
+                return f"Hello! Write to me as you would to a person. {context.prefix}help lists the commands."
             case "help":
                 return "\n".join(f"{context.prefix}{name}: {about}" for name, about in HELP.items())
             case name:
                 return f"There is no command {context.prefix}{name}. {suggest(name, HELP)}"
     except (Refused, Full) as error:  # each of these refuses before it writes
         return str(error)
+
+
+def names_open_request(context: CommandContext, command: Command) -> bool:
+    try:
+        return command.name in _OUTCOMES and bool(_choose(context, command))
+    except Refused:
+        return False
 
 
 def how_to_reply(request: ApprovalRequest, prefix: str) -> str:

@@ -23,10 +23,16 @@ async def catch_up(store: Store) -> None:
 
 async def search(store: Store, query: str, within: Within, limit: int, context: int) -> list[Json]:
     """Hits, best first, each with a snippet and the messages around it."""
+    return await describe(await find(store, query, within, limit, context), query)
+
+
+async def find(store: Store, query: str, within: Within, limit: int, context: int) -> list[Hit]:
     await catch_up(store)
-    query = valid(query[: words.MAX_QUERY_CHARS])
-    hits = await store.read(archive.search, query, within, limit, context)
-    return await in_own_thread(_described, hits, query)
+    return await store.read(archive.search, valid(query[: words.MAX_QUERY_CHARS]), within, limit, context)
+
+
+async def describe(hits: list[Hit], query: str) -> list[Json]:
+    return await in_own_thread(_described, hits, valid(query[: words.MAX_QUERY_CHARS]))
 
 
 def _described(hits: list[Hit], query: str) -> list[Json]:

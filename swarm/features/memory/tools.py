@@ -123,6 +123,8 @@ async def session_search(
         raise ToolError(f"Call again without `agent`. memory.scope lets you search only these: {', '.join(agents)}.")
     dates = search.parse_bound("since", since, run.zone), search.parse_bound("until", until, run.zone)
     within = Within([agent] if agent else agents, run.config.names_of(run.lease.user), *dates, asker=context.run_id)
-    hits = await search.search(run.store, query, within, _HITS, around)
-    run.mark_untrusted(await run.store.read(journal.untrusted_sources, *(hit["run"] for hit in hits)), "the archive")
+    found = await search.find(run.store, query, within, _HITS, around)
+    last_shown = [(hit.message, *hit.after)[-1].id for hit in found]
+    run.mark_untrusted(await run.store.read(journal.untrusted_sources_at, *last_shown), "the archive")
+    hits = await search.describe(found, query)
     return f"{QUOTED}\n{search.as_text(hits, run.zone) or 'Nothing matches.'}"

@@ -11,6 +11,9 @@ async def why_it_runs(run: Run) -> str:
     listeners = await run.store.read(outbox.listeners, run.lease.id)
     is_read = any(each.lane in ("chat", "terminal") for each in listeners)
     goes = "is sent to the user as it is" if is_read else "is passed on to a program" if listeners else "is only stored"
+    bridges = (run.config.bridges.get(each.address.partition(":")[0]) for each in listeners if each.lane == "chat")
+    if platforms := sorted({bridge.platform.title() for bridge in bridges if bridge}):
+        goes += f", on {' and '.join(platforms)}, where Markdown shows but tables show poorly"
     if kind == "heartbeat":  # its prompt says how to stay silent
         return f"Nobody has written to you. Your reply {goes}."
     if name.startswith("job:"):

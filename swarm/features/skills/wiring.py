@@ -8,6 +8,7 @@ from swarm.agent.act import RunContext
 from swarm.agent.run import Run
 from swarm.config.root import Config
 from swarm.core.errors import SwarmError
+from swarm.core.task import ALREADY_LOADED
 from swarm.core.threads import in_own_thread
 from swarm.daemon.node import Node
 from swarm.daemon.wiring import Wiring
@@ -86,6 +87,8 @@ async def _listing(run: Run) -> str:
 
 async def _matches(run: Run) -> str:
     """The best matches that the system prompt lacks, because there are many or because they are newer."""
+    if ALREADY_LOADED in run.lease.task.prompt:
+        return ""
     system = run.conversation.setup.system if run.conversation.setup else ""
     best = (await _offered(run)).matches(run.lease.task.prompt, _MATCHES)
     lines = [line for each in best if (line := run.harness.mask(each.skill.line)) not in system]

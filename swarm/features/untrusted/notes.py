@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from swarm.agent.run import Run
 from swarm.core.conversation import OpenCall
-from swarm.core.entries import Setup
+from swarm.core.entries import BY_NOTE, Setup
 from swarm.core.text import valid
 from swarm.store.base import Tx, marks
 from swarm.tools.registry import Tool
@@ -46,7 +46,7 @@ class NoteReader:
             self._checked[run] = setup
             texts.append(setup.system)
         if digests := [_digest(line) for text in texts for line in text.split("\n") if line.strip()]:
-            run.mark_untrusted(await run.store.read(_sources, digests), "a note in memory")
+            run.mark_untrusted(await run.store.read(_sources, digests), BY_NOTE)
 
 
 def _digest(note: str) -> str:

@@ -127,8 +127,8 @@ def test_a_learned_skill_is_announced_to_the_owner_who_settles_it_and_starts_it_
     announced = telegram.until("waits for review")[-1]
     assert announced.chat == str(ANN) and "/skills approve brew-tea" in announced.text
     quiet(site)
-    assert "no command" in telegram.ask("/brew") and telegram.ask("/brew-tea green") == "ok"
-    assert model.requests[-1].task == "/brew-tea green"
+    assert "no command" in telegram.ask("/brew") and "/skills approve brew-tea" in telegram.ask("/brew-tea green")
+    assert telegram.ask("/brew_tea", user=BOB) == "The skill brew-tea waits for review by the owner."
     assert telegram.ask("/skills", user=BOB) == "There are no skills yet."
     assert "Only the owner" in telegram.ask("/skills approve brew-tea", user=BOB)
     assert "waits for review" in telegram.ask("/skills") and "three minutes" in telegram.ask("/skills show brew-tea")
@@ -137,3 +137,9 @@ def test_a_learned_skill_is_announced_to_the_owner_who_settles_it_and_starts_it_
     assert telegram.ask("/skills", user=BOB) == "/brew-tea: How to brew tea."
     telegram.ask("/brew_tea green, please", user=BOB)
     assert re.search("(?s)brew-tea for this: green, please.*Steep for three minutes", model.requests[-1].task)
+    assert "Load a skill" not in model.requests[-1].last
+
+
+def test_jobs_gives_an_interval_in_words(telegram, connect):
+    connect(telegram, {"heartbeat": {"every": "30m", "deliver": f"chat:chat:{ANN}"}}, OWNER)
+    assert "(every 30 minutes)" in telegram.ask("/jobs")

@@ -28,7 +28,7 @@ def test_each_chat_and_thread_is_a_session_until_new(site, model, telegram, conn
     assert ["You sell tea." in each.system for each in model.requests] == [False, False, True, False]
     assert "2 runs, 2 iterations" in telegram.ask("/usage")
     assert "ended as completed" in telegram.ask("/STATUS")
-    assert "/continue" in telegram.ask("/start")
+    assert telegram.ask("/start").startswith("Hello") and "/continue" in telegram.ask("/help")
     assert "Did you mean 'stop'" in telegram.ask("/stopp")
     assert "new conversation" in telegram.ask("/new")
     telegram.ask("five")

@@ -10,7 +10,7 @@ from swarm.store import outbox
 from tests.features.approvals.test_approvals import ran
 from tests.features.chat import discord_server
 from tests.features.chat.support import SHELL, quiet
-from tests.features.chat.telegram_server import ANN, BOB, BOT
+from tests.features.chat.telegram_server import ANN, BOB, BOT, GROUP
 from tests.support.model import call, say
 from tests.support.site import warnings_of
 from tests.support.waiting import eventually
@@ -49,7 +49,10 @@ def test_yes_and_no_settle_the_request_and_are_words_like_any_other_without_one(
     assert ran(site) == 1
 
 
-def test_a_yes_after_another_post_approves_only_as_a_reply_to_the_request(site, telegram, connect):
+@pytest.mark.parametrize(
+    ("reply_to", "answer"), [("none", "Withdrawn"), ("post", "Withdrawn"), ("request", "Approved")]
+)
+def test_a_yes_after_another_post_approves_only_as_a_reply_to_the_request(site, telegram, connect, reply_to, answer):
     connect(telegram, SHELL, approvers=[ANN], busy="queue")
     asked = request(telegram)
 
@@ -58,9 +61,61 @@ def test_a_yes_after_another_post_approves_only_as_a_reply_to_the_request(site, 
 
     site.inside(post())
     other = telegram.until("refund")[-1]
-    assert "once shell is settled" in telegram.ask("yes")
-    assert "once shell is settled" in telegram.ask("yes", **as_reply(other))
-    assert ran(site) == 0 and "Approved" in telegram.ask("yes", **as_reply(asked))
+    assert answer in telegram.ask("yes", **{"none": {}, "post": as_reply(other), "request": as_reply(asked)}[reply_to])
+    quiet(site)
+    assert ran(site) == (answer == "Approved")
+
+
+@pytest.mark.both_stores
+@pytest.mark.parametrize("busy", ["steer", "queue"])
+def test_a_correction_withdraws_the_request_and_is_read(site, model, telegram, connect, busy):
+    connect(telegram, SHELL, approvers=[ANN], busy=busy)
+    asked = request(telegram)
+    assert "Withdrawn" in telegram.ask("No, not that one!")
+    quiet(site)
+    told = model.requests[-1].raw.decode()
+    assert "so it is withdrawn" in told and "No, not that one!" in told and len(site.ask("runs")) == 1
+    telegram.write("yes", **as_reply(asked))
+    telegram.until("No request")
+    telegram.ask("yes")
+    quiet(site)
+    assert ran(site) == 0
+
+
+def test_a_child_whose_request_is_withdrawn_reads_the_correction_too(site, model, telegram, connect):
+    model.on("hand over", call("delegate", task="tidy"), say("Handed."))
+    connect(telegram, SHELL, approvers=[ANN])
+    request(telegram, "hand over")
+    assert "Withdrawn" in telegram.ask("Leave it be")
+    quiet(site)
+    assert ["Leave it be" in each.raw.decode() for each in model.requests] == [False, False, True, True]
+    assert ran(site) == 0
+
+
+def test_in_a_group_another_members_message_leaves_a_request_standing(site, telegram, connect):
+    connect(telegram, SHELL)
+    request(telegram, "@swarm_bot tidy", chat=GROUP)
+    assert "once shell is settled" in telegram.ask("@swarm_bot hello", chat=GROUP, user=BOB)
+    assert "Withdrawn" in telegram.ask("@swarm_bot not that", chat=GROUP)
+
+
+def test_a_decision_gets_past_the_rate_limit(site, telegram, connect):
+    connect(telegram, SHELL, approvers=[ANN], rate={"messages": 1})
+    request(telegram)
+    assert "too fast" in telegram.ask("/approve a000000000000")
+    assert "Approved" in telegram.ask("yes")
+
+
+def test_a_request_shows_the_call_then_why_it_is_asked_then_one_line(site, model, telegram, connect):
+    model.on("remind", call("schedule", action="set", prompt="Tea", after="1h"))
+    connect(
+        telegram, {"tools": ["schedule"], "untrusted": {"permissions": {"schedule": "ask"}}}, {"timezone": "Asia/Tokyo"}
+    )
+    asked = request(telegram, "remind", forward_origin={"type": "hidden_user", "sender_user_name": "Mal", "date": 1})
+    *_, last_argument, reason, how = asked.text.splitlines()
+    assert "null" not in asked.text and '"1h"' in last_argument and reason.endswith("(/new) ends that.")
+    assert how.startswith('Say "yes" or "no". (request a') and "Asked" in asked.sent["text"].partition("</pre>")[2]
+    assert "First sent Thu 1970-01-01 09:00 JST" in model.requests[0].task
 
 
 @pytest.mark.parametrize("word", ["/approve", "yes"])

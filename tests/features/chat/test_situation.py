@@ -51,6 +51,7 @@ def test_a_schedule_has_its_own_date_knows_its_reader_and_tells_its_children_the
         site.wait(site.ask("schedule.run", name=name)["id"])
     parent, child, _, quiet = model.requests[2:]
     assert "Bob is vegetarian" in parent.system and "sent to the user" in parent.last and "NO_REPLY" in parent.last
+    assert "on Telegram" in parent.last and "Telegram" not in quiet.last
     assert "is only stored" in quiet.last and "schedule" not in child.last
     assert [zone_told(each) for each in (parent, child, quiet)] == ["Asia/Tokyo", "Asia/Tokyo", "Asia/Kolkata"]
     site.stop()
@@ -63,6 +64,8 @@ def test_soul_and_heartbeat_change_on_record_and_can_be_reverted(site, model, te
     model.on("be terser", TERSER + call("edit_heartbeat", action="add", text="Is the build red?"), say("Done."))
     connect(telegram, BEAT)
     telegram.ask("be terser")
+    telegram.ask("and now?")
+    assert b"Be terse." in model.requests[-1].raw
     assert soul.read_bytes() == b"\xef\xbb\xbf# Me\r\n* Be kind.\r\n* Be terse.\r\n"
     site.wait(site.ask("schedule.run", name="heartbeat:main")["id"])
     assert "Be terse." in model.requests[-1].system and "- Is the build red?" in model.requests[-1].task

@@ -162,6 +162,16 @@ def test_the_archive_passes_on_the_marks_of_what_it_shows_and_no_others(site, vi
     assert "web (by way of the archive)" in held(site)["text"]
 
 
+@pytest.mark.both_stores
+def test_the_archive_passes_on_no_mark_for_what_was_said_before_it(site, visit):
+    site.start()
+    site.run("The capybara is called Fred.", session="daily")
+    site.run(visit(order("say", text="quokka")), session="daily")
+    earlier = site.run(order("session_search", query="capybara"))
+    assert "Fred" in site.model.requests[-1].last and not marks(site, earlier["id"])
+    assert marks(site, site.run(order("session_search", query="quokka"))["id"])
+
+
 def test_the_list_of_jobs_passes_on_their_marks(site, visit):
     site.start()
     id = site.submit(visit(order("schedule", action="set", prompt=STRIKE, after="1h")))

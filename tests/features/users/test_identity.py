@@ -104,7 +104,7 @@ def test_whom_a_schedule_runs_as(site, telegram, connect, keys, users, expected)
 def test_the_owner_is_let_in_and_may_approve(site, model, telegram, connect):  # noqa: F811
     model.on("clean", call("shell", command="echo cleaned"), lambda request: say(request.last))
     connect(telegram, SHELL, {"users": USERS}, allow=[], approvers=[])
-    assert "approve" in telegram.ask("clean")
+    assert "wants to call" in telegram.ask("clean")
     telegram.write("/approve")
     assert telegram.until("cleaned")
 

@@ -30,6 +30,7 @@ class Quote:
     text: str
     author: str = ""
     own: bool = False  # the bot wrote it
+    at: float | None = None  # when a forwarded message was first sent
 
 
 @dataclass(frozen=True, slots=True)

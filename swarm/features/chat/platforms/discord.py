@@ -180,7 +180,10 @@ class Discord(Platform):
         me = self._client.user.id
         text, mentions = re.subn(rf"<@!?{me}>", "", message.content)
         quotes = [Quote("preview", shown) for embed in message.embeds if (shown := _embed(embed))]
-        quotes += [Quote("forward", _words(each, each.content)) for each in message.message_snapshots]
+        quotes += [
+            Quote("forward", _words(each, each.content), at=each.created_at.timestamp())
+            for each in message.message_snapshots
+        ]
         files = _files(message) + [file for each in message.message_snapshots for file in _files(each)]
         replied = message.reference and message.reference.resolved
         if isinstance(replied, discord.Message) and not message.message_snapshots:

@@ -191,7 +191,7 @@ class Slack(Platform):
         text, mentions = re.subn(rf"<@{self._me}(\|[^>]*)?>", "", event.get("text") or "")
         attached = event.get("attachments", ())
         shared = [each for each in attached if each.get("is_share") or each.get("is_msg_unfurl")]
-        quotes = [Quote("forward", _shown(each), each.get("author_name", "")) for each in shared]
+        quotes = [Quote("forward", _shown(each), each.get("author_name", ""), at=_sent_at(each)) for each in shared]
         quotes += [Quote("preview", shown) for each in attached if each not in shared and (shown := _shown(each))]
         return Incoming(
             id=f"{channel}:{event['ts']}",  # one message can come as `message`, as `app_mention` and as retries
@@ -250,6 +250,11 @@ def _plain(text: str) -> str:
 
 def _name(message: Json) -> str:
     return str(message.get("user_profile", {}).get("real_name") or message.get("username") or "")
+
+
+def _sent_at(attachment: Json) -> float | None:
+    found = re.fullmatch(r"\d{1,10}(\.\d+)?", str(attachment.get("ts")))
+    return float(found[0]) if found else None
 
 
 def _shown(attachment: Json) -> str:

@@ -155,8 +155,8 @@ class Telegram(Platform):
         replied = message.reply_to_message
         replied = None if replied and replied.forum_topic_created else replied  # a topic's messages all reply to that
         quotes = self._replied(message, replied)
-        if message.forward_origin:
-            text, quotes = "", [*quotes, Quote("forward", text, _author(message.forward_origin))]
+        if origin := message.forward_origin:
+            text, quotes = "", [*quotes, Quote("forward", text, _author(origin), at=origin.date.timestamp())]
         # Also as in /status@bot, but not as in an e-mail address.
         text, mentions = re.subn(rf"(?i)(^/\w+|(?<!\w))@{self._bot.username}\b", r"\1", text)
         if replied and not (text.startswith("/") or quotes[0].own):
