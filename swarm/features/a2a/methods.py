@@ -18,12 +18,6 @@ from swarm.features.http.telling import INLINE_BYTES, progress_in
 Stream = AsyncGenerator[Json | None, None]
 
 
-def address_of(exchange: Exchange) -> str:
-    """The daemon's, as the caller has reached it."""
-    is_secure = exchange.request.headers.get("X-Forwarded-Proto", "").lower().startswith("https")
-    return f"{'https' if is_secure else 'http'}://{exchange.request.host}"
-
-
 @dataclass(frozen=True, slots=True)
 class Methods:
     exchange: Exchange
@@ -66,6 +60,9 @@ class Methods:
         if options.task_push_notification_config:
             raise _no_push()
         id = await self._deliver(params.message)
+        if params.message.task_id and not self.exchange.may("read"):  # the task may be another's
+            brief = {"task": self._brief(await self._state(id))}
+            return _only(brief) if is_stream else brief
         if is_stream:
             return self._stream(await self._state(id), options.history_length, stops_at_question=True)
         if not options.return_immediately:
@@ -81,8 +78,7 @@ class Methods:
         fields = {"agent": self.agent, "task": task, "message": message.message_id}
         if not message.task_id:
             return str(await exchange.ask("a2a.start", fields | {"caller": exchange.caller.identity}))
-        self._require("read")  # the answer tells of a task that may be another's
-        rights = {"may_answer": exchange.may("approve"), "may_steer": exchange.may("control")}
+        rights = {"may_approve": exchange.may("approve"), "may_steer": exchange.may("control")}
         return str(await exchange.ask("a2a.add", fields | rights | {"id": message.task_id}))
 
     async def _wait(self, id: str) -> None:
@@ -118,9 +114,10 @@ class Methods:
             state = await self._state(id)
         if state["status"] in FINAL and state["status"] != "cancelled":
             raise wire.error("TASK_NOT_CANCELABLE", f"Task {id} has ended: it is {state['status']}.")
-        if not self.exchange.may("read"):
-            return {"id": state["id"], "status": {"state": self._status(state)["state"]}}
-        return await self._task(state, None)
+        return await self._task(state, None) if self.exchange.may("read") else self._brief(state)
+
+    def _brief(self, state: Json) -> Json:
+        return {"id": state["id"], "status": {"state": self._status(state)["state"]}}
 
     async def _list(self, wanted: wire.Listing) -> Json:
         page = await self.exchange.ask("a2a.list", {"agent": self.agent, "wanted": wanted})
@@ -158,9 +155,13 @@ class Methods:
             if place < most_inline and file["size"] <= INLINE_BYTES and self.exchange.may("read"):
                 part["raw"] = (await self.exchange.ask("files.read", {"id": state["id"], "name": file["name"]}))["data"]
             else:
-                part["url"] = address_of(self.exchange) + file["url"]
+                part["url"] = self.exchange.address + file["url"]
             artifacts.append({"artifactId": f"file-{file['name']}", "name": file["name"], "parts": [part]})
         return artifacts
+
+
+async def _only(result: Json) -> Stream:
+    yield result
 
 
 def _no_push() -> RpcError:

@@ -19,9 +19,9 @@ async def start(context: OpContext, agent: str, task: Json, message: str, caller
 
 @op("add")
 async def add(
-    context: OpContext, id: str, agent: str, task: Json, message: str, may_answer: bool, may_steer: bool, by: str = ""
+    context: OpContext, id: str, agent: str, task: Json, message: str, may_approve: bool, may_steer: bool, by: str = ""
 ) -> str:
-    sender = queries.Sender(by, may_answer, may_steer)
+    sender = queries.Sender(by, may_approve, may_steer)
     return await context.store.write(queries.add, context.intake, agent, id, await read_task(task), message, sender)
 
 

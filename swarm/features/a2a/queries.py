@@ -12,6 +12,7 @@ from swarm.features.a2a import wire
 from swarm.features.approvals import queries as approvals
 from swarm.features.http.access import Rejected
 from swarm.features.http.operations import state_of
+from swarm.features.http.telling import takes_tasks, verdict_in
 from swarm.store import results
 from swarm.store.base import Row, Tx, marks
 from swarm.store.scope import Scope
@@ -22,7 +23,7 @@ _CHANGED = "coalesce(r.finished, r.created)"
 @dataclass(frozen=True, slots=True)
 class Sender:
     name: str
-    may_answer: bool
+    may_approve: bool
     may_steer: bool
 
 
@@ -33,7 +34,7 @@ async def start(tx: Tx, intake: Intake, agent: str, task: Task, message: str) ->
 
 
 async def add(tx: Tx, intake: Intake, agent: str, run: str, task: Task, message: str, sender: Sender) -> str:
-    """A message to a task answers its oldest question, or else steers it."""
+    """A message to a task answers its oldest question, declines its oldest call with a plain no, or else steers it."""
     row = await _find(tx, agent, run)
     if task.session not in (None, session_name(row["session"])):
         raise Refused(f"Task {run} has another contextId. Leave that out.")
@@ -41,13 +42,18 @@ async def add(tx: Tx, intake: Intake, agent: str, run: str, task: Task, message:
         return run
     if row["finished"] is not None:
         raise wire.error("UNSUPPORTED_OPERATION", f"Task {run} has ended. Send the message with its contextId alone.")
-    question = next((each for each in await approvals.listing(tx, run) if each.kind == "question"), None)
-    if not (sender.may_answer if question else sender.may_steer):
-        right = "approve" if question else "control"
+    requests = await approvals.listing(tx, run)
+    question = next((each for each in requests if each.kind == "question"), None)
+    declined = requests[0] if requests and verdict_in(task.prompt) is False else None
+    may_reply = sender.may_approve or takes_tasks(row["session"])
+    if not (may_reply if question or declined else sender.may_steer):
+        right = "approve" if question or declined else "control"
         raise Rejected(403, "forbidden", f"This token may not send that task a message: its `can` would need {right}.")
     if question:
         await approvals.settle(tx, question.id, None, "answered", sender.name, intake.mask(task.prompt))
         await attach(tx, run, [each.file for each in task.attachments or ()])
+    elif declined:
+        await approvals.settle(tx, declined.id, None, "denied", sender.name)
     else:
         try:
             await intake.steer(tx, run, task)

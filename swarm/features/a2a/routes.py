@@ -13,7 +13,7 @@ from swarm.core.text import Json
 from swarm.core.version import VERSION
 from swarm.daemon.intake import choose_agent
 from swarm.features.a2a import wire
-from swarm.features.a2a.methods import Methods, Stream, address_of
+from swarm.features.a2a.methods import Methods, Stream
 from swarm.features.http import jsonrpc
 from swarm.features.http.access import Rejected, status_of
 from swarm.features.http.exchange import Exchange, answer
@@ -31,7 +31,7 @@ async def _agent_of(exchange: Exchange) -> Json:
 async def _card(exchange: Exchange) -> web.Response:
     agent = await _agent_of(exchange)
     name, about = agent["name"], agent["description"] or f"The agent {agent['name']}."
-    url = f"{address_of(exchange)}/a2a/{name}"
+    url = f"{exchange.address}/a2a/{name}"
     card = {
         "name": name,
         "description": about,
@@ -66,7 +66,8 @@ async def _serve(exchange: Exchange) -> web.StreamResponse:
         events = _responses(request, result)
         return await send_events(exchange, await anext(events), events, partial(_failure, id))
     except SwarmError as error:
-        status = 200 if isinstance(error, Refused) and not isinstance(error, Rejected) else status_of(error)
+        is_for_http = not isinstance(error, Refused) or (isinstance(error, Rejected) and error.status != 403)
+        status = status_of(error) if is_for_http else 200  # clients read a JSON-RPC error only under 200
         masked = exchange.shared.mask(orjson.dumps(_failure(id, error)).decode())
         return web.Response(text=masked, status=status, content_type="application/json")
 

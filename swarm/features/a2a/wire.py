@@ -123,6 +123,7 @@ def status_of(state: Json, *, shows_requests: bool) -> Json:
         text = request_text(request, is_shown=shows_requests)
         if request["kind"] == "call":
             text += f"\n\nIt is settled with POST /v1/approvals/{request['id']}/approve, or /deny."
+            text += " The message `no` declines it."
         status |= {"message": text_message(state, request["id"], text), "timestamp": timestamp(request["created"])}
     elif state["status"] in FINAL and state["status"] != "completed":
         status["message"] = text_message(state, f"{state['id']}-ending", failure_text(state))

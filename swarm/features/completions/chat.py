@@ -16,6 +16,7 @@ from swarm.core.task import MAX_TEXT_TASK_BYTES
 from swarm.core.text import Json, valid
 
 _MOST_PARTS = 20_000
+_COMPARED_TURNS = 40
 _ROLES = {"system": "system", "developer": "system", "assistant": "assistant"}
 _ROLES |= dict.fromkeys(("user", "tool", "function"), "user")
 _DATA_URL = re.compile(r"data:([\w.+/-]{0,200})")
@@ -42,6 +43,7 @@ class Chat:
     history: list[Turn]  # the user's and the assistant's, in turn
     latest: Turn
     digests: list[str]  # of the conversation up to each turn, the latest included
+    last_turns: list[str]  # a digest of each alone, the latest included
 
     @property
     def history_texts(self) -> list[str]:
@@ -66,7 +68,8 @@ def read_chat(messages: Any, caller: str) -> Chat:
     for place, message in enumerate(messages):
         if (role := _ROLES.get(str(message.get("role")))) is None:
             raise Refused(f"messages[{place}].role must be one of {', '.join(_ROLES)}.")
-        new = _read_message(role, message.get("content"), f"messages[{place}].content", files)
+        content = message.get("refusal") or message.get("content")
+        new = _read_message(role, content, f"messages[{place}].content", files)
         files += len(new.files)
         if (last := system if role == "system" else turns[-1]).role == role:
             last.texts += new.texts
@@ -78,7 +81,8 @@ def read_chat(messages: Any, caller: str) -> Chat:
     if sum(len(text) for turn in turns for text in turn.texts) > MAX_TEXT_TASK_BYTES:
         raise TooLarge(f"`messages` may have {MAX_TEXT_TASK_BYTES:,} characters of text. Start a new chat.")
     digests = list(accumulate(turns, extended, initial=digest_of(caller)))[1:]
-    return Chat(system.text, turns[:-1], turns[-1], digests)
+    last_turns = [extended("", turn) for turn in turns[-_COMPARED_TURNS:] if turn.texts or turn.files]
+    return Chat(system.text, turns[:-1], turns[-1], digests, last_turns)
 
 
 def extended(digest: str, turn: Turn) -> str:

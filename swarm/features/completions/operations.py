@@ -22,13 +22,15 @@ async def begin(
     caller: str,
     key: str | None = None,
     tries: int = 0,
-    may_settle: bool = False,
+    names_chat: bool = False,
+    may_approve: bool = False,
     by: str = "",
 ) -> Json:
     """Gives the completion's `id`, its `run`, and the `position` from which to follow that."""
     caller = ascii((caller, choose_agent(context.agents, agent), task.get("user")))
     chat, whole = await in_own_thread(_read, messages, caller, task)
-    asked = queries.Asked(agent, chat, whole, key and digest_of(caller + key), tries, by if may_settle else None)
+    chat_id = digest_of(caller) if names_chat else None
+    asked = queries.Asked(agent, chat, whole, key and digest_of(caller + key), tries, chat_id, by, may_approve)
     return await context.store.write(queries.begin, context.intake, asked)
 
 

@@ -11,11 +11,10 @@ from swarm.daemon.intake import Intake, attach
 from swarm.features.approvals import queries as approvals
 from swarm.features.approvals.request import ApprovalRequest
 from swarm.features.completions.chat import Chat, digest_of, extended, reply_turn
-from swarm.store import journal, results
+from swarm.features.http.telling import verdict_in
+from swarm.store import endings, journal, results
 from swarm.store.base import Row, Tx, marks
 
-_YES = ("yes", "y", "ok", "okay", "approve", "approved", "allow")
-_NO = ("no", "n", "deny", "denied")
 _RETRY_SECONDS = 600  # for which a reply that was sent may still turn out lost
 _UNANSWERED_SECONDS = 86_400
 _MOST_ROWS = 50
@@ -28,30 +27,37 @@ class Asked:
     task: Task  # of the latest message alone
     key: str | None  # the completion's id, if the client has chosen it
     tries: int
-    by: str | None  # who settles a request, or `None` if the caller may not
+    chat_id: str | None  # a digest of the caller and of the id that it gave the chat
+    by: str  # who settles a request
+    may_approve: bool
 
 
 async def begin(tx: Tx, intake: Intake, asked: Asked) -> Json:
     if known := await _first_try(tx, asked):
         return {name: known[name] for name in ("id", "run", "position", "created")} | {"is_retry": True}
     chat, position = asked.chat, await journal.latest(tx)
-    before = await _turn_before(tx, chat)
+    before = await _turn_before(tx, chat) or await _turn_in_window(tx, asked)
     if before:
         await tx.run("UPDATE completions SET followed = 1 WHERE id = ?", before["id"])
     if before and before["request"] and await _tell_waiting_run(tx, intake, asked, before):
         run = before["run"]
     else:
+        await _cancel_superseded(tx, asked, before)
         run = await _admit(tx, intake, asked, before)
     row = {"id": asked.key or new_id(), "run": run, "position": position, "created": tx.now}
     whole = row | {"system": digest_of(chat.system), "asked": chat.digests[-1], "tries": asked.tries, "followed": 0}
+    whole |= {"chat": asked.chat_id, "turns": " ".join(chat.last_turns) if asked.chat_id else None}
     await tx.run(f"INSERT INTO completions ({', '.join(whole)}) VALUES ({marks(list(whole))})", *whole.values())
     return row | {"is_retry": False}
 
 
 async def end(tx: Tx, id: str, run: str, reply: str, request: str | None) -> None:
-    if asked := await tx.value("SELECT asked FROM completions WHERE id = ? AND run = ?", id, run):
-        answered = extended(asked, reply_turn(reply))
-        await tx.run("UPDATE completions SET answered = ?, request = ? WHERE id = ?", answered, request, id)
+    if row := await tx.one("SELECT * FROM completions WHERE id = ? AND run = ?", id, run):
+        turn = reply_turn(reply)
+        earlier = (row["turns"] or "").split()[: -1 if row["answered"] else None]  # a retry replaces the reply
+        turns = row["chat"] and " ".join([*earlier, extended("", turn)])
+        sql = "UPDATE completions SET answered = ?, request = ?, turns = ? WHERE id = ?"
+        await tx.run(sql, extended(row["asked"], turn), request, turns, id)
 
 
 async def _first_try(tx: Tx, asked: Asked) -> Row | None:
@@ -88,6 +94,28 @@ async def _turn_before(tx: Tx, chat: Chat) -> Row | None:
     return None
 
 
+async def _turn_in_window(tx: Tx, asked: Asked) -> Row | None:
+    """A named chat's latest completion, if the history ends as that did and only lacks its oldest messages."""
+    sql = """SELECT c.*, r.agent, r.session FROM completions c JOIN runs r ON r.id = c.run
+             WHERE c.chat = ? ORDER BY c.created DESC, c.followed LIMIT 1"""
+    row = await tx.one(sql, asked.chat_id) if asked.chat_id else None
+    if row is None or row["followed"] or not row["answered"]:
+        return None
+    if history := asked.chat.last_turns[:-1]:
+        pairs = zip(reversed(history), reversed(row["turns"].split()), strict=False)
+        return row if all(sent == known for sent, known in pairs) else None
+    is_regenerated = row["asked"] == asked.chat.digests[-1]  # such a yes was meant for the request before
+    return row if row["request"] and verdict_in(asked.task.prompt) is not None and not is_regenerated else None
+
+
+async def _cancel_superseded(tx: Tx, asked: Asked, before: Row | None) -> None:
+    """A chat has one live branch. Were another's request left open, one action could be approved twice."""
+    sql = """SELECT DISTINCT r.id FROM completions c JOIN runs r ON r.id = c.run
+             WHERE c.chat = ? AND r.finished IS NULL AND r.session <> ?"""
+    for row in await tx.all(sql, asked.chat_id, before["session"] if before else "") if asked.chat_id else ():
+        await endings.cancel(tx, row["id"], "its chat was edited or regenerated")
+
+
 async def _has_used_tools(tx: Tx, row: Row) -> bool:
     session = await journal.session_id(tx, row["agent"], row["session"])
     sql = "SELECT 1 FROM journal WHERE session = ? AND kind IN ('ToolResult', 'Waiting') LIMIT 1"
@@ -97,13 +125,13 @@ async def _has_used_tools(tx: Tx, row: Row) -> bool:
 async def _tell_waiting_run(tx: Tx, intake: Intake, asked: Asked, before: Row) -> bool:
     """False if the message is a new task, as the run has ended meanwhile."""
     run, task = before["run"], asked.task
-    word = task.prompt.strip(" \t\r\n.!`*").lower()
+    verdict = verdict_in(task.prompt)
     request = next((each for each in await approvals.listing(tx, run) if each.id == before["request"]), None)
-    if request and asked.by is not None:
-        outcome, text = _decision(request, word, intake.mask(task.prompt))
+    if request and (asked.may_approve or request.kind == "question" or verdict is False):
+        outcome, text = _decision(request, verdict, intake.mask(task.prompt))
         await approvals.settle(tx, request.id, None, outcome, asked.by, text)
         await attach(tx, run, [each.file for each in task.attachments or ()])
-    elif not (request or word in (*_YES, *_NO)):
+    elif not request and verdict is None:
         try:
             await intake.steer(tx, run, task)
         except Conflict:
@@ -111,11 +139,11 @@ async def _tell_waiting_run(tx: Tx, intake: Intake, asked: Asked, before: Row) -
     return True
 
 
-def _decision(request: ApprovalRequest, word: str, text: str) -> tuple[approvals.Decision, str]:
+def _decision(request: ApprovalRequest, verdict: bool | None, text: str) -> tuple[approvals.Decision, str]:
     """Only a plain yes approves: "yes, but not in /etc" is for the model to read."""
     if request.kind == "question":
         return "answered", text
-    return ("approved", "") if word in _YES else ("denied", "" if word in _NO else text)
+    return ("approved", "") if verdict else ("denied", text if verdict is None else "")
 
 
 async def _admit(tx: Tx, intake: Intake, asked: Asked, before: Row | None) -> str:
@@ -125,7 +153,7 @@ async def _admit(tx: Tx, intake: Intake, asked: Asked, before: Row | None) -> st
         told = f"<instructions>\n{chat.system or 'The earlier instructions no longer apply.'}\n</instructions>"
         fields["prompt"] = make_task({"prompt": f"{told}\n\n{task.prompt}"}).prompt
     is_imported = chat.history and not before
-    origin = Origin("http", attended=True, untrusted=await _marks_of(tx, chat) if is_imported else ())
+    origin = Origin("http", attended=True, untrusted=await _marks_of(tx, chat, asked.chat_id) if is_imported else ())
     if is_imported and chat.all_files:
         fields["attachments"] = chat.all_files
     await intake.admit(tx, asked.agent, task.model_copy(update=fields), origin)
@@ -135,8 +163,8 @@ async def _admit(tx: Tx, intake: Intake, asked: Asked, before: Row | None) -> st
     return id
 
 
-async def _marks_of(tx: Tx, chat: Chat) -> list[str]:
+async def _marks_of(tx: Tx, chat: Chat, chat_id: str | None) -> list[str]:
     """The replies in a history may repeat what their sessions have read."""
     asked = chat.digests[:-1:2][-500:]
-    sql = f"SELECT run FROM completions WHERE asked IN ({marks(asked)}) ORDER BY created DESC LIMIT ?"
-    return await journal.untrusted_sources(tx, *(row["run"] for row in await tx.all(sql, *asked, _MOST_ROWS)))
+    sql = f"SELECT run FROM completions WHERE asked IN ({marks(asked)}) OR chat = ? ORDER BY created DESC LIMIT ?"
+    return await journal.untrusted_sources(tx, *(row["run"] for row in await tx.all(sql, *asked, chat_id, _MOST_ROWS)))

@@ -52,8 +52,8 @@ class _Content:
         return {"content": ""} if is_sent else self.add(answer)
 
 
-async def reply_to(exchange: Exchange, begun: Json, *, is_live: bool) -> AsyncGenerator[Piece, None]:
-    """Unless `is_live`, the text comes whole at the end."""
+async def reply_to(exchange: Exchange, begun: Json, *, is_live: bool, is_parsed: bool) -> AsyncGenerator[Piece, None]:
+    """Unless `is_live`, the text comes whole at the end. If it `is_parsed`, a request comes as a refusal."""
     content, run, state = _Content(), begun["run"], {}
     async with aclosing(exchange.perform("web.watch", {"id": run, "after": begun["position"]})) as events:
         async for event in events:
@@ -73,7 +73,8 @@ async def reply_to(exchange: Exchange, begun: Json, *, is_live: bool) -> AsyncGe
     if state["status"] in ("failed", "cancelled"):
         raise RunFailed(502, state["cause"] or state["status"], failure_text(state))
     request = next(iter(state["requests"]), None)
-    yield content.finish(_asking(exchange, request) if request else _answer(state))
+    last = content.finish(_asking(exchange, request) if request else _answer(state, exchange.address))
+    yield {"refusal": last["content"]} if request and is_parsed else last
     fields = {
         "id": run,
         "completion": begun["id"],
@@ -85,13 +86,16 @@ async def reply_to(exchange: Exchange, begun: Json, *, is_live: bool) -> AsyncGe
     yield Finish("length" if state["status"] == "exhausted" else "stop", usage)
 
 
-def _answer(result: Json) -> str:
-    files = [] if result["data"] is not None else [f"[File {each['name']}: {each['url']}]" for each in result["files"]]
+def _answer(result: Json, address: str) -> str:
+    files = [f"[File {each['name']}: {address}{each['url']}]" for each in result["files"] if result["data"] is None]
     return "\n\n".join([result["output"] or "", *files])
 
 
 def _asking(exchange: Exchange, request: Json) -> str:
     text = request_text(request, is_shown=exchange.may("read") or exchange.may("approve"))
-    if not exchange.may("approve"):
-        return f"{text}\n\nThis connection may not settle that. Once somebody has, write `ok` to get the answer."
-    return text if request["kind"] == "question" else f"{text}\n\nWrite `yes` to approve. Anything else denies it."
+    if request["kind"] == "question":
+        return text
+    if exchange.may("approve"):
+        return f"{text}\n\nWrite `yes` to approve, or `no` or your reason to deny."
+    how = "Write `no` to decline, or `ok` to get the answer once somebody has approved."
+    return f"{text}\n\nThis connection may not approve that. {how}"

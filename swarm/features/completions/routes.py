@@ -65,8 +65,10 @@ async def _complete(exchange: Exchange) -> web.StreamResponse:
     else:
         begun = await exchange.ask("completions.begin", fields | _caller_of(exchange, body))
         agent: Json = next((each for each in await exchange.ask("web.agents") if each["name"] == model), {})
-        is_checked = task["output_schema"] is not None or agent.get("schema") is not None  # and so may be sent back
-        pieces = reply_to(exchange, begun, is_live=bool(body.get("stream")) and not (is_checked or begun["is_retry"]))
+        is_parsed = task["output_schema"] is not None
+        is_checked = is_parsed or agent.get("schema") is not None  # and so may be sent back
+        is_live = bool(body.get("stream")) and not (is_checked or begun["is_retry"])
+        pieces = reply_to(exchange, begun, is_live=is_live, is_parsed=is_parsed)
     head = {"id": f"chatcmpl-{begun['id']}", "created": int(begun["created"]), "model": model}
     if not body.get("stream"):
         return await _at_once(exchange, head, pieces)
@@ -95,7 +97,8 @@ def _caller_of(exchange: Exchange, body: Json) -> Json:
         "caller": ascii((exchange.caller.identity, _person_in(request, body), chat)),
         "key": ascii(key) if (key := _header(request, "Idempotency-Key", "X-OpenWebUI-Message-Id")) else None,
         "tries": int(tries) if tries.isdecimal() and len(tries) < 6 else 0,
-        "may_settle": exchange.may("approve"),
+        "names_chat": bool(chat),
+        "may_approve": exchange.may("approve"),
     }
 
 
@@ -121,7 +124,7 @@ async def _whole(reply: Json) -> AsyncGenerator[Piece, None]:
 
 
 async def _at_once(exchange: Exchange, head: Json, pieces: AsyncGenerator[Piece, None]) -> web.Response:
-    text, finish, seconds = "", Finish("stop"), exchange.shared.settings.max_wait
+    text, refusal, finish, seconds = "", None, Finish("stop"), exchange.shared.settings.max_wait
     try:
         async with asyncio.timeout(seconds), aclosing(pieces):
             async for piece in pieces:
@@ -129,12 +132,13 @@ async def _at_once(exchange: Exchange, head: Json, pieces: AsyncGenerator[Piece,
                     finish = piece
                 elif piece:
                     text += piece.get("content", "")
+                    refusal = piece.get("refusal", refusal)
     except TimeoutError:
         late = f"The run goes on, but http.max_wait is {seconds:g} s. Retry to wait again, or ask for a stream."
         raise Rejected(504, "timeout", late) from None
     except RunFailed as error:
         return answer(_failure(error), error.status, {"X-Should-Retry": "false"})
-    message = {"role": "assistant", "content": text, "refusal": None}
+    message = {"role": "assistant", "content": None if refusal else text, "refusal": refusal}
     choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": finish.reason}
     return answer(head | {"object": "chat.completion", "choices": [choice], "usage": _usage(finish)})
 

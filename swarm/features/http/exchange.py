@@ -37,6 +37,12 @@ class Exchange:
     shared: Shared
     caller: Caller | None  # `None` on a route that takes no token
 
+    @property
+    def address(self) -> str:
+        """The daemon's, as the caller has reached it."""
+        is_secure = self.request.headers.get("X-Forwarded-Proto", "").lower().startswith("https")
+        return f"{'https' if is_secure else 'http'}://{self.request.host}"
+
     def may(self, right: Right) -> bool:
         return self.caller is not None and self.caller.token.may(right)
 

@@ -78,8 +78,11 @@ class Server:
         except Exception as raised:
             error = logs.reportable(raised, f"{route.method} {route.path} raised.")
             status = status_of(error)
-            problem = route.problem(status, error.code, self.shared.mask(str(error)))
-            return answer(problem, status, _EXTRA_HEADERS.get(status))
+            message = self.shared.mask(str(error))
+            response = answer(route.problem(status, error.code, message), status, _EXTRA_HEADERS.get(status))
+            if status == 403:  # some clients, such as A2A's, show only the status line
+                response.set_status(status, f"Forbidden: {message[:300].encode('unicode_escape').decode()}")
+            return response
 
 
 async def _no_route(known: Sequence[Route], exchange: Exchange) -> web.Response:

@@ -24,8 +24,8 @@ def api(site):
 
 
 @asynccontextmanager
-async def connect(api, path="/a2a/main", **options):
-    async with httpx.AsyncClient(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60) as http:
+async def connect(api, path="/a2a/main", token=TOKEN, **options):
+    async with httpx.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=60) as http:
         yield await create_client(api.url + path, ClientConfig(httpx_client=http, **options))
 
 
@@ -124,22 +124,39 @@ def test_rights_and_bounds_hold_for_each_method(api, model, site):
     model.on("ask", call("ask_user", question="Which?"))
     tokens = {"ann": {"token": NARROW, "user": "ann", "agents": "main", "can": "submit"}}
     tokens["bob"] = {"token": f"{NARROW}2", "user": "bob", "can": "admin"}
-    tokens["reader"] = {"token": f"{NARROW}3"}
     api.start({"tools": ["ask_user"]}, http={"tokens": tokens}, agents={"other": {}})
     sent = rpc(api, "SendMessage", NARROW, message=plain("ask", messageId="m1"))
     id = sent.json["result"]["task"]["id"]
-    assert site.show(id)["user"] == "ann" and b"Which?" not in sent.body
+    assert site.show(id)["user"] == "ann" and b"Which?" in sent.body
     uses = {method: {"id": id} for method in ("GetTask", "CancelTask", "SubscribeToTask")}
     for method, params in (uses | {"SendMessage": {"message": plain("Blue", taskId=id)}}).items():
-        assert rpc(api, method, NARROW, **params).status == 403
         assert rpc(api, method, f"{NARROW}2", **params).json["error"]["code"] == -32001
         assert rpc(api, method, agent="other", **params).json["error"]["code"] == -32001
-    assert rpc(api, "SendMessage", f"{NARROW}3", message=plain("Blue", taskId=id)).status == 403
-    assert rpc(api, "ListTasks", NARROW).status == 403 and rpc(api, "ListTasks", NARROW, agent="other").status == 404
+    for method, params in (uses | {"ListTasks": {}}).items():
+        assert "would need" in rpc(api, method, NARROW, **params).json["error"]["message"]
+    answered = rpc(api, "SendMessage", NARROW, message=plain("Blue", taskId=id)).json["result"]["task"]
+    assert set(answered) == {"id", "status"}
+    assert rpc(api, "ListTasks", NARROW, agent="other").status == 404
     assert rpc(api, "ListTasks", f"{NARROW}2").json["result"]["totalSize"] == 0
     assert (
         rpc(api, "SendMessage", f"{NARROW}2", message=plain("ask", messageId="m1")).json["result"]["task"]["id"] != id
     )
+
+
+async def test_to_submit_is_enough_to_decline_and_to_answer_and_a_refusal_says_why(api, model, site):
+    model.on("risky", call("shell", command="touch made"), call("ask_user", question="Which?"), say("Done."))
+    tokens = {"a": {"token": NARROW}, "b": {"token": f"{NARROW}2", "can": "read"}}
+    api.start({"tools": ["shell", "ask_user"]}, http={"tokens": tokens})
+    async with connect(api, token=NARROW, streaming=False) as client:
+        id = (await send(client, "risky")).id
+        with pytest.raises(errors.A2AError, match="would need control"):
+            await send(client, "yes", task_id=id)
+        assert (await send(client, "No.", task_id=id)).status.state == TaskState.TASK_STATE_INPUT_REQUIRED
+        assert (await send(client, "Blue", task_id=id)).status.state == TaskState.TASK_STATE_COMPLETED
+    assert not (site.workspace / "made").exists()
+    async with connect(api, token=f"{NARROW}2") as client:
+        with pytest.raises(errors.A2AError, match="would need submit"):
+            await send(client, "risky")
 
 
 def test_errors_are_the_protocols_own(api, site):

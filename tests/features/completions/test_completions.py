@@ -163,7 +163,7 @@ def test_a_title_starts_no_run_and_counts_toward_the_caps(api, model, site):
         Chat(sdk(api), model="main:plain").say("title")
 
 
-@pytest.mark.parametrize(("word", "is_run"), [("Yes.", True), ("no", False), ("yes, but elsewhere", False)])
+@pytest.mark.parametrize(("word", "is_run"), [("Yes, please", True), ("no", False), ("yes, but elsewhere", False)])
 def test_the_next_message_settles_an_approval_and_a_question(api, model, site, word, is_run):
     model.on("risky", call("shell", command="touch made"), call("ask_user", question="Which?"), say("Done."))
     api.start({"tools": ["shell", "ask_user"]})
@@ -179,7 +179,7 @@ def test_a_token_without_the_right_settles_nothing_and_keeps_its_user(api, model
     tokens = {"ann": {"token": NARROW, "user": "ann", "agents": "main"}}
     api.start({"tools": ["shell"]}, http={"tokens": tokens}, agents={"other": {}})
     chat = Chat(client := sdk(api, NARROW), user="bob")
-    assert "may not settle" in chat.say("risky") and "may not settle" in chat.say("yes")
+    assert "may not approve" in chat.say("risky") and "may not approve" in chat.say("yes")
     (request,) = site.ask("approvals.list")
     site.ask("approvals.approve", id=request["id"])
     assert chat.say("ok") == "Done." and [run["user"] for run in site.ask("runs")] == ["ann"]
@@ -187,6 +187,51 @@ def test_a_token_without_the_right_settles_nothing_and_keeps_its_user(api, model
     for name in ("other", "other:plain"):
         with pytest.raises(openai.NotFoundError):
             Chat(client, model=name).say("hello")
+
+
+@pytest.mark.both_stores
+def test_a_named_chat_has_one_live_branch_and_outlasts_a_sliding_window(api, model, site):
+    model.on("risky", call("shell", command="echo once >> made"), say("Done."))
+    api.start({"tools": ["shell"]})
+    Chat(sdk(api), extra_headers={"X-Swarm-Chat": "other"}).say("risky")
+    for text in ("risky", "risky", "risky, edited"):
+        (chat := Chat(sdk(api), extra_headers={"X-Swarm-Chat": "c1"})).say(text)
+    assert len(site.ask("approvals.list")) == 2
+    del chat.messages[:1]
+    assert chat.say("yes") == "Done." and (site.workspace / "made").read_text() == "once\n"
+    del chat.messages[:1]
+    chat.say("more")
+    chat.messages[0]["content"] = "changed"
+    chat.say("again")
+    *_, before, after, edited = sessions(site)
+    assert before == after != edited
+    eventually(lambda: [run["status"] for run in site.ask("runs")][-3:] == ["cancelled", "cancelled", "waiting"])
+
+
+def test_to_submit_is_enough_to_decline_and_to_answer(api, model, site):
+    (site.workspace / "a.txt").write_text("one")
+    asking = call("shell", command="touch made"), call("ask_user", question="Which?")
+    model.on("risky", *asking, call("send_file", path="a.txt"), say("Done."))
+    api.start({"tools": ["shell", "ask_user", "send_file"]}, http={"tokens": {"a": {"token": NARROW, "can": "submit"}}})
+    chat = Chat(sdk(api, NARROW))
+    assert "may not approve" in chat.say("risky") and "> Which?" in chat.say("No, thanks.")
+    assert f"[File a.txt: {api.url}/v1/runs/" in chat.say("Blue") and "Blue" in model.requests[-1].results
+    assert not (site.workspace / "made").exists()
+
+
+def test_with_a_response_format_a_request_is_a_refusal(api, model):
+    class Count(BaseModel):
+        n: int
+
+    model.on("risky", call("shell", command="true"), call("ask_user", question="Which?"), say('{"n": 1}'))
+    api.start({"tools": ["shell", "ask_user"]})
+    completions, messages = sdk(api).chat.completions, [user("risky")]
+    options = {"model": "main", "messages": messages, "response_format": Count}
+    messages += [asked := completions.parse(**options).choices[0].message, user("yes")]
+    assert "needs an approval" in asked.refusal
+    with completions.stream(**options) as stream:
+        messages += [asked := stream.get_final_completion().choices[0].message, user("Blue")]
+    assert "> Which?" in asked.refusal and completions.parse(**options).choices[0].message.parsed == Count(n=1)
 
 
 def test_errors_are_the_protocols_own(api, model, site):

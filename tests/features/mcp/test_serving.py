@@ -154,7 +154,7 @@ def test_rights_and_bounds_hold_for_each_method_and_tool(api, model, site):
     tokens["bob"] = {"token": f"{NARROW}2", "user": "bob", "can": "admin"}
     api.start({"tools": ["shell"]}, http={"tokens": tokens}, agents={"other": {}})
     listed = post(api, "tools/list", token=NARROW).json["result"]["tools"]
-    assert [each["name"] for each in listed] == ["main", "swarm_start", "swarm_wait"]
+    assert [each["name"] for each in listed] == ["main", "swarm_start", "swarm_wait", "swarm_answer"]
     id = post(api, "tools/call", token=NARROW, name="main", arguments={"prompt": "risky"}).json["result"]["taskId"]
     (request,) = eventually(lambda: site.ask("approvals.list"))
     yes = {"inputResponses": {request["id"]: {"action": "accept", "content": {"approve": True}}}}
@@ -172,6 +172,32 @@ def test_rights_and_bounds_hold_for_each_method_and_tool(api, model, site):
         "isError"
     ]
     assert site.ask("approvals.list") == [request] and site.show(id)["user"] == "ann"
+
+
+async def test_to_submit_is_enough_to_decline_and_to_answer(api, model, site):
+    model.on("risky", *RISKY)
+    api.start({"tools": ["shell", "ask_user"]}, http={"tokens": {"a": {"token": NARROW, "user": "ann"}}})
+    async with connect(api, NARROW) as client:
+        for reply in ({"approve": False}, {"text": "Blue"}):
+            assert (await client.call_tool("main", {"prompt": "risky", "id": "t1"})).is_error
+            (request,) = site.ask("approvals.list")
+            assert not (await client.call_tool("swarm_answer", {"id": request["id"]} | reply)).is_error
+        assert (await client.call_tool("swarm_wait", {"id": "t1"})).content[0].text == "Done."
+        with pytest.raises(MCPError) as raised:
+            await client.call_tool("swarm_cancl", {})
+    assert "swarm_cancel" not in str(raised.value) and not (site.workspace / "made").exists()
+
+
+async def test_a_result_fits_in_one_event(api, model, site):
+    sizes = {"a": 800_000, "b": 500_000, "c": 500_000}
+    for name, size in sizes.items():
+        (site.workspace / name).write_bytes(name.encode() * size)
+    model.on("send", *(call("send_file", path=name) for name in sizes), say("Sent."))
+    api.start({"tools": ["send_file"]})
+    async with connect(api) as client:
+        text, a, b, c = (await client.call_tool("main", {"prompt": "send"})).content
+    assert text.text == "Sent." and len(base64.b64decode(b.resource.blob)) == sizes["b"]
+    assert all(f"{api.url}/v1/runs/" in each.text for each in (a, c))
 
 
 def test_errors_are_the_protocols_own(api):

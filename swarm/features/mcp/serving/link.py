@@ -10,7 +10,16 @@ from swarm.core.text import Json
 class Link(Protocol):
     def may(self, right: Right) -> bool: ...
 
-    def may_settle(self, request: Json) -> bool: ...
+    @property
+    def approves(self) -> bool: ...
+
+    @property
+    def address(self) -> str:
+        """What comes before the path in a link."""
+
+    @property
+    def most_bytes(self) -> int:
+        """Of one result, as JSON."""
 
     async def ask(self, operation: str, fields: Json) -> Any: ...
 

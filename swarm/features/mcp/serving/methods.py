@@ -6,7 +6,7 @@ from contextlib import aclosing, suppress
 
 from pydantic import Field
 
-from swarm.core.errors import Refused, SwarmError, suggest
+from swarm.core.errors import NotFound, Refused, SwarmError, suggest
 from swarm.core.text import Json
 from swarm.core.version import VERSION
 from swarm.daemon import logs
@@ -119,7 +119,7 @@ class Responder:
         if method == "tasks/get":
             return await tasks.detailed(link, state)
         if method == "tasks/update":
-            self._require(link.may("approve"), "approve")
+            self._require(tools.may_reply(link, state), "approve")
             await tasks.settle(link, state, params.input_responses)
         else:
             self._require(link.may("control"), "control")
@@ -130,7 +130,8 @@ class Responder:
         """What the host's model can put right is a result with `isError`, which it gets to see."""
         agents = {each["name"]: each for each in await self._link.ask("web.agents", {})}
         if call.name not in (*agents, *tools.PLAIN):
-            raise Refused(f"There is no tool {call.name[:200]!r}. {suggest(call.name, [*agents, *tools.PLAIN])}")
+            offered = [each["name"] for each in tools.listing(self._link, list(agents.values()))]
+            raise Refused(f"There is no tool {call.name[:200]!r}. {suggest(call.name, offered)}")
         try:
             if call.name in agents:
                 return await self._call_agent(agents[call.name], call)
@@ -143,7 +144,7 @@ class Responder:
     async def _call_agent(self, agent: Json, call: _Call) -> Json:
         link = self._link
         if call.request_state:  # a run's id, which any caller can write
-            self._require(link.may("read") and link.may("approve"), "approve, with read")
+            self._require(link.may("read"), "read")
             await tasks.settle(link, await link.ask("web.state", {"id": call.request_state}), call.input_responses)
         run = call.request_state or await self._submit(agent["name"], read_params(tools.Prompt, call.arguments or {}))
         if self._client_has(tasks.EXTENSION, under="extensions") and link.may("read"):
@@ -153,8 +154,8 @@ class Responder:
         if self._client_has("elicitation") and link.may("read") and (forms := tasks.forms_for(link, state)):
             return {"resultType": "input_required", "inputRequests": forms, "requestState": run}
         result = await tools.result_of(link, state)
-        if tools.has_output_schema(agent) and "structuredContent" not in result:
-            result["isError"] = True  # or clients would refuse it
+        if state["requests"] or (tools.has_output_schema(agent) and "structuredContent" not in result):
+            result["isError"] = True  # it is not the answer, and clients refuse a success that lacks its schema
         return result
 
     async def _call_plain(self, arguments: Params) -> Json:
@@ -170,10 +171,12 @@ class Responder:
                         await self._outcome(run)
                 return await tools.result_of(link, await link.ask("web.state", {"id": run}))
             case tools.Answer(id=id, approve=None):
+                await self._require_reply(id)
                 request = await link.ask("approvals.answer", {"id": id, "text": arguments.text})
             case tools.Answer(id=id, approve=approve):
-                if not link.may_settle({"kind": "call"}):
-                    raise Refused("Approvals are settled in swarm, unless this server runs as `swarm mcp --approve`.")
+                if approve:
+                    tools.require_approving(link)
+                await self._require_reply(id)
                 verb = "approvals.approve" if approve else "approvals.deny"
                 request = await link.ask(verb, {"id": id, "reason": arguments.text})
             case _:
@@ -183,6 +186,16 @@ class Responder:
         return tools.text_result(
             f"It is {request['outcome']}. Get the result of run {request['root']} with swarm_wait."
         )
+
+    async def _require_reply(self, id: str) -> None:
+        """`id` is a request's, or a run's."""
+        if not (link := self._link).may("approve"):
+            run = next((each["root"] for each in await link.ask("approvals.list", {}) if each["id"] == id), id)
+            try:
+                state = await link.ask("web.state", {"id": run})
+            except NotFound:
+                raise NotFound(f"There is no open request {id[:200]!r}.") from None
+            self._require(tools.may_reply(link, state), "approve")
 
     async def _submit(self, agent: str, given: tools.Prompt) -> str:
         task = {"prompt": given.prompt, "session": given.session or None, "id": given.id or None}

@@ -32,11 +32,17 @@ _calls: dict[str, str] = {}  # by caller, session and request: the run
 @dataclass(frozen=True, slots=True)
 class _Link:
     exchange: Exchange
+    most_bytes: int = 1_000_000  # the official client drops an event of over 1,048,576
 
     def may(self, right: Right) -> bool:
         return self.exchange.may(right)
 
-    def may_settle(self, request: Json) -> bool:
+    @property
+    def address(self) -> str:
+        return self.exchange.address
+
+    @property
+    def approves(self) -> bool:
         return self.may("approve")
 
     async def ask(self, operation: str, fields: Json) -> Any:

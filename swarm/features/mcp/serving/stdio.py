@@ -26,12 +26,11 @@ _LAST_SECONDS = 10  # for what is under way when the input ends
 class SocketLink:
     client: Client
     approves: bool
+    address: str = ""
+    most_bytes: int = sys.maxsize
 
     def may(self, right: Right) -> bool:
         return True
-
-    def may_settle(self, request: Json) -> bool:
-        return self.approves or request["kind"] == "question"
 
     async def ask(self, operation: str, fields: Json) -> Any:
         by = {"by": "swarm mcp"} if operation.startswith("approvals.") else {}

@@ -9,7 +9,7 @@ from swarm.core.text import Json
 from swarm.features.http.jsonrpc import Params
 from swarm.features.http.telling import request_text, timestamp
 from swarm.features.mcp.serving.link import Link
-from swarm.features.mcp.serving.tools import result_of, status_text
+from swarm.features.mcp.serving.tools import may_reply, may_settle, require_approving, result_of, status_text
 
 EXTENSION = "io.modelcontextprotocol/tasks"
 _FIELDS = {"call": ("approve", "boolean"), "question": ("answer", "string")}
@@ -48,19 +48,21 @@ async def detailed(link: Link, state: Json) -> Json:
 
 
 def forms_for(link: Link, state: Json) -> Json:
-    return {each["id"]: _form(each) for each in state["requests"] if link.may_settle(each)}
+    return {each["id"]: _form(each) for each in state["requests"] if may_settle(link, state, each)}
 
 
 async def settle(link: Link, state: Json, responses: dict[str, Response]) -> None:
     """Responses to what is not open are ignored. A form that is declined or left empty denies its request."""
     for request in state["requests"]:
-        if link.may_settle(request) and (response := responses.get(request["id"])):
+        if may_reply(link, state) and (response := responses.get(request["id"])):
             value = (response.content or {}).get(_FIELDS[request["kind"]][0]) if response.action == "accept" else None
             with suppress(Conflict):  # somebody else was quicker
                 if request["kind"] == "question" and isinstance(value, str) and value.strip():
                     await link.ask("approvals.answer", {"id": request["id"], "text": value})
                 else:
                     is_approved = request["kind"] == "call" and value is True
+                    if is_approved:
+                        require_approving(link)
                     await link.ask("approvals.approve" if is_approved else "approvals.deny", {"id": request["id"]})
 
 

@@ -1,14 +1,18 @@
 """The tools that a host is offered, and a run as a tool's result."""
 
+import orjson
 from pydantic import Field
 
 from swarm.config.web import Right
 from swarm.core.files import MOST_FILES, is_image
 from swarm.core.task import FINAL
 from swarm.core.text import Json
+from swarm.features.http.access import Rejected
 from swarm.features.http.jsonrpc import Params
-from swarm.features.http.telling import INLINE_BYTES, failure_text, request_text
+from swarm.features.http.telling import INLINE_BYTES, failure_text, request_text, takes_tasks
 from swarm.features.mcp.serving.link import Link
+
+_SHORTENED_CHARS = 50_000
 
 
 class Prompt(Params):
@@ -47,7 +51,7 @@ class Cancel(Params):
 PLAIN: dict[str, tuple[type[Params], Right]] = {
     "swarm_start": (Start, "submit"),
     "swarm_wait": (Wait, "read"),
-    "swarm_answer": (Answer, "approve"),
+    "swarm_answer": (Answer, "submit"),
     "swarm_cancel": (Cancel, "control"),
 }
 
@@ -84,6 +88,21 @@ def _schema_of(kind: type[Params]) -> Json:
     return {"type": "object", "properties": properties, "required": schema["required"]}
 
 
+def may_reply(link: Link, state: Json) -> bool:
+    """Whether the caller may answer a run's questions and decline its calls."""
+    return link.may("approve") or takes_tasks(state["session"])
+
+
+def may_settle(link: Link, state: Json, request: Json) -> bool:
+    return may_reply(link, state) if request["kind"] == "question" else link.approves
+
+
+def require_approving(link: Link) -> None:
+    if not link.approves:
+        needs = "`swarm mcp --approve`" if link.may("approve") else "the right approve"
+        raise Rejected(403, "forbidden", f"This connection may not approve, only decline: it would need {needs}.")
+
+
 def text_result(text: str, *, is_error: bool = False) -> Json:
     return {"content": [{"type": "text", "text": text}], "isError": is_error}
 
@@ -98,9 +117,29 @@ async def result_of(link: Link, state: Json) -> Json:
         result = text_result(f"{failure_text(state)}\n\n{state['output'] or ''}".strip(), is_error=True)
     if isinstance(state["data"], dict):
         result["structuredContent"] = state["data"]
-    if state["status"] in FINAL:
-        result["content"] += [await _file(link, state["id"], *each) for each in enumerate(state["files"])]
-    return result | {"_meta": {"swarm/run": {name: state[name] for name in ("id", "session", "status", "warnings")}}}
+    result["_meta"] = {"swarm/run": {name: state[name] for name in ("id", "session", "status", "warnings")}}
+    files = state["files"] if state["status"] in FINAL else []
+    result["content"] += [_link_to(link, file) for file in files]
+    _shorten(link, state["id"], result)
+    room = link.most_bytes - _size(result)
+    for place, file in enumerate(files[:MOST_FILES] if link.may("read") else (), 1):
+        if file["size"] <= min(INLINE_BYTES, room) and _size(whole := await _file(link, state["id"], file)) <= room:
+            result["content"][place] = whole
+            room -= _size(whole)
+    return result
+
+
+def _size(value: Json) -> int:
+    return len(orjson.dumps(value))
+
+
+def _shorten(link: Link, run: str, result: Json) -> None:
+    """The text gives way first, as it repeats a structured result."""
+    if _size(result) > link.most_bytes:
+        first, rest = result["content"][0], f"[Too long for one message. All of it: {link.address}/v1/runs/{run}]"
+        first["text"] = f"{first['text'][:_SHORTENED_CHARS]}\n\n{rest}"
+    if _size(result) > link.most_bytes:
+        result.pop("structuredContent", None)
 
 
 def status_text(link: Link, state: Json) -> str:
@@ -112,14 +151,17 @@ def _advice(link: Link, state: Json) -> str:
     then = "call swarm_wait with the run's id." if link.may("read") else "call again with the run's id as `id`."
     if not state["requests"]:
         return f" To get its result, {then}"
-    if any(map(link.may_settle, state["requests"])):
+    if any(may_settle(link, state, each) for each in state["requests"]):
         return f"\n\nAsk the user, and pass on what they say with swarm_answer. Then {then}"
-    return f"\n\nSomebody has to settle that in swarm. Then {then}"
+    declining = ", unless the user declines it with swarm_answer" if may_reply(link, state) else ""
+    return f"\n\nSomebody has to settle that in swarm{declining}. Then {then}"
 
 
-async def _file(link: Link, run: str, place: int, file: Json) -> Json:
-    if file["size"] > INLINE_BYTES or place >= MOST_FILES or not link.may("read"):
-        return {"type": "text", "text": f"[File {file['name']}, {file['size']:,} bytes: {file['url']}]"}
+def _link_to(link: Link, file: Json) -> Json:
+    return {"type": "text", "text": f"[File {file['name']}, {file['size']:,} bytes: {link.address}{file['url']}]"}
+
+
+async def _file(link: Link, run: str, file: Json) -> Json:
     data = (await link.ask("files.read", {"id": run, "name": file["name"]}))["data"]
     if is_image(file["media_type"]):
         return {"type": "image", "data": data, "mimeType": file["media_type"]}
