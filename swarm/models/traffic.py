@@ -58,7 +58,7 @@ class Traffic:
         if not self.is_shut(now):
             return room
         error, pause = breaker.error, breaker.pause(now)
-        if error and (error.kind != "rate_limit" or breaker.is_open):
+        if error and (error.kind != "rate_limit" or breaker.is_open or pause > _LONG_PAUSE):
             hold = Hold(Wait.MODEL, explained(self.name, self.model, error), pause or room.hold.seconds)
         else:
             hold = Hold(Wait.RATE, f"model {self.name}, which has asked for a pause", pause or room.hold.seconds)

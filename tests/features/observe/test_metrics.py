@@ -116,7 +116,7 @@ def test_metrics_say_what_waits_and_for_how_long(site, model):
     model.on("ask", call("shell", command="true"), say("done"))
     model.on("away", Raw("later", 429, {"Retry-After": "600"}))
     site.start()
-    names = [("approvals_open",), ("runs_held", "approval"), ("runs_held", "session"), ("runs_held", "rate")]
+    names = [("approvals_open",), ("runs_held", "approval"), ("runs_held", "session"), ("runs_held", "model")]
     ages = [("approval_age_seconds",), ("queue_age_seconds",)]
     assert {scrape(site)[key] for key in (*names, *ages)} == {0}
     site.submit("ask", id="asking", session="s"), site.submit("behind", id="behind", session="s")
