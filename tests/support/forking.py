@@ -1,7 +1,7 @@
-"""Starts `python -m swarm` by forking an interpreter that has imported the libraries, where most of a start goes.
+"""Starts `python -m swarm` by forking an interpreter that has imported the daemon, where most of a start goes.
 
 The child is a process of its own, with its own environment, folder and streams, and ends as any interpreter does.
-It imports the command, the daemon and the features itself. SWARM_TEST_FORK=0 starts a new interpreter each time.
+It imports the command itself. SWARM_TEST_FORK=0 starts a new interpreter each time.
 """
 
 import atexit
@@ -20,7 +20,7 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 
-_IMPORTED = ("aiohttp", "typer", "swarm.config.load", "swarm.store.sqlite", "swarm.agent.loop")
+_IMPORTED = ("aiohttp", "typer", "swarm.config.load", "swarm.store.sqlite", "swarm.daemon.serve")
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "SSL_", "LD_", "HOME")
 
 
@@ -130,6 +130,8 @@ def _report(child, streams, reporter):
 def _main():
     for name in _IMPORTED:
         import_module(name)
+    wire = import_module("swarm.daemon.wiring").checked_tools
+    wire(import_module("swarm.config.root").Config(), import_module("swarm.features").FEATURES)
     gc.freeze()
     print("ready", flush=True)
     order = _fork_for_each_order(socket.socket(fileno=int(sys.argv[1])))

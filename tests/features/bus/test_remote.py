@@ -99,7 +99,7 @@ def test_the_embedded_bus_is_watched_only_while_someone_tails(site):
     assert "Following" in tail.stderr.readline()
     for id in ("t1", "t2"):
         site.run("hello", id=id)
-    lines = [tail.stdout.readline().split(maxsplit=1)[1].strip() for _ in range(3)]
+    lines = [tail.stdout.readline().split(maxsplit=2)[2].strip() for _ in range(3)]
     assert lines == ["t2 ● main t2: hello", "t2   ok", "t2 ○ completed"]
     tail.kill()
     eventually(lambda: len(site.node.harness.watchers) == watchers)

@@ -47,7 +47,7 @@ def planted(site, model, telegram, connect):  # noqa: F811
         plant(model, mark)
         assert site.run(f"plant {mark}", user=user, session="s")["output"] == f"{mark} answer"
         telegram.write(f"ask {mark}", user=account)
-        telegram.until("approve")
+        telegram.until("wants to call")
         site.submit(f"{mark} later", user=user, not_before="2099-01-01T00:00Z")
     eventually(lambda: len(site.ask("daemon.status")["alerts"]) == 2)
 
