@@ -44,8 +44,11 @@ async def retire_silent(tx: Tx, observer: str, most_recoveries: int) -> list[str
     """Retire the workers whose leases have run out.
 
     In an outage of the database everyone is silent. So silence counts only if the observer has been reaching the
-    database, without a break, for long enough that the other could have too.
+    database, without a break, for long enough that the other could have too. If the clock has been set back, a renewal
+    that now lies in the future counts as made at this moment, or a dead worker would keep its runs until then.
     """
+    sql = "UPDATE workers SET seen = ?, steady = ? WHERE seen > ? + lease / 2 OR steady > ? + lease / 2"
+    await tx.run(sql, tx.now, tx.now, tx.now, tx.now)
     sql = """SELECT w.id FROM workers w JOIN workers observer ON observer.id = ?
              WHERE w.seen + w.lease < observer.seen AND observer.steady + w.lease / 2 < observer.seen"""
     silent = [row["id"] for row in await tx.all(sql, observer)]

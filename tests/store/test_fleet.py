@@ -63,6 +63,15 @@ async def test_after_an_outage_the_others_get_time_to_come_back(store):
             await beat(store, now, "slow")
 
 
+@pytest.mark.parametrize("step", [-60, -86_400])
+async def test_a_dead_worker_is_retired_a_lease_after_the_clock_was_set_back(store, step):
+    await join(store, "observer", "alive", "dead")
+    for later, retired in ((0, []), (40, []), (80, []), (99, []), (101, ["dead"])):
+        await beat(store, step + later, "observer")
+        assert await at(store, step + later, fleet.retire_silent, "observer", 2) == retired
+        await beat(store, step + later, "alive")
+
+
 async def test_a_burst_is_split_by_slots(store):
     await join(store, "a", slots=10)
     await join(store, "b", slots=5)
