@@ -110,6 +110,7 @@ class Case(Section):
     agent: str | None = None
     task: Annotated[list[Annotated[Task, BeforeValidator(_task)]], Many] = Field(default_factory=list)
     schedule: str | None = None
+    chat: bool = False
     files: dict[FileName, str] = Field(default_factory=dict)
     memory: str = ""
     approve: Annotated[list[Words], Many] = Field(default_factory=list)

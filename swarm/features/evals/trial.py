@@ -12,7 +12,7 @@ from pathlib import Path
 from swarm.agent.run import Run
 from swarm.config.root import Config
 from swarm.core.errors import Conflict, SwarmError
-from swarm.core.task import Result
+from swarm.core.task import Origin, Result, Task
 from swarm.core.text import Json
 from swarm.core.waits import ASLEEP, Wait
 from swarm.daemon import logs
@@ -156,10 +156,14 @@ class _Player:
                 (await self._worker.call("schedule.run", name=self._case.schedule))["id"], deadline
             )
         for task in self._case.task:
-            id = await self._worker.submit(task, agent=self._agent, session=task.session or "eval")
+            id = await self._submit(task.model_copy(update={"session": task.session or "eval"}))
             if (result := await self._finish(id, deadline)).status != "completed":
                 break
         return result
+
+    async def _submit(self, task: Task) -> str:
+        node, origin = self._worker.node, Origin("cli", attended=self._case.chat)
+        return await node.store.write(node.intake.admit, self._agent, task, origin)
 
     async def _finish(self, id: str, deadline: float) -> Result:
         worker = self._worker

@@ -243,3 +243,10 @@ def test_a_misspelt_argument_or_signal_does_not_pass(site, model):
     cases[0]["expect"] = {"no_calls": [{"tool": "wait_for", "arguments": {"nmae": "a"}}]}
     (site.folder / "cases.yaml").write_text(yaml.safe_dump({"cases": cases}))
     assert "wait_for has no argument 'nmae'" in site.cli("eval", "cases.yaml", code=2).stderr
+
+
+def test_a_chat_case_has_what_a_conversation_has(site, model):
+    model.on("terser", call("edit_soul", action="add", text="Be terse."), say("ok"))
+    case = {"task": "Be terser.", "expect": {"files": {"SOUL.md": "terse"}}}
+    trials = evaluate(site, [case | {"name": "chat", "chat": True}, case | {"name": "task"}], code=1)["trials"]
+    assert [each["passed"] for each in trials] == [True, False]
