@@ -66,25 +66,24 @@ def json_fields(**given: str | None) -> Json:
     return fields
 
 
-def moment(flag: str, text: str, direction: int = 1, zone: tzinfo | None = None) -> datetime:
-    """A length from now, forward or back, or an ISO time, which is in `zone` unless it has its own."""
+def moment(flag: str, text: str, direction: int = 1) -> datetime:
+    """A length from now, forward or back, or an ISO time, which is in the configured zone unless it has its own."""
     from swarm.config.base import parse_seconds
     from swarm.core.timetable import parse_instant
 
     try:
-        is_length = text.strip()[-1:].isalpha() and "-" not in text
-        at = time.time() + direction * float(parse_seconds(text)) if is_length else parse_instant(text, zone)
-        return datetime.fromtimestamp(at, UTC)
+        if text.strip()[-1:].isalpha() and "-" not in text:
+            return datetime.fromtimestamp(time.time() + direction * float(parse_seconds(text)), UTC)
+        return datetime.fromtimestamp(parse_instant(text, configured_zone()), UTC)
     except (ValueError, OverflowError, OSError):
         raise Refused(f"{flag} {text[:50]!r} is no time. Write one like 90m, 2d or 2026-12-25T14:00.") from None
 
 
 def start_time(text: str) -> float:
-    """What `--since` stands for: also `today` or `yesterday`, and all in the zone in which times are printed."""
-    zone = configured_zone()
+    """What `--since` stands for: a moment in the past, `today` or `yesterday`."""
     if (days := {"today": 0, "yesterday": 1}.get(text.strip().lower())) is not None:
-        text = (datetime.now(zone).date() - timedelta(days)).isoformat()
-    return moment("--since", text, -1, zone).timestamp()
+        text = (datetime.now(configured_zone()).date() - timedelta(days)).isoformat()
+    return moment("--since", text, -1).timestamp()
 
 
 @cache

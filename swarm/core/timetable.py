@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import takewhile
 
+from swarm.core.text import counted
+
 _DAY = 86_400
+_UNITS = {"day": _DAY, "hour": 3600, "minute": 60, "second": 1}
 _HORIZON_YEARS = 50
 _YEARS = range(1971, 9000)
 _NICKNAMES = {
@@ -171,3 +174,12 @@ def _first_from(wall: datetime, zone: tzinfo | None) -> float:
     while not (found := _occurrences(wall, zone)):
         wall += timedelta(minutes=1)
     return found[0]
+
+
+def in_words(timing: str) -> str:
+    """`every 1800s` as `every 30 minutes`. Any other timing stays as it is."""
+    if found := re.fullmatch(r"every (\d+)s", timing):
+        seconds = int(found[1])
+        unit, length = next(each for each in _UNITS.items() if seconds % each[1] == 0)
+        return f"every {unit if seconds == length else counted(seconds // length, unit)}"
+    return timing

@@ -147,3 +147,9 @@ def test_runs_uses_the_configured_zone_knows_today_and_filters_by_user(site):
     assert "2023-11-15 07:13:20 JST" in row
     site.execute("UPDATE runs SET created = created + 60 WHERE id = ?", new)  # in case midnight comes
     assert [run["id"] for run in site.json("runs", "--since", "Today")] == [new]
+
+
+def test_a_time_without_a_zone_is_in_the_configured_one(site):
+    site.configure(timezone="Asia/Tokyo")
+    site.cli("submit", "hello", "--id", "later", "--not-before", "2099-01-31T18:00")
+    assert "until 2099-01-31 18:00:00 JST" in site.cli("show", "later").stdout

@@ -1,19 +1,18 @@
 """The commands that ask other features, and so run outside a transaction: `/memory`, `/jobs`, `/skills` and a skill."""
 
-import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from swarm.core.errors import Refused, SwarmError
 from swarm.core.task import ALREADY_LOADED
-from swarm.core.text import Json, counted, excerpt
+from swarm.core.text import Json, excerpt
+from swarm.core.timetable import in_words
 from swarm.daemon.ops import ask
 from swarm.daemon.ops.context import OpContext
 from swarm.features.chat import slash
 
 _LISTED_SKILLS = 50
-_UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
 class Found(NamedTuple):
@@ -108,15 +107,6 @@ class Lookup:
         return None
 
 
-def _repetition(when: str) -> str:
-    """`every 1800s` as `every 30 minutes`."""
-    if found := re.fullmatch(r"every (\d+)s", when):
-        seconds = int(found[1])
-        unit, length = next(each for each in _UNITS.items() if seconds % each[1] == 0)
-        return f"every {unit if seconds == length else counted(seconds // length, unit)}"
-    return when
-
-
 def _job(job: Json) -> str:
     if job["paused"]:
         when = f"paused ({job['reason']})"
@@ -124,5 +114,5 @@ def _job(job: Json) -> str:
         when = f"next {datetime.fromisoformat(job['next']):%a %Y-%m-%d %H:%M} {job['zone']}"
     else:
         when = "over"
-    repeats = "" if job["when"].startswith("at ") else f" ({_repetition(job['when'])})"
+    repeats = "" if job["when"].startswith("at ") else f" ({in_words(job['when'])})"
     return f"{job['name']}, {when}{repeats}: {job['prompt']}"

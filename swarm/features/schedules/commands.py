@@ -11,7 +11,7 @@ from swarm.cli.options import AsJson, group
 from swarm.config.home import Home
 from swarm.core.errors import Refused
 from swarm.core.text import Json
-from swarm.core.timetable import Cron, iso, parse_cron, parse_instant, parse_zone, slots
+from swarm.core.timetable import Cron, in_words, iso, parse_cron, parse_instant, parse_zone, slots
 
 ScheduleName = Annotated[str, typer.Argument(help="A name that `swarm schedule list` shows.")]
 
@@ -98,7 +98,7 @@ def _say_schedules(found: Json | list[Json], as_json: bool) -> None:
         say_json(found)
     else:
         rows = found if isinstance(found, list) else [found]
-        cells = ((row["name"], row["agent"], row["when"], row["next"], _state(row)) for row in rows)
+        cells = ((row["name"], row["agent"], in_words(row["when"]), row["next"], _state(row)) for row in rows)
         say_table(("NAME", "AGENT", "WHEN", "NEXT", "STATE"), cells)
 
 

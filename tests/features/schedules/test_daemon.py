@@ -92,8 +92,10 @@ def test_a_run_by_hand_heeds_the_overlap_policy(site, model, gate):
 
 
 def test_the_commands_work_without_the_daemon_or_the_key_of_its_model(site):
-    site.configure(models={"default": {"api_key": "${UNSET_KEY}"}}, schedules={"digest": RARELY | {"timezone": "utc"}})
-    assert "02-29T00:00:00+00:00" in site.cli("schedule", "list").stdout
+    schedules = {"digest": RARELY | {"timezone": "utc"}, "poll": {"every": "1h30m", "prompt": "poll"}}
+    site.configure(models={"default": {"api_key": "${UNSET_KEY}"}}, schedules=schedules)
+    listed = site.cli("schedule", "list").stdout
+    assert "02-29T00:00:00+00:00" in listed and "every 90 minutes" in listed
     assert site.json("schedule", "pause", "digest")["paused"]
     started = site.cli("schedule", "run", "digest")
     assert "no daemon" in started.stderr
