@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -10,11 +10,10 @@ from typing import ParamSpec, TypeVar
 
 from swarm.agent.demand import Demand
 from swarm.agent.hooks import Hooks
-from swarm.config.agents import Agent, Allowance
+from swarm.config.caps import renewing_caps, run_caps
 from swarm.config.home import Home
 from swarm.config.root import Config
 from swarm.config.tools import DEFAULT_TOOLSETS
-from swarm.core.budget import Cap, Measure, Scope
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Ended, Entry, Message, Tokens, ToolResult, Unreadable, Untrusted
 from swarm.core.errors import Damaged
@@ -34,7 +33,6 @@ from swarm.tools.registry import Toolbox
 P = ParamSpec("P")
 T = TypeVar("T")
 Outcome = Ended | Park
-_MEASURES: tuple[Measure, ...] = ("tokens", "cost")
 
 
 @dataclass(slots=True)
@@ -85,9 +83,8 @@ class Run:
         self.encoder: tuple[int, Encoder] | None = None  # for one generation of the conversation
         self.output_limits: dict[str, int] = {}  # by model, where a server has refused the configured one
         self.refused_schema: set[str] = set()  # the models whose servers would not take its answer's schema
-        self.caps = _caps_of(self.config, self.agent, self.budget, lease.task.tree or TreeCaps())
-        if lease.user:
-            self.caps += renewing_caps(self.agent, [name for name in self.config.names_of(lease.user) if name])
+        self.caps = run_caps(self.config, self.budget, lease.task.tree or TreeCaps())
+        self.caps += renewing_caps(self.config, self.agent, lease.user)
         self.has_renewing_cap = any(cap.renews for cap in self.caps)
         self.has_stood_in_line = lease.came_as in (Ready.NEW, Ready.PARKED)  # for its next request
         self.deadline: asyncio.Timeout | None = None  # of `budget.seconds`; an interruption sets it to 0
@@ -231,33 +228,3 @@ class Run:
         if isinstance(entry, Message | ToolResult):  # a child's answer from version 0.1.0 is read from its text
             entry.text = self.harness.mask(entry.text)
         return entry
-
-
-def renewing_caps(agent: Agent, user: Sequence[str] = ()) -> list[Cap]:
-    """Those on all the agent's runs or, given a user's names, on that user's."""
-    prefix, section = ("per_user.", agent.per_user) if user else ("", agent)
-    periods: dict[Scope, tuple[str, Allowance]] = {
-        "day": ("daily", section.daily),
-        "month": ("monthly", section.monthly),
-    }
-    return [
-        Cap(f"{prefix}{key}.{measure}", period, measure, limit, tuple(user), allowance.alert_at)
-        for period, (key, allowance) in periods.items()
-        for measure in _MEASURES
-        if (limit := getattr(allowance, measure))
-    ]
-
-
-def _caps_of(config: Config, agent: Agent, budget: Budget, tree: TreeCaps) -> list[Cap]:
-    limits = config.limits
-    table: tuple[tuple[str, Scope, Measure, float | None], ...] = (
-        ("budget.tokens", "run", "tokens", budget.tokens),
-        ("budget.cost", "run", "cost", budget.cost),
-        ("limits.tree_iterations", "tree", "iterations", limits.tree_iterations),
-        ("limits.tree_tokens", "tree", "tokens", limits.tree_tokens),
-        ("limits.tree_cost", "tree", "cost", limits.tree_cost),
-        ("tree.iterations", "tree", "iterations", tree.iterations),
-        ("tree.tokens", "tree", "tokens", tree.tokens),
-        ("tree.cost", "tree", "cost", tree.cost),
-    )
-    return [Cap(name, scope, measure, limit) for name, scope, measure, limit in table if limit] + renewing_caps(agent)

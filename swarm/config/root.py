@@ -98,7 +98,7 @@ class Config(
         settings = self.agents[agent]
         if not (user and settings.isolates_users):
             return settings.workspace or home.workspace(agent)
-        folders = [home.workspaces_of(name) / agent for name in self.names_of(user) if name]
+        folders = [home.workspaces_of(name) / agent for name in self.own_names_of(user)]
         return next(filter(Path.exists, folders), folders[0]) if folders[1:] else folders[0]
 
     def secrets(self) -> set[str]:

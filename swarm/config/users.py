@@ -51,6 +51,10 @@ class TopLevel(Section):
             return [name or ""]
         return list(dict.fromkeys([name, *self.users[name].accounts, *[""] * self.users[name].owner]))
 
+    def own_names_of(self, account: str | None) -> list[str]:
+        """`names_of` without the one for no user, for what only a user can have: a workspace, skills, a cap."""
+        return [name for name in self.names_of(account) if name]
+
     @cached_property
     def _holders(self) -> dict[str, str]:
         return {account: name for name, user in self.users.items() for account in user.accounts}

@@ -4,7 +4,8 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from swarm.agent.run import Harness, renewing_caps
+from swarm.agent.run import Harness
+from swarm.config.caps import renewing_caps
 from swarm.core.capacity import AgentRoom, Capacity
 from swarm.core.text import Json
 from swarm.core.turns import Line
@@ -24,7 +25,8 @@ def snapshot(harness: Harness, agents: Sequence[str], slots: int, *, pinned_only
 
 def _agent_room(harness: Harness, name: str) -> AgentRoom:
     agent = harness.config.agents[name]
-    daily = harness.demand.room(name, caps) if not agent.graph and (caps := renewing_caps(agent)) else None
+    caps = [] if agent.graph else renewing_caps(harness.config, agent)
+    daily = harness.demand.room(name, caps) if caps else None
     hold = next(filter(None, (hold(name) for hold in harness.hooks.holds)), None)
     return AgentRoom(harness.config.first_model_of(agent), agent.concurrent, daily, hold, agent.per_user.concurrent)
 

@@ -3,7 +3,8 @@
 import asyncio
 
 from swarm.agent import caps
-from swarm.agent.run import Harness, renewing_caps
+from swarm.agent.run import Harness
+from swarm.config.caps import renewing_caps
 from swarm.core.budget import Granted, check_budget
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Message, Reply, Setup, Tokens
@@ -28,9 +29,7 @@ async def ask_plainly(harness: Harness, agent: str, user: str | None, system: st
     setup, message = Setup(harness.mask(system) or _SYSTEM, [], ""), Message(harness.mask(text))
     estimate = estimate_tokens(len(setup.system) + len(message.text))
     wanted = caps.wanted(route.model, estimate, min(_MOST_OUTPUT, route.model.output_limit), iteration=False)
-    limits = renewing_caps(settings)
-    if user:
-        limits += renewing_caps(settings, [each for each in config.names_of(user) if each])
+    limits = renewing_caps(config, settings, user)
     verdict = check_budget(wanted, await harness.store.read(ledger.accounts, agent, limits))
     if not isinstance(verdict, Granted):
         raise Full(f"{verdict.cap.name} ({verdict.cap.limit:g}) leaves no room for this request.")

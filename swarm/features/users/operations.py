@@ -122,7 +122,7 @@ def _kept(
 
 
 def _names(context: OpContext, user: str) -> list[str]:
-    if not (names := [name for name in context.users.names_of(valid(user).strip()) if name]):
+    if not (names := context.users.own_names_of(valid(user).strip())):
         raise NotFound("Name a user. `swarm users list` lists them.")
     return names
 
