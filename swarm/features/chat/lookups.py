@@ -93,7 +93,7 @@ class Lookup:
         spellings = command.name, command.name.replace("_", "-")
         if not (name := next((each for each in spellings if each in offered), "")):
             return Found(await self._awaiting_review(spellings))
-        body = await ask(self.context, "skills.load", name=name, agent=self.agent, user=self.user)
+        body = await ask(self.context, "skills.load", name=name, agent=self.agent, user=self.user, words=command.words)
         request = f"Use the skill {name}" + (f" for this: {command.words}" if command.words else ".")
         return Found(prompt=f"{request}\n\n{ALREADY_LOADED}\n{body}")
 

@@ -25,13 +25,14 @@ Edit = Callable[[bytes | None], bytes | None]
 def names(home: Home, folder: str) -> Iterator[str]:
     """The files in a folder that can have revisions. Both are relative to the state folder."""
     for parent, inner, files in os.walk(home.path / folder):
-        inner[:] = filter(_is_content, inner)
-        for path in (Path(parent, name) for name in files if _is_content(name)):
+        inner[:] = filter(is_content, inner)
+        for path in (Path(parent, name) for name in files if is_content(name)):
             if path.name in ("MEMORY.md", "USER.md") if folder == MEMORY else not path.is_symlink():
                 yield str(path.relative_to(home.path))
 
 
-def _is_content(name: str) -> bool:
+def is_content(name: str) -> bool:
+    """Whether a file or folder of this name can have revisions."""
     return name.isprintable() and not name.startswith(".") and not name.endswith("~") and name not in _GENERATED
 
 

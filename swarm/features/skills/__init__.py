@@ -4,6 +4,6 @@ from swarm.core.feature import Feature
 
 FEATURE = Feature(
     __name__,
-    commands={"skills": ("commands", "List, show, approve and remove skills.")},
+    commands={"skills": ("commands", "List, install, approve and remove skills.")},
     operations={"skills": "operations"},
 )

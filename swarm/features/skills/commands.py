@@ -1,15 +1,25 @@
 """`swarm skills`."""
 
-from typing import Annotated
+import logging
+import shlex
+from base64 import b64encode
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from swarm.cli.common import call, note, say, say_json, say_table
 from swarm.cli.options import AsJson, group
-from swarm.core.text import Json, excerpt
+from swarm.core.errors import NotFound, Refused
+from swarm.core.text import Json, counted, excerpt
 from swarm.features.memory.commands import Limit, say_changes
 
-skills = group("List, show, approve and remove skills.")
+if TYPE_CHECKING:
+    from swarm.features.skills.library import Installed
+    from swarm.features.skills.sources import Source
+
+_SHOWN_FILES = 20
+
+skills = group("List, install, approve and remove skills.")
 SkillName = Annotated[str, typer.Argument(help="The skill's name.")]
 User = Annotated[str | None, typer.Option(help="Among this user's own skills, under `isolation: user`.")]
 
@@ -35,17 +45,56 @@ def show(name: SkillName, user: User = None, as_json: AsJson = False) -> None:
         say_json(found)
     else:
         note(f"{found['path']} ({found['status']})")
+        if found["files"]:
+            note(f"Its other files: {_some(found['files'])}")
         say(found["text"].removesuffix("\n"))
 
 
 @skills.command()
+def install(
+    source: Annotated[str, typer.Argument(help="A folder, a SKILL.md, a zip or tar file, or a git URL.")],
+    only: Annotated[list[str] | None, typer.Option("--skill", help="Only this skill. May be repeated.")] = None,
+    ref: Annotated[str | None, typer.Option(help="A repository's branch or tag.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what it holds.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace a version that awaits review.")] = False,
+    user: User = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the skills that a source holds, and put them up for review. Nothing in it is run."""
+    from swarm.features.skills import sources
+
+    reports = []
+    logging.getLogger("swarm.features.skills.library").setLevel(logging.ERROR)  # its warnings are printed below
+    with sources.opened(source, ref) as opened:
+        found = opened.skills(only or ())
+        for warning in found.warnings:
+            note(f"warning: {warning}")
+        if not found.skills:
+            raise NotFound("It holds no skill that can be read. A skill is a folder with a SKILL.md.")
+        for each in found.skills.values():
+            reports.append(report := _install(opened, each, None if dry_run else {"force": force, "user": user}))
+            if not as_json:
+                say(_described(report))
+    if as_json:
+        say_json({"commit": opened.commit, "skills": reports, "warnings": found.warnings})
+    elif opened.commit:
+        note(f"From commit {opened.commit}.")
+    if waiting := [each["name"] for each in reports if each["status"] == "pending"]:
+        which = shlex.join([waiting[0] if len(waiting) == 1 else "NAME", *(["--user", user] if user else [])])
+        note(f"Read it with `swarm skills show {which}`. No agent has it before `swarm skills approve {which}`.")
+    if any(each["error"] for each in reports):
+        raise typer.Exit(1)
+
+
+@skills.command()
 def approve(
-    name: SkillName,
+    names: Annotated[list[str], typer.Argument(help="One or more skills' names.")],
     force: Annotated[bool, typer.Option("--force", help="Replace a newer version.")] = False,
     user: User = None,
 ) -> None:
-    """Put a skill that awaits review into use."""
-    note(f"Approved: {call('skills.approve', name=name, force=force, user=user)['path']}")
+    """Put skills that await review into use."""
+    for name in names:
+        note(f"Approved: {call('skills.approve', name=name, force=force, user=user)['path']}")
 
 
 @skills.command()
@@ -64,4 +113,45 @@ def log(name: SkillName, limit: Limit = 50, user: User = None, as_json: AsJson =
 
 
 def _status(skill: Json) -> str:
-    return f"{skill['status']} for --user {skill['user']}" if skill["user"] else str(skill["status"])
+    status = skill["status"] + ", manual" * skill["manual"]
+    return f"{status} for --user {skill['user']}" if skill["user"] else str(status)
+
+
+def _install(source: "Source", found: "Installed", options: Json | None) -> Json:
+    """A report on one skill, whose trouble costs no other. Without `options`, it is only looked at."""
+    report: Json = {"name": found.skill.name, "description": found.skill.description, "status": None, "error": None}
+    try:
+        contents = source.contents(found)
+        report |= {"files": list(contents.files), "bytes": contents.size}
+        report |= {"scripts": contents.scripts, "left_out": contents.left_out}
+        if options is not None:
+            files = {name: b64encode(data).decode() for name, data in contents.files.items()}
+            report |= call("skills.install", folder=found.skill.name, files=files, **options)
+    except Refused as error:
+        report["error"] = str(error)
+    except OSError as error:
+        report["error"] = f"Cannot read {error.filename}: {error.strerror}."
+    return report
+
+
+def _described(report: Json) -> str:
+    lines = [f"{report['name']}: {excerpt(report['description'], 300)}"]
+    if "files" in report:
+        lines.append(
+            f"{counted(len(report['files']), 'file')}, {counted(report['bytes'], 'byte')}: {_some(report['files'])}"
+        )
+        lines += [f"Scripts: {_some(report['scripts'])}"] if report["scripts"] else []
+        left_out = [f"{name} ({reason})" for name, reason in report["left_out"].items()]
+        lines += [f"Left out: {_some(left_out)}"] if left_out else []
+    if report["error"]:
+        lines.append(f"Not installed. {report['error']}")
+    elif report["status"] == "active":
+        lines.append("Is in use already.")
+    elif report["status"]:
+        lines.append("Awaits review" + (f", to replace {report['replaces']}." if report["replaces"] else "."))
+    return "\n  ".join(lines)
+
+
+def _some(names: list[str]) -> str:
+    shown = ", ".join(name if name.isprintable() else ascii(name) for name in names[:_SHOWN_FILES])
+    return shown + (f" and {len(names) - _SHOWN_FILES:,} more" if names[_SHOWN_FILES:] else "")

@@ -21,6 +21,7 @@ from swarm.core.users import folder_of
 from swarm.features.memory import disk
 from swarm.features.memory.notes import NOT_UTF8, Notes
 from swarm.features.memory.words import stems
+from swarm.features.skills.finding import MOST_FOLDERS, find
 from swarm.features.skills.skill import Skill, parse
 
 if TYPE_CHECKING:
@@ -29,10 +30,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-MAX_DEPTH = 4
 _MANY = 200  # skills, beyond which looking at each file would be most of a task's cost
+_MANY_FOLDERS = 1000
 _RESCAN_SECONDS = 60.0
-_SKIPPED = (".", "node_modules", disk.OF_USERS)
 _LISTED_FILES = 100
 _MATCHED_CHARS = 4000
 _OWN_FOLDER = re.compile(r"\$?\{baseDir\}|\$\{(?:CLAUDE|HERMES)_SKILL_DIR\}")
@@ -78,6 +78,19 @@ class Installed:
 class Library:
     skills: dict[str, Installed] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    searched: int = 0  # folders
+
+    @cached_property
+    def for_model(self) -> "Library":
+        """Without the skills that only a person starts."""
+        return Library({name: each for name, each in self.skills.items() if each.skill.model_may_start})
+
+    def add(self, path: Path) -> None:
+        """Of two skills with one name, the first counts. A mere copy is not worth a warning."""
+        if isinstance(found := _read(path), str):
+            self.warnings.append(found)
+        elif found and (first := self.skills.setdefault(found.skill.name, found)).content != found.content:
+            self.warnings.append(f"The skill {path} is left out: {first.path} has the same name.")
 
     def get(self, name: str) -> Installed:
         if found := self.skills.get(name) or self.skills.get(name.strip().lower()):
@@ -122,19 +135,21 @@ _scanning: dict[tuple[Path, ...], threading.Lock] = {}  # runs that begin togeth
 
 def located(text: str, folder: str) -> str:
     """With the skill's folder in place of the names that other runtimes have for it."""
+    text = text if "SKILL_DIR=" in text else text.replace("${SKILL_DIR}", folder)  # else a script's own variable
     return _OWN_FOLDER.sub(lambda _: folder, text)
 
 
-def scan(folders: Iterable[Path]) -> Library:
-    """The skills in these folders. Of two with one name, the first counts."""
-    library = Library()
-    for path in (path for folder in folders for path in _skill_files(folder, MAX_DEPTH)):
-        if (found := _read(path)) is None:
-            continue
-        if isinstance(found, str):
-            library.warnings.append(found)
-        elif (first := library.skills.setdefault(found.skill.name, found)).path != path:
-            library.warnings.append(f"The skill {path} is left out: {first.path} has the same name.")
+def scan(folders: Iterable[Path], *, nested: bool = True) -> Library:
+    """The skills in these folders and, if `nested`, those inside other skills."""
+    library, searches = Library(), {folder: find(folder) for folder in folders}
+    for folder, found in searches.items():
+        library.searched += found.folders
+        if not found.is_whole:
+            library.warnings.append(f"Only the first {MOST_FOLDERS:,} folders in {folder} were searched for skills.")
+        for path in found.plain + found.hidden:
+            library.add(path)
+    for path in (path for found in searches.values() for path in found.nested if nested):
+        library.add(path)
     return library
 
 
@@ -161,7 +176,7 @@ def recent(folders: Iterable[Path]) -> Library:
         until, versions, library = _large.get(key, (0.0, None, Library()))
         if (now := list(map(_version, key))) != versions or time.monotonic() > until:
             _large.pop(key, None)
-            if len((library := scan(key)).skills) > _MANY:
+            if len((library := scan(key)).skills) > _MANY or library.searched > _MANY_FOLDERS:
                 _large[key] = time.monotonic() + _RESCAN_SECONDS, now, library
         return library
 
@@ -188,19 +203,6 @@ def _read(path: Path) -> Installed | str | None:
     if path not in _parsed or _parsed[path][0] != version:
         _parsed[path] = version, _parse(path)
     return _parsed[path][1]
-
-
-def _skill_files(folder: Path, depth: int) -> Iterator[Path]:
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        inner = [entry for entry in entries if entry.is_dir() and not entry.name.startswith(_SKIPPED)]
-    except OSError:
-        return
-    if own := [entry for entry in entries if entry.name.lower() == "skill.md"]:
-        yield Path(own[0].path)
-    if depth == MAX_DEPTH or (depth and not own):
-        for entry in inner:
-            yield from _skill_files(Path(entry.path), depth - 1)
 
 
 def _parse(path: Path) -> Installed | str:

@@ -1,10 +1,14 @@
 """Operations on skills."""
 
 import asyncio
+import re
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
+
+from pydantic import Base64Bytes
 
 from swarm.config.memory import Skills
 from swarm.core.errors import Conflict, NotFound, Refused, TooLarge
@@ -21,7 +25,7 @@ from swarm.features.memory.operations import files_in
 from swarm.features.memory.revisions import Action, Change
 from swarm.features.skills import library
 from swarm.features.skills.library import Installed, Library
-from swarm.features.skills.skill import slug
+from swarm.features.skills.skill import MOST_FILES, parse, slug
 
 
 @op("list")
@@ -36,23 +40,53 @@ async def listing(context: OpContext, user: str | None = None) -> Json:
 
 @op("offered")
 async def offered(context: OpContext, agent: str, user: str | None = None) -> dict[str, str]:
-    """The skills that an agent has when it works for a user: by name, what each is for."""
-    return {name: each.skill.description for name, each in (await _offered(context, agent, user)).skills.items()}
+    """The skills that a user can have an agent start: by name, what each is for."""
+    skills = (each.skill for each in (await _offered(context, agent, user)).skills.values())
+    return {skill.name: skill.description for skill in skills if skill.user_may_start}
 
 
 @op("load")
-async def load(context: OpContext, name: str, agent: str, user: str | None = None) -> str:
+async def load(context: OpContext, name: str, agent: str, user: str | None = None, words: str = "") -> str:
     """The instructions of one of those. Only a run can put a skill's files where its commands find them."""
     found = await asyncio.to_thread(library.reread, (await _offered(context, agent, user)).get(name))
     has_files = await asyncio.to_thread(lambda: any(found.files()))
-    return found.skill.body + "\n\n[swarm] It has files. Load it with the `skills` tool to use them." * has_files
+    body = re.sub(r"\$ARGUMENTS\b(?!\[)", lambda _: words, found.skill.body)
+    return body + "\n\n[swarm] It has files. Load it with the `skills` tool to use them." * has_files
 
 
 @op("show")
 async def show(context: OpContext, name: str, user: str | None = None) -> Json:
     """A skill's SKILL.md: the version that awaits review, if there is one."""
     found = await _find(context, name, user)
-    return _about(context, found) | {"text": Notes(found.content).text}
+    files = await asyncio.to_thread(lambda: list(islice(found.files(), MOST_FILES)))
+    return _about(context, found) | {"text": Notes(found.content).text, "files": files}
+
+
+@op("install")
+async def install(
+    context: OpContext, folder: str, files: dict[str, Base64Bytes], force: bool = False, user: str | None = None
+) -> Json:
+    """Put a skill up for review. `folder` names one that gives no name. SKILL.md comes last, so it appears whole."""
+    if unfit := [name for name in files if not all(part and disk.is_content(part) for part in name.split("/"))]:
+        raise Refused(f"A skill cannot have a file named {unfit[0][:200]!r}.")
+    if (content := files.pop("SKILL.md", None)) is None or len(files) > MOST_FILES:
+        raise Refused(f"A skill has a SKILL.md, and up to {MOST_FILES:,} other files.")
+    name = (await asyncio.to_thread(lambda: parse(Notes(content).text, folder))).name
+    live, pending = await _libraries(context, user)
+    active, held = live.skills.get(name), pending.skills.get(name)
+    if await asyncio.to_thread(_has, held or active, content, files):
+        return {"name": name, "status": "pending" if held else "active", "changed": False, "replaces": None}
+    if held and not force:
+        raise Conflict(f"Another version of {name} awaits review. Settle that first; --force replaces it.")
+    if held:
+        await _discard(context, held, "remove")
+    top, change = library.kept_in(context.home, PENDING, user) / name, Change(new_id(), "install")
+    left_over = disk.names(context.home, str(top.relative_to(context.home.path)))  # by an install that was cut short
+    wanted = {context.home.path / each: None for each in left_over} | {top / each: data for each, data in files.items()}
+    for number, (path, data) in enumerate(wanted.items()):
+        await _file(context, path).change(change.companion(number), partial(_replace_with, data))
+    await _file(context, top / "SKILL.md").change(change, partial(_replace_with, content))
+    return {"name": name, "status": "pending", "changed": True, "replaces": active and str(active.path)}
 
 
 @op("approve")
@@ -64,12 +98,12 @@ async def approve(context: OpContext, name: str, force: bool = False, user: str 
     if name in live.skills and live.skills[name].path.is_relative_to(context.home.path / LIVE):
         path = live.skills[name].path
 
-    def install(present: bytes | None) -> bytes:
+    def replace(present: bytes | None) -> bytes:
         if present not in (None, held.content) and not force and path.stat().st_mtime > held.path.stat().st_mtime:
             raise Conflict(f"{path} has changed since this version was written. Compare them; --force replaces it.")
         return held.content
 
-    await _file(context, path).change(change := Change(new_id(), "approve"), install)
+    await _file(context, path).change(change := Change(new_id(), "approve"), replace)
     for number, other in enumerate(_other_files(context, held)):
         with suppress(TooLarge):
             target = _file(context, path.parent / other.relative_to(held.path.parent))
@@ -114,6 +148,13 @@ async def _discard(context: OpContext, found: Installed, action: Action) -> None
         disk.prune(context.home, file.name)
 
 
+def _has(known: Installed | None, content: bytes, files: dict[str, bytes]) -> bool:
+    with suppress(TooLarge):
+        if known and known.content == content:
+            return all(disk.read(known.path.parent / name) == files[name] for name in files)
+    return False
+
+
 def _replace_with(content: bytes | None, present: bytes | None) -> bytes | None:
     return content
 
@@ -138,7 +179,8 @@ def _file(context: OpContext, path: Path) -> GuardedFile:
 
 def _about(context: OpContext, found: Installed) -> Json:
     status = "pending" if found.path.is_relative_to(context.home.path / PENDING) else "active"
-    return {"name": found.skill.name, "description": found.skill.description, "status": status, "path": str(found.path)}
+    about = {"name": found.skill.name, "description": found.skill.description, "status": status}
+    return about | {"path": str(found.path), "manual": not found.skill.model_may_start}
 
 
 async def _offered(context: OpContext, agent: str, user: str | None) -> Library:
@@ -160,7 +202,7 @@ async def _libraries(context: OpContext, user: str | None) -> tuple[Library, Lib
     further = dict.fromkeys(folder for agent in context.agents for folder in _settings(context, agent).folders)
     live, pending = (library.kept_in(context.home, kind, user) for kind in (LIVE, PENDING))
     in_use = await asyncio.to_thread(library.scan, [live] if user else [live, *further])
-    return in_use, await asyncio.to_thread(library.scan, [pending])
+    return in_use, await asyncio.to_thread(library.scan, [pending], nested=False)  # they are reviewed as one
 
 
 def _users_with_skills(context: OpContext) -> list[str]:

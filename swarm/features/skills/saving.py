@@ -38,6 +38,7 @@ async def _save_skill(
     in_use = await in_own_thread(library.scan, library.folders_for(run.config, run.home, context.agent, run.lease.user))
     if (known := in_use.skills.get(name)) and not overwrite and known.content != render(skill):
         raise ToolError(f"The skill {name} exists. Load it, then save all that should stay with `overwrite`.")
+    skill = replace(skill, extras=known.skill.extras) if known else skill
     path = library.kept_in(run.home, PENDING if is_held else LIVE, user) / name / "SKILL.md"
     change = Change(f"{run.lease.session_id}-{context.key}", "learn", context.run_id)
     await files.change(str(path.relative_to(run.home.path)), change, lambda _: render(skill))

@@ -10,12 +10,10 @@ from pathlib import Path
 from swarm.core.errors import TooLarge
 from swarm.core.threads import in_own_thread
 from swarm.features.skills.library import Installed
-from swarm.features.skills.skill import slug
+from swarm.features.skills.skill import MOST_BYTES, MOST_FILES, slug
 from swarm.tools.backends.base import Backend, Place
 
 _COPIES = ".skills"
-MOST_FILES = 2000
-MOST_BYTES = 25 * 1024 * 1024
 
 
 async def folder_for(backend: Backend, found: Installed) -> str:

@@ -1,5 +1,6 @@
 """Offering skills to a run: the `skills` tool, and the lines that say which there are."""
 
+import re
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 from swarm.agent.act import RunContext
 from swarm.agent.run import Run
 from swarm.config.root import Config
-from swarm.core.errors import SwarmError
+from swarm.core.entries import Message
+from swarm.core.errors import Refused, SwarmError
 from swarm.core.task import ALREADY_LOADED
 from swarm.core.threads import in_own_thread
 from swarm.daemon.node import Node
@@ -21,6 +23,7 @@ from swarm.tools.context import Caller
 from swarm.tools.registry import Toolbox, tool
 
 _MATCHES = 5
+_SAID = ("task", "steer")
 _HEADING = "Load a skill that fits with the `skills` tool before you start."
 
 
@@ -29,7 +32,9 @@ async def skills(context: RunContext, name: str, file: str | None = None) -> str
     """Load a skill that you were told about: its instructions, or one of its files."""
     run = context.run
     await files_of(run.store, run.home, run.agent.memory).refresh()
-    found = await in_own_thread(lambda: library.reread(library.recent(_folders(run)).get(name)))
+    found = await in_own_thread(lambda: library.reread(_find(library.recent(_folders(run)), name)))
+    if not (found.skill.model_may_start or _was_started(run, found.skill.name)):
+        raise Refused(f"Only a person starts the skill {found.skill.name}, by sending /{found.skill.name}.")
     text = await in_own_thread(found.load_file, file) if file else None
     folder, fault = str(found.path.parent), ""
     if "shell" in run.tools:
@@ -38,6 +43,18 @@ async def skills(context: RunContext, name: str, file: str | None = None) -> str
         except (Refusal, SwarmError, OSError) as error:
             fault = f"\n[Commands cannot reach this skill's files, which were not copied: {str(error).rstrip('.')}.]"
     return (await in_own_thread(found.load, folder) if text is None else library.located(text, folder)) + fault
+
+
+def _find(known: library.Library, name: str) -> library.Installed:
+    """What is suggested for a wrong name is only what the model may start."""
+    return known.skills.get(name.strip().lower()) or known.skills.get(name) or known.for_model.get(name)
+
+
+def _was_started(run: Run, name: str) -> bool:
+    """Whether a task or a steer of this conversation asks for a skill. A child's task is a model's words."""
+    asking = re.compile(rf"(?:(?<!\S)/|Use the skill ){re.escape(name)}(?![\w/-])")
+    said = (each.own_text for each in run.conversation.messages if isinstance(each, Message) and each.kind in _SAID)
+    return run.lease.parent is None and any(map(asking.search, said))
 
 
 def check(config: Config, toolbox: Toolbox) -> Iterable[str]:
@@ -71,7 +88,7 @@ async def _offered(run: Run) -> library.Library:
     await files_of(run.store, run.home, run.agent.memory).refresh()
     if not (run.agent.skills.folders or (run.home.path / disk.LIVE).exists()):
         return library.Library()
-    return await in_own_thread(library.recent, _folders(run))
+    return (await in_own_thread(library.recent, _folders(run))).for_model
 
 
 def _folders(run: Caller) -> list[Path]:

@@ -145,7 +145,7 @@ def test_skills_of_other_runtimes_are_read_and_a_broken_one_is_a_warning(site, m
     foreign = "---\r\nName: PDF Tools\r\ndescription: Use when: a PDF comes\r\ntags: [a]\r\n---\r\nSplit it."
     folder = put(site.folder / "extra/office/pdf/skill.md", foreign, encoding="utf-16").parent
     put(folder / "references/forms.md", "About forms.")
-    put(site.home.path / "skills/broken/SKILL.md", "no front matter")
+    put(site.home.path / "skills/broken/SKILL.md", "---\nname: never closed")
     files = ("references/forms.md", "../../../agents.yaml")
     loads = sum((call("skills", name="pdf-tools", file=file) for file in files), call("skills", name="pdf-tools"))
     model.on("go", loads, say("done"))
