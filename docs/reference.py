@@ -39,7 +39,7 @@ INTRODUCTION = """\
 """
 _TIME = {"type": "string", "format": "time-span", "pattern": r"^\s*\d"}
 _ALSO = [{"type": "null"}, {"type": "string", "pattern": r"\$\{\w+\}"}]
-_SHORTHANDS = ("Backend", "Broker")  # sections that may be given as one word or URL
+_SHORTHANDS = ("Backend", "Broker", "MailServer")  # sections that may be given as one word or URL
 _WORDS = {"string": "text", "boolean": "true or false", "object": "mapping"}
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _FORMATS = {"password": "secret", "path": "path", "time-span": "time"}

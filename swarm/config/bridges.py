@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, WithJsonSchema, field_validator
 
-from swarm.config.base import Folded, Name, Positive, Seconds, Section
+from swarm.config.base import Folded, InvalidValue, Name, Positive, Seconds, Section
+from swarm.config.mail import Mail, mail_address
 
 
 def _base_url(url: str) -> str:
@@ -34,9 +35,9 @@ class Rate(Section):
     """The period, which starts with its first message."""
 
 
-class Bridge(Section):
+class Bridge(Mail):
     platform: Annotated[str, Folded] = ""
-    """`telegram`, `slack`, `discord`, `matrix`, or an entry point in `swarm.bridges`. By default the bridge's name."""
+    """`telegram`, `slack`, `discord`, `matrix`, `email`, or an entry point in `swarm.bridges`. By default its name."""
     token: Token | None = None
     """The bot's token."""
     app_token: Token | None = None
@@ -57,9 +58,9 @@ class Bridge(Section):
     approvers: Ids = Field(default_factory=list)
     """The ids of users who may approve calls."""
     pairing: bool = True
-    """Give a stranger who writes in private a code for `swarm pair`. If false, strangers get no answer."""
+    """Give a stranger who writes in private a code for `swarm pair`, or else no answer. Off for e-mail unless set."""
     rate: Rate = Field(default_factory=Rate)
-    """How many messages each user may send. `/stop` always gets through."""
+    """How many messages each user may send: for e-mail, 100 a day unless set. `/stop` always gets through."""
     busy: Annotated[Literal["steer", "queue"], Folded] = "steer"
     """Whether a message that comes during a run steers it, or waits as the next task."""
     progress: Literal[False] | Seconds = 30
@@ -78,9 +79,15 @@ class Bridge(Section):
         return self.token.get_secret_value() if self.token else ""
 
     @property
+    def is_mail(self) -> bool:
+        """A platform from another package may be named `email` too, but has only `options`."""
+        return self.platform == "email" and self.address is not None
+
+    @property
     def connection(self) -> tuple[object, ...]:
         """What cannot change without connecting anew."""
-        return self.platform, self.token, self.app_token, self.url, self.gateway_url, self.options
+        mail = [getattr(self, key) for key in Mail.model_fields]
+        return self.platform, self.token, self.app_token, self.url, self.gateway_url, self.options, mail
 
 
 class Pairing(Section):
@@ -105,7 +112,23 @@ class TopLevel(Section):
     @field_validator("bridges")
     @classmethod
     def _name_platforms(cls, bridges: dict[str, Bridge]) -> dict[str, Bridge]:
-        return {
+        named = {
             name: bridge.model_copy(update={"platform": bridge.platform or name.lower()})
             for name, bridge in bridges.items()
         }
+        return {name: _for_mail(name, each) if each.is_mail else each for name, each in named.items()}
+
+
+def _for_mail(name: str, bridge: Bridge) -> Bridge:
+    """Anybody can send mail, so strangers get no answer. Two robots answer each other slowly, so a period is long."""
+
+    def address(key: str, text: str) -> str:
+        try:
+            return mail_address(text)
+        except ValueError as error:
+            raise InvalidValue((name, key), f"{text[:100]!r} {error}") from None
+
+    defaults = {"pairing": False, "rate": Rate(messages=100, per=86_400)}
+    changes: dict[str, object] = {key: value for key, value in defaults.items() if key not in bridge.model_fields_set}
+    changes |= {key: [address(key, each) for each in getattr(bridge, key)] for key in ("allow", "approvers")}
+    return bridge.model_copy(update=changes | {"routes": {chat.lower(): to for chat, to in bridge.routes.items()}})
