@@ -173,6 +173,8 @@ class Setup:
         platform = self._answer("Chat: telegram, slack, discord, matrix or none", flags.chat, "none").lower()
         if platform == "none":
             return {}, None, "terminal:main"
+        if platform == "email":
+            raise ConfigError("E-mail is added to agents.yaml afterwards, as docs/email.md shows. Choose none for now.")
         needs = meeting.needs_of(platform)
         url = self._answer("Its server's URL", flags.chat_url) if "url" in needs else flags.chat_url
         if "url" in needs and not url:

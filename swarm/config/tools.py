@@ -12,7 +12,7 @@ from swarm.config.web import Bearer, Url
 from swarm.core.errors import suggest
 
 DEFAULT_TOOLSETS = ("files", "memory", "session_search", "skills", "recall", "delegate")
-DEFAULT_SOURCES = ("web", "mcp", "a2a", "plugin", "trigger", "webhook", "forwarded", "attachment")
+DEFAULT_SOURCES = ("web", "mcp", "a2a", "plugin", "trigger", "webhook", "forwarded", "attachment", "email")
 SECRET_NAME = re.compile(r"key|token|secret|passw|auth|credential|cookie|signature", re.IGNORECASE)
 _PRIVATE_URL = re.compile(r"(https://[^/@]+|http://(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?)(/|$)", re.IGNORECASE)
 

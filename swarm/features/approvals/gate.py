@@ -93,9 +93,9 @@ def _given(tool: Tool, values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _way_out(run: Run, ruling: untrusted_rules.Ruling) -> str:
-    """A note in memory would mark the next conversation too."""
+    """A note in memory would mark the next conversation too, and so would the next mail."""
     has_commands = run.lease.root_source.startswith("chat:") or (run.is_conversation and run.lease.root_source == "cli")
-    is_lasting = any(each.via == BY_NOTE for each in ruling.marks)
+    is_lasting = any(each.via == BY_NOTE or each.source == "email" for each in ruling.marks)
     return " A new conversation (/new) ends that." if has_commands and not is_lasting else ""
 
 

@@ -110,6 +110,9 @@ class Bridge:
     async def cursor(self) -> Any:
         return await self._store.read(self._inbound.cursor)
 
+    async def thread(self, chat: str) -> Any:
+        return await self._store.read(kv.get, queries.thread(self.name, chat))
+
     async def welcomes(self, user: str) -> bool:
         return await self._store.read(self._inbound.is_allowed, user)
 

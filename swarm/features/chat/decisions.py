@@ -60,11 +60,12 @@ async def meant(
     command = given or _WORDS.get(" ".join(_NO_PART_OF_A_WORD.sub(" ", message.text[:40]).lower().split()))
     if command is None or (not given and len(message.text) > 40):
         return None
-    if id := _replied_to(message, context):
+    if id := message.request or _replied_to(message, context):
         return Command(command.name, f"{id} {command.words}")
     if not given:
         latest = await kv.get(tx, f"chat:asking:{bridge}:{message.chat}")
         is_about_another = any(each.kind in ("reply", "forward") for each in message.quotes)
+        is_about_another |= message.request is not None
         if is_about_another or not any(each.id == latest and each.kind == "call" for each in context.shown):
             return None
     if command.name == "approve" and context.may_approve and len(context.shown) == 1:

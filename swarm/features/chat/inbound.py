@@ -67,10 +67,14 @@ class Inbound:
             if await self.is_allowed(tx, message.user):
                 reader = None if message.group else self._on_behalf_of(message)
                 await users.note_reader(tx, queries.destination(self.name, message.chat), reader)
+                if message.chat.partition("/")[0] == message.user:  # so the chat is theirs, whatever the thread
+                    await users.note_reader(tx, queries.destination(self.name, message.user), reader)
                 reply = await self._from_user(tx, message)
             elif not (reply := await self._from_stranger(tx, message)):
                 continue  # unmarked, so that strangers cannot fill the store
             await queries.mark(tx, self.name, message.id)
+            if message.thread is not None:
+                await kv.put(tx, queries.thread(self.name, message.chat), message.thread)
             if reply:
                 await queries.tell(tx, self.name, message.chat, reply)
         if cursor is not None:

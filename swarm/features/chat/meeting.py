@@ -72,6 +72,9 @@ class _Port:
     async def cursor(self) -> Any:
         return None
 
+    async def thread(self, chat: str) -> Any:
+        return None
+
     async def welcomes(self, user: str) -> bool:
         """The owner is not known yet, and has to be able to invite the bot."""
         return True

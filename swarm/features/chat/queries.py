@@ -76,6 +76,11 @@ def progress(id: int) -> str:
     return f"chat:letter:{id}"
 
 
+def thread(bridge: str, chat: str) -> str:
+    """The kv key of what a platform needs to answer in a chat."""
+    return f"chat:thread:{bridge}:{chat}"
+
+
 async def is_marked(tx: Tx, bridge: str, id: str) -> bool:
     return bool(await tx.value("SELECT 1 FROM chat_marks WHERE bridge = ? AND id = ?", bridge, id))
 

@@ -18,7 +18,7 @@ def prompt_of(message: Incoming, own_words: str, zone: str | None) -> str:
 
 
 def untrusted_in(message: Incoming) -> tuple[str, ...]:
-    """The sources of untrusted text in a message: all that it quotes, but for the bot's words and the user's own."""
+    """The sources of untrusted text in a message. Of what it quotes, the bot's words and the user's are not."""
 
     def is_foreign(quote: Quote) -> bool:
         is_users = (
@@ -26,7 +26,7 @@ def untrusted_in(message: Incoming) -> tuple[str, ...]:
         )
         return bool(quote.text) and not (quote.own or is_users)
 
-    return ("forwarded",) if any(map(is_foreign, message.quotes)) else ()
+    return tuple(filter(None, [message.untrusted, "forwarded" * any(map(is_foreign, message.quotes))]))
 
 
 def quoted(text: str) -> str:

@@ -17,16 +17,15 @@ from swarm.core.text import Json, excerpt, valid
 from swarm.core.threads import in_own_thread
 from swarm.features.approvals.request import ApprovalRequest
 from swarm.features.chat import decisions, markdown, posts, queries, slash, uploads
-from swarm.features.chat.platforms.base import NotSent, Platform
+from swarm.features.chat.platforms.base import AGAIN, NotSent, Platform
 from swarm.features.chat.styled import Style, Styled, split
-from swarm.features.chat.uploads import Upload
+from swarm.features.chat.uploads import Enclosure, Upload
 from swarm.store import kv, outbox
 from swarm.store.base import Store, Tx
 from swarm.store.outbox import OutboxMessage
 
 log = logging.getLogger(__name__)
 
-AGAIN = Styled.of("(Sent again: this may have reached you already.)\n")
 _LONGEST_REPLY = 1_000_000
 _TAKEN = "Got that. I will read it next."
 
@@ -38,9 +37,10 @@ async def deliver(
     if message.kind == "acknowledgement" and await _react(platform, message):
         return
     files = uploads.of(message)
-    parts: list[Styled | Upload] = [*await in_own_thread(_parts, message, platform, settings.max_parts, mask), *files]
+    texts = await in_own_thread(_parts, message, platform, settings.max_parts, mask)
+    parts = uploads.with_texts(texts, files, platform.enclosed_bytes)
 
-    async def send(number: int, part: Styled | Upload, unconfirmed: float | None) -> None:
+    async def send(number: int, part: Styled | Upload | Enclosure, unconfirmed: float | None) -> None:
         """`unconfirmed` is when an earlier attempt at this part began, if its outcome is unknown."""
         key = hashlib.sha256(f"{message.id} {message.created} {number}".encode()).hexdigest()[:24]
         is_last = number == len(parts) - 1
@@ -49,6 +49,8 @@ async def deliver(
             try:
                 if isinstance(part, Upload):
                     return await uploads.send(store, platform, message, part, key, mask)
+                if isinstance(part, Enclosure):
+                    return await uploads.enclose(store, platform, message, part, key, mask)
                 if is_last and (choices := decisions.choices(message)):
                     return await platform.offer(message.address.partition(":")[2], part, key, choices)
                 return await platform.send(message.address.partition(":")[2], part, key)
@@ -68,7 +70,7 @@ async def deliver(
             elif time.time() - unconfirmed < platform.key_seconds:
                 await send(number, part, unconfirmed)
             elif settings.in_doubt == "repeat":
-                await send(number, part.after(AGAIN) if isinstance(part, Upload) else AGAIN + part, unconfirmed)
+                await send(number, AGAIN + part if isinstance(part, Styled) else part.after(AGAIN), unconfirmed)
             else:
                 log.warning("A message to %s may not have arrived. It is not repeated (in_doubt).", message.address)
     except Refused as error:

@@ -2,6 +2,11 @@
 
 from swarm.agent.run import Run
 
+_BY_MAIL = """# Where you are
+The user writes to you by e-mail, and your reply is mailed to them alone, in the same thread. Write only its body, \
+with no subject line. Their next mail may take hours, so answer in full and ask all your questions at once. Bold, \
+italics, links, lists and code show as Markdown; tables show poorly."""
+
 
 async def section(run: Run) -> str:
     """It holds nothing that a user wrote, and is the same for all such chats, which so share the provider's cache."""
@@ -11,6 +16,8 @@ async def section(run: Run) -> str:
     if kind != "chat":
         return "# Where you are\nThe user talks to you in a terminal, which shows plain text and no Markdown."
     platform = run.config.bridges[name].platform.title() if name in run.config.bridges else "a chat platform"
+    if platform == "Email":
+        return _BY_MAIL
     if run.lease.session.startswith(f"chat:{name}:group:"):
         where = f"in a group on {platform}. Each message names its speaker, and all members read your replies"
     else:

@@ -17,6 +17,7 @@ from swarm.daemon.relay import unless_silent
 from swarm.daemon.wiring import CHECK_SECONDS, Finding, Wiring
 from swarm.features.approvals.permissions import may_ask
 from swarm.features.chat import posts, queries, situation
+from swarm.features.chat.mail import checks as mail_checks
 from swarm.store import fleet
 from swarm.store.outbox import OutboxMessage
 from swarm.store.steps import Park
@@ -30,6 +31,8 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
     for name, bridge in config.bridges.items():
         _check_platform(config, name)
         _check_agents(config, name)
+        if bridge.is_mail:
+            yield from mail_checks.check(config, name)
         if not (bridge.allow or bridge.approvers or bridge.pairing or config.owner):
             yield f"The bridge {name} lets nobody new in: it has no `allow`, and `pairing` is false."
         if not _has_approver(config, name) and (agent := _agent_that_asks(config, toolbox, name)):
@@ -89,7 +92,8 @@ async def _probe(check: str, bridge: bridges.Bridge) -> Finding:
         async with asyncio.timeout(CHECK_SECONDS):
             bot = await platforms.find(bridge.platform).probe(bridge)
     except Exception as error:  # an adapter from another package may raise anything
-        advice = "Check its `token` and `url`, and that the platform can be reached from here."
+        keys = "`imap`, `smtp` and `password`" if bridge.is_mail else "`token` and `url`"
+        advice = f"Check its {keys}, and that the platform can be reached from here."
         return Finding(check, "failed", str(error) or f"no answer within {CHECK_SECONDS:g} s", advice)
     if bot is None:
         return Finding(check, "skipped", f"{bridge.platform} has no test. `swarm status` shows its connection")

@@ -86,6 +86,7 @@ async def remove_rest(tx: Tx, names: Names) -> None:
         await tx.run("DELETE FROM outbox WHERE address = ?", address)
         await tx.run("DELETE FROM chat_posts WHERE address = ?", address)
         await kv.forget(tx, f"chat:readers:{address}")
+        await kv.forget(tx, f"chat:thread:{address}")
         await tx.run("DELETE FROM counters WHERE name = ?", f"chat:sessions:{address}")
         await tx.run("DELETE FROM facts WHERE name IN (?, ?)", f"chat:asking:{address}", f"chat:approved:{address}")
     for table in TABLES:

@@ -6,11 +6,12 @@ from swarm.core.errors import ConfigError, suggest
 from swarm.features.chat.platforms.base import Platform
 
 _GROUP = "swarm.bridges"
-_OWN = ("telegram", "slack", "discord", "matrix")
+_OWN = ("telegram", "slack", "discord", "matrix", "email")
 
 
 def find(name: str) -> type[Platform]:
-    if name in _OWN:
+    is_taken = name == "email" and entry_points(group=_GROUP, name=name)  # a package may have had that name first
+    if name in _OWN and not is_taken:
         try:
             own: type[Platform] = EntryPoint(name, f"{__name__}.{name}:{name.title()}", _GROUP).load()
         except ImportError:

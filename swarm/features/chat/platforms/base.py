@@ -13,6 +13,8 @@ from swarm.core.files import File
 from swarm.core.task import new_id
 from swarm.features.chat.styled import Styled
 
+AGAIN = Styled.of("(Sent again: this may have reached you already.)\n")
+
 
 @dataclass(frozen=True, slots=True)
 class Attachment:
@@ -46,6 +48,9 @@ class Incoming:
     files: Sequence[Attachment] = ()
     unreadable: str | None = None  # what to tell the user about content that cannot be read
     quotes: Sequence[Quote] = ()
+    thread: Any = None  # a JSON value that replies need, which `Port.thread` gives back
+    request: str | None = None  # where every reply names its original: the request that this answers, or ""
+    untrusted: str = ""  # the source of untrusted text that its own words count as
 
     @classmethod
     def from_stored(cls, fields: dict[str, Any]) -> Self:
@@ -87,6 +92,9 @@ class Port(Protocol):
     async def cursor(self) -> Any:
         """The JSON value last given to `receive`, if any."""
 
+    async def thread(self, chat: str) -> Any:
+        """The `thread` of the latest message that was taken from a chat, if any."""
+
     async def welcomes(self, user: str) -> bool:
         """Whether a user is let in."""
 
@@ -97,6 +105,7 @@ class Platform(ABC):
     needs: ClassVar[tuple[str, ...]] = ()  # the keys that must be set
     prefix: ClassVar[str] = "/"  # how commands are written here
     key_seconds: ClassVar[float] = 0  # how long the platform removes duplicates by `send`'s key
+    enclosed_bytes: ClassVar[int] = 0  # files of up to this size together go with their text, by `enclose`
 
     def __init__(self, settings: Bridge, port: Port) -> None:
         self.settings = settings
@@ -126,6 +135,10 @@ class Platform(ABC):
 
     async def upload(self, chat: str, file: File, caption: str, key: str) -> None:
         """Post one file, as `send` posts text. After `Refused`, the user is told where else to get it."""
+        raise Refused("this chat takes no files")
+
+    async def enclose(self, chat: str, text: Styled, files: Sequence[File], key: str) -> None:
+        """Post a text and files as one message. After `Refused`, the text is sent alone."""
         raise Refused("this chat takes no files")
 
     async def fetch(self, source: str, most: int) -> bytes:

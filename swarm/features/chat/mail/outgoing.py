@@ -1,0 +1,46 @@
+"""Writing a mail."""
+
+from collections.abc import Sequence
+from email.message import EmailMessage
+from email.policy import SMTP
+from email.utils import formatdate
+
+from swarm.core.files import UNKNOWN_TYPE, File
+from swarm.core.text import Json, excerpt
+from swarm.features.chat.mail import threads, trimming
+from swarm.features.chat.platforms.base import AGAIN
+from swarm.features.chat.styled import Styled, escape_html, wrap_html
+
+_POLICY = SMTP.clone(cte_type="7bit")
+_UNFOLDED = _POLICY.clone(refold_source="none")  # folding would encode a long id, which then matches nothing
+
+
+def compose(
+    sender: str, chat: str, thread: Json | None, text: Styled, files: Sequence[File], key: str, request: str = ""
+) -> bytes:
+    """`thread` is of the mail that this answers, if any. `request` is the one for approval that it holds."""
+    to, _, name = chat.partition("/")
+    mail = EmailMessage(_POLICY)
+    mail["From"], mail["To"], mail["Date"] = sender, to, formatdate(usegmt=True)
+    mail["Subject"] = _subject(thread, text).replace("=?", "= ?")  # which would be decoded, line breaks and all
+    mail["Auto-Submitted"] = "auto-replied" if thread else "auto-generated"
+    mail["X-Auto-Response-Suppress"] = "All"
+    mail.set_raw("Message-ID", threads.own_id(name, key, request, sender))
+    if thread and thread["references"]:
+        mail.set_raw("In-Reply-To", thread["references"][-1])
+        mail.set_raw("References", "\n ".join(thread["references"]))
+    mail.set_content(text.plain)
+    if any(text.styles):
+        html = text.render(lambda words: escape_html(words).replace("\n", "<br>"), wrap_html, escape_html)
+        mail.add_alternative(f'<div style="white-space: pre-wrap">{html}</div>', subtype="html")
+    for file in files:
+        is_plain = file.media_type and not file.media_type.startswith(("message/", "multipart/"))
+        kind, _, subtype = (str(file.media_type) if is_plain else UNKNOWN_TYPE).partition("/")
+        mail.add_attachment(file.data, maintype=kind, subtype=subtype, filename=file.name)
+    return mail.as_bytes(policy=_UNFOLDED)
+
+
+def _subject(thread: Json | None, text: Styled) -> str:
+    if thread is None:
+        return excerpt(text.text.removeprefix(AGAIN.text).strip().partition("\n")[0], 70)
+    return str(thread["subject"]) if trimming.is_answer(thread["subject"]) else f"Re: {thread['subject']}".strip()
