@@ -76,6 +76,7 @@ def sections() -> dict:
 
 def json_schema() -> str:
     schema = sections()
+    schema["properties"]["mcpServers"]["additionalProperties"] = {"type": "object"}  # in other programs' keys
     for section in (schema, *schema["$defs"].values()):
         for key, field in section.get("properties", {}).items():
             about = {"description": field.pop("description")} if "description" in field else {}

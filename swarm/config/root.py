@@ -57,6 +57,17 @@ class Config(
         self._document = (context or {}).get("document") or Document(None)
 
     @model_validator(mode="after")
+    def _merge_servers(self) -> Self:
+        self.mcp.update(self.pasted_servers)
+        disabled = {name for name, server in self.mcp.items() if server.disabled}
+        for name, agent in self.agents.items():
+            has_pasted = len(self.agents) == 1 and "mcp" not in agent.model_fields_set
+            servers = [each for each in (self.pasted_servers if has_pasted else agent.mcp) if each not in disabled]
+            if servers != agent.mcp:
+                self.agents[name] = agent.model_copy(update={"mcp": servers})
+        return self
+
+    @model_validator(mode="after")
     def _check_references(self) -> Self:
         for name, agent in self.agents.items():
             if name in self.a2a:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, WrapValidator, model_validator
 
+from swarm.config import mcp_dialects
 from swarm.config.base import Folded, InvalidValue, Listed, Location, Name, Positive, Seconds, Section
 from swarm.config.targets import Targets
 from swarm.config.web import Bearer, Url
@@ -146,7 +147,11 @@ class McpServer(Section):
     cwd: Location | None = None
     """The folder that the program starts in. By default that of this file."""
     url: SecretStr | None = None
-    """The address of a server that speaks streamable HTTP."""
+    """The address of a server that speaks HTTP."""
+    transport: Annotated[Literal["stdio", "http", "sse"] | None, BeforeValidator(mcp_dialects.transport_name)] = None
+    """Needed only as `sse`, for a `url` that speaks the older HTTP with server-sent events."""
+    disabled: bool = False
+    """Leave it out, also for agents that list it."""
     headers: Settings = Field(default_factory=dict)
     """Sent with each HTTP request."""
     oauth: OAuth | None = None
@@ -166,10 +171,19 @@ class McpServer(Section):
     max_tools: Positive = 500
     """The most tools that the server may list."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_dialects(cls, data: Any) -> Any:
+        return mcp_dialects.in_own_keys(data) if isinstance(data, dict) else data
+
     @model_validator(mode="after")
     def _check_transport(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise InvalidValue((), "needs either a `command` or a `url`")
+        if self.transport and (self.transport == "stdio") != bool(self.command):
+            raise InvalidValue(
+                (), f"is of the type {self.transport}, so it needs a `{'url' if self.command else 'command'}`"
+            )
         if self.url and not self.url.get_secret_value().lower().startswith(("http://", "https://")):
             raise InvalidValue(("url",), "must start with http:// or https://")
         for key in ("args", "env", "cwd") if self.url else ("headers", "oauth"):
@@ -203,27 +217,39 @@ class RemoteAgent(Section):
     """How long the agent may be out of reach before a task fails."""
 
 
-def _server_name(name: str) -> str:
-    if len(name) > 32 or "__" in name or name.endswith("_"):
-        raise ValueError("a server's name has at most 32 characters, no '__', and no '_' at its end")
-    return name
+ServerName = Annotated[str, AfterValidator(mcp_dialects.server_name)]
 
 
 class TopLevel(Section):
     plugins: Annotated[list[str], Listed] = Field(default_factory=list)
     """Modules of `@tool` functions: module names, or paths that end in `.py`."""
-    mcp: dict[Annotated[Name, AfterValidator(_server_name)], McpServer] = Field(default_factory=dict)
+    mcp: dict[ServerName, McpServer] = Field(default_factory=dict)
     """MCP servers by name."""
+    pasted_servers: dict[ServerName, McpServer] = Field(default_factory=dict, alias="mcpServers")
+    """More of them, under the key that other programs use. An only agent has these unless it sets `mcp`."""
     a2a: dict[Name, RemoteAgent] = Field(default_factory=dict)
     """Remote A2A agents by name, which `children.agents` may list."""
     mask: Annotated[list[SecretStr], Listed] = Field(default_factory=list)
     """Further secrets to hide in tasks, tool output and logs, such as a plug-in's key."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _servers_differ(cls, data: Any) -> Any:
+        written: dict[str, str] = {}
+        for key in ("mcp", "mcpServers"):
+            servers = data.get(key) if isinstance(data, dict) else None
+            for name in servers if isinstance(servers, dict) else ():
+                if (
+                    first := written.setdefault(mcp_dialects.server_name(str(name)), f"{key}.{name}")
+                ) != f"{key}.{name}":
+                    raise InvalidValue((key, name), f"has the same name as {first}. Rename one")
+        return data
+
 
 class PerAgent(Section):
     tools: Annotated[list[str], Listed] | None = None
     """Tools and toolsets. By default the file tools, `memory`, `session_search`, `skills`, `recall` and `delegate`."""
-    mcp: Annotated[list[str], Listed] = Field(default_factory=list)
+    mcp: Annotated[list[ServerName], Listed] = Field(default_factory=list)
     """Names under `mcp`: the servers whose tools this agent has too."""
     permissions: Permissions = Field(default_factory=dict)
     """For each tool, toolset or MCP server. By default `allow`, but `ask` for a `local` or `ssh` shell."""

@@ -52,7 +52,7 @@ def _ways_around(config: Config, toolbox: Toolbox, name: str) -> Iterator[str]:
 
 def _check_permissions(config: Config, toolbox: Toolbox, key: Key, permissions: Permissions) -> None:
     for tool, permission in permissions.items():
-        if tool.partition("__")[0] not in config.mcp:  # a server's tools are known only once it runs
+        if tool in toolbox.names or tool.partition("__")[0] not in config.mcp:  # a server's tools are not known yet
             require_tool(config, (*key, tool), tool, toolbox)
             if isinstance(permission, Permission):
                 _check_rules(config, (*key, tool), permission, toolbox.select([tool]).values())

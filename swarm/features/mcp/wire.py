@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -12,6 +12,7 @@ import httpx2
 import mcp_types as types
 from mcp import Client, StdioServerParameters
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
@@ -28,6 +29,7 @@ from swarm.tools.signature import Arguments
 
 _STDERR_BYTES = 16_384
 _RESUBSCRIBE_SECONDS = 30
+_SSE_IDLE_SECONDS = 365 * 86_400
 
 
 class Connection:
@@ -131,6 +133,13 @@ class Connection:
         url, headers = self._settings.url.get_secret_value(), revealed(self._settings.headers)
         timeout = httpx2.Timeout(self._settings.start_timeout, read=None)
         auth = Login(self._settings, self._home).auth if self._settings.uses_oauth else None
+        if self._settings.transport == "sse":
+            async with (
+                sse_client(url, headers, self._settings.start_timeout, _SSE_IDLE_SECONDS, auth=auth) as (read, write),
+                self._watched(read) as receive,
+            ):
+                yield receive, write
+            return
         async with (
             httpx2.AsyncClient(headers=headers, auth=auth, timeout=timeout) as http,
             streamable_http_client(url, http_client=http, keep_open_on_network_error=True) as streams,
@@ -139,22 +148,29 @@ class Connection:
 
     @asynccontextmanager
     async def _stdio(self) -> AsyncIterator[Any]:
-        """Messages pass through here, as the client does not tell when an idle server exits."""
         settings = self._settings
         env, cwd = revealed(settings.env), settings.cwd or self._folder
         program = StdioServerParameters(command=settings.command or "", args=settings.args, env=env, cwd=cwd)
+        with self._stderr() as stderr:
+            async with stdio_client(program, stderr) as (read, write), self._watched(read) as receive:
+                yield receive, write
+
+    @asynccontextmanager
+    async def _watched(self, read: Any) -> AsyncIterator[Any]:
+        """Messages pass through here, as the client does not tell when an idle server exits."""
         send, receive = anyio.create_memory_object_stream[Any]()
 
-        async def forward(read: Any) -> None:
+        async def forward() -> None:
             with send, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 async for message in read:
                     await send.send(message)
             self._recheck.set()
 
-        async with AsyncExitStack() as stack:
-            read, write = await stack.enter_async_context(stdio_client(program, stack.enter_context(self._stderr())))
-            stack.callback(asyncio.create_task(forward(read)).cancel)
-            yield receive, write
+        forwarding = asyncio.create_task(forward())
+        try:
+            yield receive
+        finally:
+            forwarding.cancel()
 
     @contextmanager
     def _stderr(self) -> Iterator[TextIO]:

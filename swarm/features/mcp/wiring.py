@@ -1,9 +1,12 @@
 """MCP servers: each is a service of its own, so one that hangs or dies holds up nothing else."""
 
+import re
+from collections.abc import Iterator
 from importlib.util import find_spec
 
 from swarm.agent.run import Run, Stop
 from swarm.config.root import Config
+from swarm.config.tools import revealed
 from swarm.core.waits import Hold, Wait
 from swarm.daemon.node import Node
 from swarm.daemon.services import Services
@@ -14,14 +17,28 @@ from swarm.store.steps import Park
 from swarm.tools.registry import Toolbox
 
 _POLL_SECONDS = 2.0  # a server that comes up wakes its runs sooner
+_FOREIGN_VARIABLE = re.compile(r"\$\{\w+:")  # as in ${env:NAME}, ${input:name} and ${NAME:-default}
 
 
-def check(config: Config, toolbox: Toolbox) -> None:
-    for name in config.mcp:
+def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
+    agents = config.agents.values()
+    for name, server in config.mcp.items():
+        key = "mcpServers" if name in config.pasted_servers else "mcp"
         if find_spec("mcp") is None:
-            raise config.document.error(("mcp",), "MCP needs an extra: pip install 'swarm-daemon[mcp]'")
-        if taken := [each for each in toolbox.names if each == name or each.startswith(f"{name}__")]:
-            raise config.document.error(("mcp", name), f"clashes with the tool or toolset {taken[0]!r}. Rename it.")
+            raise config.document.error((key,), "MCP needs an extra: pip install 'swarm-daemon[mcp]'")
+        if taken := [each for each in toolbox.names if each.startswith(f"{name}__")]:
+            raise config.document.error((key, name), f"clashes with the tool {taken[0]!r}. Rename it.")
+        if server.disabled:
+            continue
+        if name in toolbox.names and any(name in agent.permissions for agent in agents if name in agent.mcp):
+            yield f"`permissions.{name}` binds both swarm's own {name} and the MCP server. To part them, rename that."
+        if key == "mcpServers" and not any(name in agent.mcp for agent in agents):
+            yield f"No agent has the MCP server {name}. Give one `mcp: [{name}]`."
+        url = server.url.get_secret_value() if server.url else ""
+        if found := _FOREIGN_VARIABLE.search(
+            " ".join([url, *server.args, *revealed(server.env | server.headers).values()])
+        ):
+            yield f"The MCP server {name} gets {found[0]}… as it is written. swarm fills in only the form ${{NAME}}."
 
 
 async def start(node: Node) -> None:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from swarm.core.checklists import active_section
 from swarm.core.errors import Conflict, Refused
 from swarm.core.text import valid
 
@@ -80,13 +81,15 @@ class Notes:
                 items.append(Item(number, number + 1, marker[0] if marker else "", plain(line)))
         return items
 
-    def add(self, text: str) -> None:
-        """Append an entry in the style of the last list, unless it is there."""
-        items = self.items
+    def add(self, text: str, *, is_task: bool = False) -> None:
+        """Append an entry in the style of the last list, unless it is there. A task goes where a heartbeat reads it."""
+        within = active_section(self.lines) if is_task else slice(0, len(self.lines))
+        items = [item for item in self.items if within.start <= item.start < within.stop]
         if not any(item.is_quoted_by(text) for item in items):
             marker = next((item.marker for item in reversed(items) if item.marker[:1].strip()), "- ")
             marker = re.sub(r"\d+", lambda number: str(int(number[0]) + 1), marker)
-            self.splice(len(self.lines), len(self.lines), [_marked(marker, text)])
+            end = items[-1].end if items and within.stop < len(self.lines) else within.stop
+            self.splice(end, end, [_marked(marker, text)])
 
     def replace(self, item: Item, text: str) -> None:
         self.splice(item.start, item.end, [_marked(item.marker, text)])

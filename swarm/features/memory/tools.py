@@ -59,7 +59,7 @@ async def change_entry(
         notes = Notes(content)
         before = notes.text
         if action == "add":
-            notes.add(text)
+            notes.add(text, is_task=target.path.name == "HEARTBEAT.md")
         else:
             item = notes.find(quoted, seen)
             notes.replace(item, text) if action == "replace" else notes.remove(item)

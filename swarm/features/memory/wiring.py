@@ -1,16 +1,20 @@
 """Prompt memory, its mirror in a fleet, and the archive's index."""
 
 import asyncio
+import logging
 from functools import partial
 
 from swarm.agent.run import Run
+from swarm.config.home import Home
 from swarm.daemon.node import Node
 from swarm.daemon.wiring import Wiring
-from swarm.features.memory import disk, instructions, mirror, prompt, search
+from swarm.features.memory import disk, instructions, mirror, misplaced, prompt, search
 from swarm.features.memory.files import files_of
 from swarm.features.memory.mirror import Mirror
 from swarm.features.memory.tools import memory, session_search
 from swarm.store.base import Store
+
+log = logging.getLogger(__name__)
 
 _GATHER_SECONDS = 5.0  # runs that end close together are indexed together; a search does not wait for this
 
@@ -19,6 +23,8 @@ async def start(node: Node) -> None:
     node.harness.hooks.provide_tools.append(instructions.provide)
     node.harness.hooks.restrict_tools.append(_hide_agent)
     node.harness.hooks.sections.append(partial(_shared_snapshot, {}))
+    for warning in misplaced.warnings(node.config, node.home):
+        log.warning("%s", warning)
     if node.store.shared:
         shared = Mirror(node.store, node.home, max(agent.memory.lock_seconds for agent in node.config.agents.values()))
         await shared.refresh(folders=disk.FOLDERS if node.serving else [disk.LIVE])
@@ -58,5 +64,7 @@ async def _keep_index(store: Store) -> None:
 
 
 WIRING = Wiring(
-    tools=lambda _: [memory, session_search, instructions.edit_soul, instructions.edit_heartbeat], start=start
+    tools=lambda _: [memory, session_search, instructions.edit_soul, instructions.edit_heartbeat],
+    check=lambda config, _: misplaced.warnings(config, Home()),
+    start=start,
 )

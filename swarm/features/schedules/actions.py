@@ -2,13 +2,13 @@
 
 import asyncio
 import hashlib
-import re
 import time
 from pathlib import Path
 
 from swarm.config.home import Home
 from swarm.config.root import Config
 from swarm.config.schedules import Heartbeat, Schedule
+from swarm.core.checklists import items_of
 from swarm.core.errors import SwarmError
 from swarm.core.text import Masker, clip, encoding_of, excerpt, valid
 from swarm.features.schedules.jobs import Job
@@ -21,8 +21,6 @@ _OPENING = (
     "This is your heartbeat, a routine check. Go through the checklist below with your tools. Your reply is a short "
     "report of any problem or news. When there is none, your reply is the single word HEARTBEAT_OK."
 )
-_COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
-_NO_ITEM = re.compile(r"#+(\s.*)?|```\w*|(\d+[.)]|[-*+_=\s]*)\s*(\[[ xX]?\])?")
 
 
 async def action_for(job: Job, config: Config, home: Home, *, by_hand: bool = False) -> Action:
@@ -50,13 +48,6 @@ async def action_for(job: Job, config: Config, home: Home, *, by_hand: bool = Fa
     except (OSError, SwarmError) as error:
         return Broken(f"its check could not start: {error}")
     return _after_check(prompt, done, settings, mask)
-
-
-def items_of(text: str) -> str:
-    """A checklist without its comments, or nothing if it has only headings, rules and empty boxes."""
-    lines = [line.rstrip() for line in _COMMENT.sub("", valid(text)).splitlines()]
-    has_items = any(not _NO_ITEM.fullmatch(" ".join(line.split())[:200]) for line in lines)
-    return "\n".join(lines).strip() if has_items else ""
 
 
 def _read(workspace: Path) -> str | None:

@@ -163,3 +163,16 @@ def test_editing_keeps_what_was_written_meanwhile(site, file):
     site.env |= {"VISUAL": f"{sys.executable} {editor}", "TMPDIR": str(site.folder)}
     site.cli("memory", "edit")
     assert file.read_text() == "- uno\n- two\n"
+
+
+def test_a_memory_file_where_it_is_not_read_earns_a_warning(site):
+    shared = site.home.path / "memory/shared"
+    stray = {site.workspace / "USER.md": shared / "USER.md", site.workspace / "memory/MEMORY.md": shared / "MEMORY.md"}
+    stray |= {site.workspace / "soul.md": site.workspace / "SOUL.md", shared.parent / "USER.md": shared / "USER.md"}
+    for path in (*stray, *stray.values(), site.workspace / "notes.md"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("- Ann likes tea")
+    expected = {f"{path} is not read there. Move its text to {place}." for path, place in stray.items()}
+    assert set(site.json("check")["warnings"]) == expected
+    site.model.on("go", say("done"))
+    assert f"{site.workspace}/USER.md is not read there" in site.cli("run", "go").stderr
