@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from importlib import import_module
+from keyword import iskeyword
 
 from swarm.core.errors import ConfigError, Refused, SwarmError, suggest
 from swarm.core.feature import Feature
@@ -86,7 +87,7 @@ def _dispatch(words: list[str]) -> None:
 def parser_of(name: str) -> "Command":
     import typer
 
-    app = target = getattr(import_module(COMMANDS[name][0]), name)
+    app = target = getattr(import_module(COMMANDS[name][0]), name + "_" * iskeyword(name))
     if not isinstance(target, typer.Typer):
         app = typer.Typer(add_completion=False, rich_markup_mode=None)
         app.command()(target)

@@ -36,6 +36,7 @@ _NAMES = (
     "users",
     "fleet",
     "backup",
+    "importing",
 )
 
 FEATURES: tuple[Feature, ...] = tuple(import_module(f"{__name__}.{name}").FEATURE for name in _NAMES)

@@ -6,7 +6,9 @@ from swarm.core.errors import NotFound, Refused
 from swarm.core.task import new_id
 from swarm.store.base import Tx
 
-Action = Literal["add", "replace", "remove", "edit", "revert", "learn", "install", "approve", "found", "erase"]
+Action = Literal[
+    "add", "replace", "remove", "edit", "revert", "learn", "install", "import", "approve", "found", "erase"
+]
 """`found` is a change that was made outside swarm, and noticed later."""
 
 

@@ -86,7 +86,7 @@ def as_text(hits: list[Json], zone: tzinfo | None = None) -> str:
     for hit in hits:
         when = f"{datetime.fromtimestamp(hit['at']).astimezone(zone):%Y-%m-%d %H:%M %Z}"
         before, after = ([f"  {said['role']}: {said['text']}" for said in hit[side]] for side in ("before", "after"))
-        head = f"{when}  agent {hit['agent']}  session {hit['session']}  run {hit['run']}"
+        head = f"{when}  agent {hit['agent']}  session {hit['session']}" + (hit["run"] and f"  run {hit['run']}")
         blocks.append("\n".join([head, *before, f"> {hit['role']}: {hit['snippet']}", *after]))
     return "\n\n".join(blocks)
 

@@ -81,4 +81,4 @@ async def sessions(
 async def session(tx: Tx, id: int) -> tuple[list[Line], list[dict[str, Any]]]:
     """A session's journal, and the results of the runs in it."""
     lines = await journal.lines(tx, id)
-    return lines, [await results.show(tx, run) for run in dict.fromkeys(line.run for line in lines)]
+    return lines, [await results.show(tx, run) for run in dict.fromkeys(line.run for line in lines) if run]

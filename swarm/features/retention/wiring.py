@@ -5,7 +5,7 @@ from functools import partial
 
 from swarm.daemon.node import Node
 from swarm.daemon.wiring import Wiring
-from swarm.features.memory import revisions
+from swarm.features.memory import revisions, transcripts
 from swarm.features.retention import queries
 
 _HOUR = 3600
@@ -23,7 +23,7 @@ async def start(node: Node) -> None:
 
 async def _prune(node: Node, keep: float) -> None:
     while True:
-        for prune in (queries.prune, revisions.prune):
+        for prune in (queries.prune, revisions.prune, transcripts.prune):
             position: int | None = 0
             while position is not None:
                 position = await node.store.write(prune, keep, position, retry=True)

@@ -7,7 +7,7 @@ import orjson
 
 from swarm.core.text import Json
 from swarm.core.users import folder_of
-from swarm.features.memory import revisions
+from swarm.features.memory import revisions, transcripts
 from swarm.features.retention.queries import remove_tree
 from swarm.features.users import holdings
 from swarm.features.users.holdings import Names, runs_of
@@ -82,6 +82,7 @@ async def remove_files(tx: Tx, names: Names, is_mirrored: bool) -> None:
 
 
 async def remove_rest(tx: Tx, names: Names) -> None:
+    await transcripts.erase(tx, names)
     for (address,) in await tx.all(f"SELECT address FROM readers WHERE user_id IN ({marks(names)})", *names):
         await tx.run("DELETE FROM outbox WHERE address = ?", address)
         await tx.run("DELETE FROM chat_posts WHERE address = ?", address)

@@ -8,7 +8,7 @@ import orjson
 from swarm.config.home import Home
 from swarm.core.text import Json
 from swarm.core.users import folder_of
-from swarm.features.memory import archive, disk, mirror, revisions
+from swarm.features.memory import archive, disk, mirror, revisions, transcripts
 from swarm.features.schedules import queries as schedules
 from swarm.features.schedules.jobs import Job, job_of
 from swarm.store import journal, results
@@ -32,7 +32,8 @@ async def is_stored(tx: Tx, names: Names) -> bool:
     among = f"user_id IN ({marks(names)})"
     sql = f"""SELECT 1 FROM runs WHERE {runs_of(names)}
               UNION ALL SELECT 1 FROM user_usage WHERE {among} UNION ALL SELECT 1 FROM readers WHERE {among} LIMIT 1"""
-    return bool(await tx.value(sql, *names, *names, *names) or await jobs(tx, names))
+    has_rows = await tx.value(sql, *names, *names, *names)
+    return bool(has_rows or await jobs(tx, names) or await transcripts.sessions_of(tx, names))
 
 
 async def records(tx: Tx, names: Names, after: int, limit: int) -> list[Json]:

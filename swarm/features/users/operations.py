@@ -12,7 +12,7 @@ from swarm.core.threads import in_own_thread
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.daemon.ops.runs import end_orphans
-from swarm.features.memory import fulltext
+from swarm.features.memory import fulltext, transcripts
 from swarm.features.memory.disk import FOLDERS
 from swarm.features.memory.notes import Notes
 from swarm.features.memory.operations import files_in
@@ -51,6 +51,7 @@ async def export(context: OpContext, user: str) -> Json:
         "jobs": [
             {"id": job.name, "agent": job.agent, "when": job.timing, "prompt": job.settings.prompt} for job in jobs
         ],
+        "imported": await store.read(transcripts.of_user, names),
         "usage": await store.read(ledger.report_by_user, "", names),
     }
 

@@ -1,0 +1,98 @@
+"""Cron jobs and heartbeats."""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from swarm.config.schedules import Heartbeat, Schedule
+from swarm.core.checklists import items_of
+from swarm.core.errors import Refused
+from swarm.core.text import Json
+from swarm.core.timetable import parse_instant, parse_zone
+from swarm.features.importing import chats
+from swarm.features.importing.plan import Agent, Plan, free_name
+from swarm.features.importing.source import Value
+
+_UNITS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+
+
+class Chat(NamedTuple):
+    bridge: str
+    id: str
+    thread: str = ""
+
+
+def length(milliseconds: int | None) -> str:
+    if not milliseconds:
+        raise Refused("it has no interval")
+    return next(f"{milliseconds // size}{unit}" for unit, size in _UNITS.items() if milliseconds % size == 0)
+
+
+def timing_of(schedule: Value) -> Json:
+    """The three programs' schedules differ only in their words."""
+    match kind := schedule["kind"].word:
+        case "cron":
+            return {"cron": schedule["expr"].text, "timezone": schedule["tz"].text}
+        case "every" | "interval":
+            return {"every": length(schedule["everyMs"].number or (schedule["minutes"].number or 0) * 60_000)}
+        case "at" | "once" if milliseconds := schedule["atMs"].number:
+            return {"at": datetime.fromtimestamp(milliseconds // 1000, UTC).isoformat()}
+        case "at" | "once":
+            return {"at": (schedule["at"] or schedule["run_at"]).text}
+    raise Refused(f"swarm has no schedules of the kind {kind!r}")
+
+
+def listed(jobs: Value) -> list[Value]:
+    return jobs.items if isinstance(jobs.data, list) else jobs["jobs"].items
+
+
+def title_of(job: Value) -> str:
+    return f"job {(job['name'] or job['id']).text}"
+
+
+def add(plan: Plan, agent: Agent, job: Value, prompt: str, to: Sequence[Chat], user: str = "", **more: object) -> None:
+    """`user` is the one who made it in a chat, whose job must not run with the owner's notes and transcripts."""
+    if not job["enabled"].flag(True) or job["state"].word in ("paused", "completed"):
+        raise Refused("it is switched off")
+    timing = timing_of(job["schedule"])
+    zone = timing.pop("timezone", "") or agent.settings.get("timezone") or plan.timezone
+    if timing.get("at") and parse_instant(timing["at"], parse_zone(zone)) < time.time():
+        raise Refused("its time has passed")
+    deliver = _targets(plan, agent, title_of(job), to)
+    settings = {"agent": agent.name * (agent.name != "main"), **timing}
+    settings |= {"timezone": None if zone == (agent.settings.get("timezone") or plan.timezone) else zone}
+    settings |= {"prompt": plan.report.mask(prompt), "deliver": deliver, "user": user * (user not in plan.owner)}
+    written = job["name"].text
+    name = free_name(
+        plan.report.mask(written).lower() if written.isascii() and written else job["id"].text, plan.schedules
+    )
+    plan.schedules[name] = plan.checked(Schedule, settings | more)
+    plan.report.came(f"job {name}", ", ".join(f"{key} {value}" for key, value in timing.items()))
+
+
+def add_heartbeat(plan: Plan, agent: Agent, checklist: str, to: Sequence[Chat], **settings: object) -> None:
+    """With no chat, it reports to the owner's, if that is known."""
+    deliver = _targets(plan, agent, agent.item("heartbeat"), to or owners_chat(plan))
+    agent.settings["heartbeat"] = plan.checked(Heartbeat, settings | {"deliver": deliver})
+    if items := items_of(plan.report.mask(checklist)):
+        agent.persona["HEARTBEAT.md"] = items
+    idle = "" if items else ". Its checklist is empty, so it calls no model"
+    plan.report.came(agent.item("heartbeat"), f"every {settings['every']}, to {', '.join(deliver)}{idle}")
+
+
+def owners_chat(plan: Plan) -> list[Chat]:
+    """Only on Telegram does a user's id name their private chat."""
+    return [Chat("telegram", each.partition(":")[2]) for each in plan.owner if each.startswith("telegram:")]
+
+
+def _targets(plan: Plan, agent: Agent, item: str, to: Sequence[Chat]) -> list[str]:
+    targets = []
+    for bridge, chat, thread in to:
+        if bridge in plan.bridges and chat:
+            plain = chats.plain_id(plan.bridges[bridge].get("platform", bridge), chat)
+            targets.append(f"chat:{bridge}:{plain}{f'/{thread}' if thread else ''}")
+        else:
+            why = f"its chat on {bridge} is not known" if bridge in plan.bridges else f"no {bridge} bridge came"
+            plan.report.left_out(f"delivery of {item}", f"{why}. Set its `deliver`")
+    return list(dict.fromkeys(targets)) or [f"terminal:{agent.name}"]

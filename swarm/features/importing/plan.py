@@ -1,0 +1,167 @@
+"""What is to be imported, in swarm's terms. A section of the configuration is validated as it is added."""
+
+import os
+import re
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from swarm.config import mcp_dialects
+from swarm.config.base import Section
+from swarm.config.tools import SECRET_NAME, McpServer
+from swarm.core.errors import Refused
+from swarm.core.text import Json
+from swarm.core.timetable import parse_zone
+from swarm.features.importing import source
+from swarm.features.importing.report import Report
+from swarm.features.importing.source import Secret, Value
+from swarm.features.memory.transcripts import Transcript
+
+_LOOKS_SECRET = re.compile(r"://[^/]*@|://.*\?|(?<![\w-])(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{20,}")
+_PLAIN_SETTING = re.compile(r"\d{0,6}|true|false|[~/][\w/.-]*|[A-Z][a-z]+/[A-Za-z_]+|UTC", re.IGNORECASE)
+
+
+@dataclass
+class Agent:
+    name: str
+    settings: Json = field(default_factory=dict)
+    tools: list[str] = field(default_factory=list)  # those that it had of `shell`, `web_fetch` and `schedule`
+    denied: list[str] = field(default_factory=list)  # those that it lacked of swarm's default ones
+    persona: dict[str, str] = field(default_factory=dict)  # the text of each file for its workspace
+    memory: dict[str, str] = field(default_factory=dict)  # that of MEMORY.md and USER.md
+    skills: list[Path] = field(default_factory=list)  # folders, of which the first to have a name counts
+    unwanted_skills: dict[str, str] = field(default_factory=dict)  # by name, why
+    archives: list[Callable[[], Iterator[Transcript]]] = field(default_factory=list)  # read only while they are stored
+
+    def item(self, name: str) -> str:
+        """What the report calls one of its things."""
+        return name if self.name == "main" else f"{name} of {self.name}"
+
+
+@dataclass
+class Plan:
+    program: str
+    folder: Path
+    report: Report = field(default_factory=Report)
+    timezone: str | None = None
+    agents: dict[str, Agent] = field(default_factory=dict)
+    models: dict[str, Json] = field(default_factory=dict)
+    bridges: dict[str, Json] = field(default_factory=dict)
+    servers: dict[str, Json] = field(default_factory=dict)
+    schedules: dict[str, Json] = field(default_factory=dict)
+    owner: list[str] = field(default_factory=list)  # accounts
+
+    def add_agent(self, name: str) -> Agent:
+        """The first one is `main`."""
+        name = free_name(name if self.agents else "main", self.agents)
+        return self.agents.setdefault(name, Agent(name))
+
+    def read_settings(
+        self, path: Path, variables: dict[str, str], read: Callable[[Path], object] = source.read_data
+    ) -> Value:
+        """Every secret in them is masked from here on, wherever else it turns up."""
+        with self.report.part(path.name):
+            settings = Value(read(path), dict(os.environ) | variables)
+            self.report.mask.add(_secrets_in(settings.data, "", set()))
+            return settings
+        return Value()
+
+    def read_env(self, path: Path) -> dict[str, str]:
+        with self.report.part(path.name):
+            variables = source.read_env(path)
+            self.report.mask.add(_secrets_in(variables, "", set()))
+            return variables
+        return {}
+
+    def read_notes(self, path: Path, within: Path) -> str:
+        """An agent could write here, and so could have pointed the name at a file that it may not read."""
+        with self.report.part(path.name):
+            if not Path(os.path.realpath(path)).is_relative_to(within.resolve()):
+                raise Refused(f"{path} links to a file outside {within}. Copy that by hand")
+            return self.report.mask(source.read_text(path).strip())
+        return ""
+
+    def zone(self, written: Value) -> str | None:
+        with self.report.part("time zone"):
+            return str(parse_zone(written.text)) if written else None
+        return None
+
+    def checked(self, section: type[Section], settings: Json) -> Json:
+        """Without its empty keys. Raises `ValidationError`."""
+        given = {key: value for key, value in settings.items() if value not in (None, "", [], {})}
+        self.report.mask.add(_secrets_in(given, "", set()))
+        section.model_validate(given)
+        return given
+
+    def add_server(self, agents: list[Agent], name: str, server: Value, **more: object) -> None:
+        """`server` has the keys that all programs share. `more` is in swarm's."""
+        if not server["enabled"].flag(True) or server["disabled"].flag():
+            raise Refused("it is switched off")
+        settings: Json
+        if server["command"]:
+            env = {key: _setting(each.text, f"{name}_{key}") for key, each in server["env"].entries}
+            args = [each.text for each in server["args"].items]
+            args = [
+                _argument(each, before, f"{name}_ARGUMENT") for before, each in zip(["", *args], args, strict=False)
+            ]
+            settings = {"command": server["command"].text, "args": args, "env": env, "cwd": server["cwd"].text}
+        else:
+            headers = {key: Secret(each.text, f"{name}_{key}") for key, each in server["headers"].entries}
+            is_sse = "sse" in (server["type"].word, server["transport"].word)
+            settings = {"url": guarded(server["url"].text, f"{name}_URL"), "headers": headers}
+            settings |= {"transport": "sse" if is_sse else None}
+        settings = self.checked(McpServer, settings | more)
+        own = free_name(
+            mcp_dialects.server_name(name)[:28].rstrip("_"), self.servers.keys() - _keys_of(settings, self.servers)
+        )
+        self.servers[own] = settings
+        for agent in agents:
+            agent.settings.setdefault("mcp", []).append(own)
+        self.report.came(f"MCP server {own}")
+        if server["auth"].word == "oauth":
+            self.report.next(f"Log in to an MCP server again: swarm mcp login {own}")
+
+
+def free_name(wanted: str, taken: Container[str]) -> str:
+    base = name = re.sub(r"[^A-Za-z0-9_-]+", "-", wanted).strip("-")[:48].rstrip("-") or "unnamed"
+    number = 1
+    while name in taken:
+        name = f"{base}-{(number := number + 1)}"
+    return name
+
+
+def guarded(text: str, variable: str) -> str:
+    """An address or an argument, as a secret if it seems to hold one."""
+    return (
+        Secret(text, variable) if _LOOKS_SECRET.search(text) and not text.startswith(("/", "~/", "./", "@")) else text
+    )
+
+
+def _keys_of(settings: Json, section: dict[str, Json]) -> set[str]:
+    return {name for name, each in section.items() if each == settings}
+
+
+def _setting(text: str, variable: str) -> str:
+    return (
+        guarded(text, variable)
+        if _PLAIN_SETTING.fullmatch(text) and not SECRET_NAME.search(variable)
+        else Secret(text, variable)
+    )
+
+
+def _argument(text: str, before: str, variable: str) -> str:
+    flag = before if before.startswith("-") and "=" not in before and not text.startswith("-") else ""
+    label = named[1] if (named := re.match(r"([\w-]+)[=:]", text)) else ""
+    return Secret(text, variable) if SECRET_NAME.search(f"{flag} {label}") else guarded(text, variable)
+
+
+def _secrets_in(data: object, key: str, seen: set[int]) -> Iterator[str]:
+    """`seen` keeps YAML's aliases from being walked again and again."""
+    if isinstance(data, dict | list) and id(data) not in seen:
+        seen.add(id(data))
+        for name, each in data.items() if isinstance(data, dict) else ((key, each) for each in data):
+            yield from _secrets_in(each, str(name), seen)
+    elif isinstance(data, str) and re.search(r"(api_?key|token|secret|password)$", key, re.IGNORECASE):
+        yield from [data] * (
+            len(data) >= 12 and not data.startswith("${")
+        )  # shorter ones are dummies, such as "ollama"

@@ -1,0 +1,151 @@
+"""Writing `agents.yaml` and the `.env` beside it. Neither loses anything that it had."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from swarm.config.document import Document, variable
+from swarm.config.load import config_of
+from swarm.config.root import Config
+from swarm.config.tools import DEFAULT_TOOLSETS
+from swarm.core.errors import ConfigError
+from swarm.core.task import new_id
+from swarm.core.text import Json, counted
+from swarm.features.importing.plan import Agent, Plan
+from swarm.features.importing.source import Secret, read_bytes
+from swarm.features.memory.disk import write_draft
+
+_HEADER = "# Imported from {}. `swarm check` validates this file, and ${{NAME}} reads the .env beside it.\n"
+_GUARDED = ("shell", "send_message", "memory", "schedule")
+
+
+class Settings:
+    """A plan's configuration, as it is to be written at `path`."""
+
+    def __init__(self, plan: Plan, path: Path) -> None:
+        self._plan, self._path = plan, path
+        self._kept = Document(path).kept_variables
+        self._new: dict[str, str] = {}
+        self._data: Json = self._as_written(_sections(plan))
+
+    @property
+    def config(self) -> Config:
+        document = Document(self._path, self._data)
+        document.kept_variables.update(self._new)
+        return config_of(document)
+
+    def write(self, *, dry_run: bool) -> None:
+        """The secrets come first, so that an import which breaks off can be run again."""
+        report, path, env = self._plan.report, self._path, self._path.with_name(".env")
+        text = yaml.dump(
+            self._data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120
+        )
+        content = (_HEADER.format(self._plan.program) + text).encode()
+        if os.path.lexists(path) and read_bytes(path) != content:
+            report.left_out(path.name, f"{path} exists, and is never overwritten")
+            path = path.with_suffix(f".{self._plan.program}.yaml")
+            report.next(
+                f"Copy what you want from {path} into {self._path}. Until then, none of those settings applies."
+            )
+        if os.path.lexists(path) and read_bytes(path) != content:
+            report.left_out(path.name, f"{path} exists too. Remove it, and import again")
+            return
+        if self._new:
+            if not dry_run:
+                _append(env, self._new)
+            report.came(".env", f"{counted(len(self._new), 'secret')} in {env}. Keep that out of git")
+        report.add(path.name, "already there" if path.exists() else "imported", str(path))
+        if not (dry_run or path.exists()):
+            create(path, content)
+
+    def _as_written(self, value: Any) -> Any:
+        match value:
+            case Secret() if value:
+                return f"${{{self._variable_for(value)}}}"
+            case str():
+                return re.sub(r"\$\{[A-Za-z_]\w*\}", r"$\g<0>", str(value), flags=re.ASCII)
+            case dict():
+                return {key: self._as_written(each) for key, each in value.items()}
+            case list():
+                return [self._as_written(each) for each in value]
+        return value
+
+    def _variable_for(self, secret: Secret) -> str:
+        """A name that has no other value, in `.env` or in the environment, which would go before that."""
+        name, number = (base := re.sub(r"^\d", r"_\g<0>", secret.variable)), 1
+        while {self._kept.get(name), self._new.get(name), variable(name)} - {None, secret}:
+            name = f"{base}_{(number := number + 1)}"
+        if name not in self._kept:
+            self._new[name] = str(secret)
+        return name
+
+
+def create(path: Path, content: bytes) -> None:
+    """A new file, which appears whole or not at all."""
+    draft = path.with_name(f".{path.name}.{new_id()}.draft")
+    try:
+        write_draft(draft, content, path)
+        path.hardlink_to(draft)
+    except OSError as error:
+        raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()
+
+
+def _append(path: Path, variables: dict[str, str]) -> None:
+    quoted = {name: re.sub(r"[\\']", r"\\\g<0>", value) for name, value in variables.items()}
+    try:
+        if b"\0" in (present := read_bytes(path)):
+            raise ConfigError(f"{path} is not UTF-8 text, so nothing can be added to it. Save it as UTF-8.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600)
+        path.chmod(0o600)
+        with path.open("a", encoding="utf-8") as file:
+            file.write(
+                "\n" * (present[-1:] not in b"\n") + "".join(f"{name}='{each}'\n" for name, each in quoted.items())
+            )
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _sections(plan: Plan) -> Json:
+    sections = {
+        "timezone": plan.timezone,
+        "models": plan.models,
+        "users": plan.owner and {"me": {"owner": True, "accounts": plan.owner}},
+        "bridges": plan.bridges,
+        "mcp": plan.servers,
+        "agents": {name: _agent(agent) for name, agent in plan.agents.items()},
+        "schedules": plan.schedules,
+    }
+    return {key: value for key, value in sections.items() if value}
+
+
+def _agent(agent: Agent) -> Json:
+    """Each had a memory of its own. What it may do unasked is as `swarm init` has it."""
+    own = {"workspace": f"./work-{agent.name}", "memory": {"scope": "private"}}
+    tools = [each for each in (*DEFAULT_TOOLSETS, *agent.tools) if each not in agent.denied]
+    guards = {"tools": tools, "untrusted": {"permissions": dict.fromkeys(_GUARDED, "ask")}}
+    return ({"workspace": "./work"} if agent.name == "main" else own) | guards | agent.settings
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes a prompt of several lines as a block, and only a short mapping of plain words on one line."""
+
+    def represent_mapping(self, tag: str, mapping: Any, flow_style: bool | None = None) -> yaml.MappingNode:
+        return super().represent_mapping(tag, mapping, flow_style=len(str(mapping)) < 90 and _is_flat(mapping))
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        if tag.endswith(":str") and re.fullmatch(r"(?i)true|false|null|[-+.\d][-+.\de]*", value):
+            style = "'"  # swarm reads YAML 1.2, in which more texts are numbers than PyYAML knows
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def _is_flat(mapping: Json) -> bool:
+    return not any(isinstance(each, dict | list) or re.search(r"[\s$]", str(each)) for each in mapping.values())
