@@ -1,29 +1,41 @@
 """Bridges, who is let in to them, and whose a chat is. In doubt, nobody is let in."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from swarm.config.bridges import Bridge
+from swarm.config.mail import ADDRESS
 from swarm.core.errors import Refused
 from swarm.core.text import Json, counted
 from swarm.features.importing.plan import Agent, Plan, free_name
 from swarm.features.importing.source import Secret
 
-_IDS = {"telegram": r"\d+", "discord": r"\d+", "slack": r"[UW][A-Z0-9]+", "matrix": r"@[^:\s]+:\S+"}
-_NEEDS = {"telegram": ["token"], "discord": ["token"], "slack": ["token", "app_token"], "matrix": ["url", "token"]}
+_IDS = {
+    "telegram": r"\d+",
+    "discord": r"\d+",
+    "slack": r"[UW][A-Z0-9]+",
+    "matrix": r"@[^:\s]+:\S+",
+    "email": rf"(?!\*@){ADDRESS.pattern}",
+}
+_NEEDS = {
+    "telegram": ["token"],
+    "discord": ["token"],
+    "slack": ["token", "app_token"],
+    "matrix": ["token", "url"],
+    "email": ["address", "password", "imap", "smtp"],
+}
 _SECRETS = ("token", "app_token", "password")
-PLATFORMS = tuple(_IDS)
 
 
-def require_platform(platform: str) -> None:
-    if platform not in PLATFORMS:
+def require_platform(platform: str, known: Container[str]) -> None:
+    if platform not in known:
         raise Refused(f"swarm has no bridge for {platform}")
 
 
 def plain_id(platform: str, written: str) -> str:
     """Without what may stand around it, as in `tg:111`, `111|ann` and `<@111>`."""
     bare = re.sub(rf"^(?:(?:{platform}|tg|user|channel|room|group):)+", "", written.strip(), flags=re.IGNORECASE)
-    return re.sub(r"^<[@#]!?(\w+)>$", r"\1", bare.partition("|")[0])
+    return bare.lower() if platform == "email" else re.sub(r"^<[@#]!?(\w+)>$", r"\1", bare.partition("|")[0])
 
 
 def is_id(platform: str, written: str) -> bool:
@@ -35,8 +47,9 @@ def add(plan: Plan, agent: Agent, platform: str, settings: Json, allowed: Iterab
     name = free_name(f"{platform}-{account or agent.name}" if platform in plan.bridges else platform, plan.bridges)
     if missing := [key for key in _NEEDS[platform] if not settings.get(key)]:
         raise Refused(f"no `{missing[0]}` was found for it")
-    if "token" in settings and any(each.get("token") == settings["token"] for each in plan.bridges.values()):
-        raise Refused("another bridge has its token")
+    login = _NEEDS[platform][0]
+    if any(each.get(login) == settings[login] for each in plan.bridges.values()):
+        raise Refused(f"another bridge has its {login}")
     secrets = {key: Secret(settings[key], f"{name}_{key}") for key in _SECRETS if settings.get(key)}
     allowed = list(dict.fromkeys(allowed))
     ids = list(dict.fromkeys(plain_id(platform, each) for each in allowed if is_id(platform, each)))
@@ -47,7 +60,17 @@ def add(plan: Plan, agent: Agent, platform: str, settings: Json, allowed: Iterab
         plan.report.left_out(f"allow-all on {name}", "swarm never lets everybody in. List ids, or use `swarm pair`")
     if others := [each for each in allowed if each != "*" and not is_id(platform, each)]:
         plan.report.left_out(f"users on {name}", f"swarm goes by ids, so these must pair: {', '.join(others)}")
+    if platform == "matrix":
+        plan.report.next(
+            f"If {plan.program} used encryption on Matrix, its keys cannot move. Log the bot in again, "
+            f"and put the new token in .env for the bridge {name}."
+        )
     return name
+
+
+def mail_server(host: str, port: int | None, tls: str, **login: str) -> Json:
+    server = {"host": host, "port": port, "tls": tls, **login}
+    return {key: value for key, value in server.items() if value} if host else {}
 
 
 def report_limits(plan: Plan, bridge: str, *limits: object) -> None:
@@ -75,6 +98,7 @@ def settle_owner(plan: Plan) -> None:
 
 
 def user_of(bridge: str, chat: str, sender: str = "", *, is_group: bool = False) -> str:
-    """As the bridge names the user of a chat. On Telegram, the chat's id says whose it is."""
+    """As the bridge names the user of a chat. On Telegram and in e-mail, the chat's id says whose it is."""
     chat = chat.partition("/")[0]
+    chat, sender = (chat.lower(), sender.lower()) if bridge.startswith("email") else (chat, sender)
     return f"{bridge}:group:{chat}" if is_group or chat.startswith("-") else f"{bridge}:{sender or chat}"

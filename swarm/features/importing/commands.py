@@ -77,7 +77,8 @@ async def _fill(plan: Plan, planned: Config, in_force: Config, home: Home, *, dr
 def _advise(plan: Plan, config: Config) -> None:
     report = plan.report
     try:
-        checked_tools(config, FEATURES)
+        for warning in checked_tools(config, FEATURES)[1]:
+            report.next(warning)
     except ConfigError as error:  # such as a chat's library that is not installed
         report.next(f"Mend what `swarm check` will refuse: {error}")
     if any("shell" in (agent.tools or ()) for agent in config.agents.values()):

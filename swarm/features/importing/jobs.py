@@ -82,8 +82,9 @@ def add_heartbeat(plan: Plan, agent: Agent, checklist: str, to: Sequence[Chat], 
 
 
 def owners_chat(plan: Plan) -> list[Chat]:
-    """Only on Telegram does a user's id name their private chat."""
-    return [Chat("telegram", each.partition(":")[2]) for each in plan.owner if each.startswith("telegram:")]
+    """Only on Telegram and in e-mail does a user's id name their private chat."""
+    accounts = (each.partition(":") for each in plan.owner)
+    return [Chat(bridge, id) for bridge, _, id in accounts if bridge in ("telegram", "email")][:1]
 
 
 def _targets(plan: Plan, agent: Agent, item: str, to: Sequence[Chat]) -> list[str]:

@@ -71,7 +71,8 @@ def settings_of(provider: str, model: str, variables: Value, url: str = "", key:
         "base_url": None if url.rstrip("/") == providers.OWN[kind].base_url else guarded(url, f"{provider}_URL"),
         "model": model.removeprefix(f"{kind}/") if known == PROVIDERS[kind] else model,
         "api": "responses" if "responses" in api else None,
-        "api_key": key and Secret(key, next(iter(known.variables), f"{provider or 'model'}_API_KEY")),
+        "api_key": key
+        and Secret(key, next(iter(known.variables), f"{provider if provider.isalpha() else 'model'}_API_KEY")),
     }
 
 

@@ -12,7 +12,8 @@ from swarm.config.load import explain
 from swarm.core.errors import DECODING_ERRORS, SwarmError
 from swarm.core.text import Masker, excerpt, valid
 
-Result = Literal["imported", "already there", "left out"]
+Result = Literal["imported", "already there", "proposed", "left out"]
+"""A `proposed` setting is in a file beside an `agents.yaml` that was there before."""
 
 
 class Row(NamedTuple):
@@ -37,6 +38,10 @@ class Report:
 
     def left_out(self, item: str, why: str) -> None:
         self.add(item, "left out", why)
+
+    def restate(self, result: Result) -> None:
+        """Correct what has been called imported so far."""
+        self.rows = [row._replace(result=result) if row.result == "imported" else row for row in self.rows]
 
     def next(self, step: str) -> None:
         if (step := self.mask(valid(step))) not in self.steps:

@@ -15,6 +15,7 @@ from swarm.core.errors import ConfigError
 from swarm.core.task import new_id
 from swarm.core.text import Json, counted
 from swarm.features.importing.plan import Agent, Plan
+from swarm.features.importing.report import Result
 from swarm.features.importing.source import Secret, read_bytes
 from swarm.features.memory.disk import write_draft
 
@@ -44,20 +45,21 @@ class Settings:
             self._data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120
         )
         content = (_HEADER.format(self._plan.program) + text).encode()
+        result: Result = "already there" if os.path.lexists(path) else "imported"
         if os.path.lexists(path) and read_bytes(path) != content:
             report.left_out(path.name, f"{path} exists, and is never overwritten")
-            path = path.with_suffix(f".{self._plan.program}.yaml")
-            report.next(
-                f"Copy what you want from {path} into {self._path}. Until then, none of those settings applies."
-            )
-        if os.path.lexists(path) and read_bytes(path) != content:
-            report.left_out(path.name, f"{path} exists too. Remove it, and import again")
-            return
+            path, result = path.with_suffix(f".{self._plan.program}.yaml"), "proposed"
+            if os.path.lexists(path) and read_bytes(path) != content:
+                report.restate("left out")
+                report.left_out(path.name, f"{path} exists too, so no setting came. Remove it, and import again")
+                return
+            report.next(f"Copy the proposed settings that you want from {path} into {self._path}.")
+        report.came(path.name, str(path))
+        report.restate(result)
         if self._new:
             if not dry_run:
                 _append(env, self._new)
             report.came(".env", f"{counted(len(self._new), 'secret')} in {env}. Keep that out of git")
-        report.add(path.name, "already there" if path.exists() else "imported", str(path))
         if not (dry_run or path.exists()):
             create(path, content)
 
@@ -136,10 +138,13 @@ def _agent(agent: Agent) -> Json:
 
 
 class _Dumper(yaml.SafeDumper):
-    """Writes a prompt of several lines as a block, and only a short mapping of plain words on one line."""
+    """Writes a prompt of several lines as a block, and lists and short mappings of plain words on one line."""
 
     def represent_mapping(self, tag: str, mapping: Any, flow_style: bool | None = None) -> yaml.MappingNode:
         return super().represent_mapping(tag, mapping, flow_style=len(str(mapping)) < 90 and _is_flat(mapping))
+
+    def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> yaml.SequenceNode:
+        return super().represent_sequence(tag, sequence, flow_style=True)
 
     def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
         if tag.endswith(":str") and re.fullmatch(r"(?i)true|false|null|[-+.\d][-+.\de]*", value):

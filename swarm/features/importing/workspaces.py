@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from swarm.core.text import counted
 from swarm.features.importing import messages
 from swarm.features.importing.plan import Agent, Plan
 
 _PERSONA = {"SOUL.md": ("SOUL.md", "IDENTITY.md"), "AGENTS.md": ("AGENTS.md", "TOOLS.md")}
 _MEMORY = {"MEMORY.md": ("MEMORY.md", "memory.md", "memory/MEMORY.md"), "USER.md": ("USER.md",)}
-_KNOWN = {"HEARTBEAT.md", "BOOTSTRAP.md", "memory", "skills", "sessions", "cron", "prompts"}
+_KNOWN = {"HEARTBEAT.md", "BOOTSTRAP.md", "memory", "skills", "sessions", "cron", "cron.lock", "prompts"}
 
 
 def read(plan: Plan, agent: Agent, workspace: Path) -> None:
@@ -20,5 +19,5 @@ def read(plan: Plan, agent: Agent, workspace: Path) -> None:
     agent.archives.append(lambda: messages.note_files(plan, workspace, notes))
     known = _KNOWN.union(*_PERSONA.values(), *_MEMORY.values())
     if others := [path.name for path in sorted(workspace.glob("[!.]*")) if path.name not in known]:
-        why = f"{counted(len(others), 'name')} such as {others[0]} in {workspace}. Copy what the agent needs"
+        why = f"{', '.join(others[:3])}{', …' * bool(others[3:])} in {workspace}. Copy what the agent needs"
         plan.report.left_out(agent.item("working files"), why)

@@ -114,7 +114,7 @@ def test_a_dry_run_writes_nothing_and_a_second_run_adds_only_what_is_new(home, s
         live.execute("INSERT INTO messages (session_id, role, content, active) VALUES ('s1', 'user', 'A red boat', 1)")
         live.commit()
         again = home()
-    assert again["agents.yaml"].startswith("already") and again["skill brew"].startswith("already")
+    assert [item for item, result in again.items() if result.startswith("imported")] == ["transcripts"]
     assert (site.config.read_text(), (site.folder / ".env").read_text()) == written
     assert (memory.read_text(), soul.read_text()) == ("- Mine\n", "Mine") and "never overwritten" in again["SOUL.md"]
     assert len(home.found("boat")) == 3
@@ -126,6 +126,7 @@ def test_a_configuration_that_exists_stays_and_says_where_things_go(home, site):
     before = site.config.read_text()
     report = home()
     assert site.config.read_text() == before and "agents.hermes.yaml" in home.steps
+    assert report["job weekly-digest"].startswith("proposed")
     assert (site.folder / ".env").read_text() == f"OWN_KEY=another\nOWN_KEY_2='{KEY}'\n"
     assert load_config(site.folder / "agents.hermes.yaml").models["default"].api_key.get_secret_value() == KEY
     assert (site.home.path / "memory/family/MEMORY.md").read_text() == "- The shop closes\n  at six.\n"
@@ -172,6 +173,19 @@ def test_access_is_never_widened(move):
         assert report[item].startswith("left out")
     jobs = {name: (each.deliver, each.user) for name, each in move.config.schedules.items()}
     assert jobs == {"theirs": (["chat:telegram:222"], "telegram:222"), "ours": (["chat:telegram:111"], None)}
+
+
+def test_mail_comes_once_and_variables_may_stand_in_the_settings(move):
+    env = "EMAIL_ADDRESS=bot@gmail.com\nEMAIL_PASSWORD=abcd efgh\nEMAIL_IMAP_HOST=imap.gmail.com\n"
+    env += "EMAIL_SMTP_HOST=smtp.gmail.com\nEMAIL_HOME_ADDRESS=Ann@example.org\nEMAIL_TRUST_FROM_HEADER=true"
+    move.write({".env": env, "profiles/clone/.env": env, "cron/jobs.json": [job("digest", deliver="email")]})
+    move.write({"config.yaml": {"EMAIL_ALLOWED_USERS": "ann@example.org,*@example.org"}})
+    report = move()
+    servers = {"imap": {"host": "imap.gmail.com", "tls": "implicit"}}
+    servers |= {"smtp": {"host": "smtp.gmail.com", "port": 587, "tls": "starttls"}}
+    login = {"address": "bot@gmail.com", "password": "${EMAIL_PASSWORD}", "allow": ["ann@example.org"]}
+    assert move.data["bridges"] == {"email": login | servers} and "has its address" in report["chat email of clone"]
+    assert move.config.schedules["digest"].deliver == ["chat:email:ann@example.org"] and not warnings_of(move.config)
 
 
 def test_jobs_that_swarm_would_run_otherwise_are_left_out(move):

@@ -70,3 +70,38 @@ def test_a_whole_home(move, site):
     assert "damaged" in report["part of the transcript telegram:111"] and not warnings_of(move.config)
     table = site.cli("import", "nanobot", move.folder, "--dry-run").stdout
     assert table.split()[:3] == ["ITEM", "RESULT", "DETAIL"] and "Stop nanobot" in table and "from-the-env" not in table
+
+
+def test_jobs_that_were_changed_while_its_gateway_was_down(move):
+    def job(id):
+        return {"id": id, "schedule": {"kind": "every", "every_ms": 60_000}, "payload": {"message": "Stretch."}}
+
+    changes = [{"action": "add", "params": job("new")}, {"action": "del", "params": {"job_id": "old"}}]
+    move.write({"config.json": {}, "workspace/cron/jobs.json": {"jobs": [job("old"), job("kept")]}})
+    move.write({"workspace/cron/action.jsonl": changes})
+    move()
+    assert list(move.config.schedules) == ["kept", "new"]
+
+
+def test_mail_keeps_its_logins_and_always_checks_the_sender(move):
+    mail = {"enabled": True, "consentGranted": True, "fromAddress": "Bot <Bot@example.org>", "verifyDkim": False}
+    mail |= {
+        "imapHost": "in.example.org",
+        "imapUsername": "bot",
+        "imapPassword": "one",
+        "allowFrom": ["Ann@example.org"],
+    }
+    mail |= {
+        "smtpHost": "out.example.org",
+        "smtpPort": 465,
+        "smtpUseSsl": True,
+        "smtpUsername": "b",
+        "smtpPassword": "two",
+    }
+    move.write({"config.json": {"channels": {"email": mail, "matrix": {"enabled": True, "accessToken": "t"}}}})
+    move()
+    bridge = move.config.bridges["email"]
+    assert (bridge.address, bridge.allow, bridge.verify_sender) == ("bot@example.org", ["ann@example.org"], True)
+    assert [bridge.login_at(bridge.imap), bridge.login_at(bridge.smtp)] == [("bot", "one"), ("b", "two")]
+    assert bridge.smtp.port_and_tls("smtp") == (465, "implicit") and "two" not in move.site.config.read_text()
+    assert "authserv_id" in move.steps and "encryption on Matrix" in move.steps

@@ -51,6 +51,7 @@ def test_a_home_that_keeps_its_state_in_sqlite(move, site):
         ],
         cron_jobs=[
             row("digest", turn | topic, agent_id="shop"),
+            row("narrow", {"payload": turn["payload"] | {"toolsAllow": ["read"]}}),
             row("off", turn, enabled=0),
             row("script", {"payload": {"kind": "command", "argv": ["rm"]}}),
             row("beat", {"payload": {"kind": "heartbeat"}}, payload_kind="heartbeat", agent_id="home"),

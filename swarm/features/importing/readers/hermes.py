@@ -18,8 +18,9 @@ _CHAT_VARIABLES = {
     "discord": {"token": "BOT_TOKEN"},
     "slack": {"token": "BOT_TOKEN", "app_token": "APP_TOKEN"},
     "matrix": {"url": "HOMESERVER", "token": "ACCESS_TOKEN"},
+    "email": {"address": "ADDRESS", "password": "PASSWORD", "authserv_id": "AUTHSERV_ID"},
 }
-_OTHER_CHATS = ("whatsapp", "signal", "mattermost", "feishu", "dingtalk", "wecom", "weixin", "bluebubbles", "email")
+_OTHER_CHATS = ("whatsapp", "signal", "mattermost", "feishu", "dingtalk", "wecom", "weixin", "bluebubbles")
 _TOOLSETS = {"terminal": "shell", "web": "web_fetch", "cronjob": "schedule", "file": "files", "delegation": "delegate"}
 _TOOLSETS |= {name: name for name in ("memory", "skills", "session_search")}
 _LOCAL_SOURCES = ("cli", "tui", "cron", "desktop", "acp", "subagent", "tool", "")
@@ -40,8 +41,10 @@ class _Profile:
         self.plan, self.folder, self.part = plan, folder, plan.report.part
         self.agent = plan.add_agent(folder.name)
         kept = plan.read_env(folder / ".env")
-        self.env, self.keys = Value(kept), Value(dict(os.environ) | kept)
         self.config = plan.read_settings(folder / "config.yaml", kept)
+        # `hermes config set` puts variables at the top of config.yaml, and Hermes reads them there too.
+        kept = {name: each.data for name, each in self.config.entries if name.isupper()} | kept
+        self.env, self.keys = Value(kept), Value(dict(os.environ) | kept)
         self.bridges: dict[str, str] = {}  # by platform
 
     def read_settings(self) -> None:
@@ -61,7 +64,7 @@ class _Profile:
                 if server["tools.include"].data == []:
                     raise Refused("none of its tools is switched on")
                 plan.add_server([agent], name, server, timeout=server["timeout"].number, **filters)
-        for platform in dict.fromkeys([*chats.PLATFORMS, *_OTHER_CHATS, *dict(self.config["platforms"].entries)]):
+        for platform in dict.fromkeys([*_CHAT_VARIABLES, *_OTHER_CHATS, *dict(self.config["platforms"].entries)]):
             with self.part(agent.item(f"chat {platform}")):
                 self._chat(platform)
 
@@ -135,12 +138,18 @@ class _Profile:
 
         if platform not in _CHAT_VARIABLES:
             if setting("enabled").flag() or setting("allowed_users"):
-                chats.require_platform(platform)
+                chats.require_platform(platform, _CHAT_VARIABLES)
             return
         if not any((settings := self._credentials(platform)).values()):
             return
         if not section["enabled"].flag(True):
             raise Refused("it is switched off")
+        if platform == "email":
+            port = setting("smtp_port").number or 587
+            settings["imap"] = chats.mail_server(setting("imap_host").text, setting("imap_port").number, "implicit")
+            settings["smtp"] = chats.mail_server(
+                setting("smtp_host").text, port, "implicit" if port == 465 else "starttls"
+            )
         allowed = [*setting("allowed_users").words, *section["allow_from"].words, *self._paired(platform)]
         allowed += [
             each for each in self.env["GATEWAY_ALLOWED_USERS"].words if each == "*" or chats.is_id(platform, each)

@@ -1,6 +1,7 @@
 """nanobot, which has one agent."""
 
 from collections.abc import Iterator
+from email.utils import parseaddr
 from pathlib import Path
 
 from swarm.core.errors import Refused
@@ -8,7 +9,7 @@ from swarm.core.text import Json
 from swarm.features.importing import chats, jobs, messages, models, source, workspaces
 from swarm.features.importing.jobs import Chat
 from swarm.features.importing.plan import Plan
-from swarm.features.importing.source import Value
+from swarm.features.importing.source import Secret, Value
 from swarm.features.memory.transcripts import Transcript
 
 _CHAT_KEYS = {
@@ -16,6 +17,7 @@ _CHAT_KEYS = {
     "discord": {"token": "token"},
     "slack": {"token": "botToken", "app_token": "appToken"},
     "matrix": {"url": "homeserver", "token": "accessToken"},
+    "email": {"username": "imapUsername", "password": "imapPassword"},
 }
 _MAKERS = {"claude": "anthropic", "gpt": "openai", "qwen": "dashscope", "kimi": "moonshot", "glm": "zhipu"}
 _LOCAL_CHANNELS = ("cli", "cron", "heartbeat", "dream", "unified", "websocket", "api", "")
@@ -39,7 +41,7 @@ class _Home:
         self._tools()
         for platform, channel in self.config["channels"].entries:
             with self.part(f"chat {platform}"):
-                if channel["enabled"].flag():
+                if channel["enabled"].flag() and platform not in _LOCAL_CHANNELS:
                     self._chat(platform.lower(), channel)
         chats.settle_owner(plan)
         with self.part("workspace"):
@@ -52,8 +54,7 @@ class _Home:
                     plan, self.agent, checklist, [], every=jobs.length((beat["intervalS"].number or 1800) * 1000)
                 )
         with self.part("jobs"):
-            path = next(filter(Path.exists, [self.workspace / "cron/jobs.json"]), plan.folder / "cron/jobs.json")
-            for job in jobs.listed(Value(source.read_data(path))):
+            for job in self._jobs():
                 with self.part(jobs.title_of(job)):
                     self._job(job, job["payload"])
 
@@ -126,8 +127,12 @@ class _Home:
                 self.plan.add_server([agent], name, server, include=include, timeout=server["toolTimeout"].number)
 
     def _chat(self, platform: str, channel: Value) -> None:
-        chats.require_platform(platform)
+        chats.require_platform(platform, _CHAT_KEYS)
         settings: Json = {own: channel[key].text for own, key in _CHAT_KEYS[platform].items()}
+        if platform == "email":
+            settings |= _mail(channel)
+        elif platform == "matrix":
+            settings["url"] = settings["url"] or "https://matrix.org"
         allowed = [*channel["allowFrom"].words, *channel["dm.allowFrom"].words]
         with self.part(f"paired users on {platform}"):
             allowed += Value(source.read_data(self.plan.folder / "pairing.json"))["approved"].get(platform).words
@@ -136,6 +141,18 @@ class _Home:
             allowed, settings["pairing"] = [], False
         name = chats.add(self.plan, self.agent, platform, settings, allowed)
         chats.report_limits(self.plan, name, channel["groupAllowFrom"], channel["allowChannels"])
+
+    def _jobs(self) -> list[Value]:
+        """While its gateway is down, changes to the jobs wait in a file of their own."""
+        folder = next(filter(Path.exists, [self.workspace / "cron"]), self.plan.folder / "cron")
+        stored = jobs.listed(Value(source.read_data(folder / "jobs.json")))
+        found = {job["id"].text or str(place): job for place, job in enumerate(stored)}
+        for change in filter(None, source.read_lines(folder / "action.jsonl")):
+            if change["action"].word == "del":
+                found.pop(change["params.job_id"].text, None)
+            else:
+                found[change["params.id"].text] = change["params"]
+        return list(found.values())
 
     def _job(self, job: Value, payload: Value) -> None:
         if payload["kind"].word == "system_event":  # nanobot's own
@@ -190,11 +207,34 @@ class _Home:
         )
 
 
+def _mail(channel: Value) -> Json:
+    if not channel["consentGranted"].flag():
+        raise Refused("it is switched off, as `consentGranted` is not set")
+    address = parseaddr((channel["fromAddress"] or channel["smtpUsername"] or channel["imapUsername"]).text)[1]
+    login = {
+        "username": channel["smtpUsername"].text,
+        "password": Secret(channel["smtpPassword"].text, "SMTP_PASSWORD"),
+    }
+    if [*login.values()] == [channel["imapUsername"].text, channel["imapPassword"].text]:
+        login = {}
+    imap_tls = "implicit" if channel["imapUseSsl"].flag(True) else "none"
+    smtp_tls = (
+        "implicit" if channel["smtpUseSsl"].flag() else "starttls" if channel["smtpUseTls"].flag(True) else "none"
+    )
+    return {
+        "address": address.lower(),
+        "imap": chats.mail_server(channel["imapHost"].text, channel["imapPort"].number or 993, imap_tls),
+        "smtp": chats.mail_server(channel["smtpHost"].text, channel["smtpPort"].number or 587, smtp_tls, **login),
+        "folder": channel["imapMailbox"].text,
+        "authserv_id": next(iter(channel["trustedAuthservIds"].words), None),
+    }
+
+
 def _user_of(key: str) -> str:
-    """Only on Telegram does a session's key say who wrote in it. Any other chat counts as a group, to be safe."""
+    """Only on Telegram and in e-mail does a session's key say who wrote. Any other chat counts as a group."""
     channel, _, chat = key.partition(":")
     if channel in _LOCAL_CHANNELS:
         return ""
     return chats.user_of(
-        channel, chat if channel == "matrix" else chat.partition(":")[0], is_group=channel != "telegram"
+        channel, chat if channel == "matrix" else chat.partition(":")[0], is_group=channel not in ("telegram", "email")
     )

@@ -138,14 +138,21 @@ class _Home:
         }
 
     def _stored_key(self, id: str, provider: str) -> str:
-        for folder in (self.folder / "agents" / each / "agent" for each in (id, *self.entries)):
-            with self.part("stored keys"), source.open_database(folder / "openclaw-agent.sqlite") as database:
-                stores = [source.parsed(row.get("store_json")) for row in database.rows("auth_profile_store")]
-                for store in (*stores, Value(source.read_data(folder / "auth-profiles.json"))):
-                    for _, each in store["profiles"].entries:
-                        if each["provider"].word == provider.lower() and each["type"].word == "api_key":
-                            return self._secret(each["keyRef"] or each["key"])
+        with self.part("stored keys"):
+            for _, each in (entry for store in self._key_stores(id) for entry in store["profiles"].entries):
+                if each["provider"].word == provider.lower() and each["type"].word == "api_key":
+                    return self._secret(each["keyRef"] or each["key"])
         return ""
+
+    def _key_stores(self, id: str) -> Iterator[Value]:
+        """An agent's own, the default agent's, and the shared one."""
+        for folder in (self.folder / "agents" / each / "agent" for each in (id, next(iter(self.entries)))):
+            with source.open_database(folder / "openclaw-agent.sqlite") as database:
+                yield from [source.parsed(row.get("store_json")) for row in database.rows("auth_profile_store")]
+            yield Value(source.read_data(folder / "auth-profiles.json"))
+        with source.open_database(self.database) as database:
+            rows = database.rows("config_machine_state", "WHERE state_key = 'authProfiles.store'")
+            yield from [source.parsed(row["value_json"]) for row in rows]
 
     def _tools(self, agent: Agent, entry: Value) -> None:
         policies = [self.config["tools"], entry["tools"]]
@@ -190,7 +197,7 @@ class _Home:
     def _chat(self, platform: str, account: str, channel: Value) -> None:
         if not channel["enabled"].flag(True):
             raise Refused("it is switched off")
-        chats.require_platform(platform)
+        chats.require_platform(platform, _CHAT_KEYS)
         settings: Json = {own: self._secret(channel[key]) for own, key in _CHAT_KEYS[platform].items()}
         if channel["tokenFile"]:
             settings["token"] = source.read_text(
@@ -326,6 +333,8 @@ class _Home:
             raise Refused(
                 "it runs a command or a script. A heartbeat's `check` can do that" if kind else "it is damaged"
             )
+        if payload["toolsAllow"].data not in (None, ["*"]) and not payload["toolsAllowIsDefault"].flag():
+            raise Refused("it may use only some tools, and a schedule of swarm's has all its agent's")
         if not self.config["cron.enabled"].flag(True):
             raise Refused("cron is switched off")
         if not (agent := self.agents.get(job["agentId"].text or next(iter(self.agents)))):
