@@ -1,7 +1,9 @@
 """Handing a mail to the SMTP server, and telling what became of it."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from typing import cast
 
 import aiosmtplib
 
@@ -14,6 +16,7 @@ from swarm.features.chat.platforms.base import NotSent
 _SECONDS = 60
 _DATA_SECONDS = 600  # RFC 5321 asks for this much: a client that gives up sooner sends duplicates
 _TOO_LARGE = 552
+_CHUNK = 1 << 20
 
 
 async def send(settings: Mail, to: str, mail: bytes) -> None:
@@ -28,11 +31,25 @@ async def send(settings: Mail, to: str, mail: bytes) -> None:
         except (aiosmtplib.SMTPException, OSError) as error:
             raise NotSent(f"The SMTP server broke off: {error}") from None
         try:
-            await client.data(mail, timeout=_DATA_SECONDS)
+            await _hand_over(client, mail)
         except (aiosmtplib.SMTPException, OSError) as error:
             if isinstance(error, aiosmtplib.SMTPResponseException) and error.code >= 400:
                 raise _answer(error, True) from None
             raise Unavailable(f"The SMTP server did not confirm a mail: {error}") from None
+
+
+async def _hand_over(client: aiosmtplib.SMTP, mail: bytes) -> None:
+    """The library's own `data` holds the event loop for most of a second on a large mail, mending its line ends."""
+    answer, transport = await client.execute_command(b"DATA"), client.transport
+    if answer.code == aiosmtplib.SMTPStatus.start_input and transport:
+        stuffed = mail.replace(b"\n.", b"\n..")
+        for start in range(0, len(stuffed), _CHUNK):
+            if not transport.is_closing():
+                cast(asyncio.WriteTransport, transport).write(stuffed[start : start + _CHUNK])
+                await asyncio.sleep(0)
+        answer = await client.execute_command(b".", timeout=_DATA_SECONDS)
+    if answer.code != aiosmtplib.SMTPStatus.completed:
+        raise aiosmtplib.SMTPDataError(answer.code, answer.message)
 
 
 @asynccontextmanager

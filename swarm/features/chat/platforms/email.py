@@ -10,7 +10,7 @@ import orjson
 
 from swarm.config.bridges import Bridge
 from swarm.config.mail import ADDRESS
-from swarm.core.errors import Refused, TooLarge, Unavailable
+from swarm.core.errors import DECODING_ERRORS, Refused, TooLarge, Unavailable
 from swarm.core.files import File
 from swarm.core.text import Json
 from swarm.core.threads import in_own_thread
@@ -33,9 +33,10 @@ _HEALTHY_SECONDS = 10  # a connection that lasted this long is made anew without
 @dataclass(frozen=True, slots=True)
 class Cursor:
     folder: str  # whose, and which
-    began: float  # what arrived before this is history
+    began: int  # what arrived before this second is history
     validity: int
     last: int  # the UID up to which all is dealt with
+    latest: float = 0  # when the newest of that arrived
 
 
 class Email(Platform):
@@ -80,7 +81,7 @@ class Email(Platform):
         name = f"{self.settings.address} {self.settings.folder}"
         if (known := await self.port.cursor()) and known.get("folder") == name:
             return Cursor(**known)
-        return await self._keep(Cursor(name, time.time(), *folder))
+        return await self._keep(Cursor(name, int(time.time()), *folder))
 
     async def _keep(self, cursor: Cursor) -> Cursor:
         await self.port.receive([], asdict(cursor))
@@ -92,17 +93,19 @@ class Email(Platform):
         for start in range(0, len(uids), _BATCH):
             arrivals = await mailbox.arrivals(batch := uids[start : start + _BATCH])
             await self._take(mailbox, folder, [each for each in arrivals if each.at > cursor.began - _DAY])
-            if batch[-1] < folder.last:
-                await self._keep(replace(cursor, last=batch[-1]))
+            latest = min(max([cursor.latest, *(each.at for each in arrivals)]), time.time())
+            cursor = replace(cursor, last=batch[-1], latest=latest)
+            if cursor.last < folder.last:
+                await self._keep(cursor)
         return await self._keep(replace(cursor, last=folder.last))
 
     async def _read_renumbered(self, mailbox: Mailbox, folder: Folder, cursor: Cursor) -> Cursor:
         """All recent mail is offered again, and the port knows what it has had. A move may have reset its times."""
         log.info("The mail of %s has new UIDs. Looking for what has not been answered.", self.settings.address)
-        uids = await mailbox.since(max(cursor.began, time.time() - _OLDEST))
+        uids = await mailbox.since(max(cursor.began, cursor.latest, time.time() - _OLDEST))
         for start in range(0, len(uids), _BATCH):
             arrivals = await mailbox.arrivals(uids[start : start + _BATCH])
-            recent = [each for each in arrivals if min(each.at, each.mail.date or each.at) > cursor.began]
+            recent = [each for each in arrivals if min(each.at, each.mail.date or each.at) >= cursor.began]
             await self._take(mailbox, folder, recent)
         return await self._keep(replace(cursor, validity=folder.validity, last=folder.last))
 
@@ -135,7 +138,7 @@ class Email(Platform):
             is_simple = len(raw) < _SMALL and mail.first("content-type").lower().startswith("text/plain")
             parse = in_own_thread(bodies.read, raw) if is_simple else in_own_process(bodies.read, raw, line="mail")
             body = bodies.Body(**await parse)
-        except (Unparsable, ValueError) as error:
+        except (Unparsable, *DECODING_ERRORS) as error:
             return replace(message, unreadable=f"I could not read that mail: {error}.")
         if len(raw) == LARGEST_MAIL < arrival.size:
             message = replace(message, unreadable=f"I read only the first {LARGEST_MAIL:,} bytes of that mail.")

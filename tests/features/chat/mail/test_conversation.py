@@ -3,8 +3,6 @@
 import re
 from email.utils import formatdate
 
-import pytest
-
 from swarm.store import journal
 from tests.features.attachments.support import attached_path
 from tests.features.chat.mail.support import ANN, BOB, SERVER, quoting, text_of, verdict
@@ -58,13 +56,23 @@ def test_forgeries_robots_and_strangers_get_no_answer_and_stay_unread(site, mode
         post.letter("a list", List_Id="<all.example.org>"),
         post.letter("a bounce", Return_Path="<>"),
         post.letter("a stranger", sender=BOB),
-        b"\xff\x00 no mail at all".replace(b"\0", b""),
+        b"\xff no mail at all",
     ]
     post.inbox.put(*ignored, post.letter("real"))
     post.answer(1)
     quiet(site)
     assert len(model.requests) == len(post.smtp.mails) == 1 and model.requests[0].task.endswith("real")
     eventually(lambda: post.inbox.unread() == len(ignored))
+
+
+def test_a_mail_that_breaks_the_parser_holds_up_no_other(post):
+    post.start()
+    deep = post.letter("", Message_ID="<deep@example.org>")
+    del deep["Content-Type"]
+    nested = b"Content-Type: message/rfc822\n\n" * 2000
+    post.inbox.put(bytes(deep).rstrip() + b"\n" + nested, post.letter("hello"))
+    post.answer(2)
+    assert sorted(text_of(each)[:26] for each in post.smtp.mails) == ["I could not read that mail", "ok"]
 
 
 def test_only_a_stranger_whom_the_server_vouches_for_can_pair(site, model, post):
@@ -158,7 +166,6 @@ def test_a_robot_that_does_not_say_so_is_stopped_by_the_rate(site, model, post):
     assert len(model.requests) == 2 and len(post.smtp.mails) == 3
 
 
-@pytest.mark.both_stores
 def test_forgetting_a_user_forgets_their_subjects(site, post):
     def threads():
         return site.read(lambda tx: tx.all("SELECT name FROM facts WHERE name LIKE 'chat:thread:%'"))

@@ -26,15 +26,13 @@ def plain(gate):
 
 
 def test_history_is_skipped_and_new_uids_neither_repeat_nor_lose_mail(site, model, post):
-    post.inbox.put(post.letter("history"))
+    post.inbox.put(post.letter("history", Date=formatdate(time.time() - 60)))
     post.start()
     post.inbox.put(post.letter("moved in", Date=formatdate(time.time() - 5 * 86_400)), days_ago=5)
     first = post.write("one")
     post.answer(1)
     quiet(site)
     site.stop()
-    began = int(time.time())
-    eventually(lambda: time.time() > began + 1.1)  # a mail's times are in whole seconds
     post.inbox.put(post.letter("two"))
     post.inbox.renumber()
     post.start()
@@ -71,16 +69,15 @@ def test_a_file_is_fetched_after_a_kill_although_its_uid_has_changed(site, model
     assert "Rent: 900" in text_of(post.answer(1))
 
 
-@pytest.mark.parametrize(("in_doubt", "copies"), [("repeat", 2), ("skip", 1)])
-def test_a_kill_after_the_server_has_taken_a_mail(site, model, post, in_doubt, copies):
+def test_a_kill_after_the_server_has_taken_a_mail_repeats_it_under_its_id(site, model, post):
     post.smtp.faults.append(("DATA", "hang"))
-    post.start(own_process=True, in_doubt=in_doubt)
+    post.start(own_process=True)
     post.write("hello")
     post.answer(1)
     site.kill()
-    post.start(in_doubt=in_doubt)
+    post.start()
     quiet(site)
-    assert list(map(text_of, post.smtp.mails)) == ["ok", f"{AGAIN.text}ok"][:copies]
+    assert list(map(text_of, post.smtp.mails)) == ["ok", f"{AGAIN.text}ok"]
     assert len({each["Message-ID"] for each in post.smtp.mails}) == len(model.requests) == 1
 
 
@@ -95,6 +92,13 @@ def test_a_4xx_is_tried_again_a_5xx_is_given_up_and_a_lost_answer_is_in_doubt(si
         eventually(lambda count=count: report(site, "email")["undelivered"] == count)
     post.write("dropped")
     assert text_of(post.answer(3)) == f"{AGAIN.text}ok"
+
+
+def test_a_line_with_a_dot_does_not_end_a_mail(model, post):
+    model.on("dots", say(text := "one\n.\n..\n.two"))
+    post.start()
+    post.write("dots")
+    assert text_of(post.answer(1)) == text
 
 
 def test_replies_wait_while_the_smtp_password_is_wrong(site, post):

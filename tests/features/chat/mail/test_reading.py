@@ -254,5 +254,6 @@ def test_no_subject_or_file_name_adds_a_header_and_long_ids_stay_whole(pieces):
     for thread in (None, threads.to_answer(parent)):
         raw = outgoing.compose(BOT, f"{ANN}/0123456789ab", thread, Styled.of(f"{text}."), [File("é.txt", b"1")], "key")
         mail = email.message_from_bytes(raw.replace(b"\r\n", b"\n"), policy=email.policy.default)
-        assert raw.isascii() and max(map(len, raw.split(b"\r\n"))) < 998 and b"\n" not in raw.replace(b"\r\n", b"")
+        assert raw.isascii() and raw.endswith(b"\r\n")
+        assert max(map(len, raw.split(b"\r\n"))) < 998 and b"\n" not in raw.replace(b"\r\n", b"")
         assert "Bcc" not in mail and text_of(mail).endswith(".") and Headers(raw).parent == (id if thread else "")
