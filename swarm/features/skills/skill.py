@@ -50,7 +50,7 @@ class Skill:
         return self._switch("user-invocable") not in _NO
 
     def _switch(self, name: str) -> str:
-        return (self.extras.get(name) or self.extras.get(name.replace("-", "_"), "")).lower()
+        return (self.extras.get(name) or self.extras.get(name.replace("-", "_"), "")).lower().partition(" ")[0]
 
 
 def slug(text: str) -> str:
@@ -128,7 +128,8 @@ def _keys(front_matter: str) -> dict[str, str]:
     if loaded is None:  # other runtimes take `description: Use when: ...`, which YAML forbids
         loaded = {}
         for found in _KEY.finditer(dedent(front_matter.replace("\xa0", " ").expandtabs(2))):
-            loaded |= _mapping(found[0]) or {found[1]: _unquoted(found[2])}
+            value = found[2].partition("\n")[0] if found[1].lower() == "name" else found[2]
+            loaded |= _mapping(found[0]) or {found[1]: _unquoted(value)}
     pairs = {key.lower(): value for key, value in loaded.items()}
     metadata = pairs.pop("metadata", None)
     pairs = (metadata if isinstance(metadata, dict) else {}) | pairs

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from swarm.core.errors import NotFound, Refused, TooLarge
 from swarm.features.memory import disk
+from swarm.features.memory.notes import NOT_UTF8, Notes
 from swarm.features.skills import archives
 from swarm.features.skills.finding import MOST_FOLDERS, find
 from swarm.features.skills.git import Repository
@@ -60,7 +61,8 @@ class Source:
         if not found.is_whole:
             raise TooLarge(f"It has more than {MOST_FOLDERS:,} folders. Name the one with the skills.")
         if names:
-            return Library({each.skill.name: each for each in map(library.get, names)})
+            library = Library({each.skill.name: each for each in map(library.get, names)})
+        library.warnings += [NOT_UTF8 % each.path for each in library.skills.values() if Notes(each.content).is_garbled]
         return Library(library.skills, [warning.replace(f"{self.top.parent}/", "") for warning in library.warnings])
 
     def contents(self, found: Installed) -> Contents:

@@ -27,6 +27,7 @@ from tests.support.model import call, say
         "---\ndescription: >-\n  Brews tea:\n  green.\nargument-hint: [kind] [cups]\n---\n",
         '---\ndescription: Brews\n  tea: green.\nmetadata: {"openclaw": {"emoji": "x",,}}\n---\n',
         "---\ndescription: |\n  Brews tea:\ngreen.\n---\n",
+        "---\nname: tea\n@ stray\ndescription: Brews tea: green.\n---\n",
         "---\n  name: tea\n  description: Brews tea: green.\n---\n",
         '---\ndescription: "Brews tea:"\nwhen_to_use: green.\nmetadata:\n\thermes: x\n---\n',
     ],
@@ -43,7 +44,8 @@ def test_what_cannot_be_read_is_told_why(text, cause):
 
 
 @pytest.mark.parametrize(
-    "line", ["disable-model-invocation: true", "Disable_Model_Invocation: 'Yes'", "disable-model-invocation: True # so"]
+    "line",
+    ["disable-model-invocation: true", "Disable_Model_Invocation: 'Yes'", "disable-model-invocation: On\n@ stray"],
 )
 def test_a_skill_stays_manual_beside_broken_yaml_and_when_it_is_written_again(line):
     skill = parse(text_of(description=f"Use when: ever\n{line}"))

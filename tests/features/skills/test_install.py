@@ -201,3 +201,8 @@ def test_what_counts_as_a_git_url():
     page = Repository.at("https://example.org/a/b/c/-/blob/v2/x/y%20z/SKILL.md?plain=1", None)
     assert page == ("https://example.org/a/b/c", "v2", "x/y z")
     assert not any(Repository.at(each, None) for each in ("ext::sh -c x", "--upload-pack=x@y:z", "skills/tea"))
+
+
+def test_a_skill_in_a_legacy_encoding_is_installed_with_a_warning(tmp_path):
+    with sources.opened(str(put(tmp_path / "tea.md", "Café.", encoding="cp1252"))) as source:
+        assert source.skills().warnings[0].startswith("tea/SKILL.md is not UTF-8")
