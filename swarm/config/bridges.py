@@ -1,5 +1,6 @@
 """The keys for chat."""
 
+import re
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -22,6 +23,14 @@ def _id(text: str) -> str:
     return text.strip()
 
 
+def _master_key(text: str) -> str:
+    key = "".join(text.split()).removeprefix("ed25519:").rstrip("=")
+    if not re.fullmatch(r"[A-Za-z0-9+/]{43}", key):
+        raise ValueError("must be a public master key: 43 characters of base64")
+    return key
+
+
+MasterKey = Annotated[str, AfterValidator(_master_key)]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 Id = Annotated[str, AfterValidator(_id), WithJsonSchema({"type": ["string", "integer"]})]
 Ids = Annotated[list[Id], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
@@ -46,6 +55,8 @@ class Bridge(Mail):
     """Where the platform's API is. Matrix needs its homeserver here; the others know their own."""
     gateway_url: BaseUrl | None = None
     """Where Discord's gateway is, if not in the usual place."""
+    identities: dict[Id, MasterKey] = Field(default_factory=dict)
+    """On Matrix, users' public master keys. Only the devices that these users have cross-signed are trusted."""
     options: dict[str, Any] = Field(default_factory=dict)
     """Settings for a platform that an entry point adds."""
 
@@ -87,7 +98,16 @@ class Bridge(Mail):
     def connection(self) -> tuple[object, ...]:
         """What cannot change without connecting anew."""
         mail = [getattr(self, key) for key in Mail.model_fields]
-        return self.platform, self.token, self.app_token, self.url, self.gateway_url, self.options, mail
+        return (
+            self.platform,
+            self.token,
+            self.app_token,
+            self.url,
+            self.gateway_url,
+            self.identities,
+            self.options,
+            mail,
+        )
 
 
 class Pairing(Section):

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -112,6 +112,12 @@ class Bridge:
 
     async def thread(self, chat: str) -> Any:
         return await self._store.read(kv.get, queries.thread(self.name, chat))
+
+    async def load(self, name: str) -> Any:
+        return await self._store.read(queries.load_value, self._inbound.settings.platform, name)
+
+    async def save(self, values: Mapping[str, Any]) -> None:
+        await self._store.write(queries.save_values, self._inbound.settings.platform, values, retry=True)
 
     async def welcomes(self, user: str) -> bool:
         return await self._store.read(self._inbound.is_allowed, user)

@@ -2,17 +2,20 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from swarm.config.bridges import Bridge
+from swarm.config.home import Home
 from swarm.core.errors import Unavailable
 from swarm.core.task import new_id
 from swarm.daemon.services import cancel_all
 from swarm.daemon.wiring import CHECK_SECONDS
-from swarm.features.chat import pairings, platforms
+from swarm.features.chat import pairings, platforms, queries
 from swarm.features.chat.platforms.base import Incoming
 from swarm.features.chat.styled import Styled
+from swarm.store import open_store
+from swarm.store.base import Store
 
 MINUTES = 15
 _GREETING = "You are my owner now. I will answer once swarm has been started."
@@ -33,7 +36,7 @@ async def name_of_bot(settings: Bridge) -> str:
 async def meet_owner(settings: Bridge, show: Callable[[str], None]) -> Incoming:
     """The private message with a code that only this terminal has shown."""
     code = pairings.new_code()
-    port = _Port(lambda: show(f"{code[:4]}-{code[4:]}"))
+    port = _Port(settings.platform, lambda: show(f"{code[:4]}-{code[4:]}"))
     platform = platforms.find(settings.platform)(settings, port)
 
     async def wait_for_code() -> Incoming:
@@ -51,12 +54,15 @@ async def meet_owner(settings: Bridge, show: Callable[[str], None]) -> Incoming:
         raise Unavailable(str(listening.exception()) if listening.done() else "The code did not arrive in time.")
     finally:
         await cancel_all([listening, waiting])
+        await port.close()
 
 
 class _Port:
-    """It stores nothing, and passes on only private messages."""
+    """It passes on only private messages. It stores only values, such as keys, which the daemon will need."""
 
-    def __init__(self, on_connect: Callable[[], None]) -> None:
+    def __init__(self, platform: str, on_connect: Callable[[], None]) -> None:
+        self._platform = platform
+        self._store: Store | None = None
         self.messages: asyncio.Queue[Incoming] = asyncio.Queue()
         self._on_connect = [on_connect]
 
@@ -74,6 +80,20 @@ class _Port:
 
     async def thread(self, chat: str) -> Any:
         return None
+
+    async def load(self, name: str) -> Any:
+        return await (await self._opened()).read(queries.load_value, self._platform, name)
+
+    async def save(self, values: Mapping[str, Any]) -> None:
+        await (await self._opened()).write(queries.save_values, self._platform, values)
+
+    async def _opened(self) -> Store:
+        self._store = self._store or await open_store("sqlite", Home())
+        return self._store
+
+    async def close(self) -> None:
+        if self._store:
+            await self._store.close()
 
     async def welcomes(self, user: str) -> bool:
         """The owner is not known yet, and has to be able to invite the bot."""

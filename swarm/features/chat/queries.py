@@ -1,7 +1,7 @@
 """What bridges store: which messages were seen, users' rate limits, and the runs of a chat's session."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from swarm.core.entries import Entry, decode
 from swarm.core.waits import Wait
@@ -79,6 +79,17 @@ def progress(id: int) -> str:
 def thread(bridge: str, chat: str) -> str:
     """The kv key of what a platform needs to answer in a chat."""
     return f"chat:thread:{bridge}:{chat}"
+
+
+async def load_value(tx: Tx, platform: str, name: str) -> Any:
+    """By platform and not by bridge, so that a bridge that is renamed keeps its keys."""
+    return await kv.get(tx, f"chat:value:{platform}:{name}")
+
+
+async def save_values(tx: Tx, platform: str, values: Mapping[str, Any]) -> None:
+    for name, value in values.items():
+        key = f"chat:value:{platform}:{name}"
+        await (kv.forget(tx, key) if value is None else kv.put(tx, key, value))
 
 
 async def is_marked(tx: Tx, bridge: str, id: str) -> bool:

@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
 
 from tests.features.chat.discord_server import DiscordServer
 from tests.features.chat.slack_server import SlackServer
-from tests.features.chat.synapse import Synapse
+from tests.features.chat.support import report
+from tests.features.chat.synapse import Gate, Synapse, User
 from tests.features.chat.telegram_server import TelegramServer
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(autouse=True)
@@ -49,3 +53,29 @@ def connect(site):
         site.start()
 
     return start
+
+
+@pytest.fixture
+def matrix(site, synapse):
+    """Ann, who is allowed, and the bot. `open()` makes a room and waits until the bot has joined it."""
+    ann, bot = User(synapse, "ann"), User(synapse, "bot")
+
+    def configure(main=None, top=None, **keys):
+        bridge = {"platform": "matrix", "url": gate.url, "token": bot.token, "allow": ann.id, "rate": {"messages": 100}}
+        site.configure(main, bridges={"chat": bridge | keys}, models={"default": {"images": True}}, **top or {})
+
+    def open(*others, host=ann, **fields):
+        eventually(lambda: report(site)["connected"])
+        room = host.room(bot, *others, **fields)
+        for other in others:
+            other.call("POST", f"join/{room}", {})
+        eventually(lambda: bot.id in host.members(room))
+        return room
+
+    def answers(room, count, reader=ann):
+        return eventually(lambda: (heard := reader.heard(room, bot))[count - 1 :] and heard)
+
+    with Gate(synapse) as gate:
+        configure()
+        yield SimpleNamespace(ann=ann, bot=bot, gate=gate, configure=configure, open=open, answers=answers)
+        site.close()

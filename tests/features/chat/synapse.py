@@ -5,6 +5,7 @@ import itertools
 import json
 import subprocess
 from contextlib import suppress
+from copy import copy
 from urllib.request import Request, urlopen
 
 import aiohttp
@@ -39,6 +40,7 @@ class Synapse:
             "enable_registration": True,
             "enable_registration_without_verification": True,
             "bcrypt_rounds": 4,
+            "rc_login": dict.fromkeys(("address", "account"), _AMPLE),
             "rc_joins": {"local": _AMPLE},
             "rc_invites": dict.fromkeys(("per_room", "per_user", "per_issuer"), _AMPLE),
         } | dict.fromkeys(("rc_message", "rc_registration", "rc_room_creation"), _AMPLE)
@@ -64,7 +66,14 @@ class User:
         self.url, self.token = server.url, None
         fields = {"username": f"{name}{next(_numbers)}", "password": "x", "auth": {"type": "m.login.dummy"}}
         account = self.call("POST", "register", fields)
-        self.id, self.token = account["user_id"], account["access_token"]
+        self.id, self.token, self.device = account["user_id"], account["access_token"], account["device_id"]
+
+    def login(self):
+        """The same user, on a new device."""
+        other, identifier = copy(self), {"type": "m.id.user", "user": self.id}
+        login = self.call("POST", "login", {"type": "m.login.password", "identifier": identifier, "password": "x"})
+        other.token, other.device = login["access_token"], login["device_id"]
+        return other
 
     def call(self, method, path, body=None, api="client"):
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
@@ -79,7 +88,9 @@ class User:
         return self.call("GET", f"rooms/{room}/joined_members")["joined"]
 
     def write(self, room, body, kind="m.room.message", **content):
-        content = {"msgtype": "m.text", "body": body} | content
+        return self.post(room, kind, {"msgtype": "m.text", "body": body} | content)
+
+    def post(self, room, kind, content):
         return self.call("PUT", f"rooms/{room}/send/{kind}/{next(_numbers)}", content)["event_id"]
 
     def upload(self, room, name, data, kind="m.file", **content):
@@ -91,17 +102,25 @@ class User:
         with urlopen(Request(url, headers={"Authorization": f"Bearer {self.token}"})) as response:
             return response.read()
 
+    def events(self, room, sender):
+        """As the server has them, oldest first, and without those that change the room's state."""
+        events = self.call("GET", f"rooms/{room}/messages?dir=f&limit=500")["chunk"]
+        return [each for each in events if each["sender"] == sender.id and "state_key" not in each]
+
     def heard(self, room, sender):
         """The contents of a sender's messages, oldest first."""
-        events = self.call("GET", f"rooms/{room}/messages?dir=f&limit=500")["chunk"]
-        return [each["content"] for each in events if (each["type"], each["sender"]) == ("m.room.message", sender.id)]
+        return [each["content"] for each in self.events(room, sender) if each["type"] == "m.room.message"]
 
 
 class Gate(Server):
-    """Passes requests on to Synapse. `faults` befall the sending of messages, as at the other servers."""
+    """Passes requests on to Synapse. `faults` befall the sending of messages, as at the other servers.
+
+    A request whose path has a key of `hangs` is never answered, and one of `lies` gets that answer.
+    """
 
     def __init__(self, synapse):
         self._behind, self.dead_room = synapse.url, None
+        self.hangs, self.lies = {}, {}  # `hangs` counts them
         super().__init__()
 
     def routes(self):
@@ -110,6 +129,11 @@ class Gate(Server):
     async def _pass(self, request):
         if f"/join/{self.dead_room}" in request.path:
             return web.json_response({"errcode": "M_UNKNOWN", "error": "No server answers"}, status=502)
+        for part in [part for part in self.hangs if part in request.path]:
+            self.hangs[part] += 1
+            await asyncio.Event().wait()
+        for part in [part for part in self.lies if part in request.path]:
+            return self.lies[part]()
         is_post = "/send/" in request.path
         self.attempts += is_post
         fault = self.faults.popleft() if is_post and self.faults else None

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from swarm.features.chat import markdown
-from swarm.features.chat.platforms import discord, matrix, slack, telegram
+from swarm.features.chat.platforms import discord, slack, telegram
+from swarm.features.chat.platforms.matrix import adapter as matrix
 from swarm.features.chat.styled import Style, Styled, split, utf16_length
 from tests.features.chat.telegram_server import visible
 

@@ -1,15 +1,14 @@
 """Against a real Synapse."""
 
-from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
 from aiohttp import web
 
-from swarm.features.chat.platforms.matrix import _EVENTS
+from swarm.features.chat.platforms.matrix.adapter import _EVENTS
 from tests.features.attachments.support import read_lease, send_back
 from tests.features.chat.support import prompts, quiet, report
-from tests.features.chat.synapse import Gate, User
+from tests.features.chat.synapse import User
 from tests.support import documents
 from tests.support.model import call, say
 from tests.support.pictures import images_in, is_upright, photo
@@ -17,29 +16,6 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 _REACTIONS = quote('{"types":["m.reaction"]}')
-
-
-@pytest.fixture
-def matrix(site, synapse):
-    """Ann, who is allowed, and the bot. `open()` makes a room and waits until the bot has joined it."""
-    ann, bot = User(synapse, "ann"), User(synapse, "bot")
-
-    def open(*others, host=ann, **fields):
-        eventually(lambda: report(site)["connected"])
-        room = host.room(bot, *others, **fields)
-        for other in others:
-            other.call("POST", f"join/{room}", {})
-        eventually(lambda: bot.id in host.members(room))
-        return room
-
-    def answers(room, count, reader=ann):
-        return eventually(lambda: (heard := reader.heard(room, bot))[count - 1 :] and heard)
-
-    with Gate(synapse) as gate:
-        bridge = {"platform": "matrix", "url": gate.url, "token": bot.token, "allow": ann.id}
-        site.configure(bridges={"chat": bridge | {"rate": {"messages": 100}}}, models={"default": {"images": True}})
-        yield SimpleNamespace(ann=ann, bot=bot, gate=gate, open=open, answers=answers)
-        site.close()
 
 
 def test_a_daemon_that_is_killed_mid_reply_answers_once(site, model, gate, matrix):
@@ -81,7 +57,7 @@ def test_a_photo_and_a_pdf_go_in_and_through_two_kills_a_file_comes_back_once(si
 
 
 def test_history_is_skipped_at_the_first_sync_only(site, model, matrix, monkeypatch):
-    monkeypatch.setattr("swarm.features.chat.platforms.matrix._PAGE", 3)
+    monkeypatch.setattr("swarm.features.chat.platforms.matrix.adapter._PAGE", 3)
     monkeypatch.setitem(_EVENTS, "limit", 3)
     room = matrix.ann.room(matrix.bot)
     matrix.bot.call("POST", f"join/{room}", {})
@@ -118,16 +94,12 @@ def test_a_group_is_answered_when_mentioned_in_its_thread_and_without_pings(site
     assert answer["formatted_body"] == "<b>Hi</b> @room &lt;b&gt;" and len(model.requests) == 1
 
 
-def test_files_are_taken_and_an_encrypted_room_gets_a_notice(site, model, matrix):
+def test_files_are_taken(site, matrix):
     site.start()
     address = matrix.ann.call("POST", "upload", b"data", api="media")["content_uri"]
     matrix.ann.write(room := matrix.open(), "a.txt", msgtype="m.file", url=address)
     matrix.answers(room, 1)
     assert [path.read_bytes() for path in site.workspace.glob("attachments/*-a.txt")] == [b"data"]
-    cipher = {"algorithm": "m.megolm.v1.aes-sha2"}
-    room = matrix.open(initial_state=[{"type": "m.room.encryption", "content": cipher}])
-    matrix.ann.write(room, "", "m.room.encrypted", ciphertext="x", session_id="s", **cipher)
-    assert "cannot read encrypted" in matrix.answers(room, 1)[0]["body"] and len(model.requests) == 1
 
 
 def test_a_stranger_can_pair_in_private_but_not_draw_the_bot_into_a_room(site, synapse, matrix):

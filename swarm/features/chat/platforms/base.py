@@ -95,6 +95,12 @@ class Port(Protocol):
     async def thread(self, chat: str) -> Any:
         """The `thread` of the latest message that was taken from a chat, if any."""
 
+    async def load(self, name: str) -> Any:
+        """A JSON value that `save` has stored, or `None`. A platform's bridges share their names."""
+
+    async def save(self, values: Mapping[str, Any]) -> None:
+        """Store JSON values by name, in one transaction. `None` removes one."""
+
     async def welcomes(self, user: str) -> bool:
         """Whether a user is let in."""
 
