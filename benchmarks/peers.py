@@ -15,10 +15,12 @@ PEERS = {
         ["langgraph==1.3.6", "langgraph-checkpoint-sqlite==3.1.2", "langchain==1.7.1", "langchain-openai==1.8.11"],
     ),
 }
+# It needs PostgreSQL, so only `fleet` runs it.
+DBOS = "with_dbos.py", ["pydantic-ai-slim[openai,dbos]==2.82.0", "dbos==3.9.0"]
 
 
 def python_of(name: str) -> Path:
-    folder, needs = ENVIRONMENTS / name, [*PEERS[name][1], "uvloop"]
+    folder, needs = ENVIRONMENTS / name, [*(PEERS | {"DBOS": DBOS})[name][1], "uvloop"]
     python, installed = folder / "bin/python", folder / "installed.txt"
     if not installed.exists() or installed.read_text().split() != needs:
         print(f"Installing {name} into {folder}.", file=sys.stderr)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import tzinfo
+from functools import wraps
 from typing import ParamSpec, TypeVar
 
 from swarm.agent.demand import Demand
@@ -179,7 +180,7 @@ class Run:
 
     def on_commit(self, operation: Operation[P, T], *args: P.args, **kwargs: P.kwargs) -> None:
         """Have a store operation commit with this step, unless the run has been cancelled by then."""
-        self.step.effects.append(lambda tx: operation(tx, *args, **kwargs))
+        self.step.effects.append(wraps(operation)(lambda tx: operation(tx, *args, **kwargs)))  # with its marks
 
     def settle(self, used: Tokens, *, iteration: bool = False) -> None:
         """Close the open reservation with what the call really used, at the next commit."""

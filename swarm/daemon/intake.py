@@ -15,7 +15,7 @@ from swarm.core.text import Json, Masker
 from swarm.core.threads import in_own_thread
 from swarm.core.users import RESERVED_SESSIONS
 from swarm.store import admission, endings, files, inbox, results, users
-from swarm.store.base import Tx
+from swarm.store.base import Tx, concurrent
 from swarm.store.outbox import Destination
 
 if TYPE_CHECKING:  # a command that only stores a task does not load every section
@@ -41,6 +41,7 @@ class Intake:
         unsteerable = [name for name, agent in config.agents.items() if not agent.asks_a_model]
         return cls(list(config.agents), mask, lambda: config.bus.subjects, config.limits, pinned, unsteerable, config)
 
+    @concurrent(admission.TRACK)
     async def admit(
         self,
         tx: Tx,
@@ -76,6 +77,7 @@ class Intake:
             readers.add(self.users.user_of(chat.address if is_account else await users.reader_of(tx, chat)))
         return (readers.pop() if len(readers) == 1 else None) or self.users.owner
 
+    @concurrent("control")
     async def steer(self, tx: Tx, run: str, task: Task) -> None:
         """Of the task, only the prompt and the attachments count."""
         row = await results.find(tx, run)

@@ -90,7 +90,8 @@ class Membership:
         with self._store.wakeup("duties") as freed:
             while True:
                 with suppress(StoreUnavailable):
-                    if await self._store.write(fleet.take_duty, name, self.worker) and self.has_lease:
+                    is_free = await self._store.read(fleet.holder, name) in (None, self.worker)
+                    if is_free and await self._store.write(fleet.take_duty, name, self.worker) and self.has_lease:
                         return
                 await freed.wait(self._beat_seconds)
 

@@ -29,6 +29,6 @@ async def open_store(setting: str, home: Home, lease_seconds: float = 15) -> Sto
         from swarm.store.sqlite import SqliteStore
 
         return await SqliteStore.open(home)
-    from swarm.store.postgres import PostgresStore
+    from swarm.store.pg.store import PostgresStore
 
     return await PostgresStore.open(setting.strip(), home, lease_seconds)

@@ -10,13 +10,15 @@ from swarm.core.errors import Conflict, Full, Refused
 from swarm.core.task import Budget, Origin, Task
 from swarm.core.users import session_key
 from swarm.core.waits import Wait
-from swarm.store import files, inbox, kv, outbox, queue, results
-from swarm.store.base import Row, Tx, marks
+from swarm.store import files, inbox, keys, outbox, queue, results
+from swarm.store.base import Row, Tx, concurrent, marks, within_tree
 from swarm.store.outbox import Destination
 
+TRACK = "admissions"
 ATTENDED_PRIORITY = 5
 
 
+@concurrent(TRACK)
 async def admit(
     tx: Tx,
     agent: str,
@@ -28,26 +30,30 @@ async def admit(
 ) -> bool:
     """Store a task, which has an id by now. False if that id is known; its result is then sent again."""
     assert task.id is not None
-    if known := await tx.one("SELECT * FROM runs WHERE id = ?", task.id):
-        await _admit_again(tx, known, agent, task, deliver)
+    origin = replace(origin, user=origin.user or task.user)
+    await tx.lock(keys.task(task.id), keys.tree(agent, _session_of(task, origin)))
+    if await results.exists(tx, task.id):
+        await _admit_again(tx, await results.find_locked(tx, task.id), agent, task, deliver)
         return False
     if queue_limit is not None and await queue.length(tx) >= queue_limit:
-        raise Full(f"The queue is full: limits.queued_tasks is {queue_limit}. Try again when some have run.")
-    origin = replace(origin, user=origin.user or task.user)
+        raise _full(queue_limit)
     if task.attachments:
         origin = replace(origin, files=await files.put_all(tx, task.id, [each.file for each in task.attachments]))
     await _insert(tx, agent, task, origin, pinned=pinned)
-    await kv.count(tx, "queued", 1)
     await listen(tx, task.id, deliver)
+    if not await queue.take_place(tx, queue_limit):  # last, as others wait for it from here on
+        raise _full(queue_limit)
     return True
 
 
+@within_tree
 async def listen(tx: Tx, run: str, deliver: Sequence[Destination]) -> None:
     """Have a run's results sent to these destinations too."""
     for destination in deliver:
         await tx.run("INSERT INTO listeners VALUES (?, ?, ?) ON CONFLICT DO NOTHING", run, *destination)
 
 
+@within_tree
 async def spawn(tx: Tx, parent_id: str, agent: str, task: Task, origin: Origin, concurrent: int, most: int) -> None:
     """Create a child in its parent's step. If the tree is full, the parent's call gets an error instead."""
     assert task.id is not None and origin.call is not None
@@ -119,7 +125,7 @@ async def _insert(
     pinned: str | None = None,
     hold: Wait | None = None,
 ) -> None:
-    session, (not_before, deadline) = session_key(task.session or str(task.id), origin.user), task.window
+    session, (not_before, deadline) = _session_of(task, origin), task.window
     priority = parent["priority"] if parent else task.priority
     if priority is None:
         priority = ATTENDED_PRIORITY if origin.attended else 0
@@ -142,6 +148,14 @@ async def _insert(
         await queue.enqueue(tx, str(task.id))
     elif deadline:
         tx.signal("ready")
+
+
+def _session_of(task: Task, origin: Origin) -> str:
+    return session_key(task.session or str(task.id), origin.user)
+
+
+def _full(limit: int | None) -> Full:
+    return Full(f"The queue is full: limits.queued_tasks is {limit}. Try again when some have run.")
 
 
 def _encode(task: Task) -> bytes:

@@ -8,7 +8,7 @@ from swarm.core.task import Origin
 from swarm.core.users import session_name
 from swarm.core.waits import Wait
 from swarm.store import inbox, journal, kv, ledger, outbox, queue, results, user_queue, warnings
-from swarm.store.base import Row, Tx
+from swarm.store.base import Row, Tx, concurrent, within_tree
 from swarm.store.outbox import Destination
 
 OVERDUE = Ended("failed", "its deadline has passed", cause="deadline")
@@ -46,9 +46,10 @@ async def end(tx: Tx, run: str, ending: Ended) -> None:
     tx.signal("finished", run)
 
 
+@concurrent("control")
 async def cancel(tx: Tx, run: str, reason: str) -> None:
     """Cancel a run and all below it. Those that no worker holds end here; the others' workers end them."""
-    subtree = [row["id"] for row in await results.subtree(tx, await results.find(tx, run))]
+    subtree = [row["id"] for row in await results.subtree(tx, await results.find_locked(tx, run))]
     for id in reversed(subtree):  # the youngest first, so that no queued child gets its turn
         sql = "UPDATE runs SET cancel = coalesce(cancel, ?) WHERE id = ? AND finished IS NULL RETURNING worker"
         live = await tx.one(sql, reason, id)
@@ -64,13 +65,14 @@ async def end_overdue(tx: Tx, worker: str) -> tuple[list[str], bool]:
     rows = await tx.all(sql, tx.now, worker, worker, _MOST_OVERDUE)
     unowned = [row["id"] for row in rows if not row["worker"]]
     for run in unowned:
+        tx.lock_store()
         await end(tx, run, OVERDUE)
     return [row["id"] for row in rows if row["worker"]], len(rows) < _MOST_OVERDUE
 
 
 async def steer(tx: Tx, run: str, message: Message, most_unread: int = 1000) -> None:
     """Put a message before a run's next turn, or refuse it if there will be none."""
-    row = await results.find(tx, run)
+    row = await results.find_locked(tx, run)
     if row["finished"] is not None or row["sealed"] or row["cancel"]:
         state = f"is {row['status']}" if row["finished"] else "is ending" if row["cancel"] else "asks no model again"
         session = session_name(row["session"])
@@ -80,6 +82,7 @@ async def steer(tx: Tx, run: str, message: Message, most_unread: int = 1000) -> 
     await inbox.post(tx, run, message)
 
 
+@within_tree
 async def seal(tx: Tx, run: str) -> None:
     """Refuse steers from now on, as no model would see them."""
     await tx.run("UPDATE runs SET sealed = 1 WHERE id = ?", run)

@@ -1,10 +1,13 @@
-"""The journal entries of a run and those below it, as one sequence that a reader can resume at any position."""
+"""The journal entries of a run and those below it, as one sequence that a reader can resume at any position.
+
+Whoever appends holds the tree's lock, so within a tree the ids commit in order.
+"""
 
 from typing import NamedTuple
 
 from swarm.core.entries import Entry, decode
 from swarm.core.text import Json
-from swarm.store import results
+from swarm.store import journal, results
 from swarm.store.base import Tx, marks
 
 _PAGE = 200
@@ -25,6 +28,16 @@ class Page(NamedTuple):
     states: dict[str, tuple[str, int, float]]  # by run. It changes whenever that run commits, starts, parks or ends
     items: list[Item]
     has_more: bool
+
+
+async def position(tx: Tx, run: str) -> int:
+    """From where to read what the run's tree does from now on. The run need not exist yet."""
+    if not await results.exists(tx, run):
+        return await journal.latest(tx)
+    sql = """SELECT max((SELECT max(id) FROM journal WHERE session = s.id)) FROM runs r
+             JOIN sessions s ON s.agent = r.agent AND s.name = r.session
+             WHERE r.root = (SELECT root FROM runs WHERE id = ?)"""
+    return await tx.value(sql, run) or 0
 
 
 async def page(tx: Tx, run: str, after: int) -> Page:

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 
 from swarm.core.errors import Damaged
 from swarm.core.files import File, StoredFile
-from swarm.store.base import Tx, marks
+from swarm.store.base import Tx, concurrent, marks
 
 _PIECE = 256 * 1024
 
 
+@concurrent("control")
 async def put(tx: Tx, run: str, sha256: str, data: bytes) -> None:
     """Keep this content for as long as the run is kept."""
     if not await tx.value("SELECT 1 FROM file_pieces WHERE sha256 = ? AND start = 0", sha256):
+        sql = "INSERT INTO file_pieces VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
         for start in range(0, len(data) or 1, _PIECE):
-            await tx.run("INSERT INTO file_pieces VALUES (?, ?, ?)", sha256, start, data[start : start + _PIECE])
+            await tx.run(sql, sha256, start, data[start : start + _PIECE])
     await tx.run("INSERT INTO file_uses VALUES (?, ?) ON CONFLICT DO NOTHING", run, sha256)
 
 

@@ -10,7 +10,7 @@ from swarm.core.capacity import Capacity
 from swarm.core.entries import Ended
 from swarm.core.text import Json
 from swarm.store import endings, leases, queue, selection
-from swarm.store.base import Tx
+from swarm.store.base import Tx, concurrent
 from swarm.store.leases import Claimed
 
 _WITH_LOAD = "SELECT w.*, (SELECT count(*) FROM runs WHERE worker = w.id) AS runs FROM workers w"
@@ -26,6 +26,7 @@ class Offer:
     slots: int
 
 
+@concurrent("beats")
 async def beat(tx: Tx, worker: str, offer: Offer) -> bool:
     """Renew a worker's lease. False if it has been retired."""
     sql = """UPDATE workers SET steady = CASE WHEN seen + lease / 2 < ? THEN ? ELSE steady END,
@@ -40,6 +41,7 @@ async def serving(tx: Tx) -> list[list[str]]:
     return [orjson.loads(row["agents"]) for row in rows]
 
 
+@concurrent("beats")
 async def retire_silent(tx: Tx, observer: str, most_recoveries: int) -> list[str]:
     """Retire the workers whose leases have run out.
 
@@ -53,6 +55,7 @@ async def retire_silent(tx: Tx, observer: str, most_recoveries: int) -> list[str
              WHERE w.seen + w.lease < observer.seen AND observer.steady + w.lease / 2 < observer.seen"""
     silent = [row["id"] for row in await tx.all(sql, observer)]
     for worker in silent:
+        tx.lock_store()
         await leases.retire(tx, worker, most_recoveries)
     return silent
 
@@ -69,6 +72,7 @@ async def is_registered(tx: Tx, worker: str) -> bool:
     return bool(await tx.value("SELECT 1 FROM workers WHERE id = ?", worker))
 
 
+@concurrent("claims", grouped=False)
 async def claim(tx: Tx, worker: str, capacity: Capacity, overdue: Collection[str]) -> tuple[Claimed, set[str]]:
     """`leases.claim`, limited to this worker's share. Also gives the runs that it left to others.
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import orjson
 
 from swarm.core.entries import Entry, Forked, ToolResult, Untrusted, decode, encode
-from swarm.store.base import Tx
+from swarm.store.base import Store, Tx, within_tree
 
 Encoded = tuple[str, bytes, bytes | None]  # tag, body, and a result's whole output
 
@@ -47,8 +47,15 @@ async def append(tx: Tx, session: int, run: str, entries: Sequence[Encoded]) -> 
 
 
 async def latest(tx: Tx) -> int:
-    """The id of the newest entry in any session."""
+    """The id of the newest entry in any session. Lower ones may yet commit in other trees, unless this runs alone."""
     return await tx.value("SELECT max(id) FROM journal") or 0
+
+
+async def settled(store: Store) -> int:
+    """The `latest` id, given once no lower one can appear. A cursor over the whole journal may go this far."""
+    last = await store.read(latest)
+    await store.barrier()
+    return last
 
 
 async def lines(tx: Tx, session: int, after: int = 0, *, whole: bool = False) -> list[Line]:
@@ -58,6 +65,7 @@ async def lines(tx: Tx, session: int, after: int = 0, *, whole: bool = False) ->
     return [Line(id, run, at, decoded(*entry)) for id, run, at, *entry in rows]
 
 
+@within_tree
 async def checkpoint(tx: Tx, session: int, saved: bytes) -> None:
     """Store a checkpoint of all entries before the session's latest `Begun`."""
     sql = "SELECT id FROM journal WHERE session = ? AND kind = 'Begun' ORDER BY id DESC LIMIT 1"

@@ -22,9 +22,10 @@ async def forget(tx: Tx, name: str) -> None:
 
 
 async def count(tx: Tx, name: str, change: int) -> None:
-    sql = "INSERT INTO counters VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = counters.value + excluded.value"
-    await tx.run(sql, name, change)
+    sql = """INSERT INTO counters VALUES (?, ?, ?)
+             ON CONFLICT (name, shard) DO UPDATE SET value = counters.value + excluded.value"""
+    await tx.run(sql, name, change, tx.shard)
 
 
 async def counted(tx: Tx, name: str) -> int:
-    return await tx.value("SELECT value FROM counters WHERE name = ?", name) or 0
+    return await tx.value("SELECT sum(value) FROM counters WHERE name = ?", name) or 0

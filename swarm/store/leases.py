@@ -10,8 +10,10 @@ from swarm.core.errors import Damaged
 from swarm.core.task import Origin, Task
 from swarm.core.turns import Line, Ready
 from swarm.core.users import session_name
-from swarm.store import endings, journal, kv, ledger, outbox, queue, results, selection, waiting
-from swarm.store.base import Row, Tx
+from swarm.store import endings, journal, keys, kv, ledger, outbox, queue, results, selection, waiting
+from swarm.store.base import Row, Tx, concurrent
+
+_LOCKED_SECONDS = 0.05  # until a claim looks again at runs that it found locked
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,7 @@ class Lease:
     new_session: bool
     priority: int = 0
     came_as: int | None = None  # a `Ready`
+    tree_key: str = ""  # what its steps lock
 
     @property
     def user(self) -> str | None:
@@ -65,6 +68,7 @@ async def worker_ids(tx: Tx) -> list[str]:
     return [row["id"] for row in await tx.all("SELECT id FROM workers")]
 
 
+@concurrent("claims", grouped=False)
 async def claim(tx: Tx, worker: str, capacity: Capacity) -> Claimed:
     """Take the runs whose turn it is and that can be served, having ended those that are past their deadlines."""
     overdue, is_done = await endings.end_overdue(tx, worker)
@@ -72,15 +76,17 @@ async def claim(tx: Tx, worker: str, capacity: Capacity) -> Claimed:
         return Claimed([], 0, overdue=overdue)
     await queue.wake_due(tx)
     selected = await selection.select(tx, worker, capacity)
+    rows = await tx.each(results.find, [id for id, _ in selected.runs])
+    taken = await tx.each(lambda tx, row: _lease(tx, row, worker), rows)
     leases, lines, counted, damaged = [], [], 0, {}
-    for id, line in selected.runs:
-        row = await results.find(tx, id)
-        try:
-            leases.append(replace(await _lease(tx, row, worker), came_as=line.ready))
+    for (id, line), row, lease in zip(selected.runs, rows, taken, strict=True):
+        if isinstance(lease, Damaged):
+            tx.lock_store()
+            damaged[id] = Ended("failed", str(lease), cause=lease.code)
+        else:
+            leases.append(replace(lease, came_as=line.ready))
             lines.append(line)
             counted += row["counted"]
-        except Damaged as error:
-            damaged[id] = Ended("failed", str(error), cause=error.code)
     if counted:
         await kv.count(tx, "queued", -counted)
     for id, ending in damaged.items():
@@ -88,7 +94,10 @@ async def claim(tx: Tx, worker: str, capacity: Capacity) -> Claimed:
             await endings.end(tx, id, ending)
         tx.signal("ready")
     await waiting.report(tx, worker, selected.holds)
-    timers = [await queue.next_timer(tx), *(hold.seconds for hold in selected.holds.values())]
+    if (timer := await queue.next_timer(tx)) is not None and timer <= 0 and not tx.is_alone:
+        timer = _LOCKED_SECONDS
+    timers = [timer, *(hold.seconds for hold in selected.holds.values())]
+    timers.append(_LOCKED_SECONDS if selected.is_partial else None)
     next_wake = min((each for each in timers if each is not None), default=None)
     return Claimed(leases, next_wake, lines, bool(selected.holds), overdue)
 
@@ -140,8 +149,11 @@ async def _requeue(tx: Tx, row: Row, most_recoveries: int | None) -> None:
     await tx.run(sql, recoveries, quarantined, Ready.QUARANTINED if quarantined else Ready.WOKEN, row["id"])
 
 
-async def _lease(tx: Tx, row: Row, worker: str) -> Lease:
-    lease = await lease_of(tx, row)
+async def _lease(tx: Tx, row: Row, worker: str) -> Lease | Damaged:
+    try:
+        lease = await lease_of(tx, row)
+    except Damaged as error:
+        return error
     sql = """UPDATE runs SET status = 'running', worker = ?, epoch = epoch + 1, ready = NULL, hold = NULL,
                  wake_at = NULL, counted = 0, placed = 1, started = coalesce(started, ?) WHERE id = ?"""
     await tx.run(sql, worker, tx.now, row["id"])
@@ -152,6 +164,7 @@ async def lease_of(tx: Tx, row: Row) -> Lease:
     """From the run's row as it was before the claim."""
     known = await journal.session_id(tx, row["agent"], row["session"])
     task, origin = await results.task_of(tx, row["id"])
+    top = await results.find(tx, row["root"]) if row["depth"] else row
     return Lease(
         id=row["id"],
         epoch=row["epoch"] + 1,
@@ -160,7 +173,7 @@ async def lease_of(tx: Tx, row: Row) -> Lease:
         session_id=known or await journal.start_session(tx, row["agent"], row["session"]),
         parent=row["parent"],
         root=row["root"],
-        root_source=(await results.find(tx, row["root"]))["source"] if row["depth"] else row["source"],
+        root_source=top["source"],
         depth=row["depth"],
         task=task,
         origin=origin,
@@ -169,4 +182,5 @@ async def lease_of(tx: Tx, row: Row) -> Lease:
         resumes=row["resumes"],
         new_session=known is None,
         priority=row["priority"],
+        tree_key=keys.tree(top["agent"], top["session"]),
     )

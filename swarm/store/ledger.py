@@ -7,12 +7,13 @@ from swarm.core.budget import Account, Cap, Granted, Reached, Scope, Verdict, Wa
 from swarm.core.entries import Tokens
 from swarm.core.periods import RENEWALS, day, first_day
 from swarm.store import kv, outbox
-from swarm.store.base import Row, Tx, marks
+from swarm.store.base import Row, Tx, marks, within_tree
 
 _RESERVED = """coalesce(sum(reserved_iterations), 0), coalesce(sum(reserved_input + reserved_output), 0),
                coalesce(sum(reserved_cost), 0)"""
 _AMOUNTS = ("iterations", "input_tokens", "cached_tokens", "output_tokens", "cost")
-_ADD = """INSERT INTO {0} AS was VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT ({1}) DO UPDATE SET
+_SUMS = ", ".join(f"sum({amount})" for amount in _AMOUNTS)
+_ADD = """INSERT INTO {0} AS was VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT ({1}, shard) DO UPDATE SET
     iterations = was.iterations + excluded.iterations, input_tokens = was.input_tokens + excluded.input_tokens,
     cached_tokens = was.cached_tokens + excluded.cached_tokens,
     output_tokens = was.output_tokens + excluded.output_tokens,
@@ -34,7 +35,7 @@ def settlement(used: Tokens, iterations: int) -> tuple[Any, ...]:
 
 async def book(tx: Tx, agent: str, source: str, used: Tokens, iterations: int, user: str | None = None) -> None:
     """Add to the day's usage."""
-    amounts = iterations, used.input, used.cached, used.output, used.cost
+    amounts = iterations, used.input, used.cached, used.output, used.cost, tx.shard
     await tx.run(_BOOK, day(tx.now), agent, source, *amounts)
     if user:
         await tx.run(_BOOK_TO_USER, user, agent, day(tx.now), *amounts)
@@ -54,7 +55,7 @@ async def forfeit(tx: Tx, run: Row) -> None:
 
 
 async def reserve(tx: Tx, run: Row, wanted: Wanted, caps: Sequence[Cap]) -> Verdict:
-    """Reserve what a model call may use, if that fits under every cap."""
+    """Reserve what a model call may use, if that fits under every cap. The caller holds their keys."""
     totals = {key: await _totals(tx, run, *key) for key in {(cap.scope, cap.user) for cap in caps}}
     verdict = check_budget(wanted, [_account(cap, totals[cap.scope, cap.user]) for cap in caps])
     if isinstance(verdict, Granted):
@@ -73,9 +74,12 @@ async def accounts(tx: Tx, agent: str, caps: Sequence[Cap]) -> list[Account]:
     return [_account(cap, totals[cap.scope, cap.user]) for cap in caps]
 
 
+@within_tree
 async def alert_if_near(tx: Tx, agent: str, caps: Sequence[Cap]) -> None:
-    for cap, spent, _ in await accounts(tx, agent, caps):
-        if cap.alert_at and spent >= cap.alert_at * cap.limit:
+    for cap, spent, reserved in await accounts(tx, agent, caps):
+        if cap.alert_at and spent < cap.alert_at * cap.limit <= spent + reserved:
+            tx.lock_store()  # or two calls could pass the mark together, and neither see it
+        elif cap.alert_at and spent >= cap.alert_at * cap.limit:
             text = f"has used {spent / cap.limit:.0%} of {cap.name} ({cap.limit:g})."
             await _alert_once(tx, f"nearly:{cap.measure}", agent, cap, text)
 
@@ -83,14 +87,15 @@ async def alert_if_near(tx: Tx, agent: str, caps: Sequence[Cap]) -> None:
 async def report(tx: Tx, since: str) -> list[dict[str, Any]]:
     """Usage by day, agent and source."""
     names = ("day", "agent", "source", *_AMOUNTS)
-    rows = await tx.all(f"SELECT {', '.join(names)} FROM usage WHERE day >= ? ORDER BY day, agent, source", since)
-    return [dict(zip(names, row, strict=True)) for row in rows]
+    sql = f"SELECT day, agent, source, {_SUMS} FROM usage WHERE day >= ? GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"
+    return [dict(zip(names, row, strict=True)) for row in await tx.all(sql, since)]
 
 
 async def report_by_user(tx: Tx, since: str, users: Sequence[str] | None = None) -> list[dict[str, Any]]:
     """Usage by day, agent and user, of all users or some. Tasks with no user are left out."""
     among = "" if users is None else f"AND user_id IN ({marks(users)})"
-    sql = f"SELECT day, agent, user_id, {', '.join(_AMOUNTS)} FROM user_usage WHERE day >= ? {among} ORDER BY 1, 2, 3"
+    sql = f"""SELECT day, agent, user_id, {_SUMS} FROM user_usage WHERE day >= ? {among}
+              GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
     names = ("day", "agent", "user", *_AMOUNTS)
     return [dict(zip(names, row, strict=True)) for row in await tx.all(sql, since, *users or ())]
 
@@ -101,15 +106,17 @@ def _account(cap: Cap, totals: tuple[float, ...]) -> Account:
 
 
 async def _period_totals(tx: Tx, agent: str, period: Scope, user: Sequence[str]) -> tuple[float, ...]:
+    """In one statement, as a settlement between two would be in neither.
+
+    A run that has ended has no worker. It is pinned to the one that makes a call for it.
+    """
     table, whose = ("user_usage", f"agent = ? AND user_id IN ({marks(user)})") if user else ("usage", "agent = ?")
-    sql = f"""SELECT 0, coalesce(sum(input_tokens + output_tokens), 0), coalesce(sum(cost), 0)
-              FROM {table} WHERE day BETWEEN ? AND ? AND {whose}"""
-    (spent,) = await tx.all(sql, first_day(period, tx.now), day(tx.now), agent, *user)
-    # A run that has ended has no worker. It is pinned to the one that makes a call for it.
-    sql = f"SELECT {_RESERVED} FROM runs WHERE {whose} AND "
-    holders = f"{sql} worker IS NOT NULL UNION ALL {sql} pinned IS NOT NULL AND worker IS NULL"
-    held = await tx.all(holders, agent, *user, agent, *user)
-    return tuple(map(float, (*spent, *map(sum, zip(*held, strict=True)))))
+    sql = f"""SELECT 0, coalesce(sum(input_tokens + output_tokens), 0), coalesce(sum(cost), 0), 0, 0, 0
+                  FROM {table} WHERE day BETWEEN ? AND ? AND {whose}
+              UNION ALL SELECT 0, 0, 0, {_RESERVED} FROM runs WHERE {whose} AND worker IS NOT NULL
+              UNION ALL SELECT 0, 0, 0, {_RESERVED} FROM runs WHERE {whose} AND pinned IS NOT NULL AND worker IS NULL"""
+    parts = await tx.all(sql, first_day(period, tx.now), day(tx.now), *(agent, *user) * 3)
+    return tuple(float(sum(column)) for column in zip(*parts, strict=True))
 
 
 async def _totals(tx: Tx, run: Row, scope: Scope, user: Sequence[str]) -> tuple[float, ...]:
@@ -127,6 +134,7 @@ async def _alert_once(tx: Tx, event: str, agent: str, cap: Cap, news: str) -> No
     section, whose = cap.name.rpartition(".")[0], f"{agent}:user:{cap.user[0]}" if cap.user else agent
     fact = f"{event}:{whose}" if section == "daily" else f"{event}:{section}:{whose}"
     if await kv.get(tx, fact) != (period := first_day(cap.scope, tx.now)):
+        tx.lock_store()
         await kv.put(tx, fact, period)
         who = f"User {cap.user[0]} of agent {agent}" if cap.user else f"Agent {agent}"
         topic = f"{section}:{whose}" if event == "capped" else f"near:{cap.name}:{whose}"

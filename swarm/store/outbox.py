@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from swarm.config.targets import Target
-from swarm.store.base import Tx, marks
+from swarm.store import keys
+from swarm.store.base import Tx, concurrent, marks, within_tree
 
 _UNDER = "substr(address, 1, ?) = ?"
 
@@ -33,6 +34,7 @@ def destinations(targets: Iterable[Target]) -> list[Destination]:
     ]
 
 
+@within_tree
 async def add(tx: Tx, to: Destination, kind: str, payload: bytes, author: str | None = None) -> None:
     sql = "INSERT INTO outbox (lane, address, kind, payload, created, author) VALUES (?, ?, ?, ?, ?, ?)"
     await tx.run(sql, *to, kind, payload, tx.now, author)
@@ -68,28 +70,38 @@ async def due(
     return [OutboxMessage(*row) for row in rows]
 
 
+@concurrent("outbox")
 async def take(tx: Tx, lane: str, limit: int, busy: Sequence[str], worker: str, under: str = "") -> list[OutboxMessage]:
     """The messages that are due, which only this worker may send from now on. A retired worker gets none."""
+    await tx.lock(keys.sender(lane, worker))
     if not await tx.value("SELECT 1 FROM workers WHERE id = ?", worker):
         return []
-    if messages := await due(tx, lane, limit, busy, worker, under):
-        ids = [message.id for message in messages]
-        await tx.run(f"UPDATE outbox SET worker = ? WHERE id IN ({marks(ids)})", worker, *ids)
-    return messages
+    while wanted := {keys.address(lane, m.address): m.address for m in await due(tx, lane, limit, busy, worker, under)}:
+        if locked := {wanted[key] for key in await tx.try_lock(*wanted)}:
+            # Read again: another worker may have taken some before they were locked.
+            messages = [each for each in await due(tx, lane, limit, busy, worker, under) if each.address in locked]
+            await tx.many("UPDATE outbox SET worker = ? WHERE id = ?", [(worker, each.id) for each in messages])
+            return messages
+        busy = [*busy, *wanted.values()]
+    return []
 
 
+@concurrent("outbox")
 async def put_back(tx: Tx, worker: str, lane: str | None = None, address: str | None = None, under: str = "") -> None:
     """Let others send what a worker has taken: all of it, or that of one lane or some of its addresses."""
+    await tx.lock(keys.sender(lane, worker))
     sql = f"""UPDATE outbox SET worker = NULL WHERE worker = ?
               AND lane = coalesce(?, lane) AND address = coalesce(?, address) AND {_UNDER} RETURNING lane"""
     for (each,) in await tx.all(sql, worker, lane, address, len(under), under):
         tx.signal("outbox", each)
 
 
+@concurrent("outbox")
 async def remove(tx: Tx, ids: list[int]) -> None:
     await tx.run(f"DELETE FROM outbox WHERE id IN ({marks(ids)})", *ids)
 
 
+@concurrent("outbox")
 async def postpone(tx: Tx, id: int, seconds: float) -> None:
     await tx.run("UPDATE outbox SET attempts = attempts + 1, not_before = ? WHERE id = ?", tx.now + seconds, id)
 

@@ -3,7 +3,7 @@
 from swarm.core.turns import Line, Ready
 from swarm.core.waits import ASLEEP, Wait
 from swarm.store import kv
-from swarm.store.base import Tx
+from swarm.store.base import Row, Tx
 
 # These match the index `runs_ready`. The first value is the worker to which the runs are pinned, or else ''.
 CLAIMABLE = "ready IS NOT NULL AND coalesce(pinned, '') = ?"
@@ -54,9 +54,12 @@ async def wake_held(tx: Tx, hold: Wait) -> None:
 
 
 async def wake_due(tx: Tx) -> None:
-    sql = "SELECT id, hold FROM runs WHERE wake_at <= ? ORDER BY wake_at, seq LIMIT ?"
-    for run, hold in await tx.all(sql, tx.now, _MOST_DUE):
-        await (enqueue(tx, run) if hold in _UNSTARTED else wake(tx, "id = ?", run))
+    sql = f"SELECT id, hold FROM runs WHERE wake_at <= ? ORDER BY wake_at, seq LIMIT ? {tx.skip_locked}"
+    await tx.each(_wake_on_time, await tx.all(sql, tx.now, _MOST_DUE))
+
+
+async def _wake_on_time(tx: Tx, run: Row) -> None:
+    await (enqueue(tx, run["id"]) if run["hold"] in _UNSTARTED else wake(tx, "id = ?", run["id"]))
 
 
 async def wake_timed(tx: Tx) -> None:
@@ -115,6 +118,16 @@ async def next_sibling(tx: Tx, root: str, parent: str) -> None:
 async def count_in(tx: Tx, run: str) -> None:
     """Have a run count toward `limits.queued_tasks` until it is claimed."""
     await kv.count(tx, "queued", await tx.run("UPDATE runs SET counted = 1 WHERE id = ? AND counted = 0", run))
+
+
+async def take_place(tx: Tx, limit: int | None) -> bool:
+    """Count a new task, unless the queue is full. All that are bounded add to one shard, whose row keeps that exact."""
+    if limit is None or tx.is_alone:  # then the caller's look at the `length` still holds
+        await kv.count(tx, "queued", 1)
+        return True
+    sql = """UPDATE counters SET value = value + 1 WHERE name = 'queued' AND shard = 0
+             AND value + (SELECT coalesce(sum(value), 0) FROM counters WHERE name = 'queued' AND shard > 0) < ?"""
+    return bool(await tx.run(sql, limit))
 
 
 async def length(tx: Tx) -> int:

@@ -9,8 +9,8 @@ from swarm.core.schema import as_data
 from swarm.core.task import Origin, Task
 from swarm.core.text import Json
 from swarm.core.users import session_name
-from swarm.store import waiting
-from swarm.store.base import Row, Tx
+from swarm.store import keys, waiting
+from swarm.store.base import Row, Tx, within_tree
 from swarm.store.scope import EVERYTHING, Scope
 
 _WAITING = ("queued", "waiting")
@@ -24,6 +24,16 @@ async def find(tx: Tx, run: str) -> Row:
     if (row := await tx.one("SELECT * FROM runs WHERE id = ?", run)) is None:
         raise no_run(run)
     return row
+
+
+async def find_locked(tx: Tx, run: str) -> Row:
+    """A run's row, once its tree is locked."""
+    if not tx.is_alone:
+        sql = "SELECT top.agent, top.session FROM runs r JOIN runs top ON top.id = r.root WHERE r.id = ?"
+        if (top := await tx.one(sql, run)) is None:
+            raise no_run(run)
+        await tx.lock(keys.tree(*top))
+    return await find(tx, run)
 
 
 def no_run(run: str) -> NotFound:
@@ -122,6 +132,7 @@ def _usage(rows: list[Row]) -> Json:
     return {name: sum(row[name] for row in rows) for name in _USAGE} | {"cost": sum(costs) if costs else None}
 
 
+@within_tree
 async def note_data(tx: Tx, run: str) -> None:
     """The run's output has passed a schema."""
     await tx.run("UPDATE tasks SET has_data = 1 WHERE run = ?", run)

@@ -27,6 +27,9 @@ def migrations(dialect: str) -> dict[int, Path]:
     return dict(sorted(found.items()))
 
 
+VERSION = max(migrations("postgres"))
+
+
 def for_postgres(migration: Path) -> str:
     script = migration.read_text()
     if len(migration.suffixes) == 1:

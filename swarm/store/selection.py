@@ -9,7 +9,7 @@ from swarm.core.capacity import Capacity, DailyRoom
 from swarm.core.periods import renewal
 from swarm.core.turns import Line, Passed, Ready, Turns
 from swarm.core.waits import AT_CAP, DESCRIPTIONS, Hold, Wait
-from swarm.store import kv, ledger, queue, user_queue
+from swarm.store import keys, kv, ledger, queue, user_queue
 from swarm.store.base import Row, Tx, marks
 
 _TURNS = "queue:turns"
@@ -20,6 +20,7 @@ _UNMEASURED_STARTS = 16  # under a daily cap, until a request has shown how much
 class Selection:
     runs: list[tuple[str, Line]] = field(default_factory=list)
     holds: dict[Line, Hold] = field(default_factory=dict)  # of the lines that more than a slot keeps waiting
+    is_partial: bool = False  # it had room for runs that other transactions had locked
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +35,8 @@ class _Need:
 async def select(tx: Tx, worker: str, capacity: Capacity) -> Selection:
     pinned = worker if capacity.pinned_only else ""
     found = [line for line in await lines(tx, pinned) if line.agent in capacity.agents]
-    needs = {line: await _needs(tx, worker, capacity, line) for line in found}
+    free = await _lock_places(tx, capacity, found)
+    needs = dict(zip(free, await tx.each(lambda tx, line: _needs(tx, worker, capacity, line), free), strict=True))
     fronts = await _fronts(tx, pinned, capacity, needs)
     stored = await kv.get(tx, _TURNS) or {"agents": [], "passed": {}}
     passed = {line.key: Passed(*stored["passed"][line.key]) for line in found if line.key in stored["passed"]}
@@ -51,9 +53,13 @@ async def select(tx: Tx, worker: str, capacity: Capacity) -> Selection:
         if await places.take(tx, run := fronts[line].popleft(), line, capacity.agents[line.agent].per_user):
             selection.runs.append((run["id"], line))
             taken.update(need.shared for need in needs[line])
-    if (state := {"agents": turns.agents, "passed": {key: list(each) for key, each in passed.items()}}) != stored:
+    state = {"agents": turns.agents, "passed": {key: list(each) for key, each in passed.items()}}
+    if state != stored and await tx.try_lock(keys.TURNS):  # of two claims at once, one's turns are remembered
         await kv.put(tx, _TURNS, state)
     selection.holds = {line: hold for line, front in fronts.items() if front and (hold := lacking(line))}
+    if not tx.is_alone and len(selection.runs) < capacity.slots:
+        emptied = [line for line, front in fronts.items() if not front]
+        selection.is_partial = free != found or await _has_others(tx, pinned, emptied, selection)
     return selection
 
 
@@ -68,15 +74,33 @@ async def lines(tx: Tx, pinned: str = "") -> list[Line]:
     return found
 
 
-async def front(tx: Tx, pinned: str, line: Line, most: int, order: str = "ASC") -> Sequence[Row]:
-    sql = f"SELECT seq, id, user_id FROM runs WHERE {queue.IN_LINE} ORDER BY turn {order}, seq {order} LIMIT ?"
+async def front(tx: Tx, pinned: str, line: Line, most: int, order: str = "ASC", lock: str = "") -> Sequence[Row]:
+    sql = f"SELECT seq, id, user_id FROM runs WHERE {queue.IN_LINE} ORDER BY turn {order}, seq {order} LIMIT ? {lock}"
     return await tx.all(sql, pinned, *line, most)
 
 
+async def _lock_places(tx: Tx, capacity: Capacity, found: list[Line]) -> list[Line]:
+    """The lines, less those whose agent's places another claim is giving out."""
+    limited = {name for name, agent in capacity.agents.items() if agent.concurrent or agent.per_user}
+    needed = {line: keys.places(line.agent) for line in found if line.agent in limited and not line.placed}
+    locked = await tx.try_lock(*needed.values())
+    return [line for line in found if line not in needed or needed[line] in locked]
+
+
+async def _has_others(tx: Tx, pinned: str, among: list[Line], selection: Selection) -> bool:
+    chosen = {id for id, _ in selection.runs}
+    fronts = await tx.each(lambda tx, line: front(tx, pinned, line, len(chosen) + 1), among)
+    return any(run["id"] not in chosen for runs in fronts for run in runs)
+
+
 async def _fronts(tx: Tx, pinned: str, capacity: Capacity, needs: dict[Line, list[_Need]]) -> dict[Line, deque[Row]]:
-    """As many of each line as could go, and one more to show whether any is left."""
+    """As many of each line as could go, locked, and one more to show whether any is left."""
     room = {line: max(0, min([capacity.slots, *(need.room for need in each)])) for line, each in needs.items()}
-    fronts = {line: deque(await front(tx, pinned, line, most + 1)) for line, most in room.items()}
+
+    async def locked_front(tx: Tx, line: Line) -> deque[Row]:
+        return deque(await front(tx, pinned, line, room[line] + 1, lock=tx.skip_locked if room[line] else ""))
+
+    fronts = dict(zip(room, await tx.each(locked_front, room), strict=True))
     for model in {model.name: model for model in capacity.models.values()}.values():
         if model.tried is not None:
             rivals = [line for line, each in needs.items() if room[line] and _is_among(("model", model.name), each)]
@@ -93,7 +117,8 @@ def _is_among(shared: tuple[str, str], needs: list[_Need]) -> bool:
 
 async def _least_tried(tx: Tx, pinned: str, rivals: list[Line], tried: Sequence[str]) -> tuple[Row, Line] | None:
     order = {run: index for index, run in enumerate(tried)}
-    backs = [(row, line) for line in rivals for row in await front(tx, pinned, line, len(tried) + 1, "DESC")]
+    most = len(tried) + 1
+    backs = [(row, line) for line in rivals for row in await front(tx, pinned, line, most, "DESC", tx.skip_locked)]
     return min(backs, key=lambda each: (order.get(each[0]["id"], -1), -each[0]["seq"]), default=None)
 
 

@@ -16,7 +16,7 @@ from swarm.config.home import Home
 from swarm.core.errors import ConfigError
 from swarm.core.task import new_id
 from swarm.store import leases, schema
-from swarm.store.base import Bound, OpResult, Row, Signal, Store, StoreUnavailable
+from swarm.store.base import Bound, LoneTx, OpResult, Outcome, Row, Signal, Store, StoreUnavailable, Write
 
 T = TypeVar("T")
 BUSY_SECONDS = 10.0
@@ -30,7 +30,7 @@ _RETRYABLE = {
 }
 
 
-class SqliteTx:
+class SqliteTx(LoneTx):
     """Its methods never suspend, so a whole group of operations runs in one call on the database's thread."""
 
     dialect = "sqlite"
@@ -113,7 +113,7 @@ class SqliteStore(Store):
         with _retryable_faults(self._home.database):
             return await self._writing.on_thread(_compact)
 
-    async def _commit(self, group: list[Bound]) -> tuple[list[OpResult], list[Signal]]:
+    async def _commit(self, group: list[Write], track: str) -> Outcome:
         with _retryable_faults(self._home.database):
             return await self._writing.on_thread(_commit, group, self.lead)
 
@@ -126,7 +126,7 @@ class SqliteStore(Store):
         await self._writing.close()
 
 
-def _commit(connection: sqlite3.Connection, group: list[Bound], lead: float) -> tuple[list[OpResult], list[Signal]]:
+def _commit(connection: sqlite3.Connection, group: list[Write], lead: float) -> Outcome:
     # Savepoints would cost every operation two statements. Instead, in the rare case that one raises after
     # it has written, the group starts again without it.
     failed: dict[int, OpResult] = {}

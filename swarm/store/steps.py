@@ -8,10 +8,11 @@ from swarm.core.entries import Ended, Entry, Tokens
 from swarm.core.text import Json
 from swarm.core.turns import Ready
 from swarm.core.waits import AT_CAP, Wait
-from swarm.store import endings, inbox, journal, ledger, queue, results, user_queue, warnings
-from swarm.store.base import Bound, Row, Tx
+from swarm.store import endings, inbox, journal, keys, ledger, queue, results, user_queue, warnings
+from swarm.store.base import Bound, Row, Tx, concurrent
 from swarm.store.leases import Lease
 
+TRACK = "steps"
 _FENCED = """spent_seconds = spent_seconds + ? WHERE id = ? AND epoch = ? RETURNING
     id, agent, root, depth, children, cancel, unread, quarantined, recoveries,
     spent_iterations, spent_tokens, spent_cost"""
@@ -43,7 +44,7 @@ class Park:
     until: float | None = None  # by the store's clock, in place of `seconds`
     line: str | None = None  # stand in line for this model, or with '' the agent's own, until a call can be made
     holds_user: Wait | None = None  # why its user's tasks in line must wait too
-    alarm: Bound | None = None  # gives a further time at which to wake, once the step's effects are in the store
+    alarm: Bound | None = None  # reads in the tree a further time at which to wake, after the step's effects
 
 
 @dataclass(slots=True)
@@ -70,7 +71,11 @@ class Committed:
     at: float = 0.0  # the store's time of the verdict
 
 
+@concurrent(TRACK)
 async def commit(tx: Tx, lease: Lease, step: Step, then: Reserve | Park | Ended | None = None) -> Committed:
+    """On PostgreSQL the usual case takes a shortcut, which must do the same: see `pg.plain_steps`."""
+    if not tx.is_alone:
+        await _lock(tx, lease, step, then.caps if isinstance(then, Reserve) else ())
     row = await _fence(tx, lease, step)
     if step.entries:
         await journal.append(tx, lease.session_id, lease.id, step.entries)
@@ -109,6 +114,12 @@ async def commit_after_end(tx: Tx, lease: Lease, worker: str, step: Step, then: 
     verdict = await ledger.reserve(tx, await results.find(tx, lease.id), then.wanted, then.caps) if then else None
     await tx.run("UPDATE runs SET pinned = ? WHERE id = ?", worker if isinstance(verdict, Granted) else None, lease.id)
     return Committed(verdict=verdict)
+
+
+async def _lock(tx: Tx, lease: Lease, step: Step, caps: Sequence[Cap]) -> None:
+    if not all(getattr(effect, "is_within_tree", False) for effect in step.effects):
+        tx.lock_store()
+    await tx.lock(lease.tree_key, *keys.caps(lease.agent, caps))
 
 
 async def _fence(tx: Tx, lease: Lease, step: Step) -> Row:

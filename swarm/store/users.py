@@ -40,6 +40,7 @@ async def inherit_session(tx: Tx, agent: str, name: str, names: Sequence[str]) -
             continue
         its_runs = "id IN (SELECT run FROM journal WHERE session = ?)"
         if other or not await tx.value(f"SELECT 1 FROM runs WHERE {its_runs} AND source <> 'cli' LIMIT 1", session):
+            tx.lock_store()
             await tx.run("UPDATE sessions SET name = ? WHERE id = ?", key, session)
             await tx.run(f"UPDATE runs SET session = ? WHERE {its_runs}", key, session)
             return

@@ -40,7 +40,7 @@ def test_status_shows_what_features_report_and_what_is_broken(site, monkeypatch)
     async def broken():
         raise OSError("no luck")
 
-    async def full(_):
+    async def full(*_):
         raise StoreUnavailable("The disk is full.")
 
     site.start()

@@ -46,12 +46,12 @@ def arm(at):
         if at and at[0] in kinds and at[1] == moment:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    async def commit_group(store, group, commit=Store._commit_group):
+    async def commit_group(store, group, track, commit=Store._commit_group):
         kinds = set().union(*(pending.pop(write.future, ()) for write in group))
         with Path("commits.log").open("a") as log:
             log.writelines(f"{kind}\n" for kind in kinds)
         die_if(kinds, "before")
-        done = await commit(store, group)
+        done = await commit(store, group, track)
         die_if(kinds, "after")  # no waiting task has run yet
         return done
 

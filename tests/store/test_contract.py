@@ -84,7 +84,7 @@ async def test_a_step_commits_whole_or_not_at_all_and_harms_no_neighbour(store):
 
 async def test_concurrent_writes_share_commits(store, monkeypatch):
     sizes, commit = [], store._commit
-    monkeypatch.setattr(store, "_commit", lambda group: sizes.append(len(group)) or commit(group))
+    monkeypatch.setattr(store, "_commit", lambda group, track: sizes.append(len(group)) or commit(group, track))
     await asyncio.gather(*(admit(store, f"t{number}") for number in range(100)))
     assert max(sizes) >= 99
 

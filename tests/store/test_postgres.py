@@ -4,6 +4,7 @@ import asyncio
 import time
 from functools import partial
 
+import asyncpg
 import pytest
 
 from swarm.config.home import Home
@@ -13,35 +14,10 @@ from swarm.core.task import Origin, Task
 from swarm.store import admission, endings, kv, open_store, outbox, results, schema
 from swarm.store.base import RETRY_IN_OUTAGE, StoreUnavailable
 from swarm.store.outbox import Destination
+from swarm.store.pg.wire import LazyConnection
+from tests.store.pg.hosts import until
+from tests.support.site import ROOT
 from tests.support.waiting import free_port
-from tests.support.wire import Wire
-
-
-@pytest.fixture
-async def stores(database, tmp_path):
-    """Opens the test's database once more, as another host would."""
-    opened = []
-
-    async def another(url=database, lease_seconds=15):
-        opened.append(await open_store(url, Home(tmp_path / f"home{len(opened)}"), lease_seconds))
-        return opened[-1]
-
-    yield another
-    for store in opened:
-        await store.close()
-
-
-@pytest.fixture
-def wire(postgres, database):
-    relay = Wire(postgres, database)
-    yield relay
-    relay.close()
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 async def increment(tx):
@@ -71,7 +47,7 @@ async def test_a_database_with_other_tables_of_the_same_names_is_refused_untouch
     assert postgres.sql("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'", database) == "1"
 
 
-async def test_writes_are_serial_across_hosts_and_ids_appear_in_order(stores):
+async def test_unmarked_writes_are_serial_across_hosts_and_their_ids_appear_in_order(stores):
     async def write(store):
         for _ in range(40):
             await asyncio.gather(store.write(increment), store.write(outbox.add, Destination("x"), "text", b""))
@@ -188,3 +164,72 @@ def test_a_bad_url_gets_a_message_without_its_password(site, url, code, words):
     site.configure(store=url.format(port=free_port()))
     said = site.cli("runs", code=code).stderr
     assert words in said and "hunter2" not in said
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "connect_timeout=10&keepalives=1&keepalives_idle=30&application_name=mine",
+        "sslmode=prefer&channel_binding=prefer&gssencmode=disable&connect_timeout=0",
+        "options=-c%20statement_timeout%3D0&target_session_attrs=read-write",
+    ],
+)
+async def test_the_parameters_of_a_hosted_services_url_work(postgres, query):
+    async with (line := LazyConnection(f"{postgres.url('postgres')}?{query}")).use() as connection:
+        assert await connection.fetchval("SHOW jit") == "off"
+    line.drop()
+
+
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ("sslmode=require&channel_binding=require", "`channel_binding`"),
+        ("connect_timeout=soon", "`connect_timeout`"),
+        ("sslrootcert=system&sslmode=require", "`sslmode` must be verify-full"),
+        ("sslrootcert=system&sslcert=mine.pem", "`sslcert`"),
+        ("pgbouncer=true", '"pgbouncer"'),
+    ],
+)
+async def test_a_parameter_that_cannot_be_honoured_is_refused_by_name(postgres, tmp_path, query, words):
+    with pytest.raises(ConfigError, match=f"^store: .*{words}"):
+        await open_store(f"{postgres.url('postgres')}?{query}", Home(tmp_path))
+
+
+async def test_the_systems_certificates_decide_whether_a_server_is_trusted(own_postgres, tmp_path, monkeypatch):
+    url = f"{own_postgres.create()}?sslrootcert=system"
+    certificate = own_postgres.serve_tls()
+    with pytest.raises(StoreUnavailable, match="certificate verify failed"):
+        await open_store(url, Home(tmp_path))
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    await (await open_store(url, Home(tmp_path))).close()
+
+
+async def test_pgbouncer_in_session_mode_carries_writes_and_signals(stores, postgres, database):
+    with postgres.pooled(database) as url:
+        here, there, heard = await stores(url), await stores(url), []
+        with there.listening("ready", heard.append):
+            await here.write(admission.admit, "main", Task(id="t1", prompt="x"), Origin("cli"))
+            await until(lambda: heard)
+        assert await there.read(lambda tx: tx.value("SHOW jit")) == "off"
+        await asyncio.gather(here.close(), there.close())
+
+
+async def test_an_upgrade_waits_until_older_workers_have_stopped_and_then_shuts_them_out(stores, postgres, database):
+    postgres.restore(database, ROOT / "tests/released/0.1.0/postgres/dump.sql")
+    old = await asyncpg.connect(database, server_settings={"application_name": "swarm"})
+    await old.execute("INSERT INTO workers VALUES ('w', 'elder', 7, 0, date_part('epoch', now()), 3600)")
+    with pytest.raises(ConfigError, match=r"an older swarm still use it: elder \(pid 7\)"):
+        await stores()
+    assert await old.fetchval("SELECT version FROM swarm_schema") < schema.VERSION
+    await old.execute("UPDATE workers SET seen = 0")
+    await stores()
+    with pytest.raises(asyncpg.CheckViolationError, match="this_swarm_is_too_old"):
+        await old.execute("INSERT INTO swarm_receipts VALUES ('w', 1, now())")  # as in each of its commits
+    await old.close()
+
+
+async def test_a_process_writes_nothing_once_a_newer_one_has_upgraded_the_database(stores, postgres, database):
+    store = await stores()
+    postgres.sql("UPDATE swarm_schema SET version = version + 1", database)
+    with pytest.raises(StoreUnavailable, match="a newer swarm has upgraded it"):
+        await store.write(increment)

@@ -59,7 +59,7 @@ def test_a_short_lock_is_waited_out_off_the_event_loop(site):
     with closing(sqlite3.connect(site.home.database, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         command = site.spawn("submit", "hello")
-        eventually(lambda: site.node.store._writer)
+        eventually(lambda: site.node.store._writers)
         assert site.ask("runs") == []
     assert command.wait() == 0
 

@@ -3,22 +3,19 @@
 import pytest
 
 from swarm.daemon import clock
-from swarm.store import pgwire, sqlite
+from swarm.store.pg.store import PostgresStore
+from swarm.store.sqlite import SqliteTx
 
 
 @pytest.fixture
 def set_clock(monkeypatch):
     """A function that sets by how many seconds it is ahead."""
-    lead = [0.0]
+    begin = SqliteTx.__init__
 
-    def with_lead(begin):
-        def begin_with_lead(self, *arguments):
-            begin(self, *arguments)
-            self.now += lead[0]
+    def begin_with_lead(self, *arguments):
+        begin(self, *arguments)
+        self.now += PostgresStore.lead
 
-        return begin_with_lead
-
-    for kind in (sqlite.SqliteTx, pgwire.PostgresTx):
-        monkeypatch.setattr(kind, "__init__", with_lead(kind.__init__))
+    monkeypatch.setattr(SqliteTx, "__init__", begin_with_lead)
     monkeypatch.setattr(clock, "_PERIOD_SECONDS", 0.05)
-    return lambda seconds: lead.__setitem__(0, seconds)
+    return lambda seconds: monkeypatch.setattr(PostgresStore, "lead", seconds, raising=False)

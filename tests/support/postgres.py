@@ -10,12 +10,23 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
 import pytest
 
 from tests.support.waiting import eventually, free_port, program
+
+_POOL = """[databases]
+* = host=127.0.0.1 port={server} user=swarm
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+pool_mode = session
+"""
 
 
 def _program(name):
@@ -83,6 +94,30 @@ class Postgres:
     def restore(self, url, dump):
         command = [_program("psql"), "-Xq", "-v", "ON_ERROR_STOP=1", "-d", url, "-f", dump]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+    def serve_tls(self):
+        """Start again with a certificate that it has signed itself, and give that."""
+        subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+        files = ["-newkey", "ed25519", "-nodes", "-keyout", "server.key", "-out", "server.crt"]
+        command = [program("openssl"), "req", "-x509", *subject, *files]
+        subprocess.run(command, cwd=self.folder / "data", check=True, capture_output=True, **self._user)
+        self.sql("ALTER SYSTEM SET ssl = on")
+        self.stop()
+        self.start()
+        return self.folder / "data/server.crt"
+
+    @contextmanager
+    def pooled(self, url):
+        """The URL of a database behind PgBouncer, in session mode."""
+        port = free_port()
+        (self.folder / "pool.ini").write_text(_POOL.format(server=self.port, port=port))
+        command = [program("pgbouncer"), "-q", "pool.ini"]
+        with subprocess.Popen(command, cwd=self.folder, **self._user) as pooler:
+            try:
+                eventually(lambda: subprocess.run([_program("pg_isready"), "-qh127.0.0.1", f"-p{port}"]).returncode < 2)
+                yield url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                pooler.kill()
 
     def create(self):
         """The URL of a new database."""

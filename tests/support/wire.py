@@ -6,10 +6,11 @@ from contextlib import suppress
 
 
 class Wire:
-    """`lose = "request"` drops the next COMMIT that follows a write, and `"answer"` drops the answer to it."""
+    """`lose = "request"` drops the next request that holds `marker`, and `"answer"` drops the answer to it."""
 
     def __init__(self, server, url):
         self.lose, self.lost, self.flowing = None, 0, threading.Event()
+        self.marker, self.round_trips, self._withheld = b"COMMIT\0", 0, None
         self.stay_down, self.refusing, self.refused = False, False, 0
         self.flowing.set()
         self._port, self._sockets = server.port, []
@@ -22,6 +23,13 @@ class Wire:
         self.refusing = True
         for each in self._sockets:
             _hang_up(each)
+
+    def deliver_late(self):
+        """Let the server have the request that was dropped, and then hang up. Gives the port that it came from."""
+        server, data = self._withheld
+        server.sendall(data)
+        server.shutdown(socket.SHUT_WR)
+        return server.getsockname()[1]
 
     def close(self):
         self.flowing.set()
@@ -46,10 +54,11 @@ class Wire:
     def _requests(self, client, server, doomed):
         with suppress(OSError):
             while (data := client.recv(65536)) and self.flowing.wait():
-                if self.lose and b"COMMIT\0" in data:
+                if self.lose and self.marker in data:
                     lose, self.lose, self.refusing = self.lose, None, self.stay_down
                     self.lost += 1
                     if lose == "request":
+                        self._withheld = server, data
                         _hang_up(client)  # the server hears nothing, and keeps the transaction open
                         return
                     doomed.set()
@@ -59,6 +68,7 @@ class Wire:
     def _answers(self, client, server, doomed):
         with suppress(OSError):
             while (data := server.recv(65536)) and self.flowing.wait() and not doomed.is_set():
+                self.round_trips += data.count(b"Z\0\0\0\5")  # ReadyForQuery
                 client.sendall(data)
         _hang_up(client)
 

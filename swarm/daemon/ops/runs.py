@@ -14,7 +14,7 @@ from swarm.core.waits import Wait
 from swarm.daemon.intake import choose_agent, read_task
 from swarm.daemon.ops import ask, op
 from swarm.daemon.ops.context import OpContext
-from swarm.store import admission, endings, fleet, journal, leases, ledger, overview, queue, results
+from swarm.store import admission, endings, feed, fleet, leases, ledger, overview, queue, results
 from swarm.store.base import StoreUnavailable
 from swarm.tools import spool
 
@@ -94,7 +94,7 @@ async def run(
     if model and model not in node.config.models_of(choose_agent(context.agents, agent)):
         raise Refused(f"The agent's `models` does not list {model[:100]!r}.")
     origin = Origin("cli", model=model, attended=True)
-    follower = Follower(context.store, id, await context.store.read(journal.latest))
+    follower = Follower(context.store, id, await context.store.read(feed.position, id))
     with follower.watching(node.harness):
         await context.store.write(context.intake.admit, agent, await read_task(task), origin)
         if not node.serving:

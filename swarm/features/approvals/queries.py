@@ -12,7 +12,7 @@ from swarm.core.task import WarningKind
 from swarm.features.approvals import grants
 from swarm.features.approvals.request import ApprovalRequest, Draft, commands_for
 from swarm.store import inbox, outbox, results, warnings
-from swarm.store.base import Row, Tx, marks
+from swarm.store.base import Row, Tx, marks, within_tree
 from swarm.store.outbox import Destination
 from swarm.store.scope import EVERYTHING, Scope
 
@@ -31,6 +31,7 @@ _SELECT = f"""SELECT a.*, r.root, r.agent, r.user_id, t.metadata, CASE WHEN {_LI
 _UNSETTLED = f"{_SELECT} WHERE a.outcome IS NULL AND {_LIVE}"
 
 
+@within_tree
 async def request(
     tx: Tx, run: str, draft: Draft, seconds: float, deliver: Sequence[Destination], users: Sequence[str]
 ) -> None:
@@ -117,6 +118,7 @@ async def time_left(tx: Tx, run: str) -> list[float]:
     return [max(0, row["expires"] - tx.now) for row in await tx.all(f"{_UNSETTLED} AND a.run = ?", run)]
 
 
+@within_tree
 async def expire(tx: Tx, run: str) -> None:
     """Deny those of a run's requests whose time is up. One from before the clock was set back gets its time anew."""
     await tx.run(

@@ -13,8 +13,8 @@ import asyncpg
 
 from swarm.config.home import Home
 from swarm.core.errors import ConfigError, SwarmError
-from swarm.store.pgwire import LazyConnection, is_retryable, storable
-from swarm.store.postgres import LOCK
+from swarm.store.pg.gate import LOCK
+from swarm.store.pg.wire import LazyConnection, is_retryable, storable
 
 _BATCH = 500
 _SECONDS = 3600
@@ -39,7 +39,7 @@ class Tally:
 
 async def copy(home: Home, url: str) -> dict[str, int]:
     """Both schemas are up to date by now. Gives the rows of each table."""
-    line = LazyConnection(url, {"application_name": "swarm"})
+    line = LazyConnection(url)
     try:
         with closing(sqlite3.connect(home.database, isolation_level=None, timeout=10)) as source:
             source.execute("BEGIN IMMEDIATE")  # nothing changes while it is copied

@@ -16,8 +16,8 @@ from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.approvals import queries as approvals
 from swarm.features.http import ids
-from swarm.store import journal, results
-from swarm.store.base import Tx
+from swarm.store import admission, feed, keys, results
+from swarm.store.base import Tx, concurrent
 from swarm.store.outbox import destinations
 from swarm.store.scope import EVERYTHING
 
@@ -30,8 +30,10 @@ async def submit(context: OpContext, task: Json, agent: str | None = None) -> st
     return await context.store.write(_admit, context, agent, await read_task(task))
 
 
+@concurrent(admission.TRACK)
 async def _admit(tx: Tx, context: OpContext, agent: str | None, task: Task) -> str:
     if task.id and context.scope != EVERYTHING:
+        await tx.lock(keys.task(task.id))
         task = task.model_copy(update={"id": await ids.for_task(tx, context.scope, task.id)})
     return await context.intake.admit(tx, agent, task, Origin("http"))
 
@@ -108,7 +110,7 @@ async def watch(context: OpContext, id: str, after: int | None = None) -> AsyncI
     """As `follow`, by default from now on. An event `state` comes at each change of state, and last."""
     from swarm.daemon.following import events_of
 
-    position, known = await context.store.read(journal.latest) if after is None else after, None
+    position, known = await context.store.read(feed.position, id) if after is None else after, None
     async with aclosing(events_of(context.daemon.harness, id, position)) as events:
         yield await anext(events)
         async for event in events:

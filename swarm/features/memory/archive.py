@@ -13,11 +13,11 @@ from swarm.core.users import session_name
 from swarm.features.memory import fulltext, questions, ranking, words
 from swarm.features.memory.conditions import Condition, all_of
 from swarm.store import journal, kv
-from swarm.store.base import Tx, marks
+from swarm.store.base import Tx, concurrent, marks
 
 QUOTED = "[archive]"  # opens a tool result that only repeats the archive, and so stays out of it
 _CURSOR = "archive:indexed"
-# A batch shares its commit with runs' steps, so it must be short.
+# On SQLite a batch shares its commit with runs' steps, so it must be short.
 _BATCH_LINES = 400
 _BATCH_BYTES = 256 * 1024
 
@@ -66,17 +66,17 @@ def role_and_text(entry: Entry) -> tuple[str, str] | None:
     return None
 
 
-async def backlog(tx: Tx) -> int | None:
-    """The journal's last id, if the index has yet to reach it."""
-    last = await journal.latest(tx)
-    return last if last > (await kv.get(tx, _CURSOR) or 0) else None
+async def is_behind(tx: Tx) -> bool:
+    return await journal.latest(tx) > await _indexed(tx)
 
 
-async def index(tx: Tx) -> int | None:
-    """Index the next batch, and give the id that it reached, or `None` if there was nothing to do."""
-    cursor = await kv.get(tx, _CURSOR) or 0
-    if (end := await _batch_end(tx, cursor)) is None:
+@concurrent("cursors")
+async def index(tx: Tx, until: int) -> int | None:
+    """Index the next batch, up to a `journal.settled` id. Gives the id reached, or `None` if another host is at it."""
+    if not await tx.try_lock(_CURSOR):
         return None
+    if (end := await _batch_end(tx, cursor := await _indexed(tx), until)) is None:
+        return until
     sql = """SELECT j.id, j.session, j.run, s.agent, j.at, j.kind, j.body, j.whole, t.origin
              FROM journal j JOIN sessions s ON s.id = j.session JOIN tasks t ON t.run = j.run
              WHERE j.id > ? AND j.id <= ? AND j.kind IN ('Begun', 'Message', 'Reply', 'ToolResult') ORDER BY j.id"""
@@ -153,10 +153,15 @@ def _user_of(origin: bytes) -> str | None:
     return None
 
 
-async def _batch_end(tx: Tx, cursor: int) -> int | None:
+async def _indexed(tx: Tx) -> int:
+    return await kv.get(tx, _CURSOR) or 0
+
+
+async def _batch_end(tx: Tx, cursor: int, until: int) -> int | None:
     end, total = None, 0
-    sql = "SELECT id, length(body) + coalesce(length(whole), 0) FROM journal WHERE id > ? ORDER BY id LIMIT ?"
-    for id, size in await tx.all(sql, cursor, _BATCH_LINES):
+    sql = """SELECT id, length(body) + coalesce(length(whole), 0) FROM journal
+             WHERE id > ? AND id <= ? ORDER BY id LIMIT ?"""
+    for id, size in await tx.all(sql, cursor, until, _BATCH_LINES):
         end, total = id, total + size
         if total >= _BATCH_BYTES:
             break

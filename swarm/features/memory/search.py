@@ -8,6 +8,7 @@ from swarm.core.text import Json, excerpt, valid
 from swarm.core.threads import in_own_thread
 from swarm.features.memory import archive, questions, words
 from swarm.features.memory.archive import Archived, Hit, Within
+from swarm.store import journal
 from swarm.store.base import Store
 
 _SNIPPET_CHARS = 400
@@ -16,9 +17,11 @@ _LEAD_CHARS = 100
 
 async def catch_up(store: Store) -> None:
     """Index all that the journal holds now, in batches between which runs commit their steps."""
-    if last := await store.read(archive.backlog):
-        while (reached := await store.write(archive.index)) and reached < last:
-            continue
+    if await store.read(archive.is_behind):
+        last = await journal.settled(store)
+        while (reached := await store.write(archive.index, last)) is None or reached < last:
+            if reached is None:
+                await store.barrier()
 
 
 async def search(store: Store, query: str, within: Within, limit: int, context: int) -> list[Json]:

@@ -67,7 +67,7 @@ class Meter:
         return Histogram(f"swarm_{name}", about, labels, buckets=buckets, registry=self._registry)
 
     async def _catch_up(self) -> None:
-        latest = await self._store.read(journal.latest)
+        latest = await journal.settled(self._store)
         self._after = max(self._after, latest - MOST_ENTRIES)
         while self._after < latest:
             until = min(latest, self._after + _BATCH)

@@ -17,7 +17,7 @@ from swarm.daemon.ops.context import OpContext
 from swarm.features.observe import history
 from swarm.features.observe import trace as traces
 from swarm.features.observe.transcript import messages
-from swarm.store import journal, ledger, results
+from swarm.store import feed, journal, ledger, results
 
 if TYPE_CHECKING:
     from swarm.features.observe.replay import RecordedRequest
@@ -37,7 +37,7 @@ async def follow(context: OpContext, id: str, chars: Count | None = 2000) -> Asy
     """A run's tree of spans whenever it has changed, until all of it has ended."""
     from swarm.daemon.following import Follower
 
-    follower, known = Follower(context.store, id, await context.store.read(journal.latest)), None
+    follower, known = Follower(context.store, id, await context.store.read(feed.position, id)), None
     async for _ in follower.events(_POLL_SECONDS, to_last=True):
         if follower.states != known:
             known, began = follower.states, time.monotonic()

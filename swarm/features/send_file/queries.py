@@ -9,7 +9,7 @@ import orjson
 from swarm.core.files import StoredFile
 from swarm.core.text import Json
 from swarm.store import results
-from swarm.store.base import Tx
+from swarm.store.base import Tx, within_tree
 
 
 async def sent(tx: Tx, run: str) -> list[Json]:
@@ -27,6 +27,7 @@ def name_among(others: list[Json], file: StoredFile) -> str:
     return next(name for name in names if name.casefold() not in taken)
 
 
+@within_tree
 async def add(tx: Tx, run: str, path: str, file: StoredFile) -> None:
     """A path that is sent again replaces what it was."""
     name = name_among(others := await besides(tx, run, path), file)

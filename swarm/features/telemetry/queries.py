@@ -1,7 +1,7 @@
 """How much of the journal the collector has."""
 
 from swarm.store import fleet, journal, kv
-from swarm.store.base import Tx
+from swarm.store.base import Tx, concurrent
 
 NAME = "telemetry"  # of the kv key that holds the position, and of the duty to send
 
@@ -18,7 +18,9 @@ async def begin(tx: Tx) -> None:
         await kv.put(tx, NAME, await journal.latest(tx))
 
 
+@concurrent("cursors")
 async def advance(tx: Tx, after: int) -> None:
+    await tx.lock(NAME)
     await kv.put(tx, NAME, max(after, await position(tx) or 0))
 
 

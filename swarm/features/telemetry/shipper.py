@@ -39,7 +39,7 @@ async def serve(harness: Harness) -> None:
 async def flush(harness: Harness) -> None:
     """Send all that is due by now."""
     store = harness.store
-    after, latest = await store.read(queries.position), await store.read(journal.latest)
+    after, latest = await store.read(queries.position), await journal.settled(store)
     if after is None:
         await store.write(queries.begin)
     elif after < latest:

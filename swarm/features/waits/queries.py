@@ -8,7 +8,7 @@ from swarm.core.entries import ToolResult
 from swarm.core.errors import Conflict, Full
 from swarm.core.timetable import iso, parse_zone
 from swarm.store import inbox, queue, results
-from swarm.store.base import Row, Tx, marks
+from swarm.store.base import Row, Tx, concurrent, marks, within_tree
 
 Caller = Literal["model", "plan", "graph"]
 UNMET = "The wait "  # opens the result of a wait that did not get what it was for
@@ -34,6 +34,7 @@ class Wanted:
     timezone: str | None
 
 
+@within_tree
 async def begin(tx: Tx, wanted: Wanted, until: float | None) -> None:
     """A length counts on the store's clock, which is also the one that wakes the run."""
     values = (*astuple(wanted), tx.now + (wanted.seconds or 0) if until is None else until)
@@ -41,9 +42,10 @@ async def begin(tx: Tx, wanted: Wanted, until: float | None) -> None:
     await tx.run(f"INSERT INTO waits ({columns}) VALUES ({marks(values)})", *values)
 
 
+@concurrent("control")
 async def send(tx: Tx, run: str, id: str, name: str, data: str, most_kept: int) -> bool:
     """Keep a signal until a wait takes it. A known id changes nothing and gives False, even if the run has ended."""
-    row = await results.find(tx, run)
+    row = await results.find_locked(tx, run)
     if known := await tx.value("SELECT name FROM signals WHERE run = ? AND id = ?", run, id):
         if known != name:
             raise Conflict(f"The id {id!r} belongs to the signal {known!r}. Give this one a new id.")
@@ -57,6 +59,7 @@ async def send(tx: Tx, run: str, id: str, name: str, data: str, most_kept: int) 
     return True
 
 
+@within_tree
 async def settle(tx: Tx, root: str) -> None:
     """End a tree's waits whose signal or time has come. A signal to its top-level run is for any run in it."""
     sql = "SELECT seq, data FROM signals WHERE run IN (?, ?) AND name = ? AND data IS NOT NULL ORDER BY seq LIMIT 1"
@@ -71,6 +74,7 @@ async def settle(tx: Tx, root: str) -> None:
             await _end(tx, wait, f"Slept. It is now {time_for(wait, tx.now)}.", time_for(wait, tx.now))
 
 
+@within_tree
 async def make_way_for_steer(tx: Tx, run: str, children: Sequence[str]) -> None:
     """End the waits of a run, and those below the children that it waits for."""
     row = await results.find(tx, run)
@@ -81,6 +85,7 @@ async def make_way_for_steer(tx: Tx, run: str, children: Sequence[str]) -> None:
             await _cut_short(tx, wait, _FOR_A_STEER if wait["run"] == run else _FOR_A_PARENT)
 
 
+@within_tree
 async def make_way_for_chat(tx: Tx, root: str) -> None:
     """End a tree's waits if a person waits behind it in its session, in a chat or a terminal."""
     sql = """SELECT 1 FROM runs r JOIN runs later ON later.agent = r.agent AND later.session = r.session

@@ -64,7 +64,7 @@ def test_every_table_is_copied_but_the_search_index(site, postgres, database):
 @pytest.mark.slow
 def test_a_copy_that_fails_leaves_the_database_empty(site, postgres, database):
     site.cli("submit", "hello")
-    change(site, "INSERT INTO usage VALUES ('day', 'main', 'cli', 'many', 0, 0, 0, 0)")
+    change(site, "INSERT INTO usage VALUES ('day', 'main', 'cli', 'many', 0, 0, 0, 0, 0)")
     assert "the table usage" in site.cli("store", "copy", database, code=1).stderr
     assert postgres.sql("SELECT count(*) FROM runs", database) == "0"
 

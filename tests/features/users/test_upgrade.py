@@ -6,6 +6,7 @@ import pytest
 from swarm.config.home import Home
 from swarm.store import open_store, schema, users
 from swarm.store.outbox import Destination
+from swarm.store.pg.wire import LazyConnection, PostgresTx
 
 RELEASED = 9
 ORIGINS = {
@@ -25,6 +26,13 @@ async def fill(tx):
         await tx.run("INSERT INTO listeners VALUES (?, 'chat', ?)", id, f"m:{id}")
 
 
+async def fill_directly(url):
+    """Today's store cannot commit to the tables of then."""
+    async with (line := LazyConnection(url)).use() as connection:
+        await fill(PostgresTx(connection, 0))
+    line.drop()
+
+
 async def read(tx):
     rows = await tx.all("SELECT id, user_id FROM runs")
     return {id: (user, await users.reader_of(tx, Destination("chat", f"m:{id}"))) for id, user in rows}
@@ -38,7 +46,7 @@ async def test_their_runs_and_private_chats_are_found(tmp_path, store_setting, m
             schema, "migrations", lambda kind: {n: file for n, file in every(kind).items() if n <= RELEASED}
         )
         store = await open_store(store_setting, home)
-        await store.write(fill)
+        await (fill_directly(store_setting) if store.shared else store.write(fill))
         await store.close()
     store = await open_store(store_setting, home)
     assert await store.read(read) == {

@@ -1,0 +1,1 @@
+-- Only on PostgreSQL do writers run side by side.

@@ -1,0 +1,1 @@
+"""The store on PostgreSQL, which many hosts share. Start reading at `store`."""
