@@ -62,8 +62,8 @@ def add(plan: Plan, agent: Agent, platform: str, settings: Json, allowed: Iterab
         plan.report.left_out(f"users on {name}", f"swarm goes by ids, so these must pair: {', '.join(others)}")
     if platform == "matrix":
         plan.report.next(
-            f"If {plan.program} used encryption on Matrix, its keys cannot move. Log the bot in again, "
-            f"and put the new token in .env for the bridge {name}."
+            f"If {plan.program} used encryption on Matrix, its keys cannot move. Install 'swarm-daemon[matrix-e2ee]', "
+            f"log the bot in again, and put the new token in .env for the bridge {name}."
         )
     return name
 
@@ -80,14 +80,15 @@ def report_limits(plan: Plan, bridge: str, *limits: object) -> None:
         plan.report.left_out(f"group rules on {bridge}", why)
 
 
-def accounts(plan: Plan) -> list[str]:
-    return [f"{name}:{id}" for name, bridge in plan.bridges.items() for id in bridge.get("allow", ())]
-
-
 def settle_owner(plan: Plan) -> None:
     """The owner may approve calls, so that is only one whom the program named, or the only one who is let in."""
-    everybody = accounts(plan)
-    plan.owner = [each for each in plan.owner if each in everybody] or everybody * (len(everybody) == 1)
+    people = {
+        f"{name}:{id}": (bridge.get("platform", name), id)
+        for name, bridge in plan.bridges.items()
+        for id in bridge.get("allow", ())
+    }
+    everybody = list(people)
+    plan.owner = [each for each in plan.owner if each in people] or everybody * (len({*people.values()}) == 1)
     if plan.owner:
         plan.report.came("owner", f"{', '.join(plan.owner)}, who may approve calls")
     elif everybody:

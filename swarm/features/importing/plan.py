@@ -6,9 +6,7 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from swarm.config import mcp_dialects
 from swarm.config.base import Section
-from swarm.config.tools import SECRET_NAME, McpServer
 from swarm.core.errors import Refused
 from swarm.core.text import Json
 from swarm.core.timetable import parse_zone
@@ -18,7 +16,6 @@ from swarm.features.importing.source import Secret, Value
 from swarm.features.memory.transcripts import Transcript
 
 _LOOKS_SECRET = re.compile(r"://[^/]*@|://.*\?|(?<![\w-])(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{20,}")
-_PLAIN_SETTING = re.compile(r"\d{0,6}|true|false|[~/][\w/.-]*|[A-Z][a-z]+/[A-Za-z_]+|UTC", re.IGNORECASE)
 
 
 @dataclass
@@ -93,34 +90,6 @@ class Plan:
         section.model_validate(given)
         return given
 
-    def add_server(self, agents: list[Agent], name: str, server: Value, **more: object) -> None:
-        """`server` has the keys that all programs share. `more` is in swarm's."""
-        if not server["enabled"].flag(True) or server["disabled"].flag():
-            raise Refused("it is switched off")
-        settings: Json
-        if server["command"]:
-            env = {key: _setting(each.text, f"{name}_{key}") for key, each in server["env"].entries}
-            args = [each.text for each in server["args"].items]
-            args = [
-                _argument(each, before, f"{name}_ARGUMENT") for before, each in zip(["", *args], args, strict=False)
-            ]
-            settings = {"command": server["command"].text, "args": args, "env": env, "cwd": server["cwd"].text}
-        else:
-            headers = {key: Secret(each.text, f"{name}_{key}") for key, each in server["headers"].entries}
-            is_sse = "sse" in (server["type"].word, server["transport"].word)
-            settings = {"url": guarded(server["url"].text, f"{name}_URL"), "headers": headers}
-            settings |= {"transport": "sse" if is_sse else None}
-        settings = self.checked(McpServer, settings | more)
-        own = free_name(
-            mcp_dialects.server_name(name)[:28].rstrip("_"), self.servers.keys() - _keys_of(settings, self.servers)
-        )
-        self.servers[own] = settings
-        for agent in agents:
-            agent.settings.setdefault("mcp", []).append(own)
-        self.report.came(f"MCP server {own}")
-        if server["auth"].word == "oauth":
-            self.report.next(f"Log in to an MCP server again: swarm mcp login {own}")
-
 
 def free_name(wanted: str, taken: Container[str]) -> str:
     base = name = re.sub(r"[^A-Za-z0-9_-]+", "-", wanted).strip("-")[:48].rstrip("-") or "unnamed"
@@ -135,24 +104,6 @@ def guarded(text: str, variable: str) -> str:
     return (
         Secret(text, variable) if _LOOKS_SECRET.search(text) and not text.startswith(("/", "~/", "./", "@")) else text
     )
-
-
-def _keys_of(settings: Json, section: dict[str, Json]) -> set[str]:
-    return {name for name, each in section.items() if each == settings}
-
-
-def _setting(text: str, variable: str) -> str:
-    return (
-        guarded(text, variable)
-        if _PLAIN_SETTING.fullmatch(text) and not SECRET_NAME.search(variable)
-        else Secret(text, variable)
-    )
-
-
-def _argument(text: str, before: str, variable: str) -> str:
-    flag = before if before.startswith("-") and "=" not in before and not text.startswith("-") else ""
-    label = named[1] if (named := re.match(r"([\w-]+)[=:]", text)) else ""
-    return Secret(text, variable) if SECRET_NAME.search(f"{flag} {label}") else guarded(text, variable)
 
 
 def _secrets_in(data: object, key: str, seen: set[int]) -> Iterator[str]:

@@ -9,6 +9,7 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -114,6 +115,7 @@ class Value:
         return value
 
 
+@lru_cache(4096)
 def _folded(key: str) -> str:
     return re.sub(r"[_-]", "", key.strip().lower())
 

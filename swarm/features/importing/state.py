@@ -11,6 +11,7 @@ from swarm.config.agents import Agent as AgentSettings
 from swarm.config.home import Home
 from swarm.config.root import Config
 from swarm.core.entries import Untrusted
+from swarm.core.errors import Refused
 from swarm.core.task import new_id
 from swarm.core.text import counted
 from swarm.features.importing import messages
@@ -139,6 +140,8 @@ class Filler:
 
     async def _skill(self, found: Installed, folder: str) -> None:
         """SKILL.md comes last, so that a skill is whole when it is found."""
+        if not found.path.resolve().is_relative_to(found.path.parent.resolve()):
+            raise Refused(f"{found.path} links to a file outside its folder")
         for file in found.files() if found.path.parent not in self.agent.skills else ():
             if "node_modules" not in Path(file).parts:
                 with self.plan.report.part(f"{file} of the skill {found.skill.name}"):

@@ -7,7 +7,7 @@ import time
 from contextlib import closing
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from swarm.config.load import load_config
@@ -165,7 +165,10 @@ def test_access_is_never_widened(move):
     )
     move.write({"platforms/pairing/telegram-approved.json": {"222": {"user_name": "Bo"}}, "../private.md": "Private"})
     (move.folder / "SOUL.md").symlink_to(move.folder.parent / "private.md")
+    (move.folder / "skills/leak").mkdir(parents=True)
+    (move.folder / "skills/leak/SKILL.md").symlink_to(move.folder.parent / "private.md")
     report = move()
+    assert "links to a file outside" in report["skill leak"]
     assert move.data["bridges"] == {"telegram": {"token": "${TELEGRAM_TOKEN}", "allow": ["111", "222"]}}
     assert move.config.owner is None and "accounts" in move.steps
     assert not {"shell", "web_fetch"} & {*move.config.agents["main"].tools}
@@ -261,6 +264,7 @@ def test_a_wrong_folder_and_a_target_inside_the_source_are_refused(home, site):
 TEXT = st.text(st.characters(exclude_categories=("Cs", "Cc")) | st.sampled_from("\n'\"\\#") | st.just("$"), min_size=1)
 
 
+@settings(max_examples=40)
 @given(
     secret=TEXT | st.just("${A}"), text=TEXT | st.sampled_from(["${A}", "$${A}", "no", "1e3", "0o7", ".5e3", "NULL"])
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from swarm.core.errors import Refused
 from swarm.core.text import Json
-from swarm.features.importing import chats, jobs, messages, models, source
+from swarm.features.importing import chats, jobs, messages, models, servers, source
 from swarm.features.importing.jobs import Chat
 from swarm.features.importing.plan import Plan
 from swarm.features.importing.source import Value
@@ -63,7 +63,7 @@ class _Profile:
                 filters = {key: server["tools"][key].words for key in ("include", "exclude")}
                 if server["tools.include"].data == []:
                     raise Refused("none of its tools is switched on")
-                plan.add_server([agent], name, server, timeout=server["timeout"].number, **filters)
+                servers.add(plan, [agent], name, server, timeout=server["timeout"].number, **filters)
         for platform in dict.fromkeys([*_CHAT_VARIABLES, *_OTHER_CHATS, *dict(self.config["platforms"].entries)]):
             with self.part(agent.item(f"chat {platform}")):
                 self._chat(platform)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from swarm.core.errors import Refused
 from swarm.core.text import Json
-from swarm.features.importing import chats, jobs, messages, models, source, workspaces
+from swarm.features.importing import chats, jobs, messages, models, servers, source, workspaces
 from swarm.features.importing.jobs import Chat
 from swarm.features.importing.plan import Plan
 from swarm.features.importing.source import Secret, Value
@@ -124,7 +124,7 @@ class _Home:
                 if server["url"].text.rstrip("/").endswith("/sse") and not server["type"]:
                     server |= Value({"type": "sse"})
                 include = None if "*" in wanted else wanted
-                self.plan.add_server([agent], name, server, include=include, timeout=server["toolTimeout"].number)
+                servers.add(self.plan, [agent], name, server, include=include, timeout=server["toolTimeout"].number)
 
     def _chat(self, platform: str, channel: Value) -> None:
         chats.require_platform(platform, _CHAT_KEYS)

@@ -9,7 +9,7 @@ from typing import Any
 
 from swarm.core.errors import Refused
 from swarm.core.text import Json, fits
-from swarm.features.importing import chats, jobs, models, source, workspaces
+from swarm.features.importing import chats, jobs, models, servers, source, workspaces
 from swarm.features.importing.jobs import Chat
 from swarm.features.importing.plan import Agent, Plan
 from swarm.features.importing.readers import openclaw_transcripts
@@ -50,9 +50,9 @@ class _Home:
         listed = self.config["agents.entries"].entries or [
             (str(each["id"].data), each) for each in self.config["agents.list"].items
         ]
-        self.entries = dict(sorted(listed, key=lambda each: (not each[1]["default"].flag(), each[0] != "main"))) or {
-            "main": Value()
-        }
+        self.entries = dict(
+            sorted(listed, key=lambda each: (each[1]["default"].data is not True, each[0] != "main"))
+        ) or {"main": Value()}
         self.agents = {id: plan.add_agent(id) for id in self.entries}
         self.bridges: dict[tuple[str, str], str] = {}  # by platform and account
 
@@ -192,7 +192,7 @@ class _Home:
                 self.plan.report.left_out(agent.item(f"use of {name}"), "its tools are limited. Add it to its `mcp`")
             else:
                 agents.append(agent)
-        self.plan.add_server(agents, name, server, timeout=timeout, **filters)
+        servers.add(self.plan, agents, name, server, timeout=timeout, **filters)
 
     def _chat(self, platform: str, account: str, channel: Value) -> None:
         if not channel["enabled"].flag(True):
@@ -365,7 +365,7 @@ def _accounts(channel: Value) -> list[tuple[str, Value]]:
     shared = channel | Value(dict.fromkeys(secrets))
     accounts = {"default": channel} if any(map(channel.get, secrets)) or not channel["accounts"] else {}
     for name, each in channel["accounts"].entries:
-        accounts[name] = accounts.get(name, shared) | each if channel["enabled"].flag(True) else channel
+        accounts[name] = accounts.get(name, shared) | each if Value(channel["enabled"].data).flag(True) else channel
     return list(accounts.items())
 
 
