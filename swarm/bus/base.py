@@ -51,6 +51,7 @@ class Delivery:
     content: str | None = None  # MQTT: a digest of topic and payload, with which `id` starts
     retained: bool = False  # MQTT: an old message, which the broker repeats at each subscription
     attempts: int = 1
+    traceparent: str | None = None  # NATS: the header of that name
     ack: Callable[[], Awaitable[None]] = _nothing  # tells the broker that the store has it
     hold: Callable[[], Awaitable[None]] = _nothing  # tells the broker not to deliver it again yet
 

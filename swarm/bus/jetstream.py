@@ -238,8 +238,15 @@ def pull_settings(broker: Broker, name: str, subject: str) -> Json:
 def _delivery(message: Msg) -> Delivery:
     metadata = message.metadata
     id = _id(metadata.sequence.stream, metadata.timestamp.timestamp())
+    parent = next((value for name, value in (message.headers or {}).items() if name.lower() == "traceparent"), None)
     return Delivery(
-        message.subject, message.data, id=id, attempts=metadata.num_delivered, ack=message.ack, hold=message.in_progress
+        message.subject,
+        message.data,
+        id=id,
+        attempts=metadata.num_delivered,
+        traceparent=parent,
+        ack=message.ack,
+        hold=message.in_progress,
     )
 
 

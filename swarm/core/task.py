@@ -34,6 +34,7 @@ WarningKind = Literal["outcome_unknown", "approval_denied", "approval_expired"]
 ALREADY_LOADED = "[swarm] That skill is already loaded. Its instructions:"  # in the prompt of `/NAME`
 FINAL = ("completed", "exhausted", "failed", "cancelled")
 
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _WRAPPING = re.compile(r"(?:\s|(?:```|//)[^\n]*\n)*+(?=[{\[])")
 Count = Annotated[int, Field(gt=0, le=10**15, strict=True)]
 Priority = Annotated[int, Field(ge=-10, le=10, strict=True)]
@@ -279,6 +280,11 @@ def new_id() -> str:
 def exact_time(instant: float) -> str:
     """An instant as a task's `not_before` or `deadline`."""
     return datetime.fromtimestamp(instant, UTC).isoformat()
+
+
+def trace_of(parent: object) -> dict[str, Any]:
+    """The field of a task that continues a caller's trace, if it has sent a valid one."""
+    return {"traceparent": parent} if isinstance(parent, str) and _TRACEPARENT.fullmatch(parent) else {}
 
 
 def parse_task(payload: bytes) -> Task:

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 from swarm.config.web import Right
 from swarm.core.files import MOST_FILES
-from swarm.core.task import FINAL
+from swarm.core.task import FINAL, trace_of
 from swarm.core.text import Json
 from swarm.features.a2a import wire
 from swarm.features.http.exchange import Exchange
 from swarm.features.http.jsonrpc import NO_METHOD, RpcError, read_params
-from swarm.features.http.runs import trace_of
 from swarm.features.http.telling import INLINE_BYTES, progress_in
 
 Stream = AsyncGenerator[Json | None, None]

@@ -11,7 +11,7 @@ import orjson
 from swarm.bus.base import Bus, Delivery, Queue
 from swarm.core.errors import Refused, SwarmError, Unavailable
 from swarm.core.subjects import Subjects
-from swarm.core.task import MAX_TASK_BYTES, Origin, Task, new_id
+from swarm.core.task import MAX_TASK_BYTES, Origin, Task, new_id, trace_of
 from swarm.core.text import Json, encoding_of, valid
 from swarm.daemon import logs
 from swarm.daemon.intake import LARGE_BYTES, read_task
@@ -106,6 +106,7 @@ class Subscriber:
             elif delivery.attempts > most and not await self._node.store.read(results.exists, task.id or id):
                 raise Refused(f"The task was delivered {delivery.attempts} times: bus.deliveries is {most}.")
             else:
+                task = task if task.traceparent else task.model_copy(update=trace_of(delivery.traceparent))
                 await admit_message(OpContext.of(self._node), agent, task, id, delivery.reply)
         except Unavailable:
             raise

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from aiohttp import web
 
 from swarm.core.errors import Refused, SwarmError
-from swarm.core.task import new_id
+from swarm.core.task import new_id, trace_of
 from swarm.core.text import Json
 from swarm.daemon.intake import choose_agent
 from swarm.features.completions.chat import schema_in
@@ -16,7 +16,6 @@ from swarm.features.completions.replies import Finish, Piece, RunFailed, reply_t
 from swarm.features.http.access import Rejected, status_of
 from swarm.features.http.exchange import Exchange, answer
 from swarm.features.http.openapi import Route
-from swarm.features.http.runs import trace_of
 from swarm.features.http.streams import Data, send_events
 
 _PLAIN = ":plain"  # after an agent's name, for its model alone

@@ -11,13 +11,12 @@ import orjson
 from aiohttp import web
 
 from swarm.core.errors import Refused, SwarmError
-from swarm.core.task import FINAL
+from swarm.core.task import FINAL, trace_of
 from swarm.core.text import Json, encoding_of
 from swarm.daemon.intake import read_task
 from swarm.features.http.exchange import Exchange, answer
 
 _LONGEST_KEY = 255
-_TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
 async def submit(exchange: Exchange) -> web.Response:
@@ -87,11 +86,6 @@ def _from_headers(request: web.Request) -> Json:
         is_id = re.fullmatch(r"[A-Za-z0-9_-]{1,128}", key)
         fields["id"] = key if is_id else f"k{hashlib.sha256(key.encode()).hexdigest()[:31]}"
     return fields | trace_of(request.headers.get("traceparent"))
-
-
-def trace_of(parent: object) -> Json:
-    """The field of a task that continues a caller's trace, if it has sent a valid one."""
-    return {"traceparent": parent} if isinstance(parent, str) and _TRACEPARENT.fullmatch(parent) else {}
 
 
 def _wait_of(exchange: Exchange) -> float:

@@ -1,5 +1,7 @@
 """The pure parts: settings, templates and sizes."""
 
+import json
+
 import orjson
 import pytest
 from hypothesis import given
@@ -10,7 +12,9 @@ from swarm.config.load import load_config
 from swarm.core.errors import ConfigError
 from swarm.core.template import render
 from swarm.core.text import valid
+from swarm.store import results
 from tests.support.site import toolbox_of
+from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize(
@@ -63,3 +67,20 @@ def test_pages_of_a_result_fit_and_add_up(text, times):
         assert len(encoded) <= 500
         pages.append((page := orjson.loads(encoded))["output"])
     assert "".join(pages) == result["output"]
+
+
+def test_a_traceparent_header_continues_the_trace_unless_the_task_has_its_own(site, nats_server):
+    sent, own = (f"00-{digit * 32}-{digit * 16}-01" for digit in "ab")
+    site.configure(bus=nats_server.setting)
+    site.start()
+    peer = nats_server.peer()
+    for id, fields, headers, expected in [
+        ("plain", {}, {"traceparent": sent}, sent),
+        ("capital", {}, {"Traceparent": sent}, sent),
+        ("both", {"traceparent": own}, {"traceparent": sent}, own),
+        ("garbled", {}, {"traceparent": "x" * 200}, None),
+    ]:
+        payload = json.dumps({"id": id, "prompt": "hello"} | fields).encode()
+        peer.run(peer.jetstream.publish("swarm.task.main", payload, headers=headers))
+        eventually(lambda id=id: site.read(results.exists, id))
+        assert site.read(results.task_of, id)[0].traceparent == expected

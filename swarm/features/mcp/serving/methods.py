@@ -7,12 +7,12 @@ from contextlib import aclosing, suppress
 from pydantic import Field
 
 from swarm.core.errors import NotFound, Refused, SwarmError, suggest
+from swarm.core.task import trace_of
 from swarm.core.text import Json
 from swarm.core.version import VERSION
 from swarm.daemon import logs
 from swarm.features.http.access import Rejected
 from swarm.features.http.jsonrpc import INVALID_PARAMS, NO_METHOD, Params, Request, RpcError, failure, read_params
-from swarm.features.http.runs import trace_of
 from swarm.features.http.telling import progress_in
 from swarm.features.mcp.serving import tasks, tools
 from swarm.features.mcp.serving.link import Link
