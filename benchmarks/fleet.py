@@ -26,9 +26,10 @@ from tests.support.waiting import eventually
 
 _LEASE_SECONDS = 15
 _STEPS = 19  # so that a run has 20 iterations
+_SENT_WITH_OTHERS = "^(set local|commit|insert into archive)"
 _COUNTS = {
     "commits": "sum(calls) FILTER (WHERE query ~* '^insert into swarm_receipts')",
-    "round trips": "sum(calls) FILTER (WHERE toplevel AND query !~* '^(set local|commit)')",
+    "round trips": f"sum(calls) FILTER (WHERE toplevel AND query !~* '{_SENT_WITH_OTHERS}')",
     "rows written": r"sum(rows) FILTER (WHERE query ~* '^\s*(insert|update|delete)')",
     "bytes of WAL": "sum(wal_bytes) FILTER (WHERE toplevel)",
 }
@@ -131,10 +132,11 @@ def distance(postgres: Postgres, model: str, options: argparse.Namespace) -> Non
 
 
 def scaling(postgres: Postgres, model: str, options: argparse.Namespace) -> None:
-    each, rates = options.runs or 48, {1: [], 4: []}
+    each, rates = options.runs or 96, {1: [], 4: []}
     for _ in range(options.repeats):
         for workers, samples in rates.items():
             with fleet(postgres, model, workers, slots=8, delay_ms=2) as some:
+                some.batch(16 * workers, steps=1)
                 samples.append(each * workers / some.batch(each * workers, steps=3, latency_ms=500))
     one, four = map(median, rates.values())
     print(f"1 worker: {one:.2f} runs a second. 4 workers: {four:.2f}, which is {four / one:.2f} times as many.")

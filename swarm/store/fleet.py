@@ -82,7 +82,8 @@ async def claim(tx: Tx, worker: str, capacity: Capacity, overdue: Collection[str
         return Claimed([], None), set()
     await queue.wake_due(tx)
     room = capacity.slots
-    share, waiting = (room, set()) if capacity.pinned_only else await _share(tx, worker, capacity.agents, room)
+    has_choice = room and not capacity.pinned_only
+    share, waiting = await _share(tx, worker, capacity.agents, room) if has_choice else (room, set())
     share = min(room, max(share, len(waiting.intersection(overdue))))
     claimed = await leases.claim(tx, worker, replace(capacity, slots=share))
     is_limited = len(claimed.leases) == share < room

@@ -43,14 +43,19 @@ class Host:
         self.store, self.write, self.read, self.worker = store, store.write, store.read, new_id()
         self.refused = set()  # the futures of the writes that have found a lock taken
         store._gate.max_idle = 3600  # a test says when it is silent
-        conclude = store._conclude
+        self.is_turned_away = False  # it has waited at the gate in vain
+        conclude, cut_off = store._conclude, store._gate.cut_off_silent
+
+        def note_wait(connection):
+            self.is_turned_away = True
+            return cut_off(connection)
 
         def note(write, result, track):
             if isinstance(result.error, Again) and result.error.track is None:
                 self.refused.add(write.future)
             conclude(write, result, track)
 
-        store._conclude = note
+        store._conclude, store._gate.cut_off_silent = note, note_wait
 
     def admit(self, id, session=None, user=None, limit=None, **fields):
         task = Task(id=id, prompt="hello", session=session, user=user, **fields)

@@ -267,7 +267,7 @@ async def test_a_cursor_over_the_journal_does_not_pass_an_entry_that_has_yet_to_
 
 
 @pytest.mark.parametrize("as_effect", [False, True])
-async def test_an_operation_that_says_nothing_of_locks_waits_for_all_open_ones(hosts, sql, as_effect):
+async def test_an_operation_that_says_nothing_of_locks_waits_for_all_open_ones(hosts, as_effect):
     async def look(tx):
         seen.append((await results.find(tx, "t1"))["status"])
 
@@ -275,7 +275,7 @@ async def test_an_operation_that_says_nothing_of_locks_waits_for_all_open_ones(h
     first, second = await a.start("t1"), await b.start("t2")
     async with a.holding(lambda: a.step(first, DONE)):
         looking = b.step(second, None, Step(effects=[look])) if as_effect else b.write(look)
-        await until_one_waits_at_the_gate(sql)
+        await until(lambda: b.is_turned_away or looking.done())
     await looking
     assert seen == ["completed"]
 
@@ -291,12 +291,12 @@ async def test_all_wait_for_one_that_runs_alone_and_a_retired_worker_then_writes
     assert await a.read(journal.lines, lease.session_id) == []
 
 
-async def test_one_that_waits_to_be_alone_leaves_the_queue_while_a_silent_host_is_in_the_way(hosts, sql):
+async def test_one_that_waits_to_be_alone_leaves_the_queue_while_a_silent_host_is_in_the_way(hosts):
     a, b = hosts
     frozen, other = await a.start("t1"), await b.start("t2")
     async with a.holding(lambda: a.step(frozen, DONE)):
         alone = b.write(kv.put, "alone", True)
-        await until_one_waits_at_the_gate(sql)
+        await until(lambda: b.is_turned_away)
         await b.step(other, DONE)
         assert not alone.done()
     await alone
@@ -319,13 +319,13 @@ async def test_a_silent_host_is_cut_off_by_whoever_waits_for_it_and_writes_again
     assert await b.read(queue.length) == (2 if waiter in ("key", "row") else 1)
 
 
-async def test_a_deadlock_is_retried_unseen(hosts, sql):
+async def test_a_deadlock_is_retried_unseen(hosts, sql, postgres):
     @concurrent("test")
     async def add_to_both(tx, first, second):
+        await tx.one("SELECT set_config('lock_timeout', '0', true), set_config('deadlock_timeout', '10ms', true)")
         for name in (first, second):
             await tx.run("UPDATE facts SET value = value || '1' WHERE name = ?", name)
             await tx.value("SELECT pg_advisory_xact_lock_shared(1)")  # both have their first row when the test lets go
-            await tx.value("SELECT set_config('deadlock_timeout', '10ms', true)")
 
     a, b = hosts
     await sql.execute("INSERT INTO facts VALUES ('x', ''), ('y', ''); SELECT pg_advisory_lock(1)")
@@ -334,7 +334,7 @@ async def test_a_deadlock_is_retried_unseen(hosts, sql):
         await asyncio.sleep(0.005)
     await sql.execute("SELECT pg_advisory_unlock(1)")
     await both
-    assert a.refused or b.refused
+    assert "deadlock detected" in postgres.log
     assert (await a.read(kv.get, "x"), await a.read(kv.get, "y"), a.store.trouble, b.store.trouble) == (
         11,
         11,
