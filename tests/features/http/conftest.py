@@ -1,9 +1,10 @@
 import pytest
 
+from tests.features.http.browser import browser, page
 from tests.features.http.support import Api, Receiver
 from tests.support.brokers import broker
 
-__all__ = ["broker"]
+__all__ = ["broker", "browser", "page"]
 
 
 @pytest.fixture(autouse=True)

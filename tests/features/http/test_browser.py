@@ -3,48 +3,15 @@
 import re
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.features.http.browser import MARKUP, button, enter, press, sign_in
 from tests.features.http.history import add_past
 from tests.features.http.support import TOKEN
 from tests.support.model import call, say
-from tests.support.waiting import eventually, program
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
-
-MARKUP = '<img src="x" onerror="document.title=1"><b id="injected">bold</b>'
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def page(browser, api, site):
-    """A tab in which no script may raise, break the content policy, or load anything from elsewhere."""
-    faults = []
-    with browser.new_context(base_url=api.url) as context:
-        tab = context.new_page()
-        tab.on("pageerror", lambda error: faults.append(error))
-        tab.on("console", lambda line: line.type == "error" and faults.append(line.text))
-        tab.on("request", lambda request: request.url.startswith(f"{api.url}/") or faults.append(request.url))
-        tab.on("dialog", lambda dialog: dialog.accept())
-        yield tab
-    assert [each for each in faults if "Failed to load resource" not in str(each)] == []  # a refusal is logged so
-
-
-def enter(page, site, place="runs"):
-    page.goto(site.ask("web.link"))
-    expect(page.locator("nav")).to_be_visible()
-    page.goto(f"/#/{place}")
-
-
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
 
 
 def test_a_link_or_the_token_signs_in_and_a_new_token_signs_out(page, api, site):
@@ -72,12 +39,8 @@ def test_the_pages_keep_to_a_tokens_rights_and_user(page, api, site, model):
     mine, _ = (site.submit(f"risky for {user}", user=user) for user in ("ann", "bob"))
     eventually(lambda: len(site.ask("approvals.list")) == 2)
 
-    def sign_in(right):
-        page.goto("/")
-        page.get_by_label("Token").fill(tokens[right]["token"])
-        press(page, "Sign in")
-
-    sign_in("read")
+    page.goto("/")
+    sign_in(page, tokens["read"]["token"])
     page.get_by_role("link", name="risky for ann").first.wait_for()
     expect(page.locator("main")).not_to_contain_text("bob")
     expect(page.locator("nav a")).to_have_text(["Runs", "Approvals1"])
@@ -85,7 +48,8 @@ def test_the_pages_keep_to_a_tokens_rights_and_user(page, api, site, model):
     expect(page.locator(".request")).to_have_count(1)
     expect(page.get_by_role("button")).to_have_text(["Sign out"])
     press(page, "Sign out")
-    sign_in("approve")
+    page.goto("/")
+    sign_in(page, tokens["approve"]["token"])
     press(page, "Approve")
     assert site.wait(mine)["output"] == "done"
 
@@ -100,9 +64,16 @@ def test_a_task_is_submitted_watched_as_a_tree_and_cancelled(page, api, site, mo
     page.get_by_label("Session").fill("chat:mine")
     press(page, "Submit")
     expect(page.locator("dialog")).to_contain_text("swarm's own")
+    page.keyboard.press("Escape")
+    page.reload()
+    page.evaluate("localStorage.setItem('swarm.pass', 'expired')")
+    sign_in(page, TOKEN)
+    press(page, "New task")
+    expect(page.get_by_label("Prompt")).to_have_value("split")
     page.get_by_label("Session").fill("")
     press(page, "Submit")
     expect(page.locator("h1")).to_have_text("split")
+    assert page.evaluate("Object.keys(localStorage)") == ["swarm.pass"]
     page.get_by_role("link", name="Runs", exact=True).click()
     expect(page.locator(".tree ul .run")).to_contain_text(re.compile("running.*one part"))
     root = page.locator(".tree > li > .run")
@@ -132,7 +103,7 @@ def test_a_click_shows_what_the_model_saw_and_all_text_stays_text(page, api, sit
     press(page, "Steps of this child")
     expect(page.locator(".step")).to_have_count(5)
     page.goto("/#/runs/none")
-    expect(page.locator("main")).to_contain_text("There is no run 'none'")
+    expect(page.locator("main")).to_have_text("There is no run 'none'.")
 
 
 def test_a_request_in_anthropics_form_is_readable(page, api, site):
@@ -180,7 +151,8 @@ def test_schedules_memory_and_usage_show_what_happened_also_on_a_dark_phone(page
     page.set_viewport_size({"width": 360, "height": 740})
     page.emulate_media(color_scheme="dark")
     enter(page, site, "schedules")
-    press(page, "Pause")
+    button(page, "Pause").dblclick(delay=150)  # the button has become "Resume" by the second click
+    expect(button(page, "Resume")).to_be_enabled()
     expect(page.locator(".schedule .badge")).to_have_text("paused")
     press(page, "Run now")
     result = site.wait(eventually(lambda: site.ask("runs"))[0]["id"])

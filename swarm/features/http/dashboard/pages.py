@@ -78,6 +78,7 @@ async def _pulse(exchange: Exchange, caller: Caller) -> Json:
     pulse: Json = await exchange.ask("dashboard.pulse")
     token = caller.token
     offered = [name for name, need in OPERATIONS.items() if caller.meets(need)]
+    pulse["identity"] = caller.identity
     pulse["operations"] = [name for name in offered if name in RULES or not token.is_bound]
     return pulse if token.may("admin") and not token.is_bound else pulse | {"troubles": []}
 

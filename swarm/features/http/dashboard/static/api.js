@@ -1,13 +1,9 @@
 // Asking the daemon. The browser keeps a pass that expires, never the token, and sends it only by this script.
 
-const PASS = "swarm.pass";
+import { keepDraftsFor } from "./drafts.js";
+import { Problem, reworded } from "./problems.js";
 
-export class Problem extends Error {
-  constructor(message, status) {
-    super(message);
-    this.status = status;
-  }
-}
+const PASS = "swarm.pass";
 
 let offered = [];
 
@@ -17,9 +13,11 @@ export const may = (operation) => offered.includes(operation);
 export async function takePulse() {
   const pulse = await ask("dashboard.pulse");
   offered = pulse.operations;
+  keepDraftsFor(pulse.identity);
   return pulse;
 }
 
+export const isPass = (key) => key === PASS;
 export const isSignedIn = () => localStorage.getItem(PASS) !== null;
 
 export function signOut() {
@@ -50,7 +48,7 @@ async function post(path, headers, body) {
   } catch {
     throw new Problem("The daemon does not answer.", 503);
   }
-  if (!response.ok) throw new Problem(answer.message, response.status);
+  if (!response.ok) throw new Problem(reworded(answer.message), response.status);
   return answer;
 }
 

@@ -1,8 +1,9 @@
 // The frame around every page, and the loop that keeps both current.
 // A page is an async function from the address to what it shows.
 
-import { isSignedIn, may, Problem, signOut, takePulse } from "./api.js";
+import { isPass, isSignedIn, may, signOut, takePulse } from "./api.js";
 import { h, show } from "./dom.js";
+import { forgetDrafts } from "./drafts.js";
 import { setClock } from "./format.js";
 import { approvalsPage } from "./pages/approvals.js";
 import { memoryPage } from "./pages/memory.js";
@@ -13,7 +14,8 @@ import { signInPage, useLink } from "./pages/signin.js";
 import { usagePage } from "./pages/usage.js";
 import { empty } from "./parts/basics.js";
 import { openComposer } from "./parts/composer.js";
-import { here, refresh } from "./route.js";
+import { wordsFor } from "./problems.js";
+import { drawWith, here, refresh } from "./route.js";
 
 const SECTIONS = new Map([
   ["runs", { title: "Runs", needs: "dashboard.tasks", page: (place) => (place.id ? runPage : runsPage)(place) }],
@@ -53,16 +55,16 @@ async function load(place) {
     const page = SECTIONS.get(place.section)?.page ?? (() => empty("There is no such page."));
     return { pulse, troubles: pulse.troubles, content: await page({ ...place, agents: pulse.agents }) };
   } catch (problem) {
-    if (!(problem instanceof Problem)) reportError(problem);
-    if (!pulse || problem.status === 503) return { troubles: [`${problem.message} Trying again.`] };
-    return { pulse, troubles: pulse.troubles, content: empty(problem.message) };
+    const words = wordsFor(problem);
+    if (!pulse || problem.status === 503) return { troubles: [`${words} Trying again.`] };
+    return { pulse, troubles: pulse.troubles, content: empty(words) };
   }
 }
 
 function drawPage(place, { pulse, content }) {
   const title = `${SECTIONS.get(place.section)?.title ?? "Not found"} · swarm`;
   document.title = pulse.approvals ? `(${pulse.approvals}) ${title}` : title;
-  show(header, brand(), navigation(place, pulse), actions(pulse));
+  show(header, skipLink(), brand(), navigation(place, pulse), actions(pulse));
   show(main, h(".page", { "data-key": `/${place.path}` }, content));
   if (place.path !== shownPath) scrollTo(0, 0);
   shownPath = place.path;
@@ -77,6 +79,14 @@ function drawSignedOut() {
 
 const brand = () => h("a.brand", { href: "#/runs" }, h("img", { src: "dashboard/icon.svg", alt: "" }), "swarm");
 
+function skipLink() {
+  const onclick = (event) => {
+    event.preventDefault();
+    main.focus();
+  };
+  return h("a.button.skip", { href: location.hash, onclick }, "Skip to the page");
+}
+
 function navigation(place, pulse) {
   const link = ([name, { title }]) =>
     h("a", { href: `#/${name}`, "aria-current": name === place.section && "page" },
@@ -87,6 +97,7 @@ function navigation(place, pulse) {
 
 function actions(pulse) {
   const leave = () => {
+    forgetDrafts();
     signOut();
     refresh();
   };
@@ -100,8 +111,8 @@ async function arrive() {
   draw();
 }
 
+drawWith(draw);
 addEventListener("hashchange", arrive);
-addEventListener("refresh", draw);
-addEventListener("storage", draw); // another tab has signed in or out
+addEventListener("storage", ({ key }) => isPass(key) && draw()); // another tab has signed in or out
 document.addEventListener("visibilitychange", () => document.hidden || draw());
 arrive();

@@ -1,6 +1,7 @@
 // Building and updating the page. A string always becomes a text node, so no data can turn into markup.
 
-const HANDLERS = ["onclick", "onchange", "oninput", "onsubmit"];
+const HANDLERS = ["onclick", "onchange", "oninput", "onkeydown", "onsubmit", "onshow"];
+const KEPT = ["open", "aria-disabled"]; // what the reader has unfolded, and what is at work, stays so
 
 /** An element: `h("a.button.primary", {href}, "Open")`. Attributes are optional; empty children are dropped. */
 export function h(selector, ...children) {
@@ -13,17 +14,23 @@ export function h(selector, ...children) {
     else if (name === "style") for (const pair of Object.entries(value)) element.style.setProperty(...pair);
     else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
   }
+  if (element.onshow) element.dataset.onshow = "";
   element.append(...children.flat(Infinity).filter((child) => child || child === 0));
   return element;
 }
 
-/** Make an element show `content`. Nodes that stay keep their focus, selection, scroll position and typed text. */
+/**
+ * Make an element show `content`. Nodes that stay keep their focus, selection, scroll position and typed text.
+ * What is inside one marked `data-own` is left alone. A handler `onshow(element)` is called each time.
+ */
 export function show(element, ...content) {
   updateChildren(element, h("div", ...content));
+  for (const each of element.querySelectorAll("[data-onshow]")) each.onshow(each);
 }
 
 const keyOf = (node) => node.dataset?.key;
-const isSame = (old, fresh) => old.nodeName === fresh.nodeName && keyOf(old) === keyOf(fresh);
+const isOwn = (node) => node.dataset?.own !== undefined;
+const isSame = (a, b) => a.nodeName === b.nodeName && keyOf(a) === keyOf(b) && isOwn(a) === isOwn(b);
 
 function updateChildren(parent, model) {
   const wanted = [...model.childNodes];
@@ -48,14 +55,14 @@ function update(old, fresh) {
   }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || value === old.getAttribute(name)) continue; // what the reader unfolded stays so
+    if (KEPT.includes(name) || value === old.getAttribute(name)) continue;
     if (name === "style") old.style.cssText = fresh.style.cssText; // the page's policy forbids the attribute
     else if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
   for (const name of HANDLERS) old[name] = fresh[name];
   const choice = fresh.value;
-  updateChildren(old, fresh);
-  if (old.nodeName === "SELECT" && old.value !== choice) old.value = choice;
+  if (!isOwn(fresh)) updateChildren(old, fresh);
+  if (old.nodeName === "SELECT" && !old.onshow && old.value !== choice) old.value = choice;
   return old;
 }

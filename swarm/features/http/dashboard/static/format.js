@@ -33,6 +33,14 @@ export function duration(seconds) {
   return hours ? `${hours} h ${minutes} min` : `${minutes} min ${whole % 60} s`;
 }
 
+/** The time of day on the reader's clock, with as much of the date as differs from today's. */
+export function clock(time) {
+  const [then, today] = [time, now()].map((seconds) => new Date(seconds * 1000));
+  const day = then.toDateString() === today.toDateString() ? {} : { month: "short", day: "numeric" };
+  const year = then.getFullYear() === today.getFullYear() ? {} : { year: "numeric" };
+  return then.toLocaleString([], { ...year, ...day, hour: "numeric", minute: "2-digit" });
+}
+
 export function relative(time) {
   const seconds = Math.abs(time - now());
   const units = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];

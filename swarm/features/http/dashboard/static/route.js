@@ -19,7 +19,11 @@ export function go(address) {
   location.hash = address;
 }
 
-/** Draw the page again now. */
-export function refresh() {
-  dispatchEvent(new Event("refresh"));
+let draw;
+
+export function drawWith(drawing) {
+  draw = drawing;
 }
+
+/** Draw the page again now. It resolves once that is done. */
+export const refresh = () => draw();

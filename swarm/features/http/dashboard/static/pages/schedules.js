@@ -3,7 +3,8 @@
 import { ask } from "../api.js";
 import { h } from "../dom.js";
 import { date, plural } from "../format.js";
-import { action, badge, card, choice, empty, facts, moment, table } from "../parts/basics.js";
+import { action } from "../parts/acting.js";
+import { badge, card, choice, empty, facts, moment, table } from "../parts/basics.js";
 import { go, runLink } from "../route.js";
 
 const timeOf = (iso) => Date.parse(iso) / 1000;

@@ -1,15 +1,14 @@
 // Small pieces that most pages use.
 
 import { h } from "../dom.js";
-import { date, relative } from "../format.js";
-import { changed, go, refresh } from "../route.js";
+import { clock } from "../format.js";
+import { changed, go } from "../route.js";
 
-const NOTICE_MS = 8000;
-let noticeTimer;
-
-export const empty = (text) => h("p.empty", text);
+/** Text in which what stands between backticks is code. */
+export const sentence = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+export const empty = (text) => h("p.empty", sentence(text));
 export const badge = (status) => h("span.badge", { "data-status": status }, status);
-export const moment = (time) => h("time", { title: date(time) }, relative(time));
+export const moment = (time) => h("time", { datetime: new Date(time * 1000).toISOString() }, clock(time));
 export const facts = (...parts) => h(".facts", parts.filter(Boolean).map((part) => h("span", part)));
 
 export function card(title, controls, ...content) {
@@ -41,26 +40,4 @@ export function choice(name, current, options, alsoChange = {}) {
 export function field(name, value, placeholder) {
   const onchange = (event) => go(changed({ [name]: event.target.value.trim() }));
   return h("input", { type: "search", "data-key": name, "aria-label": name, value, placeholder, onchange });
-}
-
-/** A button that does `work` once at a time, says so if that fails, and then redraws the page. */
-export function action(label, work, kind) {
-  async function onclick({ currentTarget: button }) {
-    if (button.isBusy) return;
-    button.isBusy = true;
-    try {
-      await work(button);
-    } catch (problem) {
-      notify(problem.message);
-    }
-    button.isBusy = false;
-    refresh();
-  }
-  return h("button", { type: "button", class: kind, "data-key": label, onclick }, label);
-}
-
-function notify(text) {
-  const notice = Object.assign(document.querySelector("#notice"), { textContent: text, hidden: false });
-  clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => (notice.hidden = true), NOTICE_MS);
 }

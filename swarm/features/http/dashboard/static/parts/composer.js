@@ -1,8 +1,10 @@
 // The dialog for a new task.
 
 import { ask } from "../api.js";
-import { h } from "../dom.js";
+import { h, show } from "../dom.js";
+import { draft } from "../drafts.js";
 import { go, runLink } from "../route.js";
+import { form } from "./acting.js";
 
 function newId() {
   return Array.from(crypto.getRandomValues(new Uint8Array(8)), (byte) => byte.toString(16).padStart(2, "0")).join("");
@@ -10,31 +12,24 @@ function newId() {
 
 export function openComposer(agents) {
   let id = newId(); // sending the same words twice, as after a lost answer, makes one run
-  const complaint = h("p.complaint", { role: "alert" });
 
-  async function onsubmit(event) {
-    event.preventDefault();
-    const { agent, prompt, session } = Object.fromEntries(new FormData(event.target));
-    try {
-      go(runLink(await ask("web.submit", { agent, task: { id, prompt, session: session.trim() || null } })));
-      dialog.close();
-    } catch (problem) {
-      complaint.textContent = problem.message;
-    }
+  async function submit({ agent, prompt, session }) {
+    go(runLink(await ask("web.submit", { agent, task: { id, prompt, session: session.trim() || null } })));
+    dialog.close();
   }
 
-  const options = agents.map((name) => h("option", { selected: name === "main" }, name));
-  const dialog = h("dialog.card", { "aria-label": "New task" },
-    h("form", { onsubmit, oninput: () => (id = newId()) },
-      h("h2", "New task"),
-      h("label", "Prompt", h("textarea", { name: "prompt", rows: 6, required: true, autofocus: true })),
-      h(".pair",
-        h("label", "Agent", h("select", { name: "agent" }, options)),
-        h("label", "Session", h("input", { name: "session", placeholder: "a new one" }))),
-      complaint,
-      h(".actions",
-        h("button", { type: "button", onclick: () => dialog.close() }, "Close"),
-        h("button.primary", "Submit"))));
+  const usual = agents.includes("main") ? "main" : agents[0];
+  const dialog = h("dialog.card", { "aria-label": "New task", oninput: () => (id = newId()) });
+  show(dialog, form(submit,
+    h("h2", "New task"),
+    h("label", "Prompt", draft("textarea", "task", { name: "prompt", rows: 6, required: true, autofocus: true })),
+    h(".pair",
+      h("label", "Agent",
+        draft("select", "task agent", { name: "agent", value: usual }, agents.map((name) => h("option", name)))),
+      h("label", "Session", draft("input", "task session", { name: "session", placeholder: "a new one" }))),
+    h(".actions",
+      h("button", { type: "button", onclick: () => dialog.close() }, "Close"),
+      h("button.primary", "Submit"))));
   dialog.addEventListener("close", () => dialog.remove());
   document.body.append(dialog);
   dialog.showModal();

@@ -1,7 +1,7 @@
 // What can be done to a run, and what it waits for.
 
 import { ask, may } from "../api.js";
-import { action } from "./basics.js";
+import { action } from "./acting.js";
 
 export const holdOf = ({ waiting_for }) => waiting_for && `waits for ${waiting_for.detail}`;
 

@@ -5,7 +5,8 @@
 import { ask, may } from "../api.js";
 import { h } from "../dom.js";
 import { here, runLink } from "../route.js";
-import { action, badge, facts, moment } from "./basics.js";
+import { action } from "./acting.js";
+import { badge, facts, moment } from "./basics.js";
 
 const seen = new Map();
 let seenAt = here().path;
