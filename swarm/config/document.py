@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from swarm.config import pasted
 from swarm.core.errors import ConfigError
 from swarm.core.text import encoding_of, valid
 from swarm.core.yaml_limits import MAX_DEPTH, SafeLoader
@@ -17,6 +18,7 @@ from swarm.core.yaml_limits import MAX_DEPTH, SafeLoader
 MAX_BYTES = 1024 * 1024
 MAX_VALUES = 100_000  # aliases can make a small file stand for a huge one
 MAX_CHARACTERS = 16 * MAX_BYTES
+_MOST_PASTED = 3  # one is allowed. Further ones are read so that the error can name the duplicate
 
 Key = tuple[str | int, ...]
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
@@ -28,6 +30,7 @@ _HINTS = {  # by what the line holds
     r"^ *\t|:\t": "Indent with spaces, not tabs",
     r"[\[{][^#]*\$\{": 'Inside brackets or braces a variable needs quotes: "${NAME}"',
     r"^```": "Remove the Markdown fence around the YAML",
+    r"^\s*\},?\s*$": "Every closing brace needs an opening one",
     r"^---": "The file must hold one document",
     r'".*\\': "In double quotes a backslash starts an escape. Use single quotes",
     r": .*: |: +[*@`%]": "Put quotes around text that holds ': ' or starts with a symbol",
@@ -100,12 +103,28 @@ def read_document(path: Path | None) -> Document:
     document = Document(path)
     if path is None:
         return document
-    root = _parse(path, _read_text(path))
+    root = _parse_with_pasted(path, _read_text(path))
     data = _Builder(document).build(root, ()) if root else None
     if not isinstance(data, dict | None):
         raise document.error((), "the file must be a mapping with keys such as `agents:`")
     document.data = data or {}
     return document
+
+
+def _parse_with_pasted(path: Path, text: str, most: int = _MOST_PASTED) -> yaml.Node | None:
+    """An `mcpServers` block that breaks the YAML, by its outer braces or its indentation, is read on its own."""
+    try:
+        return _parse(path, text)
+    except ConfigError:
+        rest, block = pasted.cut(text)
+        if not (block and most):
+            raise
+    if block.yaml is None:
+        raise ConfigError(f"{path}:{block.line}: the {pasted.KEY} block that starts here lacks a closing brace")
+    own, root = _parse(path, block.yaml), _parse_with_pasted(path, rest, most - 1)
+    if own and isinstance(root, yaml.MappingNode):
+        root.value = sorted(root.value + own.value, key=lambda pair: pair[0].start_mark.line)
+    return root or own
 
 
 def _parse(path: Path, text: str) -> yaml.Node | None:

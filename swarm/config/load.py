@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from swarm.config import pasted
 from swarm.config.base import InvalidValue
 from swarm.config.document import Document, read_document
 from swarm.config.root import Config
@@ -38,5 +39,8 @@ def explain(document: Document, error: ValidationError, under: tuple[str, ...] =
             message += ". " + suggest(str(problem["input"]), context["expected"].split("'")[1::2])
         elif problem["type"] in ("model_type", "dict_type"):
             message = "must be a mapping of keys to values"
+        if pasted.KEY in key[1:]:
+            key = key[: key.index(pasted.KEY, 1) + 1]
+            message = "belongs at the top level. Start its line with the key: no indentation, and no braces around it"
         lines.append(str(document.error(key, message)))
-    return ConfigError("\n".join(lines))
+    return ConfigError("\n".join(dict.fromkeys(lines)))

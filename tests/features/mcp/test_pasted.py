@@ -2,6 +2,7 @@ import json
 import re
 import socket
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 from hypothesis import given
@@ -59,6 +60,39 @@ def test_other_programs_keys_are_read(site, written, own):
 def test_a_mistake_is_named_as_it_was_written(site, servers, problem):
     with pytest.raises(ConfigError, match=problem):
         paste(site, servers)
+
+
+@pytest.mark.parametrize("before", ["", "timezone: UTC\n", "agents:\n    main:\n        instructions: Help.\n"])
+@pytest.mark.parametrize("spacing", [None, 2, "\t"])
+def test_a_block_reads_with_its_braces_and_with_any_indentation(tmp_path, before, spacing):
+    whole = json.dumps({"mcpServers": {"a": NPX | {"args": ['} "// {']}}}, indent=spacing)
+    inner = whole[1:-1].strip("\n")
+    for block in (whole, indent(whole, "  "), indent(inner, " "), inner.strip() + ", // mine"):
+        (path := tmp_path / "agents.yaml").write_text(f"{before}{block}\nstore: sqlite\n", newline="\r\n")
+        assert load_config(path).mcp["a"].args == ['} "// {']
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ('store: sqlite\n{\n"mcpServers": {\n"a": {"comand": "x"}}}', ":4: mcpServers.a.comand: unknown key"),
+        ('store: sqlite\n{"mcpServers": {"a": {}}\n', ":2: the mcpServers block that starts here lacks a closing"),
+        ('store: sqlite\n"mcpServers": {}\n}\n', ":3: .* needs an opening one"),
+        ('{"mcpServers": {}}\n{"mcpServers": {}}', ":2: mcpServers: duplicate key; it is also on line 1"),
+        ('mcp:\n  {"mcpServers": {"a": {"command": "x"}}}', ":2: mcp.mcpServers: belongs at the top level"),
+        ('agents:\n  main:\n    "mcpServers": {"a": {}}', ":3: agents.main.mcpServers: belongs at the top level"),
+    ],
+)
+def test_a_block_that_cannot_be_read_says_why_and_where(tmp_path, text, problem):
+    (path := tmp_path / "agents.yaml").write_text(text)
+    with pytest.raises(ConfigError, match=problem):
+        load_config(path)
+
+
+def test_a_block_inside_a_prompt_stays_text(tmp_path):
+    block = json.dumps({"mcpServers": {"a": NPX}})
+    (path := tmp_path / "agents.yaml").write_text(f"agents:\n  main:\n    instructions: |-\n      {block}\n")
+    assert (config := load_config(path)).agents["main"].instructions == block and not config.mcp
 
 
 def test_only_an_only_agent_gets_servers_unasked_and_none_gets_a_disabled_one(site):
