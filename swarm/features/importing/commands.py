@@ -18,9 +18,9 @@ from swarm.daemon.wiring import checked_tools
 from swarm.features import FEATURES
 from swarm.features.importing.plan import Plan
 from swarm.features.importing.readers import READERS
-from swarm.features.importing.settings import Settings
+from swarm.features.importing.settings import Settings, was_imported_from
 from swarm.features.importing.state import Filler
-from swarm.store import open_store
+from swarm.store import is_postgres, open_store
 
 
 def import_(
@@ -35,14 +35,18 @@ def import_(
     that --config names, and fills the state folder.
     """
     logging.disable()  # what libraries would warn of is in the report
-    plan = _read(program.strip().lower(), folder)
+    plan = _plan_for(program.strip().lower(), folder)
     named = os.environ.get("SWARM_CONFIG")
     path, home = Path(named or find_config() or "agents.yaml").expanduser().absolute(), Home()
     for flag, target in (("--config", path), ("--home", home.path)):
         if target.resolve().is_relative_to(plan.folder.resolve()):
             raise Refused(f"{target} is inside {plan.folder}, which is only read. Name another place with {flag}.")
+    if present := load_config(path) if os.path.lexists(path) else None:
+        plan.report.mask.add(present.secrets())
+        plan.existing = None if was_imported_from(plan.program, path) else present
+    READERS[plan.program].read(plan)
     settings = Settings(plan, path)
-    planned, present = settings.config, load_config(path) if os.path.lexists(path) else None
+    planned = settings.config
     if not dry_run:
         home.create()
     settings.write(dry_run=dry_run)
@@ -51,7 +55,7 @@ def import_(
     _show(plan, dry_run=dry_run, as_json=as_json)
 
 
-def _read(program: str, given: Path | None) -> Plan:
+def _plan_for(program: str, given: Path | None) -> Plan:
     if program not in READERS:
         raise Refused(f"swarm cannot import from {program[:100]!r}. {suggest(program, READERS)}")
     reader = READERS[program]
@@ -59,16 +63,17 @@ def _read(program: str, given: Path | None) -> Plan:
     folder = folder.parent if os.path.isfile(folder) else folder  # noqa: PTH113  (`Path.is_file` may raise)
     if not any(os.path.lexists(folder / name) for name in reader.marks):
         raise Refused(f"{folder} has no {reader.marks[0]}. Name the home folder: swarm import {program} FOLDER")
-    reader.read(plan := Plan(program, folder))
-    return plan
+    return Plan(program, folder)
 
 
 async def _fill(plan: Plan, planned: Config, in_force: Config, home: Home, *, dry_run: bool) -> None:
     """A configuration that exists says where things go, for the agents that it has."""
-    store = None if dry_run else await open_store(in_force.store.get_secret_value(), home)
+    setting = in_force.store.get_secret_value()
+    is_new = not (home.path.exists() if is_postgres(setting) else home.database.exists())
+    store = None if dry_run and is_new else await open_store(setting, home)
     try:
         for name, agent in plan.agents.items():
-            await Filler(plan, agent, in_force if name in in_force.agents else planned, home, store).fill()
+            await Filler(plan, agent, in_force if name in in_force.agents else planned, home, store, dry_run).fill()
     finally:
         if store:
             await store.close()
@@ -76,6 +81,9 @@ async def _fill(plan: Plan, planned: Config, in_force: Config, home: Home, *, dr
 
 def _advise(plan: Plan, config: Config) -> None:
     report = plan.report
+    for agent in plan.agents.values():
+        if denied := ", ".join(dict.fromkeys(agent.denied)):
+            report.left_out(agent.item("some tools"), f"{denied}, as the agent was not free to use their like")
     try:
         for warning in checked_tools(config, FEATURES)[1]:
             report.next(warning)

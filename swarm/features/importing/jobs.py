@@ -1,14 +1,17 @@
 """Cron jobs and heartbeats."""
 
 import time
+import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+import tzlocal
+
 from swarm.config.schedules import Heartbeat, Schedule
 from swarm.core.checklists import items_of
 from swarm.core.errors import Refused
-from swarm.core.text import Json
+from swarm.core.text import Json, excerpt
 from swarm.core.timetable import parse_instant, parse_zone
 from swarm.features.importing import chats
 from swarm.features.importing.plan import Agent, Plan, free_name
@@ -61,24 +64,54 @@ def add(plan: Plan, agent: Agent, job: Value, prompt: str, to: Sequence[Chat], u
         raise Refused("its time has passed")
     deliver = _targets(plan, agent, title_of(job), to)
     settings = {"agent": agent.name * (agent.name != "main"), **timing}
-    settings |= {"timezone": None if zone == (agent.settings.get("timezone") or plan.timezone) else zone}
-    settings |= {"prompt": plan.report.mask(prompt), "deliver": deliver, "user": user * (user not in plan.owner)}
-    written = job["name"].text
-    name = free_name(
-        plan.report.mask(written).lower() if written.isascii() and written else job["id"].text, plan.schedules
+    settings |= {"timezone": _zone_to_write(plan, agent, zone), "prompt": plan.without_secrets(prompt, title_of(job))}
+    settings = plan.checked(Schedule, settings | {"deliver": deliver, "user": user * (user not in plan.owner)} | more)
+    title = excerpt("".join(each if each.isprintable() else " " for each in plan.masked(job["name"].text)), 200)
+    name = _name_for(plan, title, job["id"].text, settings)
+    plan.schedules[name], called = settings, ""
+    if title and title != name:
+        plan.job_titles[name], called = title, f'"{title}": '
+    when = ", ".join(f"{key} {value}" for key, value in timing.items())
+    plan.report.came(f"job {name}", f"{called}{when} {_in(zone)}, to {', '.join(deliver)}")
+
+
+def _name_for(plan: Plan, title: str, id: str, settings: Json) -> str:
+    """As near to its title as a schedule's name can be. It is not that of another job which swarm has already."""
+    letters = "".join(
+        each for each in unicodedata.normalize("NFKD", title.casefold()) if not unicodedata.combining(each)
     )
-    plan.schedules[name] = plan.checked(Schedule, settings | more)
-    plan.report.came(f"job {name}", ", ".join(f"{key} {value}" for key, value in timing.items()))
+    is_latin = any(each.isascii() and each.isalpha() for each in letters) or letters.isdigit()
+    name = free_name(letters if is_latin else id, plan.schedules)
+    other, own = plan.existing and plan.existing.schedules.get(name), Schedule.model_validate(settings)
+    if other and any(getattr(other, key) != getattr(own, key) for key in ("prompt", "cron", "every", "at")):
+        return free_name(f"{name[:36]}-{plan.program}", plan.schedules)
+    return name
 
 
-def add_heartbeat(plan: Plan, agent: Agent, checklist: str, to: Sequence[Chat], **settings: object) -> None:
+def _zone_to_write(plan: Plan, agent: Agent, zone: str | None) -> str | None:
+    """Nothing if it is the agent's, also in the existing configuration into which the job may be copied."""
+    usual = {agent.settings.get("timezone") or plan.timezone}
+    if existing := plan.existing:
+        usual.add(existing.timezone_of(agent.name, None) if agent.name in existing.agents else existing.timezone)
+    return None if usual == {zone} else zone or tzlocal.get_localzone_name()
+
+
+def _in(zone: str | None) -> str:
+    return f"in {zone}" if zone else "in this host's time zone"
+
+
+def add_heartbeat(
+    plan: Plan, agent: Agent, checklist: str, to: Sequence[Chat], zone: str | None = None, **settings: object
+) -> None:
     """With no chat, it reports to the owner's, if that is known."""
     deliver = _targets(plan, agent, agent.item("heartbeat"), to or owners_chat(plan))
-    agent.settings["heartbeat"] = plan.checked(Heartbeat, settings | {"deliver": deliver})
-    if items := items_of(plan.report.mask(checklist)):
+    zone = zone or agent.settings.get("timezone") or plan.timezone
+    settings |= {"timezone": _zone_to_write(plan, agent, zone), "deliver": deliver}
+    agent.settings["heartbeat"] = plan.checked(Heartbeat, settings)
+    if items := items_of(plan.without_secrets(checklist, agent.item("heartbeat"))):
         agent.persona["HEARTBEAT.md"] = items
     idle = "" if items else ". Its checklist is empty, so it calls no model"
-    plan.report.came(agent.item("heartbeat"), f"every {settings['every']}, to {', '.join(deliver)}{idle}")
+    plan.report.came(agent.item("heartbeat"), f"every {settings['every']} {_in(zone)}, to {', '.join(deliver)}{idle}")
 
 
 def owners_chat(plan: Plan) -> list[Chat]:

@@ -1,13 +1,15 @@
 """Old messages as entries of a journal. Their formats are OpenAI's, or close to it."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from swarm.core.entries import Call, Entry, Message, Reply, ToolResult, Untrusted
-from swarm.core.text import clip
+from swarm.core.text import clip, counted
+from swarm.features.importing import outline
 from swarm.features.importing.plan import Plan
 from swarm.features.importing.source import Value
 from swarm.features.memory.transcripts import Transcript
@@ -17,13 +19,12 @@ _SOURCES = {"mcp": "mcp", "web": "web", "browser": "web"}  # by the start of a t
 
 
 def transcript(plan: Plan, name: str, user: str, messages: Iterable[Value]) -> Transcript:
-    """An empty message stands for one that cannot be read. One with no time takes that of the one before."""
+    """An empty message stands for one that cannot be read."""
     entries: list[tuple[float, Entry]] = []
-    at, marked = 0.0, set[str]()
-    for message in messages:
+    marked, messages = set[str](), list(messages)
+    for at, message in zip(_times(plan, name, messages), messages, strict=True):
         if not message["role"]:
             plan.report.left_out(f"part of the transcript {name}", "some of its lines are damaged")
-        at = instant(message["timestamp"]) or at
         tool = (message["toolName"] or message["name"]).word
         for source in {each for start, each in _SOURCES.items() if tool.startswith(start)} - marked:
             marked.add(source)
@@ -33,17 +34,35 @@ def transcript(plan: Plan, name: str, user: str, messages: Iterable[Value]) -> T
     return Transcript(f"{plan.program}:{name}", user, entries)
 
 
-def notes(plan: Plan, name: str, text: str, at: float) -> Transcript:
-    """An agent's own notes, each paragraph as a message."""
-    paragraphs = (Value({"role": "assistant", "content": each, "timestamp": at}) for each in text.split("\n\n"))
-    return transcript(plan, name, "", paragraphs)
+def _times(plan: Plan, name: str, messages: list[Value]) -> Iterator[float]:
+    """A message with no date that can be read takes its neighbour's. 0 stands for the time of the import."""
+    times = [instant(message["timestamp"]) for message in messages]
+    at = next(filter(None, times), 0.0)
+    unread = [each["timestamp"] for each, time in zip(messages, times, strict=True) if each["role"] and not time]
+    if unread := [each for each in unread if each or not at]:
+        example = f", such as {unread[0].text[:40]!r}" * bool(unread[0].text)
+        instead = "that of the message beside it" if at else "that of the import"
+        why = f"{counted(len(unread), 'message')} with no date that can be read{example}. Each has {instead}"
+        plan.report.left_out(f"dates in {name}", why)
+    for time in times:
+        yield (at := time or at)
+
+
+def notes(plan: Plan, name: str, texts: Iterable[str], at: float) -> Transcript:
+    """An agent's own notes, each as a message."""
+    return transcript(
+        plan, name, "", (Value({"role": "assistant", "content": each, "timestamp": at}) for each in texts)
+    )
 
 
 def note_files(plan: Plan, workspace: Path, paths: Iterable[Path]) -> Iterator[Transcript]:
     for path in sorted(paths):
         if text := plan.read_notes(path, workspace):
-            at = instant(Value(path.name[: len("2026-01-31")])) or path.stat().st_mtime
-            yield notes(plan, str(path.relative_to(workspace)), text, at)
+            name, at = str(path.relative_to(workspace)), instant(Value(path.name[: len("2026-01-31")]))
+            if not at and re.match(r"\d+-\d+-\d+", path.name):
+                plan.report.left_out(f"dates in {name}", "its name is no date, so it has that of its last change")
+            entries = map(outline.text_of, outline.parse(text.split("\n")).entries())
+            yield notes(plan, name, entries, at or path.stat().st_mtime)
 
 
 def instant(written: Value) -> float | None:
@@ -56,7 +75,9 @@ def instant(written: Value) -> float | None:
 
 def _entry_of(plan: Plan, message: Value) -> Entry | None:
     def cleaned(text: str) -> str:
-        return clip(plan.report.mask(text), MAX_CHARS, "the limit of an imported message")
+        if (masked := plan.masked(text)) != text:
+            plan.report_secrets("transcripts")
+        return clip(masked, MAX_CHARS, "the limit of an imported message")
 
     parts = message["content"].items
     text = cleaned("\n".join(filter(None, (part.text or part["text"].text for part in parts))))

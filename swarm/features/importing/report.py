@@ -13,7 +13,7 @@ from swarm.core.errors import DECODING_ERRORS, SwarmError
 from swarm.core.text import Masker, excerpt, valid
 
 Result = Literal["imported", "already there", "proposed", "left out"]
-"""A `proposed` setting is in a file beside an `agents.yaml` that was there before."""
+"""What is `proposed` is in a file beside the one that was there before."""
 
 
 class Row(NamedTuple):
@@ -29,7 +29,7 @@ class Report:
         self.mask = Masker()
 
     def add(self, item: str, result: Result, detail: str = "") -> None:
-        row = Row(excerpt(self.mask(valid(item)), 60), result, excerpt(self.mask(valid(detail)), 500))
+        row = Row(excerpt(self.mask(valid(item)), 60), result, excerpt(self.mask(valid(detail)), 1000))
         if row not in self.rows:
             self.rows.append(row)
 

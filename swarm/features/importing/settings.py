@@ -12,15 +12,19 @@ from swarm.config.load import config_of
 from swarm.config.root import Config
 from swarm.config.tools import DEFAULT_TOOLSETS
 from swarm.core.errors import ConfigError
-from swarm.core.task import new_id
 from swarm.core.text import Json, counted
+from swarm.features.importing.destination import create, side_copy
 from swarm.features.importing.plan import Agent, Plan
 from swarm.features.importing.report import Result
 from swarm.features.importing.source import Secret, read_bytes
-from swarm.features.memory.disk import write_draft
 
 _HEADER = "# Imported from {}. `swarm check` validates this file, and ${{NAME}} reads the .env beside it.\n"
 _GUARDED = ("shell", "send_message", "memory", "schedule")
+_FILE_TOOLS = ("read_file", "list_files", "search_files", "send_file", "write_file", "edit_file")
+
+
+def was_imported_from(program: str, path: Path) -> bool:
+    return _HEADER.format(program).partition(".")[0].encode() in read_bytes(path)
 
 
 class Settings:
@@ -30,6 +34,7 @@ class Settings:
         self._plan, self._path = plan, path
         self._kept = Document(path).kept_variables
         self._new: dict[str, str] = {}
+        self._used: set[str] = set()  # the values of all secrets
         self._data: Json = self._as_written(_sections(plan))
 
     @property
@@ -41,27 +46,51 @@ class Settings:
     def write(self, *, dry_run: bool) -> None:
         """The secrets come first, so that an import which breaks off can be run again."""
         report, path, env = self._plan.report, self._path, self._path.with_name(".env")
-        text = yaml.dump(
-            self._data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120
-        )
-        content = (_HEADER.format(self._plan.program) + text).encode()
-        result: Result = "already there" if os.path.lexists(path) else "imported"
-        if os.path.lexists(path) and read_bytes(path) != content:
+        content, exists = self._text().encode(), os.path.lexists(path)
+        result: Result = "already there" if exists else "imported"
+        if self._new and not dry_run:
+            _append(env, self._new)
+        if exists and read_bytes(path) != content:
             report.left_out(path.name, f"{path} exists, and is never overwritten")
-            path, result = path.with_suffix(f".{self._plan.program}.yaml"), "proposed"
-            if os.path.lexists(path) and read_bytes(path) != content:
-                report.restate("left out")
-                report.left_out(path.name, f"{path} exists too, so no setting came. Remove it, and import again")
-                return
+            path, result = side_copy(path, self._plan.program, content, dry_run=dry_run), "proposed"
             report.next(f"Copy the proposed settings that you want from {path} into {self._path}.")
+            self._report_clashes()
+        elif not (dry_run or exists):
+            create(path, content)
+        if self._plan.timezone:
+            report.came("time zone", self._plan.timezone)
         report.came(path.name, str(path))
         report.restate(result)
         if self._new:
-            if not dry_run:
-                _append(env, self._new)
             report.came(".env", f"{counted(len(self._new), 'secret')} in {env}. Keep that out of git")
-        if not (dry_run or path.exists()):
-            create(path, content)
+        if unused := [name for name, value in self._plan.secrets.items() if value not in self._used]:
+            report.left_out("other secrets", f"nothing that came uses {', '.join(unused)}")
+
+    def _text(self) -> str:
+        """A job that had a name which a schedule cannot have keeps it in a comment."""
+        text = _HEADER.format(self._plan.program)
+        text += _dump({key: value for key, value in self._data.items() if key != "schedules"})
+        text += "schedules:\n" * bool(self._plan.schedules)
+        for name, schedule in self._data.get("schedules", {}).items():
+            text += f"  # {title}\n" if (title := self._plan.job_titles.get(name)) else ""
+            text += _dump({"schedules": {name: schedule}}).partition("\n")[2]
+        return text
+
+    def _report_clashes(self) -> None:
+        if not (existing := self._plan.existing):
+            return
+        theirs, report = existing.document.data, self._plan.report
+        clashes = [
+            f"{section}.{name}"
+            for section in ("models", "users", "bridges", "mcp", "agents")
+            for name, own in self._data.get(section, {}).items()
+            if (theirs.get(section) or {}).get(name, own) != own
+        ]
+        if clashes:
+            report.next(f"Both files have {', '.join(clashes)}. Merge or rename those as you copy.")
+        if existing.timezone != self._plan.timezone:
+            zones = [each or "the host's" for each in (existing.timezone, self._plan.timezone)]
+            report.next(f"swarm's time zone stays {zones[0]}. The proposed jobs keep theirs, by default {zones[1]}.")
 
     def _as_written(self, value: Any) -> Any:
         match value:
@@ -80,22 +109,14 @@ class Settings:
         name, number = (base := re.sub(r"^\d", r"_\g<0>", secret.variable)), 1
         while {self._kept.get(name), self._new.get(name), variable(name)} - {None, secret}:
             name = f"{base}_{(number := number + 1)}"
+        self._used.add(str(secret))
         if name not in self._kept:
             self._new[name] = str(secret)
         return name
 
 
-def create(path: Path, content: bytes) -> None:
-    """A new file, which appears whole or not at all."""
-    draft = path.with_name(f".{path.name}.{new_id()}.draft")
-    try:
-        write_draft(draft, content, path)
-        path.hardlink_to(draft)
-    except OSError as error:
-        raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        if os.path.lexists(draft):
-            draft.unlink()
+def _dump(data: Json) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
 
 
 def _append(path: Path, variables: dict[str, str]) -> None:
@@ -123,6 +144,7 @@ def _sections(plan: Plan) -> Json:
         "users": plan.owner and {"me": {"owner": True, "accounts": plan.owner}},
         "bridges": plan.bridges,
         "mcp": plan.servers,
+        "web_search": plan.search,
         "agents": {name: _agent(agent) for name, agent in plan.agents.items()},
         "schedules": plan.schedules,
     }
@@ -133,6 +155,8 @@ def _agent(agent: Agent) -> Json:
     """Each had a memory of its own. What it may do unasked is as `swarm init` has it."""
     own = {"workspace": f"./work-{agent.name}", "memory": {"scope": "private"}}
     tools = [each for each in (*DEFAULT_TOOLSETS, *agent.tools) if each not in agent.denied]
+    if "files" in tools and not {*_FILE_TOOLS}.isdisjoint(agent.denied):
+        tools = [each for each in (*_FILE_TOOLS, *tools) if each not in ("files", *agent.denied)]
     guards = {"tools": tools, "untrusted": {"permissions": dict.fromkeys(_GUARDED, "ask")}}
     return ({"workspace": "./work"} if agent.name == "main" else own) | guards | agent.settings
 

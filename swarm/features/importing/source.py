@@ -7,7 +7,7 @@ import re
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -64,7 +64,7 @@ class Value:
 
     def get(self, key: str) -> "Value":
         data = self.data if isinstance(self.data, dict) else {}
-        if key not in data:
+        if key not in data and _folded(key):  # or "" would find the shell's variable `_`
             key = next((each for each in data if _folded(str(each)) == _folded(key)), key)
         return Value(data.get(key), self._variables)
 
@@ -106,6 +106,16 @@ class Value:
 
     def flag(self, default: bool = False) -> bool:
         return self.word in ("true", "1", "yes", "on") if self else default
+
+    def keys_besides(self, paths: Collection[str]) -> Iterator[str]:
+        """The paths of the keys that have a value, and are neither among these nor on the way to one."""
+        known = [path.partition(".")[::2] for path in paths]
+        for key, value in self.entries:
+            inner = [rest for first, rest in known if _folded(first) == _folded(key)]
+            if not inner and value and key[:1].isalpha():
+                yield key
+            elif inner and all(inner):
+                yield from (f"{key}.{each}" for each in value.keys_besides(inner))
 
     def _fill(self, found: re.Match[str]) -> str:
         if found[1]:

@@ -14,8 +14,6 @@ from swarm.config.load import load_config
 from swarm.features.importing.plan import Plan
 from swarm.features.importing.settings import Settings
 from swarm.features.importing.source import Secret
-from swarm.features.importing.state import merge
-from swarm.features.memory.notes import Notes
 from tests.support.model import call, say
 from tests.support.site import warnings_of
 from tests.support.waiting import eventually
@@ -121,7 +119,7 @@ def test_a_dry_run_writes_nothing_and_a_second_run_adds_only_what_is_new(home, s
 
 
 def test_a_configuration_that_exists_stays_and_says_where_things_go(home, site):
-    site.configure({"memory": {"scope": "family", "max_chars": 30}})
+    site.configure({"memory": {"scope": "family", "max_chars": 36}})
     (site.folder / ".env").write_text("OWN_KEY=another")
     before = site.config.read_text()
     report = home()
@@ -129,8 +127,8 @@ def test_a_configuration_that_exists_stays_and_says_where_things_go(home, site):
     assert report["job weekly-digest"].startswith("proposed")
     assert (site.folder / ".env").read_text() == f"OWN_KEY=another\nOWN_KEY_2='{KEY}'\n"
     assert load_config(site.folder / "agents.hermes.yaml").models["default"].api_key.get_secret_value() == KEY
-    assert (site.home.path / "memory/family/MEMORY.md").read_text() == "- The shop closes\n  at six.\n"
-    assert "max_chars (30)" in report["the rest of MEMORY.md"] and home.found("key") == ["- The key is [secret]."]
+    assert (site.home.path / "memory/family/MEMORY.md").read_text() == "- The key is [secret].\n"
+    assert "max_chars (36)" in report["the rest of MEMORY.md"] and "at six" in home.found("shop")[0]
 
 
 @pytest.mark.parametrize("name", ["config.yaml", "cron/jobs.json", "state.db", "memories/USER.md"])
@@ -212,8 +210,22 @@ def test_jobs_that_swarm_would_run_otherwise_are_left_out(move):
     }
 
 
+def test_each_setting_key_and_job_has_its_row(move, site):
+    config = {"timezone": "Asia/Tokyo", "agent": {"system_prompt": "Be a sailor.", "verbose": True}, "tts": {"a": 1}}
+    jobs = [job("Café: résumé"), job("b2", deliver="telegram:111") | {"name": "摘要\n"}]
+    env = f"BRAVE_API_KEY={KEY}\nFAL_KEY=fal-0123456789\nTELEGRAM_BOT_TOKEN={TOKEN}"
+    move.write({"config.yaml": config, ".env": env, "cron/jobs.json": jobs})
+    report, config = move(), move.config
+    assert config.agents["main"].instructions == "Be a sailor." and report["system prompt"].startswith("imported")
+    assert config.web_search.api_key.get_secret_value() == KEY and "web_search" in config.agents["main"].tools
+    assert report["web search"] == "imported: with brave" and report["other secrets"].endswith("uses FAL_KEY")
+    assert report["other settings"].endswith("read agent.verbose, tts")
+    assert report["job b2"] == 'imported: "摘要": cron 0 9 * * 1 in Asia/Tokyo, to chat:telegram:111'
+    assert "  # Café: résumé\n  cafe-resume:\n" in (text := site.config.read_text()) and "  # 摘要\n  b2:\n" in text
+
+
 def test_profiles_become_agents_with_their_own_models_servers_and_memory(move, site):
-    ran = site.folder / "ran"
+    ran, site.env["_"] = site.folder / "ran", "/usr/bin/swarm"  # as a shell sets it
     server = {
         "command": "touch",
         "args": [str(ran), "--api-key", "short"],
@@ -275,11 +287,3 @@ def test_any_secret_and_any_text_read_back_as_they_were(tmp_path_factory, secret
     Settings(plan, folder / "agents.yaml").write(dry_run=False)
     config = load_config(folder / "agents.yaml")
     assert (config.mcp["a"].args, config.agents["main"].instructions) == ([secret], text)
-
-
-@given(st.text("ab -\n", max_size=30), st.text("abc -#\n", max_size=60), st.integers(1, 60))
-def test_merged_memory_keeps_what_was_there_and_fits(present, text, cap):
-    merged = merge(present.encode(), text, cap)
-    assert merged.content.startswith(present.encode()) and len(merged.content) <= max(cap, len(present))
-    known = {item.text for item in Notes(present.encode()).items}
-    assert merged.added + len(merged.overflow) == sum(item.text not in known for item in Notes(text.encode()).items)

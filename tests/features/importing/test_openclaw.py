@@ -3,7 +3,7 @@ import json
 import zstandard
 
 from swarm.features.memory import transcripts
-from tests.support.site import warnings_of
+from tests.support.site import toolbox_of, warnings_of
 
 PROGRAM = "openclaw"
 MONDAYS = {"kind": "cron", "expr": "0 9 * * 1"}
@@ -137,6 +137,16 @@ def test_a_home_that_keeps_its_state_in_files_and_a_secret_that_a_command_would_
     assert "shell" not in move.config.agents["main"].tools and move.config.schedules["a"].every == 60
     assert "calls no model" in report["heartbeat"] and move.found("boat") == ["The boat is Petrel"]
     assert all("approve" in each for each in warnings_of(move.config))
+
+
+def test_a_denied_tool_costs_only_its_like(move):
+    policies = {"main": {"deny": ["write"]}, "patch": {"deny": ["apply_patch"]}, "reader": {"allow": ["read"]}}
+    entries = {name: {"tools": each} for name, each in policies.items()}
+    move.write({"openclaw.json": {"agents": {"entries": entries}, "tools": {"web": {"search": {"apiKey": "brave-1"}}}}})
+    report, config = move(), move.config
+    main, patch, reader = ({*toolbox_of(config).select(each.tools)} for each in config.agents.values())
+    assert patch - main == {"write_file"} and report["some tools"].startswith("left out: write_file, as")
+    assert {"read_file", "list_files"} < reader and {"write_file", "edit_file", "web_search"} < patch - reader
 
 
 def test_settings_that_include_themselves_are_left_out(move):

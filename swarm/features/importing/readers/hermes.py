@@ -7,7 +7,7 @@ from pathlib import Path
 
 from swarm.core.errors import Refused
 from swarm.core.text import Json
-from swarm.features.importing import chats, jobs, messages, models, servers, source
+from swarm.features.importing import chats, jobs, messages, models, search, servers, source
 from swarm.features.importing.jobs import Chat
 from swarm.features.importing.plan import Plan
 from swarm.features.importing.source import Value
@@ -24,6 +24,10 @@ _OTHER_CHATS = ("whatsapp", "signal", "mattermost", "feishu", "dingtalk", "wecom
 _TOOLSETS = {"terminal": "shell", "web": "web_fetch", "cronjob": "schedule", "file": "files", "delegation": "delegate"}
 _TOOLSETS |= {name: name for name in ("memory", "skills", "session_search")}
 _LOCAL_SOURCES = ("cli", "tui", "cron", "desktop", "acp", "subagent", "tool", "")
+_READ = f"""model providers custom_providers fallback_providers fallback_model timezone max_turns agent.max_turns
+    agent.system_prompt agent.disabled_toolsets delegation platform_toolsets terminal.backend approvals.mode
+    command_allowlist mcp_servers platforms gateway.platforms unauthorized_dm_behavior skills.disabled
+    skills.external_dirs web.backend web.search_backend {" ".join(_CHAT_VARIABLES)}"""
 
 
 def read(plan: Plan) -> None:
@@ -58,6 +62,12 @@ class _Profile:
         with self.part(agent.item("tools and budgets")):
             self._budgets()
             self._tools()
+        with self.part(agent.item("web search")):
+            key = self.env["BRAVE_SEARCH_API_KEY"] or self.env["BRAVE_API_KEY"]
+            provider = self.config["web.search_backend"] or self.config["web.backend"]
+            search.add(plan, agent, provider.word, key.text, self.env["SEARXNG_URL"].text)
+        variables = " ".join(name for name, _ in self.env.entries if name.isupper())
+        plan.report_unread(agent.item("other settings"), self.config, f"{_READ} {variables}")
         for name, server in self.config["mcp_servers"].entries:
             with self.part(f"MCP server {name}"):
                 filters = {key: server["tools"][key].words for key in ("include", "exclude")}
@@ -113,6 +123,7 @@ class _Profile:
             if is_used and not any(each.startswith("hermes-") or each == "all" for each in listed.words):
                 off |= _TOOLSETS.keys() - listed.words
         agent.denied = [own for theirs, own in _TOOLSETS.items() if theirs in off]
+        agent.denied += ["web_search"] * ("web" in off)
         agent.tools = ["schedule", "web_fetch", *["shell"] * bool(config)]
         if (backend := (config["terminal.backend"] or self.env["TERMINAL_ENV"]).word) not in ("", "local"):
             agent.denied.append("shell")
@@ -209,6 +220,10 @@ class _Profile:
 
     def read_files(self) -> None:
         plan, agent, folder = self.plan, self.agent, self.folder
+        prompt = self.env["HERMES_EPHEMERAL_SYSTEM_PROMPT"] or Value(self.config["agent.system_prompt"].data)
+        if prompt.text:
+            agent.settings["instructions"] = plan.without_secrets(prompt.text, agent.item("system prompt"))
+            plan.report.came(agent.item("system prompt"), f"as agents.{agent.name}.instructions")
         agent.persona["SOUL.md"] = plan.read_notes(folder / "SOUL.md", folder)
         for name in ("MEMORY.md", "USER.md"):
             agent.memory[name] = _as_list(plan.read_notes(folder / "memories" / name, folder))
@@ -241,6 +256,8 @@ def _message(row: Json) -> Value:
 
 
 def _as_list(text: str) -> str:
-    """Entries are parted by a line that holds `§`."""
-    entries = [list(filter(None, map(str.strip, each.split("\n")))) for each in re.split(r"(?m)^\s*§\s*$", text)]
+    """Entries are parted by a line that holds `§`. A file with none that has headings or a list was written by hand."""
+    if "§" not in text and re.search(r"(?m)^(#+|[-*]) ", text):
+        return text
+    entries = [list(filter(str.strip, each.strip().split("\n"))) for each in re.split(r"(?m)^\s*§\s*$", text)]
     return "\n".join("- " + "\n  ".join(lines).removeprefix("- ") for lines in entries if lines)

@@ -1,12 +1,13 @@
 """nanobot, which has one agent."""
 
+import os
 from collections.abc import Iterator
 from email.utils import parseaddr
 from pathlib import Path
 
 from swarm.core.errors import Refused
 from swarm.core.text import Json
-from swarm.features.importing import chats, jobs, messages, models, servers, source, workspaces
+from swarm.features.importing import chats, jobs, messages, models, search, servers, source, workspaces
 from swarm.features.importing.jobs import Chat
 from swarm.features.importing.plan import Plan
 from swarm.features.importing.source import Secret, Value
@@ -21,6 +22,11 @@ _CHAT_KEYS = {
 }
 _MAKERS = {"claude": "anthropic", "gpt": "openai", "qwen": "dashscope", "kimi": "moonshot", "glm": "zhipu"}
 _LOCAL_CHANNELS = ("cli", "cron", "heartbeat", "dream", "unified", "websocket", "api", "")
+_DEFAULTS = (
+    "model provider modelPreset fallbackModels contextWindowTokens maxTokens maxToolIterations timezone workspace"
+)
+_READ = " ".join(f"agents.defaults.{key}" for key in [*_DEFAULTS.split(), "disabledSkills"])
+_READ += " modelPresets providers channels gateway.heartbeat tools.web tools.file tools.exec tools.mcpServers"
 
 
 def read(plan: Plan) -> None:
@@ -32,6 +38,7 @@ class _Home:
         self.plan, self.part, self.agent = plan, plan.report.part, plan.add_agent("main")
         variables = plan.read_env(plan.folder / ".env")
         self.config = plan.read_settings(plan.folder / "config.json", variables)
+        self.keys = Value(dict(os.environ) | variables)
         self.defaults, self.workspace = self.config["agents.defaults"], plan.folder / "workspace"
 
     def read(self) -> None:
@@ -39,6 +46,7 @@ class _Home:
         plan.timezone = plan.zone(self.defaults["timezone"])
         self._models()
         self._tools()
+        plan.report_unread("other settings", self.config, _READ)
         for platform, channel in self.config["channels"].entries:
             with self.part(f"chat {platform}"):
                 if channel["enabled"].flag() and platform not in _LOCAL_CHANNELS:
@@ -116,6 +124,14 @@ class _Home:
                 self.plan.report.left_out("shell", "it ran in a sandbox. Set `backend: sandbox`, and list `shell`")
             elif self.config and tools["exec.enable"].flag(True):
                 agent.tools.append("shell")
+        with self.part("web search"):
+            if "web_fetch" in agent.tools:
+                service = tools["web.search"]
+                key, url = (
+                    service["apiKey"] or self.keys["BRAVE_API_KEY"],
+                    service["baseUrl"] or self.keys["SEARXNG_BASE_URL"],
+                )
+                search.add(self.plan, agent, service["provider"].word, key.text, url.text)
         for name, server in tools["mcpServers"].entries:
             with self.part(f"MCP server {name}"):
                 if server["enabledTools"].data == []:

@@ -9,7 +9,7 @@ from typing import Any
 
 from swarm.core.errors import Refused
 from swarm.core.text import Json, fits
-from swarm.features.importing import chats, jobs, models, servers, source, workspaces
+from swarm.features.importing import chats, jobs, models, search, servers, source, workspaces
 from swarm.features.importing.jobs import Chat
 from swarm.features.importing.plan import Agent, Plan
 from swarm.features.importing.readers import openclaw_transcripts
@@ -25,11 +25,19 @@ _CHAT_KEYS = {
 _CHAT_VARIABLES = {"token": "BOT_TOKEN", "app_token": "APP_TOKEN"}
 _TOOLS = {  # swarm's, and the names that stand for it in a list of allowed or denied tools
     "shell": ("exec", "bash", "group:runtime"),
-    "web_fetch": ("web_fetch", "group:web"),
-    "schedule": ("cron", "automations", "group:automation"),
-    "files": ("write", "edit", "read", "group:fs"),
-    "delegate": ("sessions_spawn", "group:sessions"),
+    "web_fetch": ("web_fetch", "group:web", "group:openclaw"),
+    "web_search": ("web_search", "group:web", "group:openclaw"),
+    "schedule": ("cron", "automations", "group:automation", "group:openclaw"),
+    **dict.fromkeys(("read_file", "list_files", "search_files", "send_file"), ("read", "group:fs")),
+    "write_file": ("write", "group:fs"),
+    "edit_file": ("edit", "group:fs"),
+    "delegate": ("sessions_spawn", "group:sessions", "group:openclaw"),
 }
+_DEFAULTS = "model models userTimezone workspace heartbeat sandbox.mode"
+_READ = " ".join(f"agents.defaults.{key}" for key in _DEFAULTS.split())
+_READ += """ agents.entries agents.list env secrets auth models channels bindings mcp.servers commands.ownerAllowFrom
+    cron.enabled skills.entries skills.load.extraDirs tools.profile tools.allow tools.alsoAllow tools.deny
+    tools.exec.security tools.exec.mode tools.web plugins.entries.brave plugins.entries.searxng meta wizard"""
 
 
 def read(plan: Plan) -> None:
@@ -63,6 +71,9 @@ class _Home:
             self._models(id, agent)
             with self.part(agent.item("tools")):
                 self._tools(agent, self.entries[id])
+            with self.part(agent.item("web search")):
+                self._search(agent)
+        plan.report_unread("other settings", self.config, _READ)
         for name, server in self.config["mcp.servers"].entries:
             with self.part(f"MCP server {name}"):
                 self._server(name, server)
@@ -179,6 +190,17 @@ class _Home:
         ) and "shell" not in agent.denied:
             agent.denied.append("shell")
             self.plan.report.left_out(agent.item("shell"), "it ran in a sandbox. Set a `backend`, and list `shell`")
+
+    def _search(self, agent: Agent) -> None:
+        service, plugins, variables = (
+            self.config["tools.web.search"],
+            self.config["plugins.entries"],
+            Value(self.variables),
+        )
+        if service["enabled"].flag(True):
+            key = plugins["brave.config.webSearch.apiKey"] or service["apiKey"] or variables["BRAVE_API_KEY"]
+            url = plugins["searxng.config.webSearch.baseUrl"] or variables["SEARXNG_BASE_URL"]
+            search.add(self.plan, agent, service["provider"].word, self._secret(key), url.text)
 
     def _server(self, name: str, server: Value) -> None:
         """An agent whose tools were chosen by hand is not given it."""
@@ -300,8 +322,8 @@ class _Home:
         to = [self._chat_of(target, beat)] if target not in ("", "last", "none", "owner") else []
         checklist = self._checklist(id) or self.plan.read_notes(workspace / "HEARTBEAT.md", workspace)
         checklist += f"\n{beat['prompt'].text}" * ("HEARTBEAT.md" not in beat["prompt"].text)
-        timing = {"every": every + "m" * every.isdigit(), "active_hours": span or None, "timezone": zone}
-        jobs.add_heartbeat(self.plan, self.agents[id], checklist, to, **timing)
+        timing = {"every": every + "m" * every.isdigit(), "active_hours": span or None}
+        jobs.add_heartbeat(self.plan, self.agents[id], checklist, to, zone, **timing)
 
     def _checklist(self, id: str) -> str:
         with self.part(self.agents[id].item("checklist")), source.open_database(self.database) as database:
