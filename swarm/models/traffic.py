@@ -48,6 +48,8 @@ class Traffic:
         is_in_trouble = self.breaker.is_away or self.breaker.pause(now) > _LONG_PAUSE
         return {
             "trouble": explained(self.name, self.model, error) if error and is_in_trouble else None,
+            "failure": error and error.kind,  # of its latest request
+            "pause": round(self.breaker.pause(now), 1),  # seconds until the next may go
             "in_flight": self.gate.in_flight,
             "pace": round(pace * 60, 1) if pace < math.inf else None,  # requests a minute
             "requests": dict(self.outcomes),

@@ -50,6 +50,11 @@ async def ask(context: OpContext, name: str, /, **fields: Any) -> Any:
     return value
 
 
+def areas(context: OpContext) -> list[str]:
+    """Those that are answered here. A feature that is absent takes its own away."""
+    return [*_OWN_AREAS, *(area for each in context.features for area in each.operations)]
+
+
 def _find(context: OpContext, name: str) -> Callable[..., Any]:
     area, _, verb = name.rpartition(".")
     modules = (f"{each.package}.{each.operations[area]}" for each in context.features if area in each.operations)

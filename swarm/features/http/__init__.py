@@ -5,5 +5,5 @@ from swarm.core.feature import Feature
 FEATURE = Feature(
     __name__,
     commands={"dashboard": ("commands", "Open the dashboard.")},
-    operations={"web": "operations", "dashboard": "dashboard.operations"},
+    operations={"web": "operations", "dashboard": "dashboard.operations", "queue": "dashboard.queue"},
 )

@@ -132,6 +132,7 @@ RULES: dict[str, Rule] = {
     "a2a.list": _runs_in(),
     "forks.fork": _fork,
     "runs": _runs_in("before"),
+    "queue.show": _runs_in(),
     "approvals.list": _runs_in("id"),
     "approvals.grants": _runs_in(),
     "approvals.revoke": _runs_in(),

@@ -97,6 +97,13 @@ class Notes:
     def remove(self, item: Item) -> None:
         self.splice(item.start, item.end, [])
 
+    def rewrite(self, text: str) -> None:
+        """Take on an edited `text`. Each line that reads as it did keeps its bytes."""
+        before, after = [valid(line) for line in _bare(self)], _bare(Notes(valid(text).encode()))
+        for kind, start, end, first, last in reversed(SequenceMatcher(None, before, after, False).get_opcodes()):
+            if kind != "equal":
+                self.splice(start, end, after[first:last])
+
     def find(self, quoted: str, seen: Container[str] = ()) -> Item:
         """The entry that is quoted whole. A part will do only for one that the caller has `seen` as it is now."""
         wanted, items = _comparable(quoted), self.items

@@ -1,18 +1,21 @@
 """Operations on prompt memory and the archive."""
 
+import asyncio
 from base64 import b64encode
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, NamedTuple, get_args
+from urllib.parse import unquote
 
 from pydantic import Base64Bytes, Field
 
 from swarm.config.memory import Memory
+from swarm.core.errors import Conflict, TooLarge
 from swarm.core.task import Count, new_id
 from swarm.core.text import Json, valid
 from swarm.daemon.intake import choose_agent
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
-from swarm.features.memory import notes, prompt, revisions
+from swarm.features.memory import disk, notes, prompt, revisions
 from swarm.features.memory import search as searching
 from swarm.features.memory.archive import Within
 from swarm.features.memory.files import Files, GuardedFile, files_of, workspace_file
@@ -21,13 +24,35 @@ from swarm.features.memory.revisions import Change
 Which = prompt.Which | Literal["soul", "heartbeat"]
 
 
+class Limit(NamedTuple):
+    """How large a file may grow, and the key that says so."""
+
+    key: str
+    chars: int
+
+
 @op("show")
 async def show(context: OpContext, agent: str | None = None, file: Which = "memory", user: str | None = None) -> Json:
-    """A memory file: its `text` to read, and its exact `content` in base64, which `save` takes as `base`."""
+    """A memory file's `text`, `entries` and `limit`, and its exact `content` in base64: the `base` of an edit."""
     target = _memory_file(context, agent, file, user)
     await target.files.refresh([target.name])
     content = await target.files.content(target.name) or b""
-    return {"path": str(target.path), "text": notes.Notes(content).text, "content": b64encode(content).decode()}
+    shown = await asyncio.to_thread(_as_read, content)
+    limit = _limit(context, agent, file)._asdict()
+    return shown | {"path": str(target.path), "content": b64encode(content).decode(), "limit": limit}
+
+
+@op("users")
+async def users(context: OpContext, agent: str | None = None) -> Json:
+    """The `users` who are configured or have a memory file with this agent, and the `files` that each has alone."""
+    agent = choose_agent(context.agents, agent)
+    folder = context.home.path / disk.MEMORY / _settings(context, agent).scope_of(agent) / "users"
+    stored = await asyncio.to_thread(lambda: [unquote(each.name) for each in folder.glob("*/")])
+    return {
+        "users": sorted({*context.users.users, *stored}),
+        "owner": context.users.owner,
+        "files": ["memory", "user", "soul"] if context.isolates_users(agent) else ["user"],
+    }
 
 
 @op("of_user")
@@ -54,6 +79,46 @@ async def save(
     """Store a person's edit of `base`, together with what others have changed since."""
     target = _memory_file(context, agent, file, user)
     return await target.change(Change(new_id(), "edit"), lambda now: notes.merge(base, content, now or b""))
+
+
+@op("rewrite")
+async def rewrite(
+    context: OpContext,
+    base: Base64Bytes,
+    text: str,
+    agent: str | None = None,
+    file: Which = "memory",
+    user: str | None = None,
+) -> bool:
+    """As `save`, for an edit of the file's `text`. Like an agent's change, it may not grow the file past its limit."""
+    target, limit = _memory_file(context, agent, file, user), _limit(context, agent, file)
+
+    def edit(now: bytes | None) -> bytes | None:
+        (edited := notes.Notes(base)).rewrite(text)
+        merged = notes.merge(base, bytes(edited), now or b"")
+        if (size := len(notes.Notes(merged).text)) > max(limit.chars, len(notes.Notes(now).text)):
+            raise TooLarge(
+                f"{target.path.name} would have {size:,} characters, and {limit.key} is {limit.chars:,}. Shorten it."
+            )
+        return merged
+
+    return await target.change(Change(new_id(), "edit"), edit)
+
+
+@op("remove")
+async def remove(
+    context: OpContext, entry: str, agent: str | None = None, file: Which = "memory", user: str | None = None
+) -> bool:
+    """Remove an entry, given as `show` gives its text."""
+
+    def edit(now: bytes | None) -> bytes:
+        present = notes.Notes(now)
+        if (item := next((each for each in present.items if each.text == entry), None)) is None:
+            raise Conflict("That entry has been changed or removed since.")
+        present.remove(item)
+        return bytes(present)
+
+    return await _memory_file(context, agent, file, user).change(Change(new_id(), "remove"), edit)
 
 
 @op("log")
@@ -94,6 +159,17 @@ async def search(
 
 def files_in(context: OpContext) -> Files:
     return files_of(context.store, context.home, _settings(context, context.agents[0]))
+
+
+def _as_read(content: bytes) -> Json:
+    read = notes.Notes(content)
+    return {"text": read.text, "entries": [{"marker": item.marker, "text": item.text} for item in read.items]}
+
+
+def _limit(context: OpContext, agent: str | None, file: Which) -> Limit:
+    settings = _settings(context, choose_agent(context.agents, agent) if agent else context.agents[0])
+    key = "max_chars" if file in get_args(prompt.Which) else "shown_chars"
+    return Limit(f"memory.{key}", getattr(settings, key))
 
 
 def _recorded(context: OpContext, name: str) -> GuardedFile:

@@ -4,7 +4,7 @@ from typing import Any
 
 from swarm.config.root import Config
 from swarm.config.schedules import Heartbeat
-from swarm.core.timetable import first_slot, iso, latest_slot
+from swarm.core.timetable import first_slot, in_words, iso, latest_slot, local
 from swarm.features.schedules import queries
 from swarm.features.schedules.jobs import Job, declared, job_of
 from swarm.features.schedules.queries import State
@@ -34,15 +34,20 @@ async def listing(tx: Tx, config: Config) -> list[dict[str, Any]]:
 
 
 def row_of(job: Job, state: State, blocked_by: str | None = None) -> dict[str, Any]:
+    settings = job.settings
     slot, held = (None, None) if state.paused else _next_run(job, state)
     return {
         "name": job.name,
         "agent": job.agent,
-        "next": slot and iso(slot, job.settings.zone),
+        "next": slot and iso(slot, settings.zone),
+        "zone": settings.timezone or local(slot or state.created, None).tzname(),
         "held": held,
+        "active_hours": settings.active_hours if isinstance(settings, Heartbeat) else None,
+        "backoff_until": iso(state.not_before, settings.zone) if state.not_before else None,
         "paused": state.paused is not None,
         "reason": state.paused,
         "when": job.timing,
+        "when_in_words": in_words(job.timing),
         "failures": state.failures,
         "blocked_by": blocked_by,
     }

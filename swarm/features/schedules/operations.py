@@ -7,7 +7,7 @@ from swarm.config.root import Config
 from swarm.core.errors import NotFound, Refused, suggest
 from swarm.core.task import Count, new_id
 from swarm.core.text import Json, excerpt
-from swarm.core.timetable import iso, local
+from swarm.core.timetable import iso
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.schedules import actions, listing, queries, slots, tool
@@ -17,6 +17,13 @@ from swarm.features.schedules.jobs import Job
 @op("list")
 async def list_all(context: OpContext) -> list[Json]:
     return await context.store.read(listing.listing, _config(context))
+
+
+@op("tasks")
+async def tasks(context: OpContext) -> dict[str, Json]:
+    """By name, what each schedule asks of its agent. `list` leaves that out, as it is part of `swarm status`."""
+    known = await context.store.read(listing.current, _config(context))
+    return {name: _task_of(context, job) for name, (job, _) in known.items()}
 
 
 @op("run")
@@ -55,22 +62,22 @@ async def cancel(context: OpContext, name: str, user: str | None = None) -> str:
 
 @op("of_user")
 async def of_user(context: OpContext, agent: str, user: str | None = None) -> list[Json]:
-    """The jobs that an agent runs for a user, each with its `zone` and the start of its `prompt`."""
+    """The jobs that an agent runs for a user."""
     known = await context.store.read(listing.current, config := _config(context))
     return [
-        listing.row_of(job, state)
-        | {"prompt": excerpt(context.mask(job.settings.prompt or actions.CHECKLIST), 200)}
-        | {"zone": job.settings.timezone or local(state.next_at or 0, None).tzname()}
+        listing.row_of(job, state) | _task_of(context, job)
         for job, state in known.values()
         if job.agent == agent and _is_for(job, state, config, user)
     ]
 
 
 @op("history")
-async def history(context: OpContext, name: str | None = None, limit: Count = 50) -> list[Json]:
-    """Ticks, newest first. Those of a schedule that was removed or is over are still there."""
-    ticks = await context.store.read(queries.history, name, limit)
-    if name and not ticks:
+async def history(
+    context: OpContext, name: str | None = None, limit: Count = 50, before: Count | None = None
+) -> list[Json]:
+    """Ticks, newest first, also of a schedule that was removed or is over. `before` is the `id` of a page's last."""
+    ticks = await context.store.read(queries.history, name, limit, before)
+    if name and not (ticks or before):
         await _find(context, name)
     known = await context.store.read(listing.current, _config(context))
     zones = {name: job.settings.zone for name, (job, _) in known.items()}
@@ -82,6 +89,11 @@ async def _find(context: OpContext, name: str) -> Job:
     if name not in known:
         raise NotFound(f"There is no schedule named {name[:200]!r}. {suggest(name, known)}")
     return known[name][0]
+
+
+def _task_of(context: OpContext, job: Job) -> Json:
+    prompt = excerpt(context.mask(job.settings.prompt or actions.CHECKLIST), 200)
+    return {"prompt": prompt, "user": job.origin.user or job.settings.user}
 
 
 def _is_for(job: Job, state: queries.State, config: Config, user: str | None) -> bool:

@@ -132,13 +132,13 @@ async def trim_history(tx: Tx, name: str, keep: int) -> None:
         await tx.run("DELETE FROM ticks WHERE schedule = ? AND id <= ? AND status IS NOT NULL", name, edge)
 
 
-async def history(tx: Tx, name: str | None, limit: int) -> list[dict[str, Any]]:
+async def history(tx: Tx, name: str | None, limit: int, before: int | None = None) -> list[dict[str, Any]]:
     """The ticks of one schedule or of all, newest first."""
-    named = [name] if name else []
-    sql = f"""SELECT t.schedule, t.slot, t.run, coalesce(t.status, r.status), coalesce(t.reason, r.reason)
-              FROM {_TICKS} {"WHERE t.schedule = ?" if name else ""} ORDER BY t.id DESC LIMIT ?"""
-    rows = await tx.all(sql, *named, limit)
-    return [dict(zip(("schedule", "slot", "run", "status", "reason"), row, strict=True)) for row in rows]
+    used = {condition: value for condition, value in (("t.schedule = ?", name), ("t.id < ?", before)) if value}
+    sql = f"""SELECT t.id, t.schedule, t.slot, t.run, coalesce(t.status, r.status), coalesce(t.reason, r.reason)
+              FROM {_TICKS} WHERE {" AND ".join(used) or "TRUE"} ORDER BY t.id DESC LIMIT ?"""
+    rows = await tx.all(sql, *used.values(), limit)
+    return [dict(zip(("id", "schedule", "slot", "run", "status", "reason"), row, strict=True)) for row in rows]
 
 
 async def lag(tx: Tx, agents: Sequence[str]) -> float:

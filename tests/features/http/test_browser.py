@@ -43,7 +43,7 @@ def test_the_pages_keep_to_a_tokens_rights_and_user(page, api, site, model):
     sign_in(page, tokens["read"]["token"])
     page.get_by_role("link", name="risky for ann").first.wait_for()
     expect(page.locator("main")).not_to_contain_text("bob")
-    expect(page.locator("nav a")).to_have_text(["Runs", "Approvals1"])
+    expect(page.locator("nav a")).to_have_text(["Runs", "Approvals1", "Grants", "Queue"])
     page.goto(f"/#/runs/{mine}")
     expect(page.locator(".request")).to_have_count(1)
     expect(page.get_by_role("button")).to_have_text(["Sign out"])
@@ -151,10 +151,10 @@ def test_schedules_memory_and_usage_show_what_happened_also_on_a_dark_phone(page
     page.set_viewport_size({"width": 360, "height": 740})
     page.emulate_media(color_scheme="dark")
     enter(page, site, "schedules")
-    button(page, "Pause").dblclick(delay=150)  # the button has become "Resume" by the second click
-    expect(button(page, "Resume")).to_be_enabled()
+    button(page, "Pause: weekly").dblclick(delay=150)  # the button has become "Resume" by the second click
+    expect(button(page, "Resume: weekly")).to_be_enabled()
     expect(page.locator(".schedule .badge")).to_have_text("paused")
-    press(page, "Run now")
+    press(page, "Run now: weekly")
     result = site.wait(eventually(lambda: site.ask("runs"))[0]["id"])
     expect(page.locator(".summary .badge")).to_have_text("completed")
     for place, selector, text in [
@@ -167,7 +167,7 @@ def test_schedules_memory_and_usage_show_what_happened_also_on_a_dark_phone(page
         page.goto(f"/#/{place}")
         expect(page.locator(selector)).to_contain_text(text)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, place
-    expect(page.get_by_role("img", name=f"main {result['usage']['cost']:.2f}")).to_be_visible()
+    expect(page.get_by_role("link", name=f"main {result['usage']['cost']:.2f}")).to_be_visible()
     expect(page.get_by_role("img", name="2: tasks 1")).to_be_visible()
     expect(page.locator("body")).to_have_css("background-color", "rgb(17, 19, 23)")
 

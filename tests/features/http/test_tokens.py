@@ -65,11 +65,15 @@ USES = {
         "approvals.approve": ({"approve"}, {"id": "<id>"}),
         "approvals.deny": ({"approve"}, {"id": "<id>"}),
         "approvals.answer": ({"approve"}, {"id": "<id>", "text": "hello"}),
+        "approvals.grants": (EITHER, {}),
+        "approvals.revoke": ({"approve"}, {"id": "g0"}),
+        "queue.show": (READ, {}),
         "observe.replay": (set(), {"id": "<id>"}),
     }.items()
 }
-OF_THE_WHOLE_DAEMON = ["usage", "dashboard.iterations", "memory.show", "memory.log"]
-OF_THE_WHOLE_DAEMON += [f"schedule.{verb}" for verb in ("list", "history", "run", "pause", "resume")]
+OF_THE_WHOLE_DAEMON = ["usage", "dashboard.iterations", "daemon.status", "workers.list"]
+OF_THE_WHOLE_DAEMON += [f"memory.{verb}" for verb in ("show", "log", "users", "rewrite", "remove", "revert")]
+OF_THE_WHOLE_DAEMON += [f"schedule.{verb}" for verb in ("list", "tasks", "history", "run", "pause", "resume", "cancel")]
 USES |= {DASHBOARD + name: (set(), {}) for name in OF_THE_WHOLE_DAEMON}
 
 
@@ -161,7 +165,7 @@ def test_what_is_outside_a_tokens_bounds_does_not_exist_for_it(api, model, site,
             assert b"MARKbob" not in reply.body, name
             if takes_id:
                 assert (reply.status, reply.body) == (404, unknown.body.replace(b"never-was", id.encode())), name
-        if "/grants/" not in name:  # its id is no run's
+        if not name.endswith("revoke"):  # its id is no run's
             assert use(api, name, token, id=own["done"], span=own_span).status in (200, 202, 409), name
     assert [site.show(each["id"]) for each in before] == before and site.ask("approvals.list", id=foreign["asking"])
     assert use(api, "GET /v1/runs/{id}/files/{name}", token, id=own["done"]).body == b"MARKann"

@@ -7,7 +7,7 @@ from swarm.core.errors import NotFound
 from swarm.core.task import Budget, Count, Status
 from swarm.core.text import Json
 from swarm.daemon import logs
-from swarm.daemon.ops import op
+from swarm.daemon.ops import areas, op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.approvals import queries as approvals
 from swarm.features.http.dashboard import queries
@@ -29,6 +29,7 @@ async def pulse(context: OpContext) -> Json:
     return {
         "now": time.time(),
         "agents": context.agents,
+        "areas": areas(context),
         "approvals": len(await context.store.read(approvals.listing, None, context.scope)),
         "troubles": [logs.masked(each) for each in troubles],
     }

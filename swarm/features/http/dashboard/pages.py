@@ -35,8 +35,19 @@ OPERATIONS: dict[str, Need] = {
     "schedule.run": "admin",
     "schedule.pause": "admin",
     "schedule.resume": "admin",
+    "schedule.cancel": "admin",
+    "schedule.tasks": "admin",
     "memory.show": "admin",
     "memory.log": "admin",
+    "memory.users": "admin",
+    "memory.rewrite": "admin",  # an agent obeys what its memory and its skills say
+    "memory.remove": "admin",
+    "memory.revert": "admin",
+    "daemon.status": "admin",
+    "workers.list": "admin",
+    "queue.show": "read",
+    "approvals.grants": "read or approve",
+    "approvals.revoke": "approve",
 }
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
@@ -76,8 +87,8 @@ async def operate(exchange: Exchange) -> web.Response:
 async def _pulse(exchange: Exchange, caller: Caller) -> Json:
     """With what the pages may offer."""
     pulse: Json = await exchange.ask("dashboard.pulse")
-    token = caller.token
-    offered = [name for name, need in OPERATIONS.items() if caller.meets(need)]
+    token, areas = caller.token, pulse.pop("areas")
+    offered = [name for name, need in OPERATIONS.items() if caller.meets(need) and name.rpartition(".")[0] in areas]
     pulse["identity"] = caller.identity
     pulse["operations"] = [name for name in offered if name in RULES or not token.is_bound]
     return pulse if token.may("admin") and not token.is_bound else pulse | {"troubles": []}

@@ -6,11 +6,14 @@ import { h, show } from "./dom.js";
 import { forgetDrafts } from "./drafts.js";
 import { setClock } from "./format.js";
 import { approvalsPage } from "./pages/approvals.js";
+import { grantsPage } from "./pages/grants.js";
 import { memoryPage } from "./pages/memory.js";
+import { queuePage } from "./pages/queue.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { signInPage, useLink } from "./pages/signin.js";
+import { statusPage } from "./pages/status.js";
 import { usagePage } from "./pages/usage.js";
 import { empty } from "./parts/basics.js";
 import { openComposer } from "./parts/composer.js";
@@ -20,9 +23,12 @@ import { drawWith, here, refresh } from "./route.js";
 const SECTIONS = new Map([
   ["runs", { title: "Runs", needs: "dashboard.tasks", page: (place) => (place.id ? runPage : runsPage)(place) }],
   ["approvals", { title: "Approvals", needs: "approvals.list", page: approvalsPage }],
+  ["grants", { title: "Grants", needs: "approvals.grants", page: grantsPage }],
+  ["queue", { title: "Queue", needs: "queue.show", page: queuePage }],
   ["schedules", { title: "Schedules", needs: "schedule.list", page: schedulesPage }],
   ["memory", { title: "Memory", needs: "memory.show", page: memoryPage }],
   ["usage", { title: "Usage", needs: "usage", page: usagePage }],
+  ["status", { title: "Status", needs: "daemon.status", page: statusPage }],
 ]);
 const SHORTEST_PAUSE_MS = 1500;
 const LONGEST_PAUSE_MS = 15_000;
