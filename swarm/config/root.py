@@ -84,6 +84,21 @@ class Config(
                 require(("agents", name, "mcp", index), server, self.mcp, "MCP server")
         return self
 
+    @model_validator(mode="after")
+    def _fold_addresses(self) -> Self:
+        for name, user in self.users.items():
+            self.users[name] = user.model_copy(update={"accounts": list(map(self._folded, user.accounts))})
+        self._require_distinct()
+        return self
+
+    def user_of(self, account: str | None) -> str | None:
+        return super().user_of(account and self._folded(account))
+
+    def _folded(self, account: str) -> str:
+        """An e-mail address is the same in any case."""
+        name, colon, address = account.partition(":")
+        return name + colon + address.lower() if name in self.bridges and self.bridges[name].is_mail else account
+
     def model_of(self, agent: Agent) -> str:
         """The name of an agent's model."""
         return agent.model or (next(iter(self.models)) if len(self.models) == 1 else "default")

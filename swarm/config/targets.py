@@ -5,6 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
+from swarm.config.mail import ADDRESS
+
 _SUBJECT = re.compile(r"[\w-]+(\.[\w-]+)*")
 _LONGEST_SUBJECT = 255
 _FORMS = {"chat": re.compile(r"[\w-]+:\S{1,255}"), "webhook": re.compile(r"[\w-]+"), "terminal": re.compile(r"[\w-]+")}
@@ -26,12 +28,15 @@ def _subject(text: str) -> str:
 
 def _target(text: str) -> str:
     lane, colon, address = text.strip().partition(":")
+    if ADDRESS.fullmatch(to := text.strip().removeprefix("mailto:").removeprefix("email:")):
+        raise ValueError(f"an e-mail address needs its bridge before it, as in chat:email:{to}")
     if not colon:
         return _subject(text)
     form = _FORMS.get(lane := lane.lower())
     if form is None or not form.fullmatch(address := address.strip()):
         raise ValueError("a target is a subject, chat:<bridge>:<chat> or webhook:<name>, or terminal:<agent>")
-    return f"{lane}:{address}"
+    bridge, _, chat = address.partition(":")
+    return f"{lane}:{bridge}:{chat.lower()}" if ADDRESS.fullmatch(chat.partition("/")[0]) else f"{lane}:{address}"
 
 
 Target = Annotated[str, AfterValidator(_target)]

@@ -25,6 +25,10 @@ class TopLevel(Section):
 
     @model_validator(mode="after")
     def _check_users(self) -> Self:
+        self._require_distinct()
+        return self
+
+    def _require_distinct(self) -> None:
         holders = {name: name for name in self.users}
         for name, user in self.users.items():
             if user.owner and name != self.owner:
@@ -32,7 +36,6 @@ class TopLevel(Section):
             for index, account in enumerate(user.accounts):
                 if (holder := holders.setdefault(account, name)) != name:
                     raise InvalidValue(("users", name, "accounts", index), f"{account} is already the user {holder}")
-        return self
 
     @cached_property
     def owner(self) -> str | None:

@@ -38,6 +38,6 @@ def _check_accounts(config: Config, name: str) -> None:
     for user, settings in config.users.items():
         for index, account in enumerate(settings.accounts):
             bridge, _, address = account.partition(":")
-            if bridge == name and not (ADDRESS.fullmatch(address) and address == address.lower()):
-                problem = f"needs a whole address in lower case, as in {name}:ann@example.org"
+            if bridge == name and not ADDRESS.fullmatch(address):
+                problem = f"needs a whole address, as in {name}:ann@example.org"
                 raise config.document.error(("users", user, "accounts", index), problem)
