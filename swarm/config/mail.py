@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from swarm.config.base import Folded, Location, Seconds, Section
+from swarm.config.base import Folded, Listed, Location, Seconds, Section
 
 ADDRESS = re.compile(r"[\w.!#$%&'*+=?^`{|}~-]{1,64}@[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){0,8}", re.ASCII | re.I)
 """An address without quotes or a name. It has no `/`, which in a chat's id sets off the thread."""
@@ -61,6 +61,8 @@ class MailServer(Section):
 class Mail(Section):
     address: Annotated[str, AfterValidator(mail_address)] | None = None
     """E-mail: the agent's own address."""
+    aliases: Annotated[list[Annotated[str, AfterValidator(mail_address)]], Listed] = Field(default_factory=list)
+    """E-mail: other addresses whose mail arrives in this mailbox and is answered, from `address`."""
     username: str | None = None
     """E-mail: the login at both servers. By default the `address`."""
     password: SecretStr | None = None

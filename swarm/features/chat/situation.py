@@ -5,7 +5,8 @@ from swarm.agent.run import Run
 _BY_MAIL = """# Where you are
 The user writes to you by e-mail, and your reply is mailed to them alone, in the same thread. Write only its body, \
 with no subject line. Their next mail may take hours, so answer in full and ask all your questions at once. Bold, \
-italics, links, lists and code show as Markdown; tables show poorly."""
+italics, links, lists and code show as Markdown; tables show poorly. Their mails reach you without a closing \
+farewell, a phone's signature or an unchanged quote of your own mail with any legal notice below it."""
 
 
 async def section(run: Run) -> str:

@@ -29,7 +29,7 @@ def objection(headers: Sequence[str], server: str | None, sender: str) -> str | 
     """Why the sender may be forged, if so. Only the topmost header with a verdict counts."""
     for header in headers:
         name, results = _parse(header)
-        if not (server and f".{name}".endswith(f".{server}")):
+        if not _is_trusted(name, server):
             trusted = f"`authserv_id` is {server or 'not set'}"
             return f"its topmost Authentication-Results is from {name[:100] or 'nobody'!r}, and {trusted}"
         if results and all(each.method in _ASIDES or each.method.startswith("x-") for each in results):
@@ -41,6 +41,16 @@ def objection(headers: Sequence[str], server: str | None, sender: str) -> str | 
             return None
         return f"it passed none of DMARC, DKIM and SPF for {domain}"
     return "the receiving server gave no Authentication-Results for its sender"
+
+
+def other_servers(topmost: Sequence[str], server: str | None) -> list[str]:
+    """The names that these headers start with, unless one is the trusted server's."""
+    names = [_parse(header)[0][:100] for header in topmost]
+    return [] if any(_is_trusted(name, server) for name in names) else sorted(set(filter(None, names)))
+
+
+def _is_trusted(name: str, server: str | None) -> bool:
+    return bool(server) and f".{name}".endswith(f".{server}")
 
 
 def _parse(header: str) -> tuple[str, list[Result]]:

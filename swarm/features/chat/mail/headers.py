@@ -18,6 +18,15 @@ _NAME_AND_ADDRESS = re.compile(r'((?:"(?:[^"\\]|\\.)*+"|[^"<>@,;:\\])*+)<([^<>]+
 _ADDRESS_AND_NAME = re.compile(r"(\S+?)(?: ?\(([^()<>@]*)\))?")
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,250}>")
 _ROBOT = re.compile(r"(mailer-daemon|postmaster|(do-?not-?|no[-_.]?)reply|bounces?)([+-].*)?@.*")
+_ROBOTS_SUBJECT = re.compile(
+    r"(abwesenheitsnotiz|automatische antwort|automatic reply|(out of office )?auto[- ]?(reply|response)"
+    r"|réponse automatique|respuesta automática|risposta automatica|automatisch antwoord|autosvar|自动回复)"
+    r" ?([:：]|- |$)",
+    re.I,
+)
+_AWAY = re.compile(
+    r"(out of (the )?office|abwesend)( reply)? ?(:|$|(?=re:|aw:))", re.I
+)  # which a person may start a new mail with
 _ROBOTS_FIELDS = ("list-id", "list-post", "list-unsubscribe", "x-autoreply", "x-autorespond", "x-failed-recipients")
 
 
@@ -86,6 +95,8 @@ class Headers:
             or re.search(r"\b(all|autoreply)\b", self.first("x-auto-response-suppress"), re.I)
             or self.first("return-path").replace(" ", "") == "<>"
             or self.first("content-type").lower().startswith("multipart/report")
+            or _ROBOTS_SUBJECT.match(self.subject)
+            or (_AWAY.match(self.subject) and (self.parent or re.search(r"\b(re|aw):", self.subject, re.I)))
             or _ROBOT.fullmatch(self.sender)
         )
 

@@ -123,9 +123,8 @@ class Mailbox:
         except LoginError as error:
             raise Unavailable(f"The IMAP server refuses the login: {error} Check `username` and `password`.") from None
         except (IMAPClientError, OSError) as error:
-            raise Unavailable(
-                f"The IMAP server {server.host}:{port} (tls: {security}) cannot be used: {error}"
-            ) from None
+            why = tls.explained(error, security)
+            raise Unavailable(f"The IMAP server {server.host}:{port} (tls: {security}) cannot be used: {why}") from None
 
     async def _run(self, command: Callable[..., T], *arguments: object) -> T:
         def run() -> T:

@@ -1,5 +1,6 @@
 """Writing a mail."""
 
+import re
 from collections.abc import Sequence
 from email.message import EmailMessage
 from email.policy import SMTP
@@ -13,6 +14,11 @@ from swarm.features.chat.styled import Styled, escape_html, wrap_html
 
 _POLICY = SMTP.clone(cte_type="7bit")
 _UNFOLDED = _POLICY.clone(refold_source="none")  # folding would encode a long id, which then matches nothing
+_GREETING = re.compile(
+    r"(hi|hello|hey|dear|good (morning|afternoon|evening|day)|hallo|guten (morgen|tag|abend)|liebe[r]?|bonjour|hola)"
+    r"\b,?( [\w.-]+){0,2}\W*|(\S+ ){0,3}\S+,|\W*",
+    re.I,
+)
 
 
 def compose(
@@ -20,12 +26,14 @@ def compose(
 ) -> bytes:
     """`thread` is of the mail that this answers, if any. `request` is the one for approval that it holds."""
     to, _, name = chat.partition("/")
+    words = text.text.removeprefix(AGAIN.text)
+    subject = _subject(thread, words).replace("=?", "= ?")  # which would be decoded, line breaks and all
     mail = EmailMessage(_POLICY)
     mail["From"], mail["To"], mail["Date"] = sender, to, formatdate(usegmt=True)
-    mail["Subject"] = _subject(thread, text).replace("=?", "= ?")  # which would be decoded, line breaks and all
+    mail["Subject"] = subject
     mail["Auto-Submitted"] = "auto-replied" if thread else "auto-generated"
     mail["X-Auto-Response-Suppress"] = "All"
-    mail.set_raw("Message-ID", threads.own_id(name, key, request, sender))
+    mail.set_raw("Message-ID", threads.own_id(name, key, request, sender, subject, words))
     if thread and thread["references"]:
         mail.set_raw("In-Reply-To", thread["references"][-1])
         mail.set_raw("References", "\n ".join(thread["references"]))
@@ -40,7 +48,8 @@ def compose(
     return mail.as_bytes(policy=_UNFOLDED)
 
 
-def _subject(thread: Json | None, text: Styled) -> str:
+def _subject(thread: Json | None, text: str) -> str:
     if thread is None:
-        return excerpt(text.text.removeprefix(AGAIN.text).strip().partition("\n")[0], 70)
+        lines = [line.strip() for line in text.strip().split("\n", 20)[:20]]
+        return excerpt(next((line for line in lines if not _GREETING.fullmatch(line[:200])), lines[0]), 70)
     return str(thread["subject"]) if trimming.is_answer(thread["subject"]) else f"Re: {thread['subject']}".strip()

@@ -76,7 +76,8 @@ async def session(settings: Mail) -> AsyncIterator[aiosmtplib.SMTP]:
         except aiosmtplib.SMTPAuthenticationError as error:
             raise NotSent(f"{_answer(error, False)} Check `username` and `password`.") from None
         except (aiosmtplib.SMTPException, OSError) as error:
-            raise NotSent(f"The SMTP server {server.host}:{port} (tls: {security}) cannot be used: {error}") from None
+            why = tls.explained(error, security)
+            raise NotSent(f"The SMTP server {server.host}:{port} (tls: {security}) cannot be used: {why}") from None
         yield client
         with suppress(aiosmtplib.SMTPException, OSError):
             await client.quit(timeout=1)

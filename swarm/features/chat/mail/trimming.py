@@ -1,8 +1,13 @@
 """Telling what a mail's sender wrote from what their program added. What is in doubt stays."""
 
 import re
-from itertools import groupby
 from typing import NamedTuple
+
+from swarm.features.chat.mail import signatures
+from swarm.features.chat.mail.signatures import without_blanks
+
+LINK_TARGET = r"<(?:https?|mailto):[^<>\s]*>|\((?:https?|mailto):[^()\s]*\)"
+"""As plain text spells it out after a link's words. A quote may have either form, or none."""
 
 _PREFIX = re.compile(r"(re|aw|sv|vs|antw|odp|res|r|回复|答复|回覆|返信)(\[\d+\])? ?[:：]", re.I)
 _FORWARD_PREFIX = re.compile(r"(\[[^\]]{1,30}\] )?(fwd?|wg|tr|rv|enc|vb|vl|pd|i|doorst|转发|轉寄|転送) ?[:：]", re.I)
@@ -19,23 +24,14 @@ _FROM = re.compile(r"\*?(from|von|de|da|van|fra|från|od|от|lähettäjä|发�
 _FIELD = re.compile(r"\*?[\w ]{1,20}[:：]")
 _DATE = re.compile(r"\d{4}.{0,40}\d[:.]\d\d|\d\d/\d\d/\d\d \d?\d:\d\d")
 _WROTE = re.compile(r"\b(wrote|writes|schrieb|écrit|escribió|scritto|schreef|skrev|escreveu)\b|@.*\d:\d|\d:\d.*@", re.I)
-_DEVICE = re.compile(
-    r"(sent from (my (\w+ )?(i?phone|ipad|android|galaxy|smartphone)|outlook|yahoo mail|mail for|proton mail)"
-    r"|sent with proton mail|get outlook for|von meinem \w+ gesendet|envoyé de mon|enviado desde mi).*",
-    re.I,
-)
-_FAREWELL = re.compile(
-    r"((best|kind|warm) (regards|wishes)|regards|best|(many )?thanks|thank you|cheers|sincerely"
-    r"|(mit freundlichen|viele|beste) grü(ß|ss)en?|cordialement|saludos|mvh|hilsen)[,.!]?",
-    re.I,
-)
-_LONGEST_SIGNATURE = 12  # lines
+_TAGS = re.compile(rf"(({_PREFIX.pattern}|\[ext(ern|ernal)?\]) *)*", re.I)
 
 
 class Trimmed(NamedTuple):
     own: str
     rest: str  # the history, or what is forwarded
     is_forward: bool
+    signature: int = 0  # how many lines of one are cut, unless it was a farewell or a phone's
 
     @property
     def author(self) -> str:
@@ -46,6 +42,23 @@ class Trimmed(NamedTuple):
 
 def is_answer(subject: str) -> bool:
     return bool(_PREFIX.match(subject))
+
+
+def topic(subject: str) -> str:
+    """A subject without what mail programs put before it."""
+    return " ".join(_TAGS.sub("", subject, count=1).split())
+
+
+def body_of(history: str) -> str:
+    """A quoted mail without its marks, the lines that introduce it, and a server's notice below it."""
+    lines = history.strip().split("\n")
+    if _starts_rest(lines, 0, True, False):
+        fields = next((at for at in range(1, len(lines)) if lines[at].strip()), 1)
+        end = next((at for at in range(fields, len(lines)) if not _FIELD.match(lines[at].strip())), len(lines))
+        lines = lines[end:]
+    else:
+        lines = lines[next((count for count in (2, 1) if _introduction(lines[:count]) == count), 0) :]
+    return signatures.without_notice("\n".join(line.lstrip("> ") for line in lines))
 
 
 def trim(text: str, subject: str, is_reply: bool, name: str) -> Trimmed:
@@ -61,7 +74,14 @@ def trim(text: str, subject: str, is_reply: bool, name: str) -> Trimmed:
         rest = quote + rest
     if all(line.startswith(">") or not line.strip() for line in rest):
         rest = [line.removeprefix(">").removeprefix(" ") for line in rest]
-    return Trimmed("\n".join(_without_signature(own, name)).strip("\n").rstrip(), "\n".join(rest).strip(), is_forward)
+    own, signature = signatures.split(own, name, [] if is_forward else _mails_in(rest))
+    return Trimmed("\n".join(own).strip("\n").rstrip(), "\n".join(rest).strip(), is_forward, signature)
+
+
+def _mails_in(history: list[str]) -> list[list[str]]:
+    lines = [line.lstrip("> ") for line in history]
+    starts = [at for at, line in enumerate(lines) if _starts_rest(lines, at, True, False) or _introduction([line])]
+    return [lines[start:end] for start, end in zip([0, *starts], [*starts, len(lines)], strict=True)]
 
 
 def _starts_rest(lines: list[str], at: int, has_history: bool, is_forward: bool) -> bool:
@@ -83,11 +103,12 @@ def _without_last_quote(lines: list[str], name: str) -> tuple[list[str], list[st
     start = end = quoted[-1] + 1
     while start > quoted[0] and (lines[start - 1].startswith(">") or not lines[start - 1].strip()):
         start -= 1
-    above, below = _without_blanks(lines[:start]), lines[end:]
+    above, below = without_blanks(lines[:start]), lines[end:]
     introduction = _introduction(above)
-    is_at_end = not any(map(str.strip, _without_signature(["…", *below], name)[1:]))
-    if is_at_end or (introduction and start == quoted[0]):
-        return above[: len(above) - introduction] + below, lines[start:end]
+    remaining = "\n".join(signatures.split(["…", *below], name, [])[0])
+    if signatures.without_notice(remaining).strip() == "…" or (introduction and start == quoted[0]):
+        cut = len(above) - introduction
+        return above[:cut] + below, above[cut:] + lines[start:end]
     return lines, []
 
 
@@ -100,39 +121,3 @@ def _introduction(lines: list[str]) -> int:
     if is_wrapped and re.search(r"\b\d{4}\b", last[0]) and "<" in "".join(last) and _WROTE.search(" ".join(last)):
         return 2
     return int(bool(_WROTE.search(last[-1])))
-
-
-def _without_signature(lines: list[str], name: str) -> list[str]:
-    lines = _without_blanks(lines)
-    if lines[1:] and _DEVICE.fullmatch(lines[-1].strip()):
-        lines = _without_blanks(lines[:-1])
-    written = [at for at, line in enumerate(lines) if line.strip()]
-    names = set(re.findall(r"\w{2,}", name.lower()))
-    for at in written[1:][-_LONGEST_SIGNATURE - 1 :]:
-        if _starts_signature(lines[at - 1], [lines[each] for each in written if each >= at], names):
-            return _without_blanks(lines[:at])
-    return lines
-
-
-def _starts_signature(before: str, lines: list[str], names: set[str]) -> bool:
-    """Without the usual `-- `, it takes the sender's own name, and nothing below it that reads like a sentence."""
-
-    def is_name(line: str) -> bool:
-        return bool(words := set(re.findall(r"\w{2,}", line.lower()))) and words <= names
-
-    first, *rest = lines
-    if first == "-- " or (first.strip() == "--" and rest[:1] == ["-- "]):
-        return True
-    if any(len(line) > 80 or re.match(r"p\.? ?s\b|.*[?!]$|(\S+ ){3,}\S+\.$", line.strip(), re.I) for line in rest):
-        return False
-    if rest and (first.strip() == "--" or _FAREWELL.fullmatch(first.strip())):
-        return is_name(rest[0])
-    is_whole_name = len(names) > 1 and set(re.findall(r"\w{2,}", first.lower())) == names
-    return not before.strip() and is_whole_name and (not rest or any(re.search(r"@|www\.|\+\d", each) for each in rest))
-
-
-def _without_blanks(lines: list[str]) -> list[str]:
-    """Without the empty lines and rules at its end."""
-    for is_blank, run in groupby(reversed(lines), lambda line: not line.strip().strip("_")):
-        return lines[: len(lines) - len(list(run))] if is_blank else lines
-    return lines

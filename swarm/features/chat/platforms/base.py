@@ -28,7 +28,8 @@ class Attachment:
 class Quote:
     """What is shown as part of a message, and is not its sender's own words."""
 
-    kind: Literal["reply", "thread", "forward", "preview"]  # a "thread" is the message that one began with
+    # A "thread" is the message that one began with. A mail's "history" may have the sender's answers typed into it.
+    kind: Literal["reply", "thread", "history", "forward", "preview"]
     text: str
     author: str = ""
     own: bool = False  # the bot wrote it
@@ -51,6 +52,7 @@ class Incoming:
     thread: Any = None  # a JSON value that replies need, which `Port.thread` gives back
     request: str | None = None  # where every reply names its original: the request that this answers, or ""
     untrusted: str = ""  # the source of untrusted text that its own words count as
+    gist: str | None = None  # of an answer to a request: its text, without a footer that can be no reservation
 
     @classmethod
     def from_stored(cls, fields: dict[str, Any]) -> Self:

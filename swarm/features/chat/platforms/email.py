@@ -10,11 +10,11 @@ import orjson
 
 from swarm.config.bridges import Bridge
 from swarm.config.mail import ADDRESS
-from swarm.core.errors import DECODING_ERRORS, Refused, TooLarge, Unavailable
+from swarm.core.errors import DECODING_ERRORS, ConfigError, Refused, TooLarge, Unavailable
 from swarm.core.files import File
-from swarm.core.text import Json
+from swarm.core.text import Json, excerpt
 from swarm.core.threads import in_own_thread
-from swarm.features.chat.mail import bodies, imap, incoming, outgoing, smtp
+from swarm.features.chat.mail import authentication, bodies, imap, incoming, outgoing, smtp
 from swarm.features.chat.mail.imap import Arrival, Folder, Mailbox
 from swarm.features.chat.platforms.base import Choice, Incoming, Platform, Port
 from swarm.features.chat.styled import Styled
@@ -50,7 +50,9 @@ class Email(Platform):
     @classmethod
     async def probe(cls, settings: Bridge) -> str:
         async with imap.connected(settings) as mailbox, smtp.session(settings):
-            await mailbox.select()
+            folder = await mailbox.select()
+            if settings.verify_sender and folder.last:
+                await _compare_server(mailbox, folder, settings)
         return str(settings.address)
 
     async def listen(self) -> None:
@@ -116,7 +118,8 @@ class Email(Platform):
             is_welcome = await self.port.welcomes(mail.sender)
             if why := await in_own_thread(self._objection, arrival, is_welcome):
                 level = logging.WARNING if is_welcome and not mail.is_automatic else logging.INFO
-                log.log(level, "A mail from %s is left unread: %s.", mail.sender or "nobody", why)
+                which = f"{excerpt(mail.subject, 100)!r}, {mail.id or 'no Message-ID'}"
+                log.log(level, "A mail from %s (%s) is left unread: %s.", mail.sender or "nobody", which, why)
             elif not is_welcome:
                 await self.port.receive([incoming.envelope_of(mail)])
             elif message := await self._with_content(mailbox, folder, arrival):
@@ -143,7 +146,8 @@ class Email(Platform):
         if len(raw) == LARGEST_MAIL < arrival.size:
             message = replace(message, unreadable=f"I read only the first {LARGEST_MAIL:,} bytes of that mail.")
         place = {"validity": folder.validity, "uid": arrival.uid, "at": arrival.at, "id": message.id}
-        return replace(message, **await in_own_thread(incoming.content_of, mail, body, place, self.settings))
+        known = await self.port.thread(message.chat)
+        return replace(message, **await in_own_thread(incoming.content_of, mail, body, place, self.settings, known))
 
     async def fetch(self, source: str, most: int) -> bytes:
         file = orjson.loads(source)
@@ -192,6 +196,17 @@ class Email(Platform):
 
     async def show_progress(self, chat: str, text: str, id: str | None) -> None:
         return None
+
+
+async def _compare_server(mailbox: Mailbox, folder: Folder, settings: Bridge) -> None:
+    """Raises if the latest mails show that `authserv_id` would let nobody in."""
+    uids = await mailbox.search("UID", f"{max(folder.last - _BATCH, 1)}:{folder.last}")
+    topmost = [each.mail.first("authentication-results") for each in await mailbox.arrivals(uids)] if uids else []
+    if names := authentication.other_servers(topmost, settings.trusted_server):
+        raise ConfigError(
+            f"`authserv_id` is {settings.trusted_server or 'not set'}, so none of the latest mails would be let in. "
+            f"Their Authentication-Results start with {', '.join(map(repr, names[:3]))}: use that if it is your server."
+        )
 
 
 async def _find(mailbox: Mailbox, place: Json, settings: Bridge) -> int | None:

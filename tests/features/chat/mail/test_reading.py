@@ -122,13 +122,14 @@ def test_two_bridges_do_not_answer_each_other():
         "On 3/3/26 10:02, Bot wrote:\n> Old\n\nDo it.",
         "Do it.\n\nSent from my iPhone\n\n> On 3 Mar 2026, at 10:02, Bot wrote:\n> \n> Old",
         "Do it.\n\n-----Original Message-----\nFrom: Bot\n\nOld",
-        "Do it.\n\nKind regards,\nAnn Lee\nCEO\n\n________\nFrom: Bot\nSent: 3 March 2026 10:02\nTo: Ann\n\nOld",
-        "Do it.\n\nAnn Lee\nwww.example.org\n\nVon: Bot\nGesendet: 3. März 2026 10:02\nAn: Ann\n\nOld",
+        "Do it.\n\nKind regards,\nAnn Lee\n\n________\nFrom: Bot\nSent: 3 March 2026 10:02\nTo: Ann\n\nOld",
+        "Do it.\n\nAnn Lee\nwww.example.org\n\nVon: Bot\nGesendet: 3. März 2026 10:02\nAn: Ann\n\nOld"
+        "\n\nVon: Ann\nGesendet: 2. März 2026 10:02\nAn: Bot\n\nOlder\n\nAnn Lee\nwww.example.org",
         "Do it.\n\n2026年3月3日(火) 10:02 <bot@swarm.example>:\n> Old",
     ],
 )
 def test_history_and_signatures_are_trimmed(text):
-    own, rest, is_forward = trim(text, "Re: Plans", True, "Ann Lee")
+    own, rest, is_forward, _ = trim(text, "Re: Plans", True, "Ann Lee")
     assert own == "Do it." and "Old" in rest and not is_forward
 
 
@@ -144,10 +145,96 @@ def test_history_and_signatures_are_trimmed(text):
         "Book this:\nFrom: Oslo\nTo: Bergen\nAt: 10:30",
         "Yes\n\nbut only the first",
         "Thanks",
+        "Please call me back.\n\nThanks,\nAnn Lee\nFlat 3B, Elm St 4\nNew number: 0171 555 123",
+        "Who comes?\n\nThanks\nAnn\nand Maria will be home from 3",
+        "Danke.\n\nMit freundlichen Grüßen\nAnn Lee\nNeue IBAN: DE02 1203",
+        "Send it to:\n\nAnn Lee\nann@example.com",
+        "The new tenant is\n\nAnn Lee",
+        "Call me.\n\nThanks,\nAnn 3",
+        "See the photo.\nSent from my iPhone, so call me on 0171 555",
+        "Do it.\n-- \nAnn\nPS: not before noon",
     ],
 )
 def test_what_the_sender_wrote_stays(text):
     assert trim(text, "Re: Plans", True, "Ann Lee").own == text
+
+
+OUTLOOK = f"\n\n________\nFrom: {BOT}\nSent: Tuesday, December 29, 2026 8:48 AM\nTo: Ann\nSubject: Re: T\n\n"
+GMAIL = f"\n\nOn Tue, Dec 29, 2026 at 8:48 AM <{BOT}>\nwrote:\n\n> "
+NOTICE = "CONFIDENTIALITY NOTICE: This e-mail is confidential. If you are not the intended recipient, delete it."
+
+
+def sent(text, request=""):
+    return email.message_from_bytes(outgoing.compose(BOT, ANN, None, Styled.of(text), [], "key", request))
+
+
+@pytest.mark.parametrize("opening", [OUTLOOK, GMAIL])
+@pytest.mark.parametrize("added", ["", " NOT BEFORE 3PM", " ✓"])
+def test_a_history_is_dropped_only_if_nothing_is_typed_into_it(opening, added):
+    found = read(letter(f"See below.{opening}We will come.{added}", answers=sent("We will come.")))
+    kept = [each.text for each in found["quotes"] if each.kind != "thread"]
+    assert found["text"] == "See below." and [each.endswith(added) for each in kept] == [True] * bool(added)
+
+
+@pytest.mark.parametrize(
+    ("subject", "is_new"),
+    [("AW: [EXT] Re: T13", False), ("T13", False), ("Gas smell (was: T13)", True), ("Re: T13 and the lease", True)],
+)
+def test_a_changed_subject_is_the_senders_words(subject, is_new):
+    for parent, known in (sent("T13"), None), (letter(""), {"subject": "T13"}):
+        mail = letter(f"{GMAIL}T13", answers=parent)
+        mail.replace_header("Subject", subject)
+        found = incoming.content_of(Headers(bytes(mail)), bodies.Body(**bodies.read(bytes(mail))), {}, SETTINGS, known)
+        assert found["text"] == f"Subject: {subject}" * is_new
+
+
+def test_the_model_is_told_of_a_signature_that_is_cut():
+    assert "2 lines" in read(letter("Hi\n-- \nAnn\nCEO"))["quotes"][0].text
+
+
+@pytest.mark.parametrize(
+    ("below", "is_footer"),
+    [
+        ("Ann Lee\nHV Property Management", True),
+        (f"Best regards,\nAnn Lee\n\n{NOTICE}", True),
+        ("Thanks, Ann\nAcme Ltd | Tel: +49 171 555123", True),
+        ("but only for flat 3", False),
+        ("Ann Lee\nbut only for flat 3", False),
+        ("Ann Lee\nFlat 3", False),
+        ("Ann Lee\nOnly Acme Ltd", False),
+        ("-- \nbut only for flat 3", False),
+        (f"but only for flat 3\n\n{NOTICE}", False),
+        (f"Ann\n\n{NOTICE}\nbut only for flat 3", False),
+        ("This message is about flat 3 only.", False),
+    ],
+)
+def test_only_a_footer_may_stand_below_a_yes(below, is_footer):
+    assert (read(letter(f"yes\n\n{below}", answers=sent("May I?", "a" * 13)))["gist"] == "yes") == is_footer
+
+
+def test_an_absence_is_known_by_its_subject():
+    for subject in "Abwesenheitsnotiz: T01", "Automatic reply", "Auto-Reply - T01", "Out of Office Re: T01":
+        assert objection(letter("Away", subject=subject))
+    for subject in "Out of office: next week", "Out of office", "Automatic reply does not work":
+        assert objection(letter("Please see to it", subject=subject)) is None
+
+
+def test_a_footer_is_no_part_of_a_command_but_may_be_of_an_answer():
+    footer = "\n\nAnn Lee\n+49 171 555123"
+    for command in "/model fast", "/jobs cancel 12", "/approve a0123456789ab always":
+        assert read(letter(command + footer))["text"] == command
+    assert read(letter("/answer Call" + footer))["text"] == "/answer Call" + footer
+
+
+def test_mail_to_an_alias_is_taken():
+    mail = letter("Hi", to="Info@swarm.example")
+    aliased = Mail(address=BOT, authserv_id=SERVER, aliases="INFO@swarm.example")
+    assert "`aliases`" in objection(mail) and incoming.objection(Headers(bytes(mail)), aliased) is None
+
+
+@pytest.mark.parametrize("greeting", ["Good morning,", "Hi Ann!", "Sehr geehrte Frau Lee,", ""])
+def test_a_greeting_is_no_subject(greeting):
+    assert sent(f"{greeting}\n\nThe boiler is broken")["Subject"] == "The boiler is broken"
 
 
 def test_a_quote_in_a_new_mail_is_the_senders_own():
@@ -181,8 +268,8 @@ def test_an_attached_mail_is_a_forward_with_its_files():
 
 def test_the_history_of_a_thread_with_others_is_kept_for_the_model():
     found = read(letter("Is he right?\n\nBob wrote:\n> It is 12.", answers=letter("", sender=BOB), Cc=BOB))
-    history, others = found["quotes"]
-    assert (history.kind, history.own) == ("reply", False) and "It is 12." in history.text and BOB in others.text
+    _, history, others = found["quotes"]
+    assert (history.kind, history.own) == ("history", False) and "It is 12." in history.text and BOB in others.text
 
 
 def test_html_is_read_as_it_is_shown():
@@ -194,7 +281,7 @@ def test_html_is_read_as_it_is_shown():
         subtype="html",
     )
     found = read(mail)
-    assert found["text"] == "See this <https://example.org/a> & that." and "> Older" in found["quotes"][0].text
+    assert found["text"] == "See this <https://example.org/a> & that." and "> Older" in found["quotes"][1].text
 
 
 def test_a_logo_does_not_make_a_command_a_task():
