@@ -125,7 +125,8 @@ def _bridge(name: str, bridge: Json) -> str:
     down = f"NOT CONNECTED: {bridge['trouble'] or 'starting'}"
     state = f"on worker {bridge['held_by']}" if bridge["held_by"] else down
     lost = f", {bridge['undelivered']} undelivered" if bridge["undelivered"] else ""
-    return f"{name} ({bridge['platform']}{lost}): {'connected' if bridge['connected'] else state}"
+    up = f"connected, but CANNOT SEND: {bridge['trouble']}" if bridge["trouble"] else "connected"
+    return f"{name} ({bridge['platform']}{lost}): {up if bridge['connected'] else state}"
 
 
 def _when(at: float | str) -> str:

@@ -11,11 +11,12 @@ import orjson
 
 from swarm.config import bridges
 from swarm.config.root import Config
-from swarm.core.errors import ConfigError, Unavailable
+from swarm.core.errors import ConfigError, Refused, Unavailable
 from swarm.core.text import Json, valid
 from swarm.core.wakeup import Wakeup
 from swarm.daemon.node import Node
 from swarm.daemon.ops.context import OpContext
+from swarm.features.approvals.request import ApprovalRequest
 from swarm.features.chat import files, platforms, progress, queries, replies
 from swarm.features.chat.inbound import Inbound
 from swarm.features.chat.lookups import Found
@@ -39,6 +40,7 @@ class Bridge:
         self._inbound = Inbound(name, harness.config, self._adapter.prefix, harness.mask, harness.toolbox.read_only)
         self._platform: Platform | None = None
         self._trouble: str | None = None
+        self._unsent: str | None = None  # why the latest attempt to send has failed
         self._up = asyncio.Event()
         self._received = Wakeup()
         self._in_order = asyncio.Lock()
@@ -72,7 +74,23 @@ class Bridge:
     async def send(self, message: OutboxMessage) -> None:
         await self._up.wait()
         assert self._platform
-        await replies.deliver(self._store, self._platform, self._inbound.settings, message, self._harness.mask)
+        settings, mask = self._inbound.settings, self._harness.mask
+        may_approve = message.kind != "approval" or await self._find_approver(message)
+        try:
+            await replies.deliver(self._store, self._platform, settings, message, mask, may_approve)
+        except (Unavailable, Refused) as error:
+            self._unsent = mask(str(error)) if isinstance(error, Unavailable) else None
+            raise
+        if message.kind != "acknowledgement":  # for which nothing may have been sent
+            self._unsent = None
+
+    async def _find_approver(self, message: OutboxMessage) -> bool:
+        """Whether a request's own chat can settle it. If not, it is passed on."""
+        request, chat = ApprovalRequest(**orjson.loads(message.payload)), message.address.partition(":")[2]
+        if request.kind != "call" or await self._store.read(self._inbound.can_approve_in, chat):
+            return True
+        await self._store.write(self._inbound.pass_on, request, chat, retry=True)
+        return False
 
     async def fetch_deferred(self, deferred: OutboxMessage) -> None:
         """Fetch the files of a deferred message or look up what it asks for, and act on it."""
@@ -89,7 +107,7 @@ class Bridge:
         return {
             "platform": self._inbound.settings.platform,
             "connected": self._up.is_set(),
-            "trouble": self._trouble,
+            "trouble": self._trouble or self._unsent,
             "undelivered": await self._store.read(kv.counted, f"chat:undelivered:{self.name}"),
         }
 
@@ -129,7 +147,8 @@ class Bridge:
         ]
         mask = self._harness.mask
         quotes = [replace(each, text=mask(valid(each.text)), author=valid(each.author)) for each in message.quotes]
-        return replace(message, text=mask(valid(message.text)), name=valid(message.name), files=attached, quotes=quotes)
+        text, gist = mask(valid(message.text)), message.gist and mask(valid(message.gist))
+        return replace(message, text=text, gist=gist, name=valid(message.name), files=attached, quotes=quotes)
 
     async def _show_work(self, platform: Platform) -> None:
         while await self._up.wait():

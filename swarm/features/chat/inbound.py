@@ -19,13 +19,14 @@ from swarm.core.text import Masker, excerpt
 from swarm.daemon.intake import Intake, attach
 from swarm.daemon.ops.context import OpContext
 from swarm.features.approvals import queries as approvals
-from swarm.features.approvals.request import ApprovalRequest
+from swarm.features.approvals.request import ApprovalRequest, commands_for
 from swarm.features.chat import decisions, pairings, posts, queries, quotes, slash
 from swarm.features.chat.lookups import Found, Lookup
 from swarm.features.chat.platforms.base import Incoming
 from swarm.features.chat.slash import Command, CommandContext
-from swarm.store import inbox, journal, kv, users
+from swarm.store import inbox, journal, kv, outbox, users
 from swarm.store.base import Tx
+from swarm.store.outbox import Destination
 from swarm.store.scope import Scope
 
 
@@ -59,6 +60,37 @@ class Inbound:
 
     def may_approve(self, user: str) -> bool:
         return user in self.settings.approvers or self.config.user_of(f"{self.name}:{user}") == self.config.owner
+
+    async def can_approve_in(self, tx: Tx, chat: str) -> bool:
+        """Whether an approver may be reading a chat. Who is in a group, or in a chat that is new, is not known."""
+        if self.settings.is_mail:
+            return self.may_approve(chat.partition("/")[0])
+        reader = await users.reader_of(tx, queries.destination(self.name, chat))
+        return reader is None or self.may_approve(reader.removeprefix(f"{self.name}:"))
+
+    async def pass_on(self, tx: Tx, request: ApprovalRequest, chat: str) -> None:
+        """Send the owner a request that a chat cannot approve, once, unless `approvals.deliver` takes it elsewhere."""
+        agents = filter(None, map(self.config.agents.get, (request.agent, self.agent_of(chat))))
+        targets = outbox.destinations(target for agent in agents for target in agent.approvals.deliver)
+        is_elsewhere = any(each != queries.destination(self.name, chat) for each in targets)
+        if is_elsewhere or await queries.is_marked(tx, self.name, mark := f"passed_on:{request.id}"):
+            return
+        await queries.mark(tx, self.name, mark)
+        if owners_chat := await self._owners_chat(tx):
+            await outbox.add(tx, owners_chat, "approval", orjson.dumps(decisions.with_user(request)))
+        else:  # by its first words, the alert is erased when the user is forgotten
+            text = f"User {request.user} of agent {request.agent} waits for an approver:\n{request.text}"
+            await outbox.alert(tx, "approval", f"{text}\nReply with {commands_for(request.kind, request.id)}.")
+
+    async def _owners_chat(self, tx: Tx) -> Destination | None:
+        """A private one, on this bridge if possible. Except by mail, that takes a chat in which they have written."""
+        names, bridges = self.config.own_names_of(self.config.owner), self.config.bridges
+        known = [each.address for each in await users.read_by(tx, names) if each.lane == queries.LANE]
+        chats = [each.partition(":")[::2] for each in known if "/" not in each]
+        accounts = [each.partition(":")[::2] for each in names]
+        chats += [(bridge, chat) for bridge, chat in accounts if chat and bridge in bridges and bridges[bridge].is_mail]
+        chats = sorted((each for each in chats if each[0] in bridges), key=lambda each: each[0] != self.name)
+        return queries.destination(*chats[0]) if chats else None
 
     async def receive(self, tx: Tx, messages: Sequence[Incoming], cursor: Any) -> None:
         for message in messages:
@@ -151,6 +183,9 @@ class Inbound:
     async def _to_agent(self, tx: Tx, context: CommandContext, message: Incoming, files: Sequence[File]) -> str | None:
         if await journal.session_id(tx, context.agent, context.session):  # it knows how its thread began
             message = replace(message, quotes=[each for each in message.quotes if each.kind != "thread"])
+        else:
+            address = f"{self.name}:{message.chat}"
+            message = replace(message, quotes=[await posts.unrepeated(tx, address, each) for each in message.quotes])
         no_words = ONLY_FILES if files else quotes.NO_COMMENT
         zone = self.config.timezone_of(context.agent, self._on_behalf_of(message))
         prompt = quotes.prompt_of(message, message.text if message.text.strip() else no_words, zone)
@@ -165,14 +200,17 @@ class Inbound:
             await attach(tx, asked[0].run, files)
             return None
         waiting = await approvals.listing(tx, runs[0]["id"]) if runs else []
-        if waiting and await self._may_withdraw(tx, message, runs[0]["id"]):
+        doubtful = decisions.in_doubt(message, context)
+        if waiting and not doubtful and await self._may_withdraw(tx, message, runs[0]["id"]):
             # Also with `busy: queue`: this run is not busy, but waits for the very person who writes.
             await self._steer_or_admit(tx, context, message, task, runs[0]["id"])
             return await _withdraw(tx, context, message, task, waiting)
         steered = runs[-1]["id"] if runs and self.settings.busy == "steer" else None
         await self._steer_or_admit(tx, context, message, task, steered)
+        if doubtful:
+            return decisions.not_approved(doubtful, context)
         if asked:
-            return f"I will read that once {asked[0].tool} is settled. {slash.how_to_reply(asked[0], self.prefix)}"
+            return f"I will read that once {asked[0].tool} is settled. {slash.what_settles(asked[0], context)}"
         if runs and not runs[-1]["cancel"]:
             await queries.acknowledge(tx, self.name, message.chat, message.id)
         return None
@@ -217,11 +255,16 @@ class Inbound:
         for request in await approvals.listing(tx):
             if await queries.is_marked(tx, self.name, queries.shown_mark(request.id, message.chat)):
                 context.shown.append(request)
-            elif may_approve and any(
-                to.startswith(f"{self.name}:") for to in await queries.listening_chats(tx, request.root)
-            ):
+            elif await self._can_name(tx, message.user, request):
                 context.reachable.append(request)
         return context
+
+    async def _can_name(self, tx: Tx, user: str, request: ApprovalRequest) -> bool:
+        """Whether a user may settle a request by its id. One that was mailed unasked is answered in a new thread."""
+        if self.settings.is_mail and await queries.is_marked(tx, self.name, queries.shown_mark(request.id, user)):
+            return True
+        chats = await queries.listening_chats(tx, request.root) if self.may_approve(user) else []
+        return any(to.startswith(f"{self.name}:") for to in chats)
 
 
 async def _withdraw(
@@ -235,7 +278,9 @@ async def _withdraw(
             await _mark_untrusted(tx, child, message)
     for request in requests:
         await approvals.withdraw(tx, request, context.person)
-    return f"Withdrawn, and not run: {', '.join(f'{each.tool} ({each.id})' for each in requests)}."
+    names = ", ".join(f"{each.tool} ({each.id})" for each in requests)
+    hint = ' To approve a request, answer it with "yes" and nothing else.' * context.may_approve
+    return f"Withdrawn, and not run: {names}. I will read your message instead.{hint}"
 
 
 async def _mark_untrusted(tx: Tx, run: str, message: Incoming) -> None:

@@ -1,6 +1,8 @@
 """What swarm posts in a chat unasked: digests, reminders, messages and alerts. The chat's agent reads each once."""
 
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import tzinfo
 
 import orjson
@@ -12,6 +14,8 @@ from swarm.core.text import clip, counted, valid
 from swarm.core.timetable import local
 from swarm.core.users import session_key
 from swarm.features.chat import queries
+from swarm.features.chat.mail.trimming import LINK_TARGET
+from swarm.features.chat.platforms.base import Quote
 from swarm.features.chat.quotes import quoted
 from swarm.store import journal, kv, outbox
 from swarm.store.base import Row, Tx
@@ -20,6 +24,8 @@ from swarm.store.outbox import OutboxMessage
 _KEPT, _KEPT_SECONDS = 100, 30 * 86_400  # for each chat
 _LONGEST, _SHORTEST = 20_000, 300  # characters of one post
 _PARENT_SECONDS = 86_400  # how far back a thread looks in its chat
+_QUEUE_SECONDS = 3600  # how long a thread's first run may wait, so that a post must stay in reach
+_NO_LETTERS = re.compile(rf"{LINK_TARGET}|[\W_]")
 
 
 @entry("PostsRead")
@@ -74,6 +80,16 @@ async def follow_readers(tx: Tx, address: str, readers: str) -> None:
         if known is not None:
             sql = "DELETE FROM chat_posts WHERE address = ? OR substr(address, 1, ?) = ?"
             await tx.run(sql, room, len(room) + 1, f"{room}/")
+
+
+async def unrepeated(tx: Tx, address: str, quote: Quote) -> Quote:
+    """The quote that starts a thread, shortened if the conversation is about to be given the same as a post."""
+    start, _, rest = quote.text.partition("\n\n")
+    if quote.kind == "thread" and quote.own and (letters := _NO_LETTERS.sub("", rest)):
+        for post in await _unread(tx, address.partition("/")[0], 0, tx.now - _PARENT_SECONDS + _QUEUE_SECONDS):
+            if letters in _NO_LETTERS.sub("", post["text"]):
+                return replace(quote, text=f"{start}\n[The rest is in the post above.]")
+    return quote
 
 
 async def keep_for_terminal(tx: Tx, message: OutboxMessage, mask: Callable[[str], str]) -> None:

@@ -18,7 +18,7 @@ from swarm.core.threads import in_own_thread
 from swarm.features.approvals.request import ApprovalRequest
 from swarm.features.chat import decisions, markdown, posts, queries, slash, uploads
 from swarm.features.chat.platforms.base import AGAIN, NotSent, Platform
-from swarm.features.chat.styled import Style, Styled, split
+from swarm.features.chat.styled import Styled, split
 from swarm.features.chat.uploads import Enclosure, Upload
 from swarm.store import kv, outbox
 from swarm.store.base import Store, Tx
@@ -31,13 +31,18 @@ _TAKEN = "Got that. I will read it next."
 
 
 async def deliver(
-    store: Store, platform: Platform, settings: Bridge, message: OutboxMessage, mask: Callable[[str], str]
+    store: Store,
+    platform: Platform,
+    settings: Bridge,
+    message: OutboxMessage,
+    mask: Callable[[str], str],
+    may_approve: bool,
 ) -> None:
     """Send what is left of a message. Before each part, record that it may be in flight."""
     if message.kind == "acknowledgement" and await _react(platform, message):
         return
     files = uploads.of(message)
-    texts = await in_own_thread(_parts, message, platform, settings.max_parts, mask)
+    texts = await in_own_thread(_parts, message, platform, settings.max_parts, mask, may_approve)
     parts = uploads.with_texts(texts, files, platform.enclosed_bytes)
 
     async def send(number: int, part: Styled | Upload | Enclosure, unconfirmed: float | None) -> None:
@@ -51,7 +56,7 @@ async def deliver(
                     return await uploads.send(store, platform, message, part, key, mask)
                 if isinstance(part, Enclosure):
                     return await uploads.enclose(store, platform, message, part, key, mask)
-                if is_last and (choices := decisions.choices(message)):
+                if is_last and (choices := decisions.choices(message, may_approve)):
                     return await platform.offer(message.address.partition(":")[2], part, key, choices)
                 return await platform.send(message.address.partition(":")[2], part, key)
             except NotSent as error:
@@ -120,12 +125,16 @@ async def _remove(tx: Tx, message: OutboxMessage, sent: Sequence[Upload] = ()) -
     await outbox.remove(tx, [message.id])
 
 
-def _parts(message: OutboxMessage, platform: Platform, most: int, mask: Callable[[str], str]) -> list[Styled]:
+def _parts(
+    message: OutboxMessage, platform: Platform, most: int, mask: Callable[[str], str], may_approve: bool
+) -> list[Styled]:
     def pieces(text: Styled, limit: int | None = None) -> list[Styled]:
         return list(islice(split(text, lambda part: platform.fits(AGAIN + part)), limit))
 
     if message.kind == "approval":  # never cut: a person must see all that they approve
-        return pieces(_request(ApprovalRequest(**orjson.loads(message.payload)), platform.prefix))
+        return pieces(
+            decisions.as_posted(ApprovalRequest(**orjson.loads(message.payload)), platform.prefix, may_approve)
+        )
     if message.kind == "acknowledgement":
         return pieces(Styled.of(_TAKEN))
     if message.kind == "review":
@@ -156,12 +165,3 @@ def _ending(result: Json, prefix: str) -> str:
         return "Stopped."
     what = "I ran out of budget" if status == "exhausted" else "That failed"
     return f"{what}: {reason}. Send {prefix}continue to go on."
-
-
-def _request(request: ApprovalRequest, prefix: str) -> Styled:
-    wants = "asks" if request.kind == "question" else "wants to call"
-    shown, reply = request.text, decisions.last_line(request, prefix)
-    if request.untrusted:  # its last line is the reason for asking
-        shown, _, reason = shown.rpartition("\n")
-        reply = f"{reason.replace('(/new)', f'({prefix}new)')}\n{reply}"
-    return Styled.of(f"{request.agent} {wants}:\n") + Styled.of(shown, Style("pre")) + Styled.of(f"\n{reply}")

@@ -145,6 +145,11 @@ def how_to_reply(request: ApprovalRequest, prefix: str) -> str:
     return f"Reply with {prefix}{agree} or {prefix}deny {request.id}"
 
 
+def what_settles(request: ApprovalRequest, context: CommandContext) -> str:
+    can_settle = context.may_approve or request.kind == "question"
+    return how_to_reply(request, context.prefix) if can_settle else "That takes an approver."
+
+
 def how_to_review(skill: Json, prefix: str) -> str:
     which = " ".join(filter(None, [skill["name"], skill["user"]]))
     choices = ", ".join(f"{prefix}skills {verb} {which}" for verb in ("show", "approve", "reject"))
@@ -187,7 +192,7 @@ async def _status(tx: Tx, context: CommandContext) -> str:
     else:
         last = await queries.latest(tx, context.agent, context.session)
         lines += [NOTHING_RUNS, *(f"The last run, {run['id']}, ended as {run['status']}." for run in last)]
-    lines += [f"Waiting on {each.tool}. {how_to_reply(each, context.prefix)}" for each in context.shown]
+    lines += [f"Waiting on {each.tool}. {what_settles(each, context)}" for each in context.shown]
     return "\n".join(lines)
 
 

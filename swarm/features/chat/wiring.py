@@ -40,6 +40,8 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
                 f"Nobody on the bridge {name} can approve the calls that {agent} asks about. "
                 "List somebody under its `approvers`, or give the owner under `users` an account there."
             )
+        elif _has_guests(config, name) and (agent := _agent_that_asks(config, toolbox, name)):
+            yield from _check_approvers_hear(config, name, agent)
 
 
 async def start(node: Node) -> None:
@@ -64,6 +66,21 @@ async def _keep_for_terminal(node: Node, message: OutboxMessage) -> None:
 def _has_approver(config: Config, bridge: str) -> bool:
     accounts = config.names_of(config.owner) if config.owner else []
     return bool(config.bridges[bridge].approvers) or any(each.startswith(f"{bridge}:") for each in accounts)
+
+
+def _check_approvers_hear(config: Config, bridge: str, agent: str) -> Iterator[str]:
+    has_chat = any(each.partition(":")[0] in config.bridges for each in config.own_names_of(config.owner))
+    if not (has_chat or config.alerts or config.agents[agent].approvals.deliver):
+        yield (
+            f"When {agent} asks about a call for a user of the bridge {bridge} who is no approver, no approver "
+            "is told. Give the owner a chat account under `users`, or name a chat in `approvals.deliver` or `alerts`."
+        )
+
+
+def _has_guests(config: Config, bridge: str) -> bool:
+    settings = config.bridges[bridge]
+    others = set(settings.allow) - set(settings.approvers)
+    return any(config.user_of(f"{bridge}:{each}") != config.owner for each in others)
 
 
 def _agent_that_asks(config: Config, toolbox: Toolbox, bridge: str) -> str | None:
@@ -92,7 +109,11 @@ async def _probe(check: str, bridge: bridges.Bridge) -> Finding:
         async with asyncio.timeout(CHECK_SECONDS):
             bot = await platforms.find(bridge.platform).probe(bridge)
     except Exception as error:  # an adapter from another package may raise anything
-        keys = "`imap`, `smtp` and `password`" if bridge.is_mail else "`token` and `url`"
+        keys = (
+            "`imap` and `smtp` with their `tls`, `password` and `authserv_id`"
+            if bridge.is_mail
+            else "`token` and `url`"
+        )
         advice = f"Check its {keys}, and that the platform can be reached from here."
         return Finding(check, "failed", str(error) or f"no answer within {CHECK_SECONDS:g} s", advice)
     if bot is None:

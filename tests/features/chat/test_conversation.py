@@ -78,7 +78,9 @@ def test_only_an_approver_lets_a_childs_call_run(site, model, telegram, connect)
     model.on("sweep", call("shell", command="echo '*x*' >> swept"), say("Swept."))
     connect(telegram, SHELL, approvers=[BOB])
     asked = telegram.ask("tidy")
-    assert "echo '*x*' >> swept" in asked
+    assert "echo '*x*' >> swept" in asked and "waits for an approver" in asked and '"yes"' not in asked
+    assert "still waits for an approver" in telegram.ask("OK, thanks")
+    eventually(lambda: any("echo '*x*' >> swept" in each["text"] for each in site.json("status")["alerts"]))
     assert "Only an approver" in telegram.ask("/approve")
     assert "Nothing here" in telegram.ask("/approve", user=BOB)
     assert "No request" in telegram.ask("/approve a000", user=BOB)

@@ -99,6 +99,23 @@ def test_in_a_group_another_members_message_leaves_a_request_standing(site, tele
     assert "Withdrawn" in telegram.ask("@swarm_bot not that", chat=GROUP)
 
 
+def test_a_vague_assent_leaves_the_request_open(site, telegram, connect):
+    connect(telegram, SHELL, approvers=[ANN])
+    request(telegram)
+    assert "Not approved yet" in telegram.ask("OK, go ahead") and ran(site) == 0
+    assert "Approved" in telegram.ask("yes")
+
+
+def test_the_owner_is_sent_the_request_of_somebody_who_cannot_approve(site, telegram, connect):
+    connect(telegram, SHELL, {"users": {"bob": {"accounts": f"chat:{BOB}", "owner": True}}})
+    telegram.ask("/status", user=BOB)
+    telegram.write("tidy")
+    told = eventually(lambda: [post for post in telegram.posts if post.chat == str(BOB) and '"yes"' in post.text])
+    telegram.write("yes", user=BOB)
+    eventually(lambda: ran(site))
+    assert len(told) == 1 and f"For chat:{ANN}" in told[0].text
+
+
 def test_a_decision_gets_past_the_rate_limit(site, telegram, connect):
     connect(telegram, SHELL, approvers=[ANN], rate={"messages": 1})
     request(telegram)
@@ -109,7 +126,10 @@ def test_a_decision_gets_past_the_rate_limit(site, telegram, connect):
 def test_a_request_shows_the_call_then_why_it_is_asked_then_one_line(site, model, telegram, connect):
     model.on("remind", call("schedule", action="set", prompt="Tea", after="1h"))
     connect(
-        telegram, {"tools": ["schedule"], "untrusted": {"permissions": {"schedule": "ask"}}}, {"timezone": "Asia/Tokyo"}
+        telegram,
+        {"tools": ["schedule"], "untrusted": {"permissions": {"schedule": "ask"}}},
+        {"timezone": "Asia/Tokyo"},
+        approvers=[ANN],
     )
     asked = request(telegram, "remind", forward_origin={"type": "hidden_user", "sender_user_name": "Mal", "date": 1})
     *_, last_argument, reason, how = asked.text.splitlines()

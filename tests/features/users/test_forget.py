@@ -49,7 +49,7 @@ def planted(site, model, telegram, connect):  # noqa: F811
         telegram.write(f"ask {mark}", user=account)
         telegram.until("wants to call")
         site.submit(f"{mark} later", user=user, not_before="2099-01-01T00:00Z")
-    eventually(lambda: len(site.ask("daemon.status")["alerts"]) == 2)
+    eventually(lambda: len(site.ask("daemon.status")["alerts"]) == 4)  # for each, a cap and a request
 
 
 @pytest.mark.both_stores

@@ -3,6 +3,8 @@
 import re
 from email.utils import formatdate
 
+import pytest
+
 from swarm.store import journal
 from tests.features.attachments.support import attached_path
 from tests.features.chat.mail.support import ANN, BOB, SERVER, quoting, text_of, verdict
@@ -102,6 +104,46 @@ def test_yes_approves_only_the_request_that_it_answers(site, model, post):
     assert not (site.workspace / "two").exists()
 
 
+def test_a_doubtful_yes_leaves_the_request_open_and_one_with_a_footer_approves(site, model, post):
+    model.on("tidy", call("shell", command="touch one"))
+    post.start(SHELL, approvers=ANN)
+    post.write("tidy up")
+    quote = quoting(request := post.answer(1))
+    for number, text in enumerate(["Ja", "OK, go ahead", f"yes\n\nbut only flat 3{quote}", f"yes{quote} no"], 2):
+        post.write(text, answers=request)
+        assert re.match("Not approved yet.*/approve a", text_of(post.answer(number)))
+    assert not (site.workspace / "one").exists()
+    post.write(f"Yes\n\nAnn Lee\nHV Property Management{quote}", answers=request)
+    eventually((site.workspace / "one").exists)
+    eventually(lambda: b"but only flat 3" in model.requests[-1].raw)
+
+
+@pytest.mark.parametrize("way", ["owner", "deliver", "alerts"])
+def test_a_request_invites_only_those_who_can_approve(site, model, post, way):
+    model.on("tidy", call("shell", command="touch one"))
+    to = f"chat:email:{BOB}"
+    top = {"owner": {"users": {"bob": {"accounts": f"email:{BOB}", "owner": True}}}, "alerts": {"alerts": to}}
+    post.start(SHELL | {"approvals": {"deliver": [to] * (way == "deliver")}}, top.get(way), approvers=BOB)
+    post.write("tidy up")
+    post.answer(2)
+    asked, told = sorted(post.smtp.mails, key=lambda mail: mail["To"])
+    assert "yes" not in text_of(asked) and "touch one" in text_of(told)
+    id = re.search(r"a[0-9a-f]{12}(?=\))", text_of(asked))[0]
+    post.write(f"/approve {id}" if way == "alerts" else "yes" + quoting(told), sender=BOB, answers=told)
+    eventually((site.workspace / "one").exists)
+    eventually(lambda: post.smtp.mails[3:])
+    post.write("Thanks", answers=asked)  # it is settled, so that is for the agent
+    eventually(lambda: b"Thanks" in model.requests[-1].raw)
+
+
+def test_a_request_of_a_run_from_elsewhere_is_settled_by_mail(site, model, post):
+    model.on("tidy", call("shell", command="touch one"))
+    post.start(SHELL | {"approvals": {"deliver": f"chat:email:{ANN}"}}, approvers=ANN)
+    site.cli("submit", "tidy up")
+    post.write("yes", answers=post.answer(1))
+    eventually((site.workspace / "one").exists)
+
+
 def test_yes_to_another_mail_approves_nothing(site, model, post):
     model.on("tidy", call("shell", command="touch one"))
     model.on("yes", say("Yes to what?"))
@@ -146,14 +188,16 @@ def test_a_mail_during_long_work_causes_no_further_mail(site, model, gate, post)
 
 
 def test_a_target_starts_a_thread_and_the_answer_to_it_has_its_context(site, model, post):
-    model.on("digest", say("# Order 4471 is late\n\nShall I refund it?"))
-    post.start(top={"schedules": {"daily": {"cron": "0 7 1 1 *", "prompt": "digest", "deliver": f"chat:email:{ANN}"}}})
+    model.on("digest", say("# Order 4471 is late\n\nShall I refund it? See [the order](https://shop.example/4471)."))
+    post.start(
+        top={"schedules": {"daily": {"cron": "0 7 1 1 *", "prompt": "digest", "deliver": f"chat:email:{ANN.upper()}"}}}
+    )
     site.cli("schedule", "run", "daily")
     digest = post.answer(1)
     assert (digest["Subject"], digest["Auto-Submitted"]) == ("Order 4471 is late", "auto-generated")
-    post.write("Yes please", answers=digest)
+    post.write("Yes please" + quoting(digest), answers=digest)
     assert post.answer(2)["Subject"] == "Re: Order 4471 is late"
-    assert b"Shall I refund it?" in model.requests[-1].raw
+    assert model.requests[-1].raw.count(b"Shall I refund it?") == 1 and b"post above" in model.requests[-1].raw
 
 
 def test_a_robot_that_does_not_say_so_is_stopped_by_the_rate(site, model, post):

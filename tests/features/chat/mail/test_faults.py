@@ -105,6 +105,7 @@ def test_replies_wait_while_the_smtp_password_is_wrong(site, post):
     post.start(smtp=post.settings["smtp"] | {"password": "mistyped", "username": "other"})
     post.write("hello")
     eventually(lambda: post.smtp.logins.count("other") > 4)
+    eventually(lambda: "CANNOT SEND: The SMTP server" in site.cli("status").stdout)
     post.configure()
     site.cli("reload")
     assert post.answer(1)["To"] == ANN and not report(site, "email")["undelivered"]
@@ -138,6 +139,19 @@ def test_doctor_tries_both_servers(site, dovecot, post, change, said):
     assert said in finding and PASSWORD not in finding and bool(smtp.logins) == ("knows" in said or "folder" in change)
 
 
+def test_doctor_names_the_setting_to_mend(site, dovecot, post):
+    post.write("hello")
+    for change, said in [
+        ({}, "knows it as"),
+        ({"authserv_id": "mx.other.example"}, "start with 'mx.swarm.example'"),
+        ({"imap": f"127.0.0.1:{dovecot.port}"}, "try `tls: starttls`"),
+        ({"smtp": f"127.0.0.1:{post.smtp.port}"}, "try `tls: starttls`"),
+        ({"ca_file": None}, "set `ca_file`"),
+    ]:
+        post.configure(**change)
+        assert said in examine(site)
+
+
 def test_a_server_that_offers_no_tls_is_not_given_the_password(site, dovecot, post):
     smtp = Smtp(dovecot, "none")
     post.configure(smtp=post.settings["smtp"] | {"port": smtp.port})
@@ -148,4 +162,4 @@ def test_a_server_that_offers_no_tls_is_not_given_the_password(site, dovecot, po
 
 def examine(site):
     (finding,) = asyncio.run(wiring.examine(load_config(site.config)))
-    return str(finding)
+    return f"{finding.detail} {finding.mend}"

@@ -13,6 +13,20 @@ def loaded(site, top=None, **keys):
     return load_config(site.config)
 
 
+def test_addresses_match_in_any_case(site):
+    config = loaded(
+        site, {"users": {"ann": {"accounts": "email:Ann@Example.org"}}, "alerts": "chat:email:ANN@example.org"}
+    )
+    assert config.user_of(f"email:{ANN}") == config.user_of(f"email:{ANN.upper()}") == "ann"
+    assert config.alerts == [f"chat:email:{ANN}"]
+
+
+def test_a_warning_if_no_approver_would_hear_of_a_request(site):
+    for top in {}, {"alerts": "chat:email:boss@example.org"}:
+        site.configure({"tools": ["shell"]}, bridges={"email": KEYS | {"approvers": "boss@example.org"}}, **top)
+        assert any("no approver" in each for each in warnings_of(load_config(site.config))) != bool(top)
+
+
 def test_the_defaults_are_closed(site):
     config = loaded(site)
     bridge = config.bridges["email"]
@@ -45,7 +59,8 @@ def test_warnings(site, keys, said):
         ({"allow": "@example.org"}, "one whole e-mail address"),
         ({"imap": "imaps://mail.example.org"}, "a host's name"),
         ({"ca_file": "missing.pem"}, "cannot be read as certificates"),
-        ({"top": {"users": {"ann": {"accounts": "email:Ann@example.org"}}}}, "in lower case"),
+        ({"top": {"users": {"ann": {"accounts": "email:ann"}}}}, "a whole address"),
+        ({"top": {"alerts": ANN}}, f"as in chat:email:{ANN}"),
     ],
 )
 def test_errors(site, keys, said):
