@@ -189,7 +189,7 @@ class ScheduleTool(Section):
 
 class TopLevel(Section):
     timezone: Zone | None = None
-    """The IANA time zone of the date that models are told, and of schedules. By default the host's."""
+    """The IANA time zone of the date that models are told, of schedules and of commands. By default the host's."""
     schedules: dict[Name, Schedule] = Field(default_factory=dict)
     """Schedules by name."""
     alerts: Targets = Field(default_factory=list)

@@ -1,6 +1,8 @@
 import subprocess
 import sys
+from datetime import datetime, timedelta
 from importlib import import_module
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -147,6 +149,24 @@ def test_runs_uses_the_configured_zone_knows_today_and_filters_by_user(site):
     assert "2023-11-15 07:13:20 JST" in row
     site.execute("UPDATE runs SET created = created + 60 WHERE id = ?", new)  # in case midnight comes
     assert [run["id"] for run in site.json("runs", "--since", "Today")] == [new]
+
+
+def test_other_commands_print_and_read_times_in_the_configured_zone(site):
+    site.configure(timezone="Pacific/Kiritimati")  # ahead of any host
+    site.start()
+    tail = site.spawn("tail")
+    assert "Following" in tail.stderr.readline()
+    site.run("parcel")
+    assert tail.stdout.readline().split()[1] == "+14"
+    tail.kill()
+    at = datetime.fromtimestamp(site.json("search", "parcel")[0]["at"], ZoneInfo("Pacific/Kiritimati"))
+    before, after = (f"{at + timedelta(minutes=minutes):%Y-%m-%dT%H:%M}" for minutes in (-5, 5))
+    search = ("search", "parcel", "--since", before, "--until", after)
+    assert f"{at:%Y-%m-%d %H:%M} +14" in site.cli(*search).stdout
+    site.stop()
+    assert site.json(*search) and "parcel" in site.cli("export", "--since", before).stdout
+    nine = site.json("schedule", "next", "0 9 * * *", "--after", "2030-01-01T08:00", "--count", 1)
+    assert nine == ["2030-01-01T09:00:00+14:00"]
 
 
 def test_a_time_without_a_zone_is_in_the_configured_one(site):

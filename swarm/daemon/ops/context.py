@@ -1,8 +1,9 @@
 """Where operations are answered: in the daemon, or in a command's own process while the daemon is down."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from copy import copy
+from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -15,6 +16,7 @@ from swarm.core.errors import ConfigError, Unavailable
 from swarm.core.feature import Feature
 from swarm.core.subjects import Subjects
 from swarm.core.text import Masker
+from swarm.core.timetable import parse_zone
 from swarm.daemon.intake import Intake
 from swarm.store import open_store
 from swarm.store.base import Store
@@ -88,6 +90,14 @@ class OpContext:
     @property
     def users(self) -> Users:
         return self.node.config if self.node else Users.model_validate({"users": self.document.expanded("users")})
+
+    @property
+    def zone(self) -> tzinfo | None:
+        """The top-level `timezone`. `None` is the host's, which also stands in for one that is wrong."""
+        with suppress(ConfigError, ValueError):
+            if name := self.node.config.timezone if self.node else self.document.expanded("timezone"):
+                return parse_zone(str(name))
+        return None
 
     def isolates_users(self, agent: str) -> bool:
         return str(self.document.expanded("agents", agent, "isolation")).strip().lower() == "user"

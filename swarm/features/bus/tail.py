@@ -1,13 +1,13 @@
 """`swarm tail`."""
 
 import asyncio
-import time
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
-from swarm.cli.common import note, say, say_json
+from swarm.cli.common import configured_zone, note, say, say_json
 from swarm.cli.options import AsJson, BusUrl
 from swarm.cli.progress import describe
 from swarm.client import Client, Disconnected
@@ -54,4 +54,4 @@ def _say_event(event: Json) -> None:
     else:
         text = describe(event | {"depth": 0})
     for line in (text or "").splitlines():
-        say(f"{time.strftime('%H:%M:%S %Z')} {event['id']} {line}")
+        say(f"{datetime.now(UTC).astimezone(configured_zone()):%H:%M:%S %Z} {event['id']} {line}")

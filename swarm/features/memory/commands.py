@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from swarm.cli.common import call, clock_time, note, say, say_json
+from swarm.cli.common import call, clock_time, configured_zone, note, say, say_json
 from swarm.cli.options import AgentName, AsJson, group
 from swarm.core.errors import SwarmError
 from swarm.core.text import Json, valid
@@ -119,7 +119,7 @@ def search(
     if as_json:
         say_json(hits)
     elif hits:
-        say(as_text(hits))
+        say(as_text(hits, configured_zone()))
     else:
         note("Nothing matches.")
 

@@ -152,7 +152,7 @@ async def search(
     around: Annotated[int, Field(ge=0, le=10)] = 1,
 ) -> list[Json]:
     """The operator's search, which sees every scope and every chat."""
-    dates = searching.parse_bound("since", since), searching.parse_bound("until", until)
+    dates = searching.parse_bound("since", since, context.zone), searching.parse_bound("until", until, context.zone)
     within = Within([valid(agent)] if agent else None, None, *dates)
     return await searching.search(context.store, query, within, limit, around)
 

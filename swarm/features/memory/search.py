@@ -70,7 +70,7 @@ def _needles(query: str) -> list[str]:
     return list(filter(None, dict.fromkeys([query.strip().lower(), *written, *parts])))
 
 
-def parse_bound(name: str, text: str | None, zone: tzinfo | None = None) -> float | None:
+def parse_bound(name: str, text: str | None, zone: tzinfo | None) -> float | None:
     """The bound `since` or `until`, from an ISO date or time. Both include a day that stands alone."""
     if not text:
         return None
@@ -84,7 +84,7 @@ def parse_bound(name: str, text: str | None, zone: tzinfo | None = None) -> floa
         raise Refused(f"{name}: {text[:50]!r} is not a date. Write 2026-01-31 or 2026-01-31T09:00.") from None
 
 
-def as_text(hits: list[Json], zone: tzinfo | None = None) -> str:
+def as_text(hits: list[Json], zone: tzinfo | None) -> str:
     blocks = ["No message has all the words. These have some."] if hits and hits[0]["partial"] else []
     for hit in hits:
         when = f"{datetime.fromtimestamp(hit['at']).astimezone(zone):%Y-%m-%d %H:%M %Z}"

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from swarm.cli.common import call, note, say, say_json, say_table
+from swarm.cli.common import call, configured_zone, note, say, say_json, say_table
 from swarm.cli.options import AsJson, group
 from swarm.config.home import Home
 from swarm.core.errors import Refused
@@ -27,14 +27,14 @@ def list_all(as_json: AsJson = False) -> None:
 @schedule.command("next")
 def next_slots(
     expression: Annotated[str, typer.Argument(metavar="EXPR", help="Five cron fields, or @daily and its kin.")],
-    timezone: Annotated[str | None, typer.Option(help="An IANA time zone. By default the host's.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="An IANA time zone. By default the configured one.")] = None,
     after: Annotated[str | None, typer.Option(help="An ISO time. By default now.")] = None,
     count: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many times to print.")] = 5,
     as_json: AsJson = False,
 ) -> None:
     """Print the coming fire times of a cron expression. This needs no configuration."""
     try:
-        zone = parse_zone(timezone)
+        zone = configured_zone() if timezone is None else parse_zone(timezone)
         timetable = Cron(parse_cron(expression), zone)
         start = time.time() if after is None else parse_instant(after, zone)
         times = [iso(slot, zone) for slot in islice(slots(timetable, start), count)]

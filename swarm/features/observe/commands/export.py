@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from swarm.cli.common import call, note, say_json
+from swarm.cli.common import call, configured_zone, note, say_json
 from swarm.client import Client
 from swarm.core.errors import NotFound, Refused
 
@@ -44,6 +44,7 @@ async def _print(**filters: Any) -> int:
 
 def _time(text: str) -> float:
     try:
-        return datetime.fromisoformat(text.strip()).timestamp()
+        moment = datetime.fromisoformat(text.strip())
+        return moment.replace(tzinfo=moment.tzinfo or configured_zone()).timestamp()
     except (ValueError, OverflowError):
         raise Refused(f"--since: {text[:50]!r} is not a date. Write 2026-01-31 or 2026-01-31T09:00.") from None
