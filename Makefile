@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+PINS ?= requirements.lock
 BIN := $(VENV)/bin
 SWARM := $(BIN)/swarm --config agents.yaml --home $(VENV)/state
 # The tests start swarm hundreds of times, so its bytecode must be kept.
@@ -11,11 +12,11 @@ export TASK_TEXT := $(value TASK)
 unexport TASK
 MAKEOVERRIDES :=
 
-.PHONY: run test test-slow test-all test-live lint docs
+.PHONY: run test test-slow test-all test-lowest test-live lint docs
 
 # `swarm check` names the `local` extra only if the model in use needs it and it is missing.
 run: $(VENV)/.has-swarm
-	@if $(SWARM) check 2>&1 | grep -qF 'swarm-daemon[local]'; then $(call install,[local]); fi
+	@if $(SWARM) check 2>&1 | grep -qF 'the extra `local`'; then $(call install,[local]); fi
 	@$(SWARM) run -- "$$TASK_TEXT"
 
 # Every feature, without the soaks, the browser and the slow servers.
@@ -27,6 +28,12 @@ test-slow: $(VENV)/.has-test
 
 test-all: $(VENV)/.has-test
 	$(PYTEST)
+
+# `make test` with every dependency at the lowest version that pyproject.toml allows.
+test-lowest:
+	mkdir -p $(VENV)
+	grep -oE '[a-z0-9.-]+(\[\w+\])?>=[0-9.]+' pyproject.toml | sed -E 's/(\[.*\])?>=/==/' > $(VENV)/lowest.txt
+	$(MAKE) test VENV=$(VENV)/lowest PINS=$(VENV)/lowest.txt
 
 # Asks the models that CONFIG names, or else those of your API keys.
 test-live: $(VENV)/.has-test
@@ -41,7 +48,7 @@ lint: $(VENV)/.has-lint $(VENV)/.has-test
 docs: $(VENV)/.has-swarm
 	$(BIN)/python docs/reference.py
 
-install = echo 'Installing swarm$(1) into $(VENV).' >&2 && $(BIN)/python -m pip install -q -c requirements.lock -e '.$(1)'
+install = echo 'Installing swarm$(1) into $(VENV).' >&2 && $(BIN)/python -m pip install -q -c $(PINS) -e '.$(1)'
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

@@ -1,5 +1,5 @@
 # Try: swarm --config examples/browser/agents.yaml run "Open example.org, and tell me what it looks like."
-# It needs: pip install 'swarm-daemon[mcp,files]' playwright && playwright install chromium
+# It needs: the extras mcp and files, and `pip install playwright && playwright install chromium`
 mcp:
   browser:
     command: playwright

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from swarm import bus
+from swarm.config.extras import install_command
 from swarm.config.home import Home
 from swarm.config.load import load_config
 from swarm.config.root import Config
@@ -111,7 +112,7 @@ async def try_model(config: Config, name: str) -> list[Finding]:
     check, model = f"model {name}", config.models[name]
     if model.provider == "local":
         if find_spec("mistralrs") is None:
-            return [Finding(check, "failed", "the local engine is not installed", "pip install 'swarm-daemon[local]'")]
+            return [Finding(check, "failed", "the local engine is not installed", install_command("local"))]
         return [Finding(check, "ok", f"the local engine is installed; {model.model} was not loaded")]
     providers = Providers()
     trial = Trial(route := providers.route(name, model))

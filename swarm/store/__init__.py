@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 
+from swarm.config.extras import needs_extra
 from swarm.config.home import Home
 from swarm.core.errors import ConfigError
 from swarm.store.base import Store
@@ -14,7 +15,7 @@ def is_postgres(setting: str) -> bool:
 def setting_fault(setting: str) -> str | None:
     """Why the `store` key names nothing that can be opened, if so."""
     if is_postgres(setting):
-        return None if find_spec("asyncpg") else "PostgreSQL needs an extra: pip install 'swarm-daemon[postgres]'"
+        return None if find_spec("asyncpg") else needs_extra("PostgreSQL", "postgres")
     if setting.strip().lower() != "sqlite":
         return "must be `sqlite`, or a URL such as postgresql://user:password@host/database"
     return None

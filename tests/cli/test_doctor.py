@@ -91,7 +91,7 @@ async def test_a_local_model_is_not_loaded(site, monkeypatch):
     monkeypatch.delattr(doctor, "Providers")
     monkeypatch.setattr(doctor, "find_spec", lambda _: None)
     site.config.write_text("models: {default: {provider: local}}")
-    assert "swarm-daemon[local]" in (await troubles(site))["model default"].mend
+    assert "install 'huggingface-hub>=" in (await troubles(site))["model default"].mend
 
 
 async def test_loose_permissions_come_with_their_commands(site):

@@ -27,7 +27,7 @@ async def test_a_parser_runs_elsewhere_and_without_secrets(monkeypatch):
         ((bytearray, 300 << 20), {"memory": 200 << 20}, "more than 200 MB of memory"),
         ((os.abort,), {}, "its parser crashed"),
         ((int, "x"), {}, "invalid literal"),
-        ((__import__, "no_such_library"), {}, r"swarm-daemon\[files\]"),
+        ((__import__, "no_such_library"), {}, "the extra `files`. Run: .* 'pillow>="),
     ],
 )
 async def test_a_parser_that_goes_wrong_gives_a_reason(job, limits, reason):

@@ -62,7 +62,7 @@ def add(plan: Plan, agent: Agent, platform: str, settings: Json, allowed: Iterab
         plan.report.left_out(f"users on {name}", f"swarm goes by ids, so these must pair: {', '.join(others)}")
     if platform == "matrix":
         plan.report.next(
-            f"If {plan.program} used encryption on Matrix, its keys cannot move. Install 'swarm-daemon[matrix-e2ee]', "
+            f"If {plan.program} used encryption on Matrix, its keys cannot move. Add the extra `matrix-e2ee`, "
             f"log the bot in again, and put the new token in .env for the bridge {name}."
         )
     return name

@@ -8,6 +8,7 @@ import typer
 
 from swarm.cli.common import note, say
 from swarm.client import Client
+from swarm.config.extras import needs_extra
 from swarm.config.home import Home, find_config
 from swarm.core.errors import ConfigError, suggest
 
@@ -61,7 +62,7 @@ def _login_to(name: str) -> "Login":
     if not servers[name].uses_oauth:
         raise ConfigError(f"mcp.{name} has no login. That takes an https:// `url`, and `oauth` or no `headers`.")
     if find_spec("mcp") is None:
-        raise ConfigError("MCP needs an extra: pip install 'swarm-daemon[mcp]'")
+        raise ConfigError(needs_extra("MCP", "mcp"))
     from swarm.features.mcp.oauth import Login
 
     home.create()

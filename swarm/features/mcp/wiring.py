@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 
 from swarm.agent.run import Run, Stop
+from swarm.config.extras import needs_extra
 from swarm.config.root import Config
 from swarm.config.tools import revealed
 from swarm.core.waits import Hold, Wait
@@ -25,7 +26,7 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
     for name, server in config.mcp.items():
         key = "mcpServers" if name in config.pasted_servers else "mcp"
         if find_spec("mcp") is None:
-            raise config.document.error((key,), "MCP needs an extra: pip install 'swarm-daemon[mcp]'")
+            raise config.document.error((key,), needs_extra("MCP", "mcp"))
         if taken := [each for each in toolbox.names if each.startswith(f"{name}__")]:
             raise config.document.error((key, name), f"clashes with the tool {taken[0]!r}. Rename it.")
         if server.disabled:

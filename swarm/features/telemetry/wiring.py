@@ -5,6 +5,7 @@ import logging
 from functools import partial
 from importlib.util import find_spec
 
+from swarm.config.extras import needs_extra
 from swarm.config.root import Config
 from swarm.core.errors import Unavailable
 from swarm.daemon.node import Node
@@ -19,7 +20,7 @@ _EXIT_FLUSH_SECONDS = 1.0  # the most that a collector can add to the end of a l
 
 def check(config: Config, toolbox: Toolbox) -> None:
     if config.telemetry.endpoint and not (find_spec("opentelemetry") and find_spec("opentelemetry.proto")):
-        raise config.document.error(("telemetry",), "telemetry needs an extra: pip install 'swarm-daemon[otel]'")
+        raise config.document.error(("telemetry",), needs_extra("OpenTelemetry", "otel"))
 
 
 async def start(node: Node) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import orjson
 
+from swarm.config.extras import needs_extra
 from swarm.config.models import Model
 from swarm.core.entries import Reply, Target, Tokens
 from swarm.core.text import Json, estimate_tokens, excerpt, valid
@@ -31,7 +32,7 @@ def missing_extra() -> str | None:
     """What to tell the user, if the libraries that run local models are not installed."""
     if find_spec("mistralrs") and find_spec("huggingface_hub"):
         return None
-    return "Local models need an extra that is not installed. Run: pip install 'swarm-daemon[local]'"
+    return needs_extra("A local model", "local")
 
 
 class LocalModel:

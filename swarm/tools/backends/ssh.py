@@ -6,6 +6,7 @@ import json
 from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 
+from swarm.config.extras import needs_extra
 from swarm.core.errors import Unavailable
 from swarm.core.task import new_id
 from swarm.core.text import Json
@@ -21,7 +22,7 @@ _TRANSFER_SECONDS = 600
 
 class Ssh(Backend):
     def lack(self) -> str | None:
-        return None if find_spec("asyncssh") else "asyncssh is missing. Install swarm-daemon[ssh]."
+        return None if find_spec("asyncssh") else needs_extra("The ssh back end", "ssh")
 
     @property
     def _root(self) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar, TypeVarTuple, cast
 
+from swarm.config.extras import needs_extra
 from swarm.core.errors import Refused
 from swarm.core.text import excerpt
 from swarm.tools.keeper import clean_environment
@@ -47,7 +48,7 @@ async def in_own_process(
         case "memory":
             raise Unparsable(f"reading it takes more than {memory >> 20:,} MB of memory")
         case "missing":
-            raise Unparsable(f"that needs an extra ({value}). Run: pip install 'swarm-daemon[files]'")
+            raise Unparsable(needs_extra(f"reading it ({value})", "files"))
         case "error":
             raise Unparsable(excerpt(value, 300).rstrip("."))
     return cast(T, value)

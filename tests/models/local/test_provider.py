@@ -161,7 +161,7 @@ def test_a_relative_folder_lies_beside_the_configuration(tmp_path):
 async def test_a_missing_extra_is_named(make, folder, monkeypatch):
     monkeypatch.setattr(provider, "find_spec", lambda name: None)
     kind, message = await failure(make(folder), "hello")
-    assert kind == "request" and "pip install 'swarm-daemon[local]'" in message
+    assert kind == "request" and "the extra `local`" in message
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 from importlib.metadata import EntryPoint, entry_points
 
+from swarm.config.extras import needs_extra
 from swarm.core.errors import ConfigError, suggest
 from swarm.features.chat.platforms.base import Platform
 
@@ -15,7 +16,7 @@ def find(name: str) -> type[Platform]:
         try:
             own: type[Platform] = EntryPoint(name, f"{__name__}.{name}:{name.title()}", _GROUP).load()
         except ImportError:
-            raise ConfigError(f"{name} needs its library: pip install 'swarm-daemon[{name}]'") from None
+            raise ConfigError(needs_extra("This bridge", name)) from None
         return own
     added = {point.name.lower(): point for point in entry_points(group=_GROUP)}
     if name not in added:
