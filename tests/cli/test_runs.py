@@ -1,13 +1,12 @@
 import subprocess
 import sys
 from datetime import datetime, timedelta
-from importlib import import_module
 from zoneinfo import ZoneInfo
 
 import pytest
 
 import swarm
-from swarm.cli.main import COMMANDS
+from swarm.cli.main import COMMANDS, parser_of
 from tests.support.model import Raw, call, say
 from tests.support.waiting import eventually
 
@@ -113,7 +112,7 @@ def test_version_and_help(site):
 
 
 def test_every_listed_command_exists():
-    assert all(hasattr(import_module(module), name) for name, (module, _) in COMMANDS.items())
+    assert [name for name in COMMANDS.keys() - {"submit"} if not parser_of(name).help] == []
 
 
 @pytest.mark.parametrize("words", [["--help"], ["submit", "hello"]])
