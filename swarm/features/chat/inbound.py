@@ -122,8 +122,8 @@ class Inbound:
             await queries.tell(tx, self.name, message.chat, reply)
 
     def lookup(self, context: OpContext, message: Incoming) -> Lookup:
-        is_owner = self.config.user_of(f"{self.name}:{message.user}") == self.config.owner
-        return Lookup(context, self.agent_of(message.chat), self._on_behalf_of(message), is_owner, self.prefix)
+        is_owner = self.config.user_of(account := f"{self.name}:{message.user}") == self.config.owner
+        return Lookup(context, self.agent_of(message.chat), self._on_behalf_of(message), is_owner, self.prefix, account)
 
     async def _from_stranger(self, tx: Tx, message: Incoming) -> str | None:
         if message.group or not self.settings.pairing:

@@ -11,8 +11,10 @@ from swarm.core.timetable import in_words
 from swarm.daemon.ops import ask
 from swarm.daemon.ops.context import OpContext
 from swarm.features.chat import slash
+from swarm.features.chat.reviews import Review
 
 _LISTED_SKILLS = 50
+_TO_LOAD = "[swarm] Load it with the `skills` tool first."
 
 
 class Found(NamedTuple):
@@ -29,6 +31,7 @@ class Lookup:
     user: str | None  # whose conversation it is
     is_owner: bool
     prefix: str = "/"
+    account: str = "terminal"  # of the one who asks
 
     async def answer(self, text: str) -> Found:
         if not (command := slash.parse_lookup(text)):
@@ -40,7 +43,7 @@ class Lookup:
                 case "jobs":
                     return Found(await self._jobs(command.words.split()))
                 case "skills":
-                    return Found(await self._skills(command.words.split()))
+                    return await self._skills(command.words)
                 case _:
                     return await self._invoke(command)
         except SwarmError as error:
@@ -62,25 +65,28 @@ class Lookup:
                 return f"{await ask(self.context, 'schedule.cancel', name=name, user=user)} will not run again."
         raise Refused(f"{self.prefix}jobs: {slash.HELP['jobs']}")
 
-    async def _skills(self, words: list[str]) -> str:
-        if not words:
-            return await self._list_skills()
-        if (verb := words[0].lower()) not in ("show", "approve", "reject") or len(words) not in (2, 3):
+    async def _skills(self, words: str) -> Found:
+        verb, rest = _first_word(words)
+        if not verb:
+            return Found(await self._list_skills())
+        if verb == "start" and rest:
+            command = slash.Command(*_first_word(rest))
+            found = await self._invoke(command)
+            return found if any(found) else Found(f"There is no skill named {command.name[:200]!r} to start.")
+        if verb not in ("show", "approve", "reject") or not rest:
             raise Refused(f"{self.prefix}skills: {slash.HELP['skills']}")
         if not self.is_owner:
-            raise Refused("Only the owner reviews skills.")
-        which = {"name": words[1], "user": words[2] if words[2:] else None}
-        found = await ask(self.context, "skills.show", **which)
-        if verb == "show":
-            return str(found["text"])
-        if found["status"] != "pending":
-            raise Refused(f"The skill {found['name']} does not wait for review.")
-        await ask(self.context, "skills.approve" if verb == "approve" else "skills.remove", **which)
-        return f"The skill {found['name']} is {'in use' if verb == 'approve' else 'rejected'}."
+            raise Refused(
+                f'Only the owner reviews skills. To be that, have "{self.account}" listed in agents.yaml under the '
+                "`accounts` of the one of `users` who has `owner: true`. Or ask for `swarm skills approve`."
+            )
+        review = Review(self.context, self.account, self.prefix)
+        return Found(await (review.show(rest) if verb == "show" else review.settle(verb, rest)))
 
     async def _list_skills(self) -> str:
         offered = list((await self._ask("skills.offered")).items())
-        lines = [f"{self.prefix}{name}: {excerpt(about, 150)}" for name, about in offered[:_LISTED_SKILLS]]
+        starts = [(f"skills start {name}" if name in slash.TAKEN else name, about) for name, about in offered]
+        lines = [f"{self.prefix}{start}: {excerpt(about, 150)}" for start, about in starts[:_LISTED_SKILLS]]
         lines += [f"And {len(offered) - _LISTED_SKILLS} more."] if offered[_LISTED_SKILLS:] else []
         if self.is_owner:
             skills = (await ask(self.context, "skills.list"))["skills"]
@@ -95,7 +101,7 @@ class Lookup:
             return Found(await self._awaiting_review(spellings))
         body = await ask(self.context, "skills.load", name=name, agent=self.agent, user=self.user, words=command.words)
         request = f"Use the skill {name}" + (f" for this: {command.words}" if command.words else ".")
-        return Found(prompt=f"{request}\n\n{ALREADY_LOADED}\n{body}")
+        return Found(prompt=f"{request}\n\n" + (_TO_LOAD if body is None else f"{ALREADY_LOADED}\n{body}"))
 
     async def _awaiting_review(self, names: tuple[str, ...]) -> str | None:
         for skill in (await ask(self.context, "skills.list"))["skills"]:
@@ -105,6 +111,11 @@ class Lookup:
                 if skill["user"] in (None, self.context.users.user_of(self.user)):
                     return f"The skill {skill['name']} waits for review by the owner."
         return None
+
+
+def _first_word(text: str) -> tuple[str, str]:
+    first, rest = [*text.split(maxsplit=1), "", ""][:2]
+    return first.lower(), rest
 
 
 def _job(job: Json) -> str:

@@ -71,6 +71,12 @@ async def take_posts(context: OpContext, session: str, agent: str | None = None)
     return [{"at": f"{local(post['at'], zone):%a %H:%M %Z}", "text": post["text"]} for post in taken]
 
 
+@op("commands")
+async def commands(context: OpContext) -> list[str]:
+    """The names that `/NAME` does not start a skill by."""
+    return list(slash.TAKEN)
+
+
 @op("command")
 async def command(context: OpContext, text: str, session: str, by: Short, agent: str | None = None) -> Json:
     """Carry out a slash command. Gives its `reply`, the session's `model`, and the `task` that heads its queue.

@@ -32,7 +32,7 @@ HELP = {
     "model": "show the models, or choose one: model NAME",
     "memory": "show what is remembered",
     "jobs": "list reminders and jobs, or end one: jobs cancel ID",
-    "skills": "list skills, which start by their names, or review one: skills show|approve|reject NAME",
+    "skills": "list skills, which start by their names, or review them: skills show NAME [FILE], approve|reject NAME",
     "approve": "let a waiting call run: approve [ID] [session or always]",
     "deny": "refuse a call or a question: deny [ID] [reason]",
     "answer": "answer a question: answer [ID] text",
@@ -40,6 +40,7 @@ HELP = {
     "revoke": "have such a call ask again: revoke ID",
     "help": "show this list",
 }
+TAKEN = (*HELP, "start", "attach")  # Telegram opens a chat with the one, and the terminal has the other
 SPANS: dict[str, grants.Span] = {span: span for span in get_args(grants.Span)}
 NOTHING_RUNS = "Nothing is running."
 _COMMAND = re.compile(r"([/!])([a-z]{1,20})(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
@@ -87,7 +88,7 @@ def parse_lookup(text: str) -> Command | None:
     if not (found := _ANY_NAME.fullmatch(text.strip())):
         return None
     name = found[1].lower()
-    return Command(name, found[2] or "") if name in _LOOKUPS or name not in (*HELP, "start") else None
+    return Command(name, found[2] or "") if name in _LOOKUPS or name not in TAKEN else None
 
 
 async def execute(tx: Tx, context: CommandContext, command: Command) -> str | None:
@@ -151,9 +152,15 @@ def what_settles(request: ApprovalRequest, context: CommandContext) -> str:
 
 
 def how_to_review(skill: Json, prefix: str) -> str:
-    which = " ".join(filter(None, [skill["name"], skill["user"]]))
-    choices = ", ".join(f"{prefix}skills {verb} {which}" for verb in ("show", "approve", "reject"))
-    return f"The skill {skill['name']} waits for review: {skill['description']}\nReply with one of: {choices}"
+    show, approve, reject = (f"{prefix}skills {verb} {skill_named(skill)}" for verb in ("show", "approve", "reject"))
+    how = f"Read it with {show}, then send {approve} or {reject}"
+    return f"The skill {skill['name']} waits for review: {skill['description']}\n{how}"
+
+
+def skill_named(skill: Json) -> str:
+    """As `/skills` takes it."""
+    which = "/".join(filter(None, [skill["user"], skill["name"]]))
+    return f'"{which}"' if " " in which else which
 
 
 def _session(context: CommandContext) -> rewind.Session:

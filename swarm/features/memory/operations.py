@@ -137,7 +137,11 @@ async def log(
 async def revert(context: OpContext, id: Count) -> Json:
     revision = await context.store.read(revisions.find, id)
     changes = [revision, *await context.store.read(revisions.companions, revision.key)]
-    changed = [await _recorded(context, each.path).revert(each) for each in changes]
+    changed = []
+    for each in sorted(changes, key=lambda each: -each.id):  # backwards, as a file may have taken a folder's place
+        changed.append(await _recorded(context, each.path).revert(each))
+        if each.path.startswith(f"{disk.LIVE}/"):
+            disk.prune(context.home, each.path)
     return {"path": revision.path, "changed": any(changed)}
 
 

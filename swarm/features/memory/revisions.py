@@ -7,7 +7,7 @@ from swarm.core.task import new_id
 from swarm.store.base import Tx
 
 Action = Literal[
-    "add", "replace", "remove", "edit", "revert", "learn", "install", "import", "approve", "found", "erase"
+    "add", "replace", "remove", "edit", "revert", "learn", "install", "import", "approve", "reject", "found", "erase"
 ]
 """`found` is a change that was made outside swarm, and noticed later."""
 

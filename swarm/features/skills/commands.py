@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from swarm.features.skills.sources import Source
 
 _SHOWN_FILES = 20
+_REVIEWER = "cli"
 
 skills = group("List, install, approve and remove skills.")
 SkillName = Annotated[str, typer.Argument(help="The skill's name.")]
@@ -28,8 +29,7 @@ User = Annotated[str | None, typer.Option(help="Among this user's own skills, un
 def listing(user: User = None, as_json: AsJson = False) -> None:
     """List the skills that are in use, and those that await review."""
     found = call("skills.list", user=user)
-    for warning in found["warnings"]:
-        note(f"warning: {warning}")
+    _warn(found["warnings"])
     if as_json:
         say_json(found["skills"])
     else:
@@ -38,16 +38,21 @@ def listing(user: User = None, as_json: AsJson = False) -> None:
 
 
 @skills.command()
-def show(name: SkillName, user: User = None, as_json: AsJson = False) -> None:
-    """Print a SKILL.md: the version that awaits review, if there is one."""
-    found = call("skills.show", name=name, user=user)
+def show(
+    name: SkillName,
+    file: Annotated[str | None, typer.Argument(help="Another of its files, in place of SKILL.md.")] = None,
+    user: User = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a skill's files and print one: of the version that awaits review, if there is one."""
+    found = call("skills.show", name=name, user=user, file=file, reviewer=_REVIEWER)
     if as_json:
         say_json(found)
-    else:
-        note(f"{found['path']} ({found['status']})")
-        if found["files"]:
-            note(f"Its other files: {_some(found['files'])}")
-        say(found["text"].removesuffix("\n"))
+        return
+    if not file:
+        note("\n  ".join([f"{found['path']} ({found['status']})", *found["listing"]]))
+        _warn(found["warnings"])
+    say(found["text"].removesuffix("\n"))
 
 
 @skills.command()
@@ -67,14 +72,14 @@ def install(
     logging.getLogger("swarm.features.skills.library").setLevel(logging.ERROR)  # its warnings are printed below
     with sources.opened(source, ref) as opened:
         found = opened.skills(only or ())
-        for warning in found.warnings:
-            note(f"warning: {warning}")
+        _warn(found.warnings)
         if not found.skills:
             raise NotFound("It holds no skill that can be read. A skill is a folder with a SKILL.md.")
         for each in found.skills.values():
             reports.append(report := _install(opened, each, None if dry_run else {"force": force, "user": user}))
             if not as_json:
                 say(_described(report))
+            _warn(report.get("warnings", []))
     if as_json:
         say_json({"commit": opened.commit, "skills": reports, "warnings": found.warnings})
     elif opened.commit:
@@ -92,15 +97,17 @@ def approve(
     force: Annotated[bool, typer.Option("--force", help="Replace a newer version.")] = False,
     user: User = None,
 ) -> None:
-    """Put skills that await review into use."""
+    """Put skills that await review into use. One that has changed since `show` or `install` is refused."""
     for name in names:
-        note(f"Approved: {call('skills.approve', name=name, force=force, user=user)['path']}")
+        approved = call("skills.approve", name=name, force=force, user=user, reviewer=_REVIEWER)
+        note(f"Approved: {approved['path']}")
+        _warn(approved["warnings"])
 
 
 @skills.command()
 def remove(name: SkillName, user: User = None) -> None:
     """Reject the version that awaits review or, if there is none, remove the skill."""
-    removed = call("skills.remove", name=name, user=user)
+    removed = call("skills.remove", name=name, user=user, reviewer=_REVIEWER)
     note(f"Removed {removed['path']}. `swarm skills log` has the revision to revert.")
     if removed["left"]:
         note("Its folder stays: it holds hidden files, links or files over 2 MB, which could not be brought back.")
@@ -110,6 +117,11 @@ def remove(name: SkillName, user: User = None) -> None:
 def log(name: SkillName, limit: Limit = 50, user: User = None, as_json: AsJson = False) -> None:
     """List a skill's changes, newest first. `swarm memory revert` undoes one."""
     say_changes(call("skills.log", name=name, limit=limit, user=user), as_json)
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        note(f"warning: {warning}")
 
 
 def _status(skill: Json) -> str:
@@ -126,7 +138,7 @@ def _install(source: "Source", found: "Installed", options: Json | None) -> Json
         report |= {"scripts": contents.scripts, "left_out": contents.left_out}
         if options is not None:
             files = {name: b64encode(data).decode() for name, data in contents.files.items()}
-            report |= call("skills.install", folder=found.skill.name, files=files, **options)
+            report |= call("skills.install", folder=found.skill.name, files=files, reviewer=_REVIEWER, **options)
     except Refused as error:
         report["error"] = str(error)
     except OSError as error:
@@ -149,6 +161,7 @@ def _described(report: Json) -> str:
         lines.append("Is in use already.")
     elif report["status"]:
         lines.append("Awaits review" + (f", to replace {report['replaces']}." if report["replaces"] else "."))
+        lines += [f"Approving it removes: {_some(report['removes'])}"] if report.get("removes") else []
     return "\n  ".join(lines)
 
 

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 
 from swarm.config.home import Home
 from swarm.core.errors import NotFound, Refused, SwarmError, suggest
+from swarm.core.text import encoding_of
 from swarm.core.users import folder_of
 from swarm.features.memory import disk
 from swarm.features.memory.notes import NOT_UTF8, Notes
@@ -36,6 +37,8 @@ _RESCAN_SECONDS = 60.0
 _LISTED_FILES = 100
 _MATCHED_CHARS = 4000
 _OWN_FOLDER = re.compile(r"\$?\{baseDir\}|\$\{(?:CLAUDE|HERMES)_SKILL_DIR\}")
+_ARGUMENTS = re.compile(r"\$ARGUMENTS\b(?!\[)")
+_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")  # a tenth of random bytes are among them
 _COMMON = stems("a an and are as at be by for from how i in is it of on or that the this to use when with you")
 
 
@@ -57,9 +60,9 @@ class Installed:
                 if path != top / self.path.name and path.is_file() and path.resolve().is_relative_to(top):
                     yield str(path.relative_to(top))
 
-    def load(self, folder: str) -> str:
+    def load(self, folder: str, words: str) -> str:
         """The body and the names of the files, for one whose commands find them in `folder`."""
-        body, files = located(self.skill.body, folder), ", ".join(islice(self.files(), _LISTED_FILES))
+        body, files = filled(self.skill.body, folder, words), ", ".join(islice(self.files(), _LISTED_FILES))
         return f"{body}\n\nFiles in {folder}: {files}" if files else body or "(It is empty.)"
 
     def load_file(self, name: str) -> str:
@@ -68,10 +71,9 @@ class Installed:
         if not path.is_relative_to(folder) or (content := disk.read(path)) is None:
             advice = "Loading the skill lists its files."
             raise NotFound(f"The skill {self.skill.name} has no file {name[:200]!r}. {advice}")
-        notes = Notes(content)
-        if any("\0" in line for line in notes.lines):
+        if not is_text(content):
             raise Refused(f"{path} is not a text file.")
-        return notes.text
+        return Notes(content).text
 
 
 @dataclass
@@ -137,6 +139,23 @@ def located(text: str, folder: str) -> str:
     """With the skill's folder in place of the names that other runtimes have for it."""
     text = text if "SKILL_DIR=" in text else text.replace("${SKILL_DIR}", folder)  # else a script's own variable
     return _OWN_FOLDER.sub(lambda _: folder, text)
+
+
+def filled(text: str, folder: str, words: str) -> str:
+    """`located`, and with the words that the skill was started with."""
+    return _ARGUMENTS.sub(lambda _: words, located(text, folder))
+
+
+def is_text(content: bytes) -> bool:
+    """A legacy encoding is text, and so is a file with a stray control character."""
+    text = content.decode(encoding_of(content), "replace")
+    return len(_CONTROLS.findall(text)) <= len(text) // 100 + ("\ufffd" not in text)
+
+
+def skill_in(content: bytes, folder: str) -> Skill:
+    if not is_text(content):
+        raise Refused("It is not text. Save it as UTF-8.")
+    return parse(Notes(content).text, folder)
 
 
 def scan(folders: Iterable[Path], *, nested: bool = True) -> Library:
@@ -208,11 +227,11 @@ def _read(path: Path) -> Installed | str | None:
 def _parse(path: Path) -> Installed | str:
     try:
         content = disk.read(path) or b""
-        skill = parse((notes := Notes(content)).text, path.parent.name)
+        skill = skill_in(content, path.parent.name)
     except SwarmError as error:
         log.warning("%s", warning := f"The skill {path} is left out. {error}")
         return warning
-    if notes.is_garbled:
+    if Notes(content).is_garbled:
         log.warning(NOT_UTF8, path)
     return Installed(skill, path, content, _stems_of(skill))
 

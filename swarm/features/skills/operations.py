@@ -1,31 +1,27 @@
 """Operations on skills."""
 
 import asyncio
-import re
-from contextlib import suppress
 from functools import partial
-from itertools import islice
-from pathlib import Path
 from urllib.parse import unquote
 
 from pydantic import Base64Bytes
 
 from swarm.config.memory import Skills
-from swarm.core.errors import Conflict, NotFound, Refused, TooLarge
+from swarm.core.errors import Conflict, NotFound, Refused, suggest
 from swarm.core.task import Count, new_id
 from swarm.core.text import Json
 from swarm.daemon.intake import choose_agent
-from swarm.daemon.ops import op
+from swarm.daemon.ops import ask, op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.memory import disk
 from swarm.features.memory.disk import LIVE, PENDING
-from swarm.features.memory.files import GuardedFile
 from swarm.features.memory.notes import Notes
 from swarm.features.memory.operations import files_in
 from swarm.features.memory.revisions import Action, Change
-from swarm.features.skills import library
+from swarm.features.skills import folders, library, queries
 from swarm.features.skills.library import Installed, Library
-from swarm.features.skills.skill import MOST_FILES, parse, slug
+from swarm.features.skills.skill import MOST_FILES, slug
+from swarm.features.skills.versions import MAIN, Version
 
 
 @op("list")
@@ -35,7 +31,9 @@ async def listing(context: OpContext, user: str | None = None) -> Json:
     for other in () if user else _users_with_skills(context):
         libraries += [(other, each) for each in await _libraries(context, other)]
     skills = [_about(context, skill) | {"user": whose} for whose, each in libraries for skill in each.skills.values()]
-    return {"skills": skills, "warnings": [warning for _, each in libraries for warning in each.warnings]}
+    warnings = [warning for _, each in libraries for warning in each.warnings]
+    warnings += await _clashes(context, *(name for _, each in libraries for name in each.skills))
+    return {"skills": skills, "warnings": warnings}
 
 
 @op("offered")
@@ -46,135 +44,174 @@ async def offered(context: OpContext, agent: str, user: str | None = None) -> di
 
 
 @op("load")
-async def load(context: OpContext, name: str, agent: str, user: str | None = None, words: str = "") -> str:
-    """The instructions of one of those. Only a run can put a skill's files where its commands find them."""
+async def load(context: OpContext, name: str, agent: str, user: str | None = None, words: str = "") -> str | None:
+    """The instructions of one of those, as the `skills` tool gives them.
+
+    `None` if that tool has to load it, as only a run can copy a skill's files to its back end.
+    """
     found = await asyncio.to_thread(library.reread, (await _offered(context, agent, user)).get(name))
-    has_files = await asyncio.to_thread(lambda: any(found.files()))
-    body = re.sub(r"\$ARGUMENTS\b(?!\[)", lambda _: words, found.skill.body)
-    return body + "\n\n[swarm] It has files. Load it with the `skills` tool to use them." * has_files
+    is_local = context.config.agents[choose_agent(context.agents, agent)].backend.kind == "local"
+    if not is_local and await asyncio.to_thread(lambda: any(found.files())):
+        return None
+    return await asyncio.to_thread(found.load, str(found.path.parent), words)
 
 
 @op("show")
-async def show(context: OpContext, name: str, user: str | None = None) -> Json:
-    """A skill's SKILL.md: the version that awaits review, if there is one."""
-    found = await _find(context, name, user)
-    files = await asyncio.to_thread(lambda: list(islice(found.files(), MOST_FILES)))
-    return _about(context, found) | {"text": Notes(found.content).text, "files": files}
+async def show(
+    context: OpContext, name: str, user: str | None = None, file: str | None = None, reviewer: str | None = None
+) -> Json:
+    """A skill's SKILL.md or another file: of the version that awaits review, if there is one.
+
+    From then on, the `reviewer` can approve only that version.
+    """
+    live, pending = await _libraries(context, user)
+    found = Library(live.skills | pending.skills).get(name)
+    if is_held := found.skill.name in pending.skills:
+        version = await _held_version(context, found, live, user)
+    else:
+        version = Version(await asyncio.to_thread(folders.contents, context, found), {}, is_whole=True)
+    files = {**version.in_use, **version.files}
+    if (content := files.get(wanted := file or MAIN)) is None:
+        raise NotFound(f"The skill {found.skill.name} has no file {wanted[:200]!r}. {suggest(wanted, files)}")
+    if not library.is_text(content):
+        raise Refused(f"{file} is not a text file. It is in {found.path.parent}.")
+    if is_held and reviewer and not file:
+        await context.store.write(queries.note_shown, folders.stored(context, found.path), reviewer, version.digest)
+    elif is_held:
+        await _require_as_shown(context, found, version, reviewer)
+    shown = {"text": Notes(content).text, "files": [each for each in version.files if each != MAIN]}
+    warnings = await _clashes(context, found.skill.name)
+    return _about(context, found) | shown | {"listing": version.listing(), "warnings": warnings}
 
 
 @op("install")
 async def install(
-    context: OpContext, folder: str, files: dict[str, Base64Bytes], force: bool = False, user: str | None = None
+    context: OpContext,
+    folder: str,
+    files: dict[str, Base64Bytes],
+    force: bool = False,
+    user: str | None = None,
+    reviewer: str | None = None,
 ) -> Json:
     """Put a skill up for review. `folder` names one that gives no name. SKILL.md comes last, so it appears whole."""
     if unfit := [name for name in files if not all(part and disk.is_content(part) for part in name.split("/"))]:
         raise Refused(f"A skill cannot have a file named {unfit[0][:200]!r}.")
-    if (content := files.pop("SKILL.md", None)) is None or len(files) > MOST_FILES:
+    if MAIN not in files or len(files) > MOST_FILES + 1:
         raise Refused(f"A skill has a SKILL.md, and up to {MOST_FILES:,} other files.")
-    name = (await asyncio.to_thread(lambda: parse(Notes(content).text, folder))).name
+    name = (await asyncio.to_thread(library.skill_in, files[MAIN], folder)).name
     live, pending = await _libraries(context, user)
     active, held = live.skills.get(name), pending.skills.get(name)
-    if await asyncio.to_thread(_has, held or active, content, files):
-        return {"name": name, "status": "pending" if held else "active", "changed": False, "replaces": None}
+    report = {"name": name, "warnings": await _clashes(context, name)}
+    if (known := held or active) and await asyncio.to_thread(folders.contents, context, known) == files:
+        return report | {"status": "pending" if held else "active", "changed": False, "replaces": None}
     if held and not force:
         raise Conflict(f"Another version of {name} awaits review. Settle that first; --force replaces it.")
     if held:
-        await _discard(context, held, "remove")
+        await folders.discard(context, held, "reject")
     top, change = library.kept_in(context.home, PENDING, user) / name, Change(new_id(), "install")
-    left_over = disk.names(context.home, str(top.relative_to(context.home.path)))  # by an install that was cut short
+    left_over = disk.names(context.home, folders.stored(context, top))  # by an install that was cut short
     wanted = {context.home.path / each: None for each in left_over} | {top / each: data for each, data in files.items()}
+    del wanted[top / MAIN]
     for number, (path, data) in enumerate(wanted.items()):
-        await _file(context, path).change(change.companion(number), partial(_replace_with, data))
-    await _file(context, top / "SKILL.md").change(change, partial(_replace_with, content))
-    return {"name": name, "status": "pending", "changed": True, "replaces": active and str(active.path)}
+        await folders.guarded(context, path).change(change.companion(number), partial(folders.replace_with, data))
+    await folders.guarded(context, top / MAIN).change(change, partial(folders.replace_with, files[MAIN]))
+    version = Version(files, await folders.replaced(context, active, user), is_whole=True)
+    if reviewer:
+        await context.store.write(queries.note_shown, folders.stored(context, top / MAIN), reviewer, version.digest)
+    replaces = {"replaces": active and str(active.path), "removes": version.removed}
+    return report | {"status": "pending", "changed": True} | replaces
 
 
 @op("approve")
-async def approve(context: OpContext, name: str, force: bool = False, user: str | None = None) -> Json:
+async def approve(
+    context: OpContext,
+    name: str,
+    force: bool = False,
+    user: str | None = None,
+    reviewer: str | None = None,
+    unseen: bool = True,
+) -> Json:
+    """Put the pending version into use. `unseen` lets a reviewer approve who was shown no version at all."""
     live, pending = await _libraries(context, user)
-    if (held := pending.skills.get(name)) is None:
-        raise NotFound(f"No skill named {name[:200]!r} awaits review. Waiting: {', '.join(pending.skills) or 'none'}.")
-    path = library.kept_in(context.home, LIVE, user) / name / "SKILL.md"
-    if name in live.skills and live.skills[name].path.is_relative_to(context.home.path / LIVE):
-        path = live.skills[name].path
+    held = _awaiting(pending, name)
+    version = await _held_version(context, held, live, user)
+    await _require_as_shown(context, held, version, reviewer, unseen)
+    active = live.skills.get(name := held.skill.name)
+    usual = library.kept_in(context.home, LIVE, user) / name / MAIN
+    path = active.path if active and folders.is_own(context, active, user) else usual
+    is_newer = path.exists() and path.stat().st_mtime > held.path.stat().st_mtime
+    if is_newer and MAIN in version.changes and not force:
+        raise Conflict(f"{path} has changed since this version was written. Compare them; --force replaces it.")
+    await folders.apply(context, version, path)
+    await _settle(context, held, "approve", reviewer)
+    return {"name": name, "path": str(path), "warnings": await _clashes(context, name)}
 
-    def replace(present: bytes | None) -> bytes:
-        if present not in (None, held.content) and not force and path.stat().st_mtime > held.path.stat().st_mtime:
-            raise Conflict(f"{path} has changed since this version was written. Compare them; --force replaces it.")
-        return held.content
 
-    await _file(context, path).change(change := Change(new_id(), "approve"), replace)
-    for number, other in enumerate(_other_files(context, held)):
-        with suppress(TooLarge):
-            target = _file(context, path.parent / other.relative_to(held.path.parent))
-            await target.change(change.companion(number), partial(_replace_with, disk.read(other)))
-    await _discard(context, held, "approve")
-    return {"name": name, "path": str(path)}
+@op("reject")
+async def reject(context: OpContext, name: str, user: str | None = None, reviewer: str | None = None) -> Json:
+    """`remove`, but never of a skill that is in use."""
+    _, pending = await _libraries(context, user)
+    await _settle(context, held := _awaiting(pending, name), "reject", reviewer)
+    return _about(context, held)
 
 
 @op("remove")
-async def remove(context: OpContext, name: str, user: str | None = None) -> Json:
+async def remove(context: OpContext, name: str, user: str | None = None, reviewer: str | None = None) -> Json:
     """Reject the version that awaits review or, if there is none, remove the one in use."""
-    found = await _find(context, name, user)
-    await _discard(context, found, "remove")
-    return _about(context, found) | {"left": not _has_no_folder(context, found) and found.path.parent.exists()}
+    live, pending = await _libraries(context, user)
+    found = Library(live.skills | pending.skills).get(name)
+    await _settle(context, found, "reject" if found.skill.name in pending.skills else "remove", reviewer)
+    return _about(context, found) | {"left": not folders.has_no_folder(context, found) and found.path.parent.exists()}
 
 
 @op("log")
 async def log(context: OpContext, name: str, limit: Count = 50, user: str | None = None) -> list[Json]:
-    live, _ = await _libraries(context, user)
-    paths = {library.kept_in(context.home, folder, user) / slug(name) / "SKILL.md" for folder in (LIVE, PENDING)}
-    paths |= {live.skills[name].path} if name in live.skills else set()
-    changes: list[Json] = [change for path in paths for change in await _file(context, path).log(limit)]
+    """An approval is what it changed in the skill in use. That it also cleared the pending version is left out."""
+    live, pending = await _libraries(context, user)
+    folder = name if name in pending.skills else slug(name) or "-"
+    usual, held = (library.kept_in(context.home, kind, user) / folder / MAIN for kind in (LIVE, PENDING))
+    in_use = {usual, live.skills[name].path} if name in live.skills else {usual}
+    files = [folders.guarded(context, path) for path in {held, *in_use}]
+    logs: list[Json] = [each for file in files for each in await file.log(2 * limit)]  # up to half are approvals
+    changes = [each for each in logs if each["action"] != "approve"]
+    for path in in_use:
+        changes += await context.store.read(queries.approvals, folders.stored(context, path.parent))
     return sorted(changes, key=lambda change: -change["id"])[:limit]
 
 
-async def _discard(context: OpContext, found: Installed, action: Action) -> None:
-    """Remove a skill's files. What cannot be put on record, and so could not be brought back, stays."""
-
-    def drop(present: bytes | None) -> None:
-        if present not in (None, found.content):
-            raise Conflict(f"{found.path} has just changed, and stays. Look at it again.")
-
-    main, change = _file(context, found.path), Change(new_id(), action)
-    if found.path.parent.is_symlink() and not _has_no_folder(context, found):
-        found.path.parent.unlink()  # what it points to is not swarm's
-    others = [_file(context, path) for path in _other_files(context, found)]
-    await main.change(change, drop)
-    for number, other in enumerate(others):
-        with suppress(TooLarge):
-            await other.change(change.companion(number), partial(_replace_with, None))
-    for file in (*others, main):
-        disk.prune(context.home, file.name)
+def _awaiting(pending: Library, name: str) -> Installed:
+    if (held := pending.skills.get(name) or pending.skills.get(name.lower())) is None:
+        waiting = ", ".join(pending.skills) or "none"
+        raise NotFound(f"The skill {name[:200]!r} does not wait for review. Waiting: {waiting}.")
+    return held
 
 
-def _has(known: Installed | None, content: bytes, files: dict[str, bytes]) -> bool:
-    with suppress(TooLarge):
-        if known and known.content == content:
-            return all(disk.read(known.path.parent / name) == files[name] for name in files)
-    return False
+async def _settle(context: OpContext, found: Installed, action: Action, reviewer: str | None) -> None:
+    await folders.discard(context, found, action)
+    await context.store.write(queries.forget_shown, folders.stored(context, found.path), reviewer)
 
 
-def _replace_with(content: bytes | None, present: bytes | None) -> bytes | None:
-    return content
+async def _held_version(context: OpContext, held: Installed, live: Library, user: str | None) -> Version:
+    files = await asyncio.to_thread(folders.contents, context, held)
+    is_whole = await context.store.read(queries.was_installed, folders.stored(context, held.path))
+    return Version(files, await folders.replaced(context, live.skills.get(held.skill.name), user), is_whole)
 
 
-def _other_files(context: OpContext, found: Installed) -> list[Path]:
-    if _has_no_folder(context, found):
-        return []
-    names = disk.names(context.home, str(found.path.parent.relative_to(context.home.path)))
-    return [path for name in sorted(names) if (path := context.home.path / name) != found.path]
+async def _require_as_shown(
+    context: OpContext, held: Installed, version: Version, reviewer: str | None, unseen: bool = True
+) -> None:
+    digest = (await context.store.read(queries.shown, folders.stored(context, held.path))).get(reviewer or "")
+    if digest is None and not unseen:
+        raise Conflict(f"You have not been shown the skill {held.skill.name} yet.")
+    if digest not in (None, version.digest):
+        raise Conflict(f"The skill {held.skill.name} has changed since you were shown it. Look at it again.")
 
 
-def _has_no_folder(context: OpContext, found: Installed) -> bool:
-    """Whether its SKILL.md has no folder of its own, and so lies beside all the other skills."""
-    return found.path.parent.parent == context.home.path
-
-
-def _file(context: OpContext, path: Path) -> GuardedFile:
-    if not any(path.is_relative_to(context.home.path / folder) for folder in (LIVE, PENDING)):
-        raise Refused(f"{path} is in one of skills.folders, which swarm only reads. Change it there.")
-    return GuardedFile(files_in(context), str(path.relative_to(context.home.path)))
+async def _clashes(context: OpContext, *names: str) -> list[str]:
+    """Warnings of the skills that `/NAME` cannot start."""
+    has_chat = any("chat" in each.operations for each in context.features)
+    taken = set(await ask(context, "chat.commands") if has_chat else ()).intersection(names)
+    return [f"/{name} is a chat command, so that skill is started with /skills start {name}." for name in sorted(taken)]
 
 
 def _about(context: OpContext, found: Installed) -> Json:
@@ -191,11 +228,6 @@ async def _offered(context: OpContext, agent: str, user: str | None) -> Library:
     return await asyncio.to_thread(library.recent, library.folders_for(context.config, context.home, agent, user))
 
 
-async def _find(context: OpContext, name: str, user: str | None) -> Installed:
-    live, pending = await _libraries(context, user)
-    return Library(live.skills | pending.skills).get(name)
-
-
 async def _libraries(context: OpContext, user: str | None) -> tuple[Library, Library]:
     """The skills that any agent is offered, or else one user's own, and those that await review."""
     await files_in(context).refresh(folders=[LIVE, PENDING])
@@ -206,8 +238,8 @@ async def _libraries(context: OpContext, user: str | None) -> tuple[Library, Lib
 
 
 def _users_with_skills(context: OpContext) -> list[str]:
-    folders = (folder for kind in (LIVE, PENDING) for folder in (context.home.path / kind / disk.OF_USERS).glob("*/"))
-    return sorted({unquote(folder.name) for folder in folders})
+    found = (folder for kind in (LIVE, PENDING) for folder in (context.home.path / kind / disk.OF_USERS).glob("*/"))
+    return sorted({unquote(folder.name) for folder in found})
 
 
 def _settings(context: OpContext, agent: str) -> Skills:

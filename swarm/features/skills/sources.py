@@ -17,9 +17,9 @@ from swarm.features.skills.finding import MOST_FOLDERS, find
 from swarm.features.skills.git import Repository
 from swarm.features.skills.library import Installed, Library
 from swarm.features.skills.skill import MOST_BYTES, MOST_FILES
+from swarm.features.skills.versions import is_script
 
 _ARCHIVE_ENDING = re.compile(r"(?i)(?:\.tar)?\.(?:zip|skill|tar|t?gz|t?bz2|t?xz)$")
-_SCRIPT_ENDINGS = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1", ".bat")
 _LITTER = (".git", ".DS_Store", "__pycache__", "__MACOSX")  # not worth a mention
 _LINK = "not a plain file"
 
@@ -37,8 +37,7 @@ class Contents:
 
     @property
     def scripts(self) -> list[str]:
-        starts = (b"#!", b"\x7fELF")
-        return [name for name, data in self.files.items() if name.endswith(_SCRIPT_ENDINGS) or data.startswith(starts)]
+        return [name for name, data in self.files.items() if is_script(name, data)]
 
 
 @dataclass(frozen=True, slots=True)

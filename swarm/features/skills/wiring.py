@@ -24,6 +24,7 @@ from swarm.tools.registry import Toolbox, tool
 
 _MATCHES = 5
 _SAID = ("task", "steer")
+_UNSAID = "(what you were asked for)"  # for $ARGUMENTS, in a skill that the model has chosen itself
 _HEADING = "Load a skill that fits with the `skills` tool before you start."
 
 
@@ -33,7 +34,8 @@ async def skills(context: RunContext, name: str, file: str | None = None) -> str
     run = context.run
     await files_of(run.store, run.home, run.agent.memory).refresh()
     found = await in_own_thread(lambda: library.reread(_find(library.recent(_folders(run)), name)))
-    if not (found.skill.model_may_start or _was_started(run, found.skill.name)):
+    words = _started_with(run, found.skill.name)
+    if not found.skill.model_may_start and (words is None or run.lease.parent):  # a child's task is a model's words
         raise Refused(f"Only a person starts the skill {found.skill.name}, by sending /{found.skill.name}.")
     text = await in_own_thread(found.load_file, file) if file else None
     folder, fault = str(found.path.parent), ""
@@ -42,7 +44,11 @@ async def skills(context: RunContext, name: str, file: str | None = None) -> str
             folder = await scripts.folder_for(backends.of(run), found)
         except (Refusal, SwarmError, OSError) as error:
             fault = f"\n[Commands cannot reach this skill's files, which were not copied: {str(error).rstrip('.')}.]"
-    return (await in_own_thread(found.load, folder) if text is None else library.located(text, folder)) + fault
+    words = _UNSAID if words is None else words
+    if text is None:
+        return await in_own_thread(found.load, folder, words) + fault
+    is_prose = str(file).lower().endswith(".md")  # in a script, $ARGUMENTS is its own variable
+    return (library.filled(text, folder, words) if is_prose else library.located(text, folder)) + fault
 
 
 def _find(known: library.Library, name: str) -> library.Installed:
@@ -50,11 +56,12 @@ def _find(known: library.Library, name: str) -> library.Installed:
     return known.skills.get(name.strip().lower()) or known.skills.get(name) or known.for_model.get(name)
 
 
-def _was_started(run: Run, name: str) -> bool:
-    """Whether a task or a steer of this conversation asks for a skill. A child's task is a model's words."""
-    asking = re.compile(rf"(?:(?<!\S)/|Use the skill ){re.escape(name)}(?![\w/-])")
-    said = (each.own_text for each in run.conversation.messages if isinstance(each, Message) and each.kind in _SAID)
-    return run.lease.parent is None and any(map(asking.search, said))
+def _started_with(run: Run, name: str) -> str | None:
+    """The words after `/NAME` in the latest task or steer of this conversation that asks for a skill, if one does."""
+    start = rf"(?:(?<!\S)/|Use the skill ){re.escape(name)}(?![\w/-])(?: for this:|\.(?!\S))?"
+    asking = re.compile(start + r"(.*?)(?:\n\n\[swarm\]|\Z)", re.DOTALL)
+    said = [each.own_text for each in run.conversation.messages if isinstance(each, Message) and each.kind in _SAID]
+    return next((found[1].strip() for found in map(asking.search, reversed(said)) if found), None)
 
 
 def check(config: Config, toolbox: Toolbox) -> Iterable[str]:

@@ -130,7 +130,7 @@ def test_a_learned_skill_is_announced_to_the_owner_who_settles_it_and_starts_it_
     assert "no command" in telegram.ask("/brew") and "/skills approve brew-tea" in telegram.ask("/brew-tea green")
     assert telegram.ask("/brew_tea", user=BOB) == "The skill brew-tea waits for review by the owner."
     assert telegram.ask("/skills", user=BOB) == "There are no skills yet."
-    assert "Only the owner" in telegram.ask("/skills approve brew-tea", user=BOB)
+    assert re.search(f'Only the owner.*"chat:{BOB}".*owner: true', telegram.ask("/skills approve brew-tea", user=BOB))
     assert "waits for review" in telegram.ask("/skills") and "three minutes" in telegram.ask("/skills show brew-tea")
     assert "is in use" in telegram.ask("/skills approve brew-tea")
     assert "does not wait" in telegram.ask("/skills reject brew-tea")
