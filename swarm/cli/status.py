@@ -90,6 +90,8 @@ def _troubles(report: Json) -> Iterator[str]:
     if trouble := report["store"]["trouble"]:
         yield trouble
     yield from filter(None, (model["trouble"] for model in (report.get("models") or {}).values()))
+    for name, bridge in (report.get("bridges") or {}).items():
+        yield from (f"Bridge {name}: {fault}" for fault in bridge.get("faults", ()))
     for agent, count in report.get("stranded", {}).items():
         yield (
             f"{count} unfinished run(s) of agent {agent}, which is no longer configured. "

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from swarm import bus
 from swarm.config.extras import install_command
 from swarm.config.home import Home
 from swarm.config.load import load_config
 from swarm.config.root import Config
-from swarm.core.errors import ConfigError, SwarmError
+from swarm.core.errors import ConfigError, Refused, SwarmError
 from swarm.core.feature import Feature
 from swarm.core.text import excerpt
 from swarm.daemon import logs
@@ -27,7 +28,7 @@ from swarm.models.registry import Providers, chain_of, with_default_model
 from swarm.models.route import Route
 from swarm.models.trial import Trial
 from swarm.models.window import is_local
-from swarm.store import open_store, overview
+from swarm.store import kv, open_store, overview
 
 _LOW_DISK_BYTES = 500 * 10**6
 _SMALL_WINDOW = 8000  # below this, the default prompt and tools leave a run little room
@@ -50,7 +51,8 @@ async def examine(
     findings += [Finding("configuration", "warning", warning) for warning in warnings]
     # Permissions come first, as opening the store makes the state folder private.
     findings += [*_state_folder(home), *_config_file(config), *_workspaces(config, home)]
-    others = asyncio.gather(*(each.examine(config) for each in wirings(features) if each.examine))
+    read = partial(_read_fact, config, home)
+    others = asyncio.gather(*(each.examine(config, read) for each in wirings(features) if each.examine))
     models, broker, store = await asyncio.gather(_models(config), _broker(config), _store(config, home))
     return [*findings, *models, broker, store, *(finding for found in await others for finding in found)]
 
@@ -174,8 +176,7 @@ async def _broker(config: Config) -> Finding:
 
 async def _store(config: Config, home: Home) -> Finding:
     setting = config.store.get_secret_value()
-    if not _can_write(home.path) or (home.path.exists() and home.path.stat().st_uid != os.geteuid()):
-        # Even root must not open it: the files that this leaves would lock the daemon out.
+    if _is_anothers(home):
         return Finding("store", "skipped", "the state folder is not this user's", "Run this as the daemon's user.")
     if setting.strip().lower() == "sqlite" and not home.database.exists():
         return Finding("store", "ok", f"{home.database} will be made at the first start")
@@ -193,6 +194,23 @@ async def _store(config: Config, home: Home) -> Finding:
     if (free := shutil.disk_usage(home.path).free) < _LOW_DISK_BYTES:
         return Finding("store", "warning", f"only {free // 10**6} MB are free", f"Free some space for {home.path}.")
     return Finding("store", "ok", "it is sound, and takes writes")
+
+
+def _is_anothers(home: Home) -> bool:
+    """Then even root must not open the store: the files that this leaves would lock the daemon out."""
+    return not _can_write(home.path) or (home.path.exists() and home.path.stat().st_uid != os.geteuid())
+
+
+async def _read_fact(config: Config, home: Home, name: str) -> Any:
+    if _is_anothers(home):
+        raise Refused("the state folder is not this user's")
+    if (setting := config.store.get_secret_value()).strip().lower() == "sqlite" and not home.database.exists():
+        return None
+    store = await open_store(setting, home)
+    try:
+        return await store.read(kv.get, name)
+    finally:
+        await store.close()
 
 
 async def _exercise(setting: str, home: Home) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Literal
+from typing import Any, Literal
 
 from swarm.config.root import Config
 from swarm.core.feature import Feature
@@ -25,6 +25,9 @@ class Finding:
         self.detail = logs.masked(self.detail)
 
 
+ReadFact = Callable[[str], Awaitable[Any]]  # `store.kv.get`
+
+
 @dataclass(frozen=True, slots=True)
 class Wiring:
     tools: Callable[[Config], Iterable[Tool]] | None = None
@@ -32,8 +35,8 @@ class Wiring:
     """Raises `ConfigError` for what is wrong, and gives warnings."""
     start: Callable[[Node], Awaitable[None]] | None = None
     """Adds its hooks and, if `node.serving`, starts its services."""
-    examine: Callable[[Config], Awaitable[list[Finding]]] | None = None
-    """For `swarm doctor`."""
+    examine: Callable[[Config, ReadFact], Awaitable[list[Finding]]] | None = None
+    """For `swarm doctor`, which may run with no daemon."""
 
 
 class Extension(Feature):

@@ -108,6 +108,7 @@ class Bridge:
             "platform": self._inbound.settings.platform,
             "connected": self._up.is_set(),
             "trouble": self._trouble or self._unsent,
+            "faults": [each.text for each in self._platform.faults] if self._platform else [],
             "undelivered": await self._store.read(kv.counted, f"chat:undelivered:{self.name}"),
         }
 

@@ -81,15 +81,19 @@ def thread(bridge: str, chat: str) -> str:
     return f"chat:thread:{bridge}:{chat}"
 
 
-async def load_value(tx: Tx, platform: str, name: str) -> Any:
+def value(platform: str, name: str) -> str:
     """By platform and not by bridge, so that a bridge that is renamed keeps its keys."""
-    return await kv.get(tx, f"chat:value:{platform}:{name}")
+    return f"chat:value:{platform}:{name}"
+
+
+async def load_value(tx: Tx, platform: str, name: str) -> Any:
+    return await kv.get(tx, value(platform, name))
 
 
 async def save_values(tx: Tx, platform: str, values: Mapping[str, Any]) -> None:
-    for name, value in values.items():
-        key = f"chat:value:{platform}:{name}"
-        await (kv.forget(tx, key) if value is None else kv.put(tx, key, value))
+    for name, each in values.items():
+        key = value(platform, name)
+        await (kv.forget(tx, key) if each is None else kv.put(tx, key, each))
 
 
 async def is_marked(tx: Tx, bridge: str, id: str) -> bool:

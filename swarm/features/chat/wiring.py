@@ -14,7 +14,7 @@ from swarm.daemon.checks import require_name
 from swarm.daemon.intake import choose_agent
 from swarm.daemon.node import Node
 from swarm.daemon.relay import unless_silent
-from swarm.daemon.wiring import CHECK_SECONDS, Finding, Wiring
+from swarm.daemon.wiring import CHECK_SECONDS, Finding, ReadFact, Wiring
 from swarm.features.approvals.permissions import may_ask
 from swarm.features.chat import posts, queries, situation
 from swarm.features.chat.mail import checks as mail_checks
@@ -55,8 +55,9 @@ async def start(node: Node) -> None:
         await node.follow_config(_Bridges(node).apply)
 
 
-async def examine(config: Config) -> list[Finding]:
-    return await asyncio.gather(*(_probe(f"bridge {name}", bridge) for name, bridge in config.bridges.items()))
+async def examine(config: Config, read: ReadFact) -> list[Finding]:
+    found = await asyncio.gather(*(_examine(f"bridge {name}", each, read) for name, each in config.bridges.items()))
+    return [finding for findings in found for finding in findings]
 
 
 async def _keep_for_terminal(node: Node, message: OutboxMessage) -> None:
@@ -100,6 +101,20 @@ async def _explain_wait(run: Run, park: Park) -> Park:
     if notice and run.lease.root_source.startswith("chat:"):
         run.on_commit(queries.explain_wait, run.lease.root, park.hold, notice)
     return park
+
+
+async def _examine(check: str, bridge: bridges.Bridge, read: ReadFact) -> list[Finding]:
+    from swarm.features.chat import platforms
+
+    if (probed := await _probe(check, bridge)).verdict == "failed":
+        return [probed]
+    try:
+        async with asyncio.timeout(CHECK_SECONDS):
+            adapter = platforms.find(bridge.platform)
+            faults = await adapter.examine(bridge, lambda name: read(queries.value(bridge.platform, name)))
+    except Exception as error:  # as in `_probe`
+        return [probed, Finding(check, "warning", f"not fully checked: {str(error) or 'no answer'}")]
+    return [Finding(check, each.verdict, f"{probed.detail}. {each.text}") for each in faults] or [probed]
 
 
 async def _probe(check: str, bridge: bridges.Bridge) -> Finding:

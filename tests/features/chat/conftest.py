@@ -37,7 +37,7 @@ def discord(site):
     yield from _serving(DiscordServer, site)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def synapse(tmp_path_factory):
     server = Synapse(tmp_path_factory.mktemp("synapse"))
     yield server
@@ -69,11 +69,11 @@ def matrix(site, synapse):
         room = host.room(bot, *others, **fields)
         for other in others:
             other.call("POST", f"join/{room}", {})
-        eventually(lambda: bot.id in host.members(room))
+        gate.until(lambda: bot.id in host.members(room))
         return room
 
     def answers(room, count, reader=ann):
-        return eventually(lambda: (heard := reader.heard(room, bot))[count - 1 :] and heard)
+        return gate.until(lambda: (heard := reader.heard(room, bot))[count - 1 :] and heard)
 
     with Gate(synapse) as gate:
         configure()

@@ -12,11 +12,13 @@ from swarm.core.task import new_id
 
 MEGOLM = "m.megolm.v1.aes-sha2"
 ENCRYPTED = {"initial_state": [{"type": "m.room.encryption", "content": {"algorithm": MEGOLM}}]}
+_ONLY_KEYS = {"room": {"rooms": []}, "account_data": {"not_types": ["*"]}}  # events are fetched by `User`
 
 
 class Phone:
     def __init__(self, user, folder, loop):
         self.user, self._run = user, lambda work: asyncio.run_coroutine_threadsafe(work, loop).result(60)
+        self._read = {}
         self._run(self._open(folder))
         self.sync()
 
@@ -29,7 +31,7 @@ class Phone:
 
     def sync(self):
         async def sync():
-            await self.client.sync(0, full_state=True)
+            await self.client.sync(0, _ONLY_KEYS)
             if self.client.should_upload_keys:
                 await self.client.keys_upload()
             if self.client.should_query_keys:
@@ -50,7 +52,6 @@ class Phone:
             self.client.olm.outbound_group_sessions[room].shared = True
             return messages
 
-        self.sync()
         return self._run(begin())
 
     def deliver(self, messages, sender=None):
@@ -79,9 +80,12 @@ class Phone:
         """A sender's events, decrypted, with `None` for each that this device cannot read. None may be in the clear."""
         events = self.user.events(room, sender)
         assert {each["type"] for each in events} <= {"m.room.encrypted"}
-        self.sync()
-        found = (nio.Event.parse_event(each | {"room_id": room}) for each in events)
-        return [getattr(self.client.olm.decrypt_event(each, room), "source", None) for each in found]
+        if unread := [each for each in events if not self._read.get(each["event_id"])]:
+            self.sync()
+        for each in unread:
+            clear = self.client.olm.decrypt_event(nio.Event.parse_event(each | {"room_id": room}), room)
+            self._read[each["event_id"]] = getattr(clear, "source", None)
+        return [self._read[each["event_id"]] for each in events]
 
     def heard(self, room, sender):
         return [

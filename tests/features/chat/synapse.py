@@ -40,11 +40,17 @@ class Synapse:
             "enable_registration": True,
             "enable_registration_without_verification": True,
             "bcrypt_rounds": 4,
+            "log_config": str(folder / "logging"),
+            "gc_thresholds": [100_000, 100, 100],
+            "push": {"enabled": False},
+            "stats": {"enabled": False},
+            "update_user_directory_from_worker": "nobody",  # so that it is not kept
             "rc_login": dict.fromkeys(("address", "account"), _AMPLE),
             "rc_joins": {"local": _AMPLE},
             "rc_invites": dict.fromkeys(("per_room", "per_user", "per_issuer"), _AMPLE),
         } | dict.fromkeys(("rc_message", "rc_registration", "rc_room_creation"), _AMPLE)
         (folder / "key").write_text(f"ed25519 a_test {'A' * 43}\n")
+        (folder / "logging").write_text(yaml.safe_dump({"version": 1, "root": {"level": "ERROR"}}))
         (folder / "conf").write_text(yaml.safe_dump(settings))
         with (folder / "log").open("w") as log:
             self.process = subprocess.Popen([command, "-c", "conf"], cwd=folder, stdout=log, stderr=log)
@@ -121,10 +127,22 @@ class Gate(Server):
     def __init__(self, synapse):
         self._behind, self.dead_room = synapse.url, None
         self.hangs, self.lies = {}, {}  # `hangs` counts them
+        self._writes = 0
         super().__init__()
 
     def routes(self):
         return [web.route("*", "/{path:.*}", self._pass)]
+
+    def until(self, condition):
+        """`eventually`, for what the bot does. Asking Synapse is dear, so it is asked again only after a write."""
+        asked = None
+
+        def ask():
+            nonlocal asked
+            is_stale, asked = asked != (writes := self._writes), writes
+            return is_stale and condition()
+
+        return eventually(ask)
 
     async def _pass(self, request):
         if f"/join/{self.dead_room}" in request.path:
@@ -145,6 +163,7 @@ class Gate(Server):
         url, data = self._behind + request.raw_path, await request.read()
         async with aiohttp.request(request.method, url, data=data or None, headers=headers) as response:
             answer = web.Response(body=await response.read(), status=response.status, content_type="application/json")
+        self._writes += is_post or "/join/" in request.path or "/sendToDevice/" in request.path
         if fault == "hang":
             await asyncio.Event().wait()
         return answer

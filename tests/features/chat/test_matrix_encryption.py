@@ -6,6 +6,7 @@ import pytest
 from aiohttp import web
 
 from swarm.features.chat.platforms.matrix import late
+from swarm.features.chat.platforms.matrix.rooms import CANNOT_DECRYPT
 from tests.features.attachments.support import read_lease, send_back
 from tests.features.chat.encrypting import ENCRYPTED, MEGOLM, Identity, Phone, keys_of
 from tests.features.chat.support import prompts, quiet, report
@@ -28,6 +29,15 @@ def phone(matrix, tmp_path):
 
 def bodies(matrix, room, count, reader):
     return [each and each["body"] for each in matrix.answers(room, count, reader)]
+
+
+def faults(site, verdict):
+    """What `swarm status` says is wrong with the bridge. `swarm doctor` has to say the same."""
+    found = [each for each in site.ask("daemon.doctor") if each["check"] == "bridge chat"]
+    texts = report(site)["faults"]
+    assert [each["verdict"] for each in found] == [verdict] * max(1, len(texts))
+    assert all(text in each["detail"] for text, each in zip(texts, found, strict=False))
+    return texts
 
 
 def is_waiting(site, id):
@@ -78,9 +88,10 @@ def test_replies_threads_edits_reactions_and_approvals_work_as_in_a_plain_room(s
     first = ann.write(room := matrix.open(**ENCRYPTED), "dig")
 
     def found(words, count=1):
-        return eventually(lambda: [each for each in ann.read(room, bot) if words in str(each["content"])][count - 1 :])[
-            0
-        ]
+        def matching():
+            return [each for each in ann.read(room, bot) if words in str(each["content"])][count - 1 :]
+
+        return matrix.gate.until(matching)[0]
 
     line, steer = found("Working"), ann.write(room, "dig deeper")
     assert found("👀")["content"]["m.relates_to"]["event_id"] == steer
@@ -101,8 +112,7 @@ def test_replies_threads_edits_reactions_and_approvals_work_as_in_a_plain_room(s
 
 
 def test_a_late_key_loses_nothing_and_its_sender_is_told_meanwhile(site, model, matrix, phone, monkeypatch):
-    monkeypatch.setattr(late, "NOTICE_SECONDS", 0)
-    monkeypatch.setattr("swarm.features.chat.platforms.matrix.adapter._POLL_MILLISECONDS", 200)
+    monkeypatch.setattr(late, "NOTICE_SECONDS", 0.1)
     ann = phone()
     site.start()
     held = ann.new_key(room := matrix.open(**ENCRYPTED))
@@ -175,16 +185,20 @@ def test_keys_go_to_new_devices_and_not_to_those_that_have_left(site, synapse, m
     assert len({first, second, third}) == 3 and third not in {each.id for each in bob.client.olm.inbound_group_store}
 
 
-def test_of_a_pinned_user_only_cross_signed_devices_write_and_read(site, model, matrix, phone):
+def test_of_a_pinned_user_only_cross_signed_devices_write_and_read_and_a_dead_pin_shows(site, model, matrix, phone):
     ann, stray, identity = phone(), phone(matrix.ann.login()), Identity(matrix.ann)
-    identity.sign(ann.user.device)
-    matrix.configure(identities={matrix.ann.id: identity.key})
+    matrix.configure(identities={matrix.ann.id: identity.key, matrix.bot.id: identity.key})
     site.start()
     matrix.ann.write(plain := matrix.open(), "in a plain room")
     assert "not encrypted" in bodies(matrix, plain, 1, matrix.ann)[0]
+    unsigned, wrong = faults(site, "failed")
+    assert "has signed none" in unsigned and f"{matrix.bot.id} is trusted: the server lists another" in wrong
+    model.requests.clear()  # the doctor's
+    identity.sign(ann.user.device)
     stray.write(room := matrix.open(**ENCRYPTED), "from a new login")
     ann.write(room, "hello")
     assert (bodies(matrix, room, 1, ann), bodies(matrix, room, 1, stray), prompts(model)) == (["ok"], [None], ["hello"])
+    assert report(site)["faults"] == [wrong]
     identity.sign(stray.user.device)
     assert bodies(matrix, room, 2, stray)[1] == "ok" and prompts(model) == ["hello", "from a new login"]
 
@@ -205,23 +219,33 @@ def test_a_room_stays_encrypted_whatever_the_server_says_later(site, matrix, pho
     assert bodies(matrix, room, 2, ann) == ["ok", "ok"]
 
 
-@pytest.mark.parametrize("lack", ["library", "keys"])
-def test_without_encryption_nothing_goes_to_an_encrypted_room(site, matrix, phone, monkeypatch, caplog, lack):
-    if lack == "library":
-        monkeypatch.setitem(sys.modules, "swarm.features.chat.platforms.matrix.megolm", None)
-    else:
-        phone(matrix.bot)  # another program has used this login
+def test_without_its_library_or_keys_an_encrypted_room_gets_only_the_fixed_notice(site, matrix, phone, monkeypatch):
+    with monkeypatch.context() as patch:
+        for module in "account", "devices", "megolm":
+            patch.setitem(sys.modules, f"swarm.features.chat.platforms.matrix.{module}", None)
+        site.start()
+        room, plain, ann = matrix.open(**ENCRYPTED), matrix.open(), phone()
+        ann.write(room, "hello")
+        matrix.ann.write(plain, "hello")
+        assert bodies(matrix, room, 1, matrix.ann) == [CANNOT_DECRYPT] and bodies(matrix, plain, 1, matrix.ann) == [
+            "ok"
+        ]
+        assert "matrix-e2ee" in faults(site, "warning")[0] and not report(site)["undelivered"]
+        quiet(site)
+        site.stop()
+    phone(matrix.bot)  # another program has used this login
+    assert "Log in again" in site.cli("doctor", code=1).stdout
     site.start()
-    matrix.ann.write(room := matrix.open(**ENCRYPTED), "hello")
-    matrix.ann.write(plain := matrix.open(), "hello")
-    assert bodies(matrix, plain, 1, matrix.ann) == ["ok"]
-    eventually(
-        lambda: ("matrix-e2ee" if lack == "library" else "Log in again") in caplog.text and report(site)["undelivered"]
-    )
-    assert matrix.ann.events(room, matrix.bot) == []
+    ann.write(room, "hello")
+    matrix.ann.write(room, "in the clear, which has another answer")
+    matrix.ann.write(plain, "hello")
+    assert bodies(matrix, plain, 2, matrix.ann) == ["ok", "ok"]
+    eventually(lambda: report(site)["undelivered"])
+    assert [each["content"]["body"] for each in matrix.ann.events(room, matrix.bot)] == [CANNOT_DECRYPT] * 3
+    assert faults(site, "failed")[0] in site.cli("status").stdout
 
 
-def test_a_device_that_was_away_too_long_or_has_a_new_login_is_still_reached_and_signed(site, matrix, phone):
+def test_the_bot_is_reached_after_a_long_absence_a_new_login_and_a_lost_session(site, model, matrix, phone):
     ann, bot = phone(), matrix.bot
     site.start()
     room = matrix.open(**ENCRYPTED)
@@ -231,42 +255,44 @@ def test_a_device_that_was_away_too_long_or_has_a_new_login_is_still_reached_and
     ann.write(room, "with the fallback key")
     site.start()
     assert bodies(matrix, room, 1, ann) == ["ok"] and not any(each.get("fallback") for each in _claim(matrix.ann, bot))
+    quiet(site)
     site.stop()
+
+    ann.write(room, "with a key that the old login took")
+    ann.deliver(ann.new_key(room))
+    for _ in range(2):
+        ann.write(room, "with one that it never did")
     before, anew = keys_of(bot), bot.login()
     matrix.configure(token=anew.token)
     site.start()
-    eventually(lambda: report(site)["connected"])
+    notice, answer = sorted(bodies(matrix, room, 3, ann)[1:])
+    assert "new login" in notice and answer == "ok" and prompts(model)[-1] == "with a key that the old login took"
     ann.deliver(ann.new_key(room))
     ann.write(room, "again")
-    assert bodies(matrix, room, 2, ann) == ["ok", "ok"]
+    assert bodies(matrix, room, 4, ann)[3:] == ["ok"] and faults(site, "ok") == []
     (signer,), after = before["self_signing_keys"]["keys"], keys_of(bot)["device_keys"]
     assert [signer in each["signatures"][bot.id] for each in after.values()] == [True, True]
 
-
-def test_a_session_that_was_lost_is_replaced(site, matrix, phone):
-    ann = phone()
-    site.start()
-    ann.write(room := matrix.open(**ENCRYPTED), "hello")
-    matrix.answers(room, 1, ann)
     site.execute("DELETE FROM facts WHERE name LIKE 'chat:value:%/sessions/%'")  # as by restoring a backup
+    sessions = ann.client.olm.session_store[after[anew.device]["keys"][f"curve25519:{anew.device}"]]
+    count = len(sessions)
     ann.deliver(ann.new_key(room))
-    (sessions,) = ann.client.olm.session_store.values()
-    eventually(lambda: ann.sync() or len(sessions) == 2)
+    matrix.gate.until(lambda: ann.sync() or len(sessions) > count)
     ann.deliver(ann.new_key(room))
     ann.write(room, "again")
-    assert bodies(matrix, room, 2, ann) == ["ok", "ok"]
+    assert bodies(matrix, room, 5, ann)[4:] == ["ok"]
 
 
-def test_the_owner_is_met_in_an_encrypted_chat_and_the_daemon_goes_on_there(site, model, synapse, matrix, phone):
+def test_the_owner_is_met_in_an_encrypted_chat_and_the_daemon_goes_on_there(site, model, matrix, phone):
     ann, bot = phone(), matrix.bot
     model.on("front door", call("get_code", door="front"), lambda request: say(request.results[0]))
     site.config.unlink()
     site.env["MATRIX_TOKEN"] = bot.token
-    where = "--base-url", model.url, "--model", "scripted", "--chat", "matrix", "--chat-url", synapse.url
+    where = "--base-url", model.url, "--model", "scripted", "--chat", "matrix", "--chat-url", matrix.gate.url
     init = site.spawn("init", *where, "--timezone", "UTC", "--name", "Ann")
     code = next(line for line in init.stderr if "this code" in line).split()[-1]
     room = matrix.ann.room(bot, is_direct=True, **ENCRYPTED)
-    eventually(lambda: bot.id in matrix.ann.members(room))
+    matrix.gate.until(lambda: bot.id in matrix.ann.members(room))
     ann.write(room, code)
     assert "my owner" in bodies(matrix, room, 1, ann)[0] and init.wait(60) == 0
     site.serve()

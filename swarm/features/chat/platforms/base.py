@@ -1,7 +1,7 @@
 """What an adapter for a chat platform is, and what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Protocol, Self
 
@@ -74,6 +74,17 @@ class Choice:
     emoji: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """What does not work although the connection does, and how to mend it."""
+
+    text: str
+    verdict: Literal["warning", "failed"] = "failed"
+
+
+Load = Callable[[str], Awaitable[Any]]  # as `Port.load`
+
+
 class NotSent(Unavailable):
     """The platform certainly did not take a message. After any other transient error, it may have."""
 
@@ -114,6 +125,7 @@ class Platform(ABC):
     prefix: ClassVar[str] = "/"  # how commands are written here
     key_seconds: ClassVar[float] = 0  # how long the platform removes duplicates by `send`'s key
     enclosed_bytes: ClassVar[int] = 0  # files of up to this size together go with their text, by `enclose`
+    faults: Sequence[Fault] = ()  # for `swarm status`
 
     def __init__(self, settings: Bridge, port: Port) -> None:
         self.settings = settings
@@ -124,6 +136,11 @@ class Platform(ABC):
     async def probe(cls, settings: Bridge) -> str | None:
         """For `swarm doctor`: the bot's name, if its token works. It must not disturb a live connection."""
         return None
+
+    @classmethod
+    async def examine(cls, settings: Bridge, load: Load) -> list[Fault]:
+        """For `swarm doctor`, after `probe`."""
+        return []
 
     @abstractmethod
     async def listen(self) -> None:

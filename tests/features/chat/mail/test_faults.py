@@ -161,5 +161,5 @@ def test_a_server_that_offers_no_tls_is_not_given_the_password(site, dovecot, po
 
 
 def examine(site):
-    (finding,) = asyncio.run(wiring.examine(load_config(site.config)))
+    (finding,) = asyncio.run(wiring.examine(load_config(site.config), None))
     return f"{finding.detail} {finding.mend}"

@@ -10,7 +10,7 @@ from vodozemac import Account
 
 from swarm.core.errors import Refused
 from swarm.core.text import Json
-from swarm.features.chat.platforms.base import Port
+from swarm.features.chat.platforms.base import Load, Port
 from swarm.features.chat.platforms.matrix.devices import Device, Directory, device_of, is_signed, public_key, signed
 from swarm.features.chat.platforms.matrix.homeserver import MEGOLM, OLM, call, field
 
@@ -32,8 +32,11 @@ class OwnDevice:
 
     def name(self, kind: str, *which: str) -> str:
         """What a value of this device's is stored under."""
-        digest = hashlib.sha256(orjson.dumps(which)).hexdigest()[:32]
-        return f"{self.device.user}/{self.device.id}/{kind}/{digest}"
+        return stored_as(f"{self.device.user}/{self.device.id}", kind, *which)
+
+    def shared_name(self, kind: str, *which: str) -> str:
+        """The same, for a value that the account's next login goes on with."""
+        return stored_as(self.device.user, kind, *which)
 
     async def account(self) -> Account:
         return Account.from_pickle(await self.port.load(self.name("account")), PICKLE_KEY)
@@ -49,12 +52,9 @@ class OwnDevice:
         if await self.port.load(self.name("account")) is None:
             await self.port.save(self.stored(Account()))
         account = await self.account()
-        self.device = Device(user, id, account.curve25519_key.to_base64(), account.ed25519_key.to_base64())
-        if listed and device_of(listed, user) != self.device:  # other clients would not accept new keys for it
-            raise Refused(
-                f"The login {id} has encryption keys that are not in this store, from another program or a lost "
-                "state folder. Log in again, and use the new `token`."
-            )
+        self.device = Device(user, id, *_public(account))
+        if fault := await foreign_keys(self.port.load, listing, user, id):  # other clients would not accept new ones
+            raise Refused(fault)
         keys = {f"curve25519:{id}": self.device.curve25519, f"ed25519:{id}": self.device.ed25519}
         described = {"user_id": user, "device_id": id, "algorithms": [OLM, MEGOLM], "keys": keys}
         self.described = signed(described, user, account, id)
@@ -116,3 +116,24 @@ class OwnDevice:
         self.described = signed(self.described, user, signers["self_signing"])
         if not is_signed(listed, user, public["self_signing"], public["self_signing"]):
             await call(self.client, "POST", "keys/signatures/upload", {user: {self.device.id: self.described}})
+
+
+def stored_as(owner: str, kind: str, *which: str) -> str:
+    return f"{owner}/{kind}/{hashlib.sha256(orjson.dumps(which)).hexdigest()[:32]}"
+
+
+async def foreign_keys(load: Load, listing: Json, user: str, id: str) -> str | None:
+    """What is wrong, if the server lists keys for this login whose private halves are not in the store."""
+    if not (listed := field(field(listing, "device_keys", dict), user, dict).get(id)):
+        return None
+    pickle = await load(stored_as(f"{user}/{id}", "account"))
+    if pickle and device_of(listed, user) == Device(user, id, *_public(Account.from_pickle(pickle, PICKLE_KEY))):
+        return None
+    return (
+        f"The login {id} has encryption keys that are not in this store, from another program or a lost "
+        "state folder. Log in again, and use the new `token`."
+    )
+
+
+def _public(account: Account) -> tuple[str, str]:
+    return account.curve25519_key.to_base64(), account.ed25519_key.to_base64()

@@ -2,7 +2,9 @@
 
 import json
 import logging
+import math
 import re
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,16 +18,18 @@ from swarm.core.errors import Refused, SwarmError, Unavailable
 from swarm.core.files import File, is_image
 from swarm.core.task import new_id
 from swarm.core.text import Json
-from swarm.features.chat.platforms.base import Attachment, Choice, Incoming, Platform, Port, Quote
+from swarm.features.chat.platforms.base import Attachment, Choice, Fault, Incoming, Load, Platform, Port, Quote
+from swarm.features.chat.platforms.matrix import health
 from swarm.features.chat.platforms.matrix.homeserver import ENCRYPTED, ask, connect, field
 from swarm.features.chat.platforms.matrix.late import Waiting
-from swarm.features.chat.platforms.matrix.rooms import EVENT_ID, Rooms
+from swarm.features.chat.platforms.matrix.rooms import CANNOT_DECRYPT, EVENT_ID, Rooms
 from swarm.features.chat.styled import Styled, escape_html, wrap_html
 
 log = logging.getLogger(__name__)
 
 
-_POLL_MILLISECONDS = 25_000
+_POLL_SECONDS = 25
+_HEALTH_SECONDS = 300
 _LARGEST_CONTENT = 40_000  # an event may have 65,536 bytes, with a third more for encryption and what the server adds
 _PAGE, _MOST_PAGES = 50, 100
 _MESSAGE_TYPES = ("m.room.message", ENCRYPTED, "m.sticker", "m.reaction")
@@ -39,11 +43,12 @@ _FILTER = {
 }
 _LINK = re.compile(r"""<a\s[^<>]{0,200}?href=["'](https?://[^"'<>]+)["'][^<>]{0,200}>([^<]*)""")
 _FILES = ("m.file", "m.image", "m.audio", "m.video")
-_LATE = "late"  # in the cursor, beside the sync position
+_LATE, _DEVICE = "late", "device"  # in the cursor, beside the sync position
 _NO_KEY = (
     "I cannot decrypt your message: I have no key for it from a device that I trust. If that comes within a day, "
     "I will answer then. Otherwise send /discardsession in Element, or sign in anew, and write again."
 )
+_OLD_LOGIN = "I have a new login, and cannot decrypt what you sent to my old one. Please send it again."
 _IN_THE_CLEAR = "I ignored that message, as it was not encrypted."
 
 
@@ -58,6 +63,9 @@ class Matrix(Platform):
         self._rooms = Rooms(self._client, port, settings.identities)
         self._waiting = Waiting([])
         self._me = ""
+        self._device: str | None = None
+        self._is_new_login = False  # during its first sync, which brings what was encrypted for the one before
+        self._examined = 0.0
 
     @classmethod
     async def probe(cls, settings: Bridge) -> str:
@@ -67,22 +75,37 @@ class Matrix(Platform):
         finally:
             await client.close()
 
+    @classmethod
+    async def examine(cls, settings: Bridge, load: Load) -> list[Fault]:
+        client = connect(settings)
+        try:
+            login = await ask(client.whoami())
+            return await health.faults(client, load, login.user_id, login.device_id, settings.identities)
+        finally:
+            await client.close()
+
     async def listen(self) -> None:
         try:
             login = await ask(self._client.whoami(), Unavailable)
             self._client.user_id = self._me = login.user_id
-            await self._rooms.start(self._me, login.device_id)
+            self._device = login.device_id
+            await self._rooms.start(self._me, self._device)
+            await self._examine()
             known = await self.port.cursor() or {}
             since, self._waiting = known.get(self._me), Waiting(known.get(_LATE, []))
+            self._is_new_login = known.get(_DEVICE, self._device) != self._device
             while True:
-                since = await self._sync(since)
+                since, self._is_new_login = await self._sync(since), False
                 self.port.connected()
         finally:
             await self._client.close()
 
     async def _sync(self, since: str | None) -> str:
-        wait = _POLL_MILLISECONDS if since and self._client.next_batch else 0
-        sync = await ask(self._client.sync(wait, _FILTER, since), Unavailable)
+        wait = min(_POLL_SECONDS, self._waiting.seconds_to_notice()) if since and self._client.next_batch else 0
+        sync = await ask(self._client.sync(math.ceil(wait * 1000), _FILTER, since), Unavailable)
+        has_changed = {self._me, *self.settings.identities}.intersection(sync.device_list.changed)
+        if has_changed or time.monotonic() > self._examined + _HEALTH_SECONDS:
+            await self._examine()
         await self._rooms.take_keys(await sync.transport_response.json(content_type=None))
         for room, invitation in sync.rooms.invite.items():
             await self._handle_invite(room, invitation.invite_state)
@@ -90,15 +113,22 @@ class Matrix(Platform):
         for room, update in sync.rooms.join.items() if since else ():  # only the very first sync is mere history
             messages += await self._messages(room, await self._events(room, update.timeline, since))
         self._waiting.trim()
-        if (late := self._waiting.stored()) != waited or messages or sync.next_batch != since:
-            await self.port.receive(messages, {self._me: sync.next_batch, _LATE: late})
+        if (late := self._waiting.stored()) != waited or messages or sync.next_batch != since or self._is_new_login:
+            await self.port.receive(messages, {self._me: sync.next_batch, _LATE: late, _DEVICE: self._device})
         return str(sync.next_batch)
+
+    async def _examine(self) -> None:
+        self._examined = time.monotonic()
+        with suppress(SwarmError):  # the sync tells of a server that is away
+            self.faults = await self._rooms.faults(self._me, self._device)
 
     def fits(self, text: Styled) -> bool:
         return len(json.dumps(_content(text))) <= _LARGEST_CONTENT
 
     async def send(self, chat: str, text: Styled, key: str) -> None:
-        await self._post(chat, _content(text), key)
+        is_excused = await self._rooms.excuse(chat.partition("/")[0], key)
+        if not (is_excused and text.plain == CANNOT_DECRYPT):  # anything else is then refused, and counts as lost
+            await self._post(chat, _content(text), key)
 
     async def offer(self, chat: str, text: Styled, key: str, choices: Sequence[Choice]) -> None:
         commands = {each.emoji: each.command for each in choices if each.emoji}
@@ -201,13 +231,18 @@ class Matrix(Platform):
     async def _decrypted(self, room: str, event: Json, names: dict[str, str]) -> list[Incoming]:
         if not event.get("content"):  # deleted
             return []
+        if not self._rooms.can_encrypt:
+            return [self._notice(room, event["event_id"], event["sender"], names, CANNOT_DECRYPT)]
         try:
             clear = await self._rooms.read(room, event)
         except Refused as error:
             log.warning("The message %s of %s is dropped: %s.", event["event_id"], event["sender"], error)
             return [self._notice(room, event["event_id"], event["sender"], names, f"I ignored that message: {error}.")]
         if clear is None:
-            self._waiting.add(room, event, await self.port.welcomes(event["sender"]))
+            self._waiting.add(room, event, await self.port.welcomes(event["sender"]), is_told=self._is_new_login)
+            if self._is_new_login:  # one notice, however many messages
+                notice = self._notice(room, event["event_id"], event["sender"], names, _OLD_LOGIN)
+                return [replace(notice, id=f"login:{self._device}:{room}:{event['sender']}")]
             return []
         is_wanted = clear["type"] != "m.reaction" or self._rooms.is_believed(clear, True)
         return await self._meant(room, clear, names) if is_wanted and clear["type"] in _MESSAGE_TYPES else []

@@ -1,6 +1,6 @@
 """Whose a device is: signed keys, as a homeserver lists them, and cross-signing."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -39,6 +39,20 @@ class Directory:
         """The user's device with this key. One that has logged out since is known by the keys that it `enclosed`."""
         found = self._trusted(await self.query([user]), user, [enclosed] if enclosed else [])
         return next((each for each in found if each.curve25519 == curve25519), None)
+
+    def doubts(self, listing: Json) -> Iterator[str]:
+        """Why pinned users can neither write to the bot nor read it. A server that is away says nothing of that."""
+        for user, pinned in self.identities.items():
+            if self._trusted(listing, user) or user.partition(":")[2] in field(listing, "failures", dict):
+                continue
+            listed = public_key(field(field(listing, "master_keys", dict), user, dict))
+            if listed == pinned:
+                why = "their identity has signed none. They have to verify a session"
+            elif listed:
+                why = "the server lists another master key than `identities`. Ask them which is theirs"
+            else:
+                why = "the server lists no master key for them. Check their id under `identities`"
+            yield f"No device of {user} is trusted: {why}."
 
     def _trusted(self, listing: Json, user: str, further: Iterable[Json] = ()) -> list[Device]:
         described = [*field(field(listing, "device_keys", dict), user, dict).values(), *further]

@@ -1,6 +1,7 @@
 """Encrypted events whose keys have not come. They are stored with the sync position, which so can move on."""
 
 import logging
+import math
 import time
 from collections import Counter
 from dataclasses import asdict, dataclass
@@ -9,7 +10,7 @@ from swarm.core.text import Json
 
 log = logging.getLogger(__name__)
 
-NOTICE_SECONDS = 30
+NOTICE_SECONDS = 10
 _KEPT_SECONDS = 86_400
 _MOST = 1000  # of users who are let in, and as many of others
 
@@ -36,9 +37,9 @@ class Waiting:
     def stored(self) -> list[Json]:
         return list(map(asdict, self.events))
 
-    def add(self, room: str, event: Json, is_welcome: bool) -> None:
+    def add(self, room: str, event: Json, is_welcome: bool, is_told: bool = False) -> None:
         session = event["content"]["session_id"]
-        self.events.append(Late(room, event["event_id"], event["sender"], session, is_welcome, time.time()))
+        self.events.append(Late(room, event["event_id"], event["sender"], session, is_welcome, time.time(), is_told))
 
     def overdue(self) -> list[Late]:
         """Those whose senders are now to be told."""
@@ -46,6 +47,9 @@ class Waiting:
         for each in due:
             each.is_told = True
         return due
+
+    def seconds_to_notice(self) -> float:
+        return min((max(0.0, NOTICE_SECONDS - each.age) for each in self.events if not each.is_told), default=math.inf)
 
     def trim(self) -> None:
         """Strangers cannot push out the messages of users."""

@@ -1,7 +1,7 @@
 """Megolm: the encryption of a room's events.
 
 A room key is stored under the user whose device sent it, and under its room. So it opens only events that are
-said to be from that user, in that room.
+said to be from that user, in that room. It is the account's and not one login's, so a new token still reads with it.
 """
 
 import asyncio
@@ -64,7 +64,7 @@ class Megolm:
 
     async def can_read(self, room: str, sender: str, session: str) -> bool:
         """Whether that key has come, and from a trusted device."""
-        if (key := await self._own.port.load(self._own.name("key", sender, room, session))) is None:
+        if (key := await self._own.port.load(self._own.shared_name("key", sender, room, session))) is None:
             return False
         if (
             sender != self._own.device.user
@@ -82,7 +82,7 @@ class Megolm:
         if not await self.can_read(room, sender, content["session_id"]):
             return None
         async with self._own.lock:
-            key = await self._own.port.load(name := self._own.name("key", sender, room, content["session_id"]))
+            key = await self._own.port.load(name := self._own.shared_name("key", sender, room, content["session_id"]))
             try:
                 session = InboundGroupSession.from_pickle(key["pickle"], PICKLE_KEY)
                 decrypted = session.decrypt(MegolmMessage.from_base64(content["ciphertext"]))
@@ -138,7 +138,7 @@ class Megolm:
             return {}
         try:
             session = InboundGroupSession(SessionKey(content["session_key"]))
-            name = self._own.name("key", received.sender, content["room_id"], session.session_id)
+            name = self._own.shared_name("key", received.sender, content["room_id"], session.session_id)
         except (LookupError, TypeError, ValueError):
             return {}
         origin = {"curve25519": received.curve25519, "ed25519": received.ed25519, "enclosed": received.enclosed}
@@ -146,5 +146,5 @@ class Megolm:
         if known := await port.load(name):
             is_better = known["curve25519"] == received.curve25519 and key["first"] < known["first"]
             return {name: key | {"seen": known["seen"]}} if is_better else {}
-        names = [name, *(await port.load(index := self._own.name("keys", received.sender)) or [])]
+        names = [name, *(await port.load(index := self._own.shared_name("keys", received.sender)) or [])]
         return {name: key, index: names[:_MOST_KEYS]} | dict.fromkeys(names[_MOST_KEYS:])

@@ -15,7 +15,8 @@ from swarm.core.errors import NotFound, Refused, Unavailable
 from swarm.core.files import File
 from swarm.core.text import Json
 from swarm.core.threads import in_own_thread
-from swarm.features.chat.platforms.base import NotSent, Port, download
+from swarm.features.chat.platforms.base import Fault, NotSent, Port, download
+from swarm.features.chat.platforms.matrix import health
 from swarm.features.chat.platforms.matrix.homeserver import ENCRYPTED, MEGOLM, ask, call, field
 
 if TYPE_CHECKING:
@@ -23,17 +24,18 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+CANNOT_DECRYPT = "I cannot read encrypted messages. Please invite me to a room that has encryption turned off."
 EVENT_ID = re.compile(r"\$[!-~]{1,100}")
 _SESSION_ID = re.compile(r"[A-Za-z0-9+/]{43}")
 _RELATION = "m.relates_to"  # the protocol has it outside the encryption, for the server to group events by
-_NO_LIBRARY = "Encryption needs its library: pip install 'swarm-daemon[matrix-e2ee]'"
+_NOTICE = {"msgtype": "m.notice", "body": CANNOT_DECRYPT, "m.mentions": {}}
 
 
 class Rooms:
     def __init__(self, client: Any, port: Port, identities: Mapping[str, str]) -> None:
         self._client, self._port, self._identities = client, port, identities
         self._megolm: Megolm | None = None
-        self._lack = _NO_LIBRARY  # why there is no `_megolm`
+        self._lack = health.NO_LIBRARY  # why there is no `_megolm`
 
     async def start(self, user: str, device: str | None) -> None:
         """Without encryption, the other rooms still work."""
@@ -45,7 +47,7 @@ class Rooms:
             return
         try:
             if not device:
-                raise Refused("Encryption needs the `token` of a login, and this one has no device.")
+                raise Refused(health.NO_DEVICE)
             own, directory = (
                 OwnDevice(self._client, self._port, user, device),
                 Directory(self._client, self._identities),
@@ -57,6 +59,14 @@ class Rooms:
         else:
             self._megolm = Megolm(own, directory)
             log.info("%s encrypts as the device %s, with the key %s.", user, device, own.device.ed25519)
+
+    async def faults(self, user: str, device: str | None) -> list[Fault]:
+        found = await health.faults(self._client, self._port.load, user, device, self._identities)
+        return found or ([] if self.can_encrypt else [Fault(f"{health.DEAD} {self._lack}")])
+
+    @property
+    def can_encrypt(self) -> bool:
+        return self._megolm is not None
 
     async def take_keys(self, sync: Json) -> None:
         if self._megolm:
@@ -91,6 +101,13 @@ class Rooms:
         except Unavailable as error:
             raise NotSent(str(error), getattr(error, "wait", None)) from None
         return str((await ask(self._client.room_send(room, type, content, tx_id=key))).event_id)
+
+    async def excuse(self, room: str, key: str) -> bool:
+        """Tell a room that the bot cannot encrypt for it, if so. No other words go to such a room in the clear."""
+        if self.can_encrypt or await self.encryption(room) is None:
+            return False
+        await ask(self._client.room_send(room, "m.room.message", _NOTICE, tx_id=f"{key}-notice"))
+        return True
 
     async def can_read(self, room: str, sender: str, session: str) -> bool:
         return self._megolm is not None and await self._megolm.can_read(room, sender, session)
