@@ -5,7 +5,7 @@ from typing import Any
 
 from swarm.features.chat.platforms.base import Fault, Load
 
-NO_LIBRARY = "Encryption needs its library: pip install 'swarm-daemon[matrix-e2ee]'"
+NO_LIBRARY = needs_extra("Encryption", "matrix-e2ee")
 NO_DEVICE = "Encryption needs the `token` of a login, and this one has no device."
 DEAD = "Encrypted rooms do not work."
 
