@@ -104,6 +104,7 @@ class Supervisor:
             await asyncio.sleep(self._sweep_seconds)
             with suppress(StoreUnavailable):
                 await self.reap()
+                await self._store.cut_off_silent()  # claims and senders pass over its locks, so none of them would
                 if self.live:
                     for run in await self._store.read(leases.cancelled, self.worker):
                         await self._cancel(run)

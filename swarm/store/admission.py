@@ -11,7 +11,7 @@ from swarm.core.task import Budget, Origin, Task
 from swarm.core.users import session_key
 from swarm.core.waits import Wait
 from swarm.store import files, inbox, keys, outbox, queue, results
-from swarm.store.base import Row, Tx, concurrent, marks, within_tree
+from swarm.store.base import Again, Row, Tx, concurrent, marks, within_tree
 from swarm.store.outbox import Destination
 
 TRACK = "admissions"
@@ -36,13 +36,13 @@ async def admit(
         await _admit_again(tx, await results.find_locked(tx, task.id), agent, task, deliver)
         return False
     if queue_limit is not None and await queue.length(tx) >= queue_limit:
-        raise _full(queue_limit)
+        raise Full(f"The queue is full: limits.queued_tasks is {queue_limit}. Try again when some have run.")
     if task.attachments:
         origin = replace(origin, files=await files.put_all(tx, task.id, [each.file for each in task.attachments]))
     await _insert(tx, agent, task, origin, pinned=pinned)
     await listen(tx, task.id, deliver)
     if not await queue.take_place(tx, queue_limit):  # last, as others wait for it from here on
-        raise _full(queue_limit)
+        raise Again  # not `Full`, which a caller may catch, and so keep what has been written
     return True
 
 
@@ -152,10 +152,6 @@ async def _insert(
 
 def _session_of(task: Task, origin: Origin) -> str:
     return session_key(task.session or str(task.id), origin.user)
-
-
-def _full(limit: int | None) -> Full:
-    return Full(f"The queue is full: limits.queued_tasks is {limit}. Try again when some have run.")
 
 
 def _encode(task: Task) -> bytes:

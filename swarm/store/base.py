@@ -129,7 +129,7 @@ class StoreUnavailable(Unavailable):
 
 
 class Again(Exception):
-    """The result of a write that has left no trace and is to run again, on another track if this names one."""
+    """A write is to be undone and run again, on another track if this names one. No operation catches it."""
 
     def __init__(self, track: str | None = None) -> None:
         self.track = track
@@ -197,6 +197,10 @@ class Store(ABC):
 
     async def barrier(self) -> None:
         """Wait until the transactions that are writing now have ended, on every host."""
+        return
+
+    async def cut_off_silent(self) -> None:
+        """End the transactions of other hosts that have gone silent while they hold locks."""
         return
 
     @contextmanager

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 from swarm.core.entries import Entry, Unreadable, decode, encode
 from swarm.store import journal, queue
-from swarm.store.base import Tx
+from swarm.store.base import Tx, within_tree
 
 
+@within_tree
 async def post(tx: Tx, run: str, entry: Entry) -> bool:
     """Add an entry, and wake the run if it is parked. False if the run has ended."""
     if not await tx.run("UPDATE runs SET unread = unread + 1 WHERE id = ? AND finished IS NULL", run):

@@ -7,7 +7,7 @@ from swarm.core.budget import Account, Cap, Granted, Reached, Scope, Verdict, Wa
 from swarm.core.entries import Tokens
 from swarm.core.periods import RENEWALS, day, first_day
 from swarm.store import kv, outbox
-from swarm.store.base import Row, Tx, marks, within_tree
+from swarm.store.base import Row, Tx, concurrent, marks, within_tree
 
 _RESERVED = """coalesce(sum(reserved_iterations), 0), coalesce(sum(reserved_input + reserved_output), 0),
                coalesce(sum(reserved_cost), 0)"""
@@ -33,6 +33,7 @@ def settlement(used: Tokens, iterations: int) -> tuple[Any, ...]:
     return (*totals, iterations, used.input + used.output, used.cost or 0.0)
 
 
+@concurrent("control")
 async def book(tx: Tx, agent: str, source: str, used: Tokens, iterations: int, user: str | None = None) -> None:
     """Add to the day's usage."""
     amounts = iterations, used.input, used.cached, used.output, used.cost, tx.shard

@@ -13,8 +13,8 @@ from swarm.features.approvals import queries as approvals
 from swarm.features.http.access import Rejected
 from swarm.features.http.operations import state_of
 from swarm.features.http.telling import takes_tasks, verdict_in
-from swarm.store import results
-from swarm.store.base import Row, Tx, marks
+from swarm.store import admission, results
+from swarm.store.base import Row, Tx, concurrent, marks
 from swarm.store.scope import Scope
 
 _CHANGED = "coalesce(r.finished, r.created)"
@@ -27,15 +27,17 @@ class Sender:
     may_steer: bool
 
 
+@concurrent(admission.TRACK)
 async def start(tx: Tx, intake: Intake, agent: str, task: Task, message: str) -> str:
     run = await intake.admit(tx, agent, task, Origin("http"))
     await _note(tx, intake, run, message, task)
     return run
 
 
+@concurrent("control")
 async def add(tx: Tx, intake: Intake, agent: str, run: str, task: Task, message: str, sender: Sender) -> str:
     """A message to a task answers its oldest question, declines its oldest call with a plain no, or else steers it."""
-    row = await _find(tx, agent, run)
+    row = _require_task(await results.find_locked(tx, run), agent)
     if task.session not in (None, session_name(row["session"])):
         raise Refused(f"Task {run} has another contextId. Leave that out.")
     if await tx.value("SELECT 1 FROM a2a_messages WHERE run = ? AND id = ?", run, message):
@@ -65,7 +67,7 @@ async def add(tx: Tx, intake: Intake, agent: str, run: str, task: Task, message:
 
 async def task_state(tx: Tx, agent: str, run: str) -> Json:
     """A run's state, with the ids and texts of the `messages` that it was sent."""
-    await _find(tx, agent, run)
+    _require_task(await results.find(tx, run), agent)
     rows = await tx.all("SELECT id, said FROM a2a_messages WHERE run = ? ORDER BY seq", run)
     return await state_of(tx, run) | {"messages": [list(row) for row in rows]}
 
@@ -109,9 +111,9 @@ async def _in_state(tx: Tx, scope: Scope, name: str) -> tuple[str, list[str]]:
     return f"r.id IN ({marks(runs)})" if runs else "FALSE", runs
 
 
-async def _find(tx: Tx, agent: str, run: str) -> Row:
-    if (row := await results.find(tx, run))["agent"] != agent or row["parent"]:
-        raise results.no_run(run)
+def _require_task(row: Row, agent: str) -> Row:
+    if row["agent"] != agent or row["parent"]:
+        raise results.no_run(row["id"])
     return row
 
 

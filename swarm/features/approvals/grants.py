@@ -25,6 +25,7 @@ def digest_of(tool: str, arguments: Json) -> str:
 
 async def add(tx: Tx, request: Row, span: Span, by: str) -> None:
     """From a row of `approvals` with its run's `root`, `agent` and `user_id`."""
+    tx.lock_store()  # grants span trees
     await tx.run("DELETE FROM grants WHERE session IS NOT NULL AND session NOT IN (SELECT id FROM sessions)")
     top, session = await _top_of(tx, request["root"])
     only = session if span == "session" else None

@@ -12,7 +12,7 @@ from swarm.core.task import WarningKind
 from swarm.features.approvals import grants
 from swarm.features.approvals.request import ApprovalRequest, Draft, commands_for
 from swarm.store import inbox, outbox, results, warnings
-from swarm.store.base import Row, Tx, marks, within_tree
+from swarm.store.base import Row, Tx, concurrent, marks, within_tree
 from swarm.store.outbox import Destination
 from swarm.store.scope import EVERYTHING, Scope
 
@@ -36,9 +36,9 @@ async def request(
     tx: Tx, run: str, draft: Draft, seconds: float, deliver: Sequence[Destination], users: Sequence[str]
 ) -> None:
     """Open a request. A grant of `users` settles it at once; else it goes to the tree's chat and to `deliver`."""
-    sql = """DELETE FROM approvals WHERE expires < ?
-             AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = approvals.run AND finished IS NULL)"""
-    await tx.run(sql, tx.now - _KEPT_SECONDS)
+    old = """SELECT id FROM approvals a WHERE expires < ?
+             AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = a.run AND finished IS NULL)"""
+    await tx.run(f"DELETE FROM approvals WHERE id IN ({old} {tx.skip_locked})", tx.now - _KEPT_SECONDS)
     asker = await results.find(tx, run)
     row = {"id": draft.id, "run": run, "resumes": asker["resumes"], "call_id": draft.call}
     row |= {"kind": draft.kind, "tool": draft.tool, "shown": draft.text, "created": tx.now, "expires": tx.now + seconds}
@@ -74,11 +74,14 @@ async def backlog(tx: Tx) -> tuple[int, float]:
     return count, max(0.0, tx.now - oldest) if count else 0.0
 
 
+@concurrent("control")
 async def settle(
     tx: Tx, id: str, approval: str | None, outcome: Decision, by: str, text: str = "", span: grants.Span = "once"
 ) -> ApprovalRequest:
     """Take a person's decision, which is final, and wake the run. `text` is an answer, or a denial's reason."""
-    row = await _choose(tx, id, approval)
+    chosen = await _choose(tx, id, approval)
+    await results.find_locked(tx, chosen["run"])
+    row = await _choose(tx, chosen["id"], None)  # as it is now that nobody else can settle it
     _require_open(row, tx.now)
     if outcome == "approved" and row["kind"] == "question":
         raise Refused(f"{row['id']} is a question. Reply with `swarm answer {row['id']} TEXT`, or deny it.")

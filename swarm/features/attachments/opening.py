@@ -12,7 +12,7 @@ from swarm.features.attachments import copies
 from swarm.features.attachments.transcription import transcribe
 from swarm.store import files as stored
 from swarm.store import outbox
-from swarm.store.base import Tx
+from swarm.store.base import Tx, within_tree
 
 _DOCUMENTS = (".pdf", ".docx", ".xlsx")
 _IMAGES_AT_ONCE = 8
@@ -60,6 +60,7 @@ async def _data(run: Run, file: StoredFile) -> bytes:
     return await run.store.read(stored.read, file.sha256)
 
 
+@within_tree
 async def _tell_chats(tx: Tx, run: str, text: str) -> None:
     """A person in a chat hears of it from swarm, whatever the model goes on to say."""
     for listener in await outbox.listeners(tx, run):

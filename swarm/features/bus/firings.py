@@ -20,11 +20,13 @@ from swarm.daemon.intake import Intake
 from swarm.features.bus import dead_letters, periods
 from swarm.features.bus.periods import Period
 from swarm.store import kv, outbox, queue, results
-from swarm.store.base import Tx, marks
+from swarm.store.base import Tx, concurrent, marks
 from swarm.store.outbox import Destination
 
+TRACK = KEY = "triggers"  # one key for all, as their firings become runs in one order
 _MOST_DEBOUNCES = 10
 _BATCH = 100
+_CONCURRENT_BATCH = 10  # other admissions wait for it, and it needs the keys of all its sessions at once
 _ALERT_SECONDS = 3600
 _COLUMNS = "id, agent, name, subject, session, user_id, prompt"
 
@@ -79,11 +81,13 @@ async def next_due(tx: Tx, agents: Sequence[str]) -> float | None:
     return None if due is None else float(due - tx.now)
 
 
+@concurrent(TRACK)
 async def start_due(tx: Tx, intake: Intake, config: Config) -> bool:
     """Turn those that are due into runs, in order. False if the queue has no room for the next."""
+    await tx.lock(KEY)
     agents = config.agents
     sql = f"SELECT {_COLUMNS} FROM firings WHERE due <= ? AND agent IN ({marks(list(agents))}) ORDER BY due, place"
-    for row in await tx.all(f"{sql} LIMIT ?", tx.now, *agents, _BATCH):
+    for row in await tx.all(f"{sql} LIMIT ?", tx.now, *agents, _BATCH if tx.is_alone else _CONCURRENT_BATCH):
         firing = Firing(*row)
         trigger, bounds = agents[firing.agent].triggers.get(firing.name), []
         if trigger and trigger.stream:
@@ -132,7 +136,9 @@ async def alert(tx: Tx, agent: str, name: str, kind: str, text: str) -> None:
         await outbox.alert(tx, f"trigger:{name}", text)
 
 
+@concurrent(TRACK)
 async def count_overflow(tx: Tx, agent: str, name: str, messages: int) -> None:
+    await tx.lock(KEY)
     await kv.count(tx, "triggers:dropped", messages)
     text = f"Trigger {name} of {agent} drops messages that come faster than it can store them. A `stream` loses none."
     await alert(tx, agent, name, "overflow", text)

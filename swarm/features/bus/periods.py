@@ -25,7 +25,7 @@ class Period:
         return self.most is not None and self.runs >= self.most
 
     async def save(self, tx: Tx) -> None:
-        if self.subject is None and self.began == tx.now and self.runs + self.dropped == 1:
+        if self.subject is None and self.runs + self.dropped == 1:
             await _forget_quiet_subjects(tx, self.key)
         await kv.put(tx, self.key, (self.began, self.runs, self.dropped))
 

@@ -16,7 +16,7 @@ from swarm.daemon.node import Node
 from swarm.features.bus import firings, retained
 from swarm.features.bus.firings import Firing
 from swarm.features.bus.trigger_messages import TriggerMessage
-from swarm.store.base import StoreUnavailable, Tx
+from swarm.store.base import StoreUnavailable, Tx, concurrent
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +106,9 @@ class Listener:
             return _Heard(delivery, *message.firing(self._node.harness.mask))
         return _Heard(delivery)
 
+    @concurrent(firings.TRACK)
     async def _store(self, tx: Tx, trigger: Trigger, heard: list[_Heard]) -> None:
+        await tx.lock(firings.KEY)
         for delivery, firing, flaw in heard:
             is_repeat = trigger.retained and await retained.is_repeat(tx, f"{self._agent}:{self._name}", delivery)
             if is_repeat or not firing:

@@ -24,8 +24,8 @@ from swarm.features.chat import decisions, pairings, posts, queries, quotes, sla
 from swarm.features.chat.lookups import Found, Lookup
 from swarm.features.chat.platforms.base import Incoming
 from swarm.features.chat.slash import Command, CommandContext
-from swarm.store import inbox, journal, kv, outbox, users
-from swarm.store.base import Tx
+from swarm.store import inbox, journal, keys, kv, outbox, users
+from swarm.store.base import Tx, concurrent
 from swarm.store.outbox import Destination
 from swarm.store.scope import Scope
 
@@ -92,7 +92,9 @@ class Inbound:
         chats = sorted((each for each in chats if each[0] in bridges), key=lambda each: each[0] != self.name)
         return queries.destination(*chats[0]) if chats else None
 
+    @concurrent(queries.TRACK)
     async def receive(self, tx: Tx, messages: Sequence[Incoming], cursor: Any) -> None:
+        await self._lock(tx, messages)
         for message in messages:
             if await queries.is_marked(tx, self.name, message.id):
                 continue
@@ -112,10 +114,12 @@ class Inbound:
         if cursor is not None:
             await kv.put(tx, f"chat:cursor:{self.name}", cursor)
 
+    @concurrent(queries.TRACK)
     async def receive_deferred(
         self, tx: Tx, outbox_id: int, message: Incoming, files: Sequence[File], found: Found
     ) -> None:
         """Act on a deferred message, unless it was stopped or its user's access was revoked meanwhile."""
+        await self._lock(tx, [message])
         is_wanted = await queries.take_deferred(tx, outbox_id) and await self.is_allowed(tx, message.user)
         message = replace(message, text=found.prompt or message.text)
         if is_wanted and (reply := found.reply or await self._act_on(tx, message, files)):
@@ -124,6 +128,10 @@ class Inbound:
     def lookup(self, context: OpContext, message: Incoming) -> Lookup:
         is_owner = self.config.user_of(account := f"{self.name}:{message.user}") == self.config.owner
         return Lookup(context, self.agent_of(message.chat), self._on_behalf_of(message), is_owner, self.prefix, account)
+
+    async def _lock(self, tx: Tx, messages: Sequence[Incoming]) -> None:
+        """The bridge's key covers its cursor, its rate limits and its pairing codes."""
+        await tx.lock(f"bridge {self.name}", *{queries.room_key(f"{self.name}:{each.chat}") for each in messages})
 
     async def _from_stranger(self, tx: Tx, message: Incoming) -> str | None:
         if message.group or not self.settings.pairing:
@@ -165,6 +173,8 @@ class Inbound:
         except Refused as error:
             return str(error)
         if command:
+            if command.name not in slash.OUTCOMES:
+                tx.lock_store()
             if command.name == "new":
                 await kv.count(tx, f"chat:sessions:{self.name}:{message.chat}", 1)
                 await posts.clear(tx, address)
@@ -250,6 +260,7 @@ class Inbound:
         session = f"chat:{self.name}:{owner}:{message.chat}" + f"#{earlier + 1}" * bool(earlier)
         person, may_approve = f"{self.name}:{message.user}", self.may_approve(message.user)
         agent, intake = self.agent_of(message.chat), Intake.of(self.config, self.mask)
+        await tx.lock(keys.tree(agent, session))
         context = CommandContext(agent, session, person, self.config, intake, self.read_only, may_approve, self.prefix)
         context = replace(context, scope=Scope(tuple(self.config.names_of(self._on_behalf_of(message)))))
         for request in await approvals.listing(tx):

@@ -18,7 +18,7 @@ from swarm.features.chat.mail.trimming import LINK_TARGET
 from swarm.features.chat.platforms.base import Quote
 from swarm.features.chat.quotes import quoted
 from swarm.store import journal, kv, outbox
-from swarm.store.base import Row, Tx
+from swarm.store.base import Row, Tx, concurrent
 from swarm.store.outbox import OutboxMessage
 
 _KEPT, _KEPT_SECONDS = 100, 30 * 86_400  # for each chat
@@ -46,9 +46,11 @@ class _Read(Fold, entries=[PostsRead]):
         return [PostsRead(self.last)]
 
 
+@concurrent(queries.TRACK)
 async def record(tx: Tx, message: OutboxMessage, mask: Callable[[str], str], address: str | None = None) -> None:
     """Called before a message can have arrived, as the answer to it may come at once. A second call does nothing."""
     address = address or message.address
+    await tx.lock(queries.room_key(address))  # so a room's ids commit in order, and no reader skips one
     if await tx.value("SELECT 1 FROM chat_posts WHERE address = ? AND message = ?", address, message.id):
         return
     run, text = await _author_and_text(tx, message)
@@ -59,7 +61,8 @@ async def record(tx: Tx, message: OutboxMessage, mask: Callable[[str], str], add
     text = clip(valid(mask(text)), _LONGEST, "the room for a post")
     sql = "INSERT INTO chat_posts (address, message, at, run, source, untrusted, text) VALUES (?, ?, ?, ?, ?, ?, ?)"
     await tx.run(sql, address, message.id, tx.now, run, source, untrusted, text)
-    await tx.run("DELETE FROM chat_posts WHERE at < ?", tx.now - _KEPT_SECONDS)
+    old = f"SELECT id FROM chat_posts WHERE at < ? {tx.skip_locked}"
+    await tx.run(f"DELETE FROM chat_posts WHERE id IN ({old})", tx.now - _KEPT_SECONDS)
     edge = "SELECT id FROM chat_posts WHERE address = ? ORDER BY id DESC LIMIT 1 OFFSET ?"
     await tx.run(f"DELETE FROM chat_posts WHERE address = ? AND id <= ({edge})", address, address, _KEPT)
 

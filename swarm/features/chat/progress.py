@@ -9,7 +9,7 @@ from swarm.core.text import counted, excerpt
 from swarm.features.chat import queries
 from swarm.features.chat.platforms.base import Platform
 from swarm.store import journal, kv
-from swarm.store.base import Row, Store, Tx
+from swarm.store.base import Row, Store, Tx, concurrent
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +31,12 @@ async def show(store: Store, platform: Platform, bridge: str, after: float) -> b
         if known and known.text == line.text:
             continue
         if not known:  # first, so that a post which fails or is cut short is not made again and again
-            await store.write(kv.put, _key(bridge), _stored(shown | {run: line}), retry=True)
+            await store.write(_save, bridge, shown | {run: line}, retry=True)
         id = await _send(platform, line, known.id if known else None) if not known or known.id else None
         shown[run] = line._replace(id=known.id if known else id)
         if line.is_last:
             del shown[run]
-        await store.write(kv.put, _key(bridge), _stored(shown), retry=True)
+        await store.write(_save, bridge, dict(shown), retry=True)
     return bool(shown)
 
 
@@ -94,5 +94,6 @@ def _key(bridge: str) -> str:
     return f"chat:progress:{bridge}"
 
 
-def _stored(lines: dict[str, Line]) -> dict[str, list[object]]:
-    return {run: list(line) for run, line in lines.items()}
+@concurrent(queries.TRACK)
+async def _save(tx: Tx, bridge: str, lines: dict[str, Line]) -> None:
+    await kv.put(tx, _key(bridge), {run: list(line) for run, line in lines.items()})

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 from swarm.core.entries import Entry, decode
 from swarm.core.waits import Wait
 from swarm.store import journal, kv, outbox, results
-from swarm.store.base import Row, Tx
+from swarm.store.base import Row, Tx, concurrent, within_tree
 from swarm.store.outbox import Destination
 
 if TYPE_CHECKING:
     from swarm.config.root import Config
 
 LANE = "chat"
+TRACK = "chats"
 DEFERRED_LANE = "chat_files"  # messages that wait for their files or a look-up, or behind one that does
 TERMINAL_LANE = "terminal"  # its addresses are agents
 _MARK_SECONDS = 30 * 86_400  # far longer than any platform goes on repeating a message
@@ -21,6 +22,11 @@ _ORPHAN_SECONDS = 7 * 86_400
 
 def destination(bridge: str, chat: str) -> Destination:
     return Destination(LANE, f"{bridge}:{chat}")
+
+
+def room_key(address: str) -> str:
+    """To lock what is stored about a chat and its threads: its posts, and which requests it has been shown."""
+    return f"room {address.partition('/')[0]}"
 
 
 async def tell(tx: Tx, bridge: str, chat: str, text: str) -> None:
@@ -32,6 +38,7 @@ async def acknowledge(tx: Tx, bridge: str, chat: str, id: str) -> None:
     await outbox.add(tx, destination(bridge, chat), "acknowledgement", id.encode())
 
 
+@within_tree
 async def explain_wait(tx: Tx, root: str, cause: str, text: str) -> None:
     """Tell a person who waits in a chat why the answer will be late, once for each cause."""
     run = await results.find(tx, root)
@@ -90,7 +97,9 @@ async def load_value(tx: Tx, platform: str, name: str) -> Any:
     return await kv.get(tx, value(platform, name))
 
 
+@concurrent(TRACK)
 async def save_values(tx: Tx, platform: str, values: Mapping[str, Any]) -> None:
+    await tx.lock(f"values {platform}")
     for name, each in values.items():
         key = value(platform, name)
         await (kv.forget(tx, key) if each is None else kv.put(tx, key, each))
@@ -101,7 +110,8 @@ async def is_marked(tx: Tx, bridge: str, id: str) -> bool:
 
 
 async def mark(tx: Tx, bridge: str, id: str) -> None:
-    await tx.run("DELETE FROM chat_marks WHERE at < ?", tx.now - _MARK_SECONDS)
+    old = f"SELECT bridge, id FROM chat_marks WHERE at < ? {tx.skip_locked}"
+    await tx.run(f"DELETE FROM chat_marks WHERE (bridge, id) IN ({old})", tx.now - _MARK_SECONDS)
     await tx.run("INSERT INTO chat_marks VALUES (?, ?, ?) ON CONFLICT DO NOTHING", bridge, id, tx.now)
 
 

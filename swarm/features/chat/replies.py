@@ -21,7 +21,7 @@ from swarm.features.chat.platforms.base import AGAIN, NotSent, Platform
 from swarm.features.chat.styled import Styled, split
 from swarm.features.chat.uploads import Enclosure, Upload
 from swarm.store import kv, outbox
-from swarm.store.base import Store, Tx
+from swarm.store.base import Store, Tx, concurrent
 from swarm.store.outbox import OutboxMessage
 
 log = logging.getLogger(__name__)
@@ -100,9 +100,11 @@ async def _react(platform: Platform, message: OutboxMessage) -> bool:
     return False
 
 
+@concurrent(queries.TRACK)
 async def _record_progress(
     tx: Tx, message: OutboxMessage, number: int, unconfirmed: float | None, is_last: bool
 ) -> None:
+    await tx.lock(queries.room_key(message.address))
     await kv.put(tx, queries.progress(message.id), [number, unconfirmed])
     await _set_shown(tx, message, is_last and unconfirmed is not None)
 
@@ -118,8 +120,10 @@ async def _set_shown(tx: Tx, message: OutboxMessage, is_shown: bool) -> None:
         await decisions.note_latest(tx, message.address, None)
 
 
+@concurrent(queries.TRACK)
 async def _remove(tx: Tx, message: OutboxMessage, sent: Sequence[Upload] = ()) -> None:
     """Remove the message and its progress together. A crash between the two would send it again from the start."""
+    await tx.lock(queries.room_key(message.address))
     await uploads.mark_sent(tx, message, sent)
     await kv.forget(tx, queries.progress(message.id))
     await outbox.remove(tx, [message.id])

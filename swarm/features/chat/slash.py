@@ -47,7 +47,7 @@ _COMMAND = re.compile(r"([/!])([a-z]{1,20})(?:\s+(.*))?", re.IGNORECASE | re.DOT
 _LOOKUPS = ("memory", "jobs", "skills")
 _ANY_NAME = re.compile(r"[/!]([\w-]{1,64})(?:\s+(.*))?", re.DOTALL)
 _REQUEST_ID = re.compile(r"a[0-9a-f]{12}")
-_OUTCOMES: dict[str, approvals.Decision] = {"approve": "approved", "deny": "denied", "answer": "answered"}
+OUTCOMES: dict[str, approvals.Decision] = {"approve": "approved", "deny": "denied", "answer": "answered"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +136,7 @@ async def execute(tx: Tx, context: CommandContext, command: Command) -> str | No
 
 def names_open_request(context: CommandContext, command: Command) -> bool:
     try:
-        return command.name in _OUTCOMES and bool(_choose(context, command))
+        return command.name in OUTCOMES and bool(_choose(context, command))
     except Refused:
         return False
 
@@ -232,7 +232,7 @@ async def _settle(tx: Tx, context: CommandContext, command: Command) -> str:
         return f"{request.id} is a {request.kind}. {how_to_reply(request, context.prefix)}"
     if command.name == "answer" and not words:
         return how_to_reply(request, context.prefix)
-    outcome = _OUTCOMES[command.name]
+    outcome = OUTCOMES[command.name]
     span = SPANS.get(words.strip().lower(), "once") if command.name == "approve" else "once"
     await approvals.settle(tx, request.id, None, outcome, context.person, words, span)
     how_long = {"once": "", "session": " for this session", "always": " for always"}[span]

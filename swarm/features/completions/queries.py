@@ -12,8 +12,8 @@ from swarm.features.approvals import queries as approvals
 from swarm.features.approvals.request import ApprovalRequest
 from swarm.features.completions.chat import Chat, digest_of, extended, reply_turn
 from swarm.features.http.telling import verdict_in
-from swarm.store import endings, journal, results
-from swarm.store.base import Row, Tx, marks
+from swarm.store import admission, endings, journal, results
+from swarm.store.base import Row, Tx, concurrent, marks
 
 _RETRY_SECONDS = 600  # for which a reply that was sent may still turn out lost
 _UNANSWERED_SECONDS = 86_400
@@ -31,14 +31,23 @@ class Asked:
     by: str  # who settles a request
     may_approve: bool
 
+    @property
+    def locks(self) -> list[str]:
+        """Requests that can continue one another, or be tries of one, share a chat's id or else a first message."""
+        return [f"conversation {self.chat_id or self.chat.digests[0]}", *([_lock_of(self.key)] if self.key else [])]
 
+
+@concurrent(admission.TRACK)
 async def begin(tx: Tx, intake: Intake, asked: Asked) -> Json:
+    await tx.lock(*asked.locks)
     if known := await _first_try(tx, asked):
         return {name: known[name] for name in ("id", "run", "position", "created")} | {"is_retry": True}
-    chat, position = asked.chat, await journal.latest(tx)
+    chat = asked.chat
     before = await _turn_before(tx, chat) or await _turn_in_window(tx, asked)
     if before:
+        await results.find_locked(tx, before["run"])
         await tx.run("UPDATE completions SET followed = 1 WHERE id = ?", before["id"])
+    position = await journal.latest(tx)  # whatever that session adds from now on has a higher id
     if before and before["request"] and await _tell_waiting_run(tx, intake, asked, before):
         run = before["run"]
     else:
@@ -51,13 +60,19 @@ async def begin(tx: Tx, intake: Intake, asked: Asked) -> Json:
     return row | {"is_retry": False}
 
 
+@concurrent("control")
 async def end(tx: Tx, id: str, run: str, reply: str, request: str | None) -> None:
+    await tx.lock(_lock_of(id))
     if row := await tx.one("SELECT * FROM completions WHERE id = ? AND run = ?", id, run):
         turn = reply_turn(reply)
         earlier = (row["turns"] or "").split()[: -1 if row["answered"] else None]  # a retry replaces the reply
         turns = row["chat"] and " ".join([*earlier, extended("", turn)])
         sql = "UPDATE completions SET answered = ?, request = ?, turns = ? WHERE id = ?"
         await tx.run(sql, extended(row["asked"], turn), request, turns, id)
+
+
+def _lock_of(completion: str) -> str:
+    return f"completion {completion}"
 
 
 async def _first_try(tx: Tx, asked: Asked) -> Row | None:

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from swarm.core.errors import NotFound, Refused
 from swarm.core.task import new_id
-from swarm.store.base import Tx
+from swarm.store.base import Tx, concurrent
 
 Action = Literal[
     "add", "replace", "remove", "edit", "revert", "learn", "install", "import", "approve", "reject", "found", "erase"
@@ -82,8 +82,10 @@ async def head_unless_applied(tx: Tx, path: str, key: str) -> Head | None:
     return None if await applied(tx, key) else await head(tx, path)
 
 
+@concurrent("revisions")
 async def follow(tx: Tx, path: str, parent: int, change: Change, diff: str, content: bytes | None) -> bool:
     """Record a change, unless its key is on record or another revision has come after `parent`."""
+    await tx.lock("revisions")  # one key for all files, as mirrors rely on ids that commit in order
     latest = await tx.value("SELECT max(id) FROM revisions WHERE path = ? AND settled = 1", path) or 0
     if latest != parent or await applied(tx, change.key):
         return False

@@ -7,13 +7,15 @@ from swarm.core.text import clip, excerpt
 from swarm.features.schedules import queries
 from swarm.features.schedules.queries import State
 from swarm.store import journal, outbox
-from swarm.store.base import Row, Tx
+from swarm.store.base import Row, Tx, concurrent
 
 _NEEDS_A_PERSON = ("key", "billing")
 
 
+@concurrent(queries.TRACK)
 async def settle(tx: Tx, name: str, settings: Timed) -> State:
     """Record each run that has ended, once, and release the next one that waits."""
+    await tx.lock(f"schedule {name}")  # its state and its ticks
     state = await queries.find(tx, name)
     assert state is not None
     if ended := await queries.endings(tx, name):

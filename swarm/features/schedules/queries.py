@@ -5,10 +5,11 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from swarm.core.waits import Wait
-from swarm.store import queue
+from swarm.store import queue, results
 from swarm.store.base import Row, Tx, marks
 
 TickStatus = Literal["skipped", "silent", "completed", "exhausted", "failed", "cancelled"]
+TRACK = "schedules"
 _ENDED_JOBS_KEPT = 100  # for each agent
 
 
@@ -109,6 +110,7 @@ async def stranded(tx: Tx, agents: Sequence[str]) -> dict[str, str]:
 
 async def release_next(tx: Tx, name: str) -> None:
     if runs := await open_runs(tx, name):
+        await results.find_locked(tx, runs[0])
         await queue.release(tx, runs[0], Wait.EARLIER_TICK)
 
 

@@ -11,7 +11,7 @@ from swarm.features.schedules import outcomes, queries
 from swarm.features.schedules.jobs import Job, job_of
 from swarm.features.schedules.queries import State
 from swarm.store import endings, outbox
-from swarm.store.base import Tx
+from swarm.store.base import Tx, concurrent
 
 _LATE_SECONDS = 60  # a slot that is claimed later than this was missed, as when the host slept
 _TOLERATED_SECONDS = 60  # a clock that is set back by less is waited for
@@ -62,10 +62,11 @@ async def declare(tx: Tx, agents: Sequence[str], jobs: dict[str, Job]) -> None:
         await register(tx, job)
 
 
+@concurrent(queries.TRACK)
 async def claim(tx: Tx, intake: Intake, job: Job, due: float, action: Action, *, seen: float, up_since: float) -> None:
     """Take the slots from `due` until `seen`, and admit at most one run for them. Whoever comes second finds none."""
     settings = job.settings
-    state = await outcomes.settle(tx, job.name, settings)
+    state = await outcomes.settle(tx, job.name, settings)  # which locks the schedule
     if state.paused or (state.next_at, state.timing) != (due, job.timing):
         return
     slot = latest_slot(settings.timetable, due, max(due, min(seen, tx.now)))  # hosts' clocks differ

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
-from functools import partial
+from functools import partial, wraps
 
 from swarm.agent.run import Harness
 from swarm.config.schedules import Heartbeat, Timed
@@ -85,7 +85,7 @@ class Ticker:
                 return
             seen = time.time()
             action = await actions.action_for(job, self._harness.config, self._harness.home)
-            claim = partial(slots.claim, seen=seen, up_since=self._up_since)
+            claim = wraps(slots.claim)(partial(slots.claim, seen=seen, up_since=self._up_since))  # with its mark
             intake = Intake.of(self._harness.config, self._harness.mask)
             await self._store.write(claim, intake, job, state.next_at, action, retry=True)
         elif state.job:

@@ -12,7 +12,7 @@ from swarm.agent.run import Run
 from swarm.core.conversation import OpenCall
 from swarm.core.entries import BY_NOTE, Setup
 from swarm.core.text import valid
-from swarm.store.base import Tx, marks
+from swarm.store.base import Tx, marks, within_tree
 from swarm.tools.registry import Tool
 from swarm.tools.signature import Arguments
 
@@ -54,6 +54,7 @@ def _digest(note: str) -> str:
     return hashlib.sha256(_LIST_MARKERS.sub("", line, count=1).encode()).hexdigest()
 
 
+@within_tree
 async def _add(tx: Tx, digest: str, sources: Sequence[str]) -> None:
     await tx.many("INSERT INTO untrusted_notes VALUES (?, ?) ON CONFLICT DO NOTHING", [(digest, s) for s in sources])
 

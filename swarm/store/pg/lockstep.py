@@ -37,6 +37,12 @@ class _Request:
             yield [self]
         return self.answer
 
+    @property
+    def has_written(self) -> bool:
+        if self.kind == "all":
+            return statement(self.sql).has_written(self.answer)
+        return self.kind == "many" or bool(self.answer)
+
 
 class _Together(Generic[T]):
     """Awaits several at once, by yielding all that they wait for."""
@@ -76,17 +82,14 @@ class MemberTx:
 
     async def run(self, sql: str, *values: Any) -> int:
         changed: int = await _Request("run", sql, values, self)
-        self.has_written |= changed > 0
         return changed
 
     async def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         if rows:
-            self.has_written = True
             await _Request("many", sql, rows, self)
 
     async def all(self, sql: str, *values: Any) -> Sequence[Row]:
         rows: Sequence[Row] = await _Request("all", sql, values, self)
-        self.has_written |= statement(sql).has_written(rows)
         return rows
 
     async def one(self, sql: str, *values: Any) -> Row | None:
@@ -171,6 +174,7 @@ class Group:
             answers = await self._fetch_each(first.sql, requests)
         for request, answer in zip(requests, answers, strict=True):
             request.answer = answer
+            request.asker.has_written |= request.has_written  # here, as the part that asked may never be resumed
 
     async def _fetch_each(self, sql: str, requests: list[_Request]) -> list[list[Row]]:
         numbered = statement(f"WITH answer AS ({sql}\n) SELECT *, ?::int FROM answer").text

@@ -68,6 +68,9 @@ class PostgresStore(Store):
             await asyncio.sleep(backoff(looks := looks + 1, first=0.005, longest=0.1))
             inside &= await self.read(self._gate.inside)
 
+    async def cut_off_silent(self) -> None:
+        await self.read(self._gate.inside)
+
     def _track_of(self, write: Write) -> str:
         return plain_steps.TRACK if plain_steps.is_plain(write) else getattr(write.operation, "track", ALONE)
 

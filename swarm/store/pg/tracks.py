@@ -1,7 +1,7 @@
 """Which writes commit together, and when one that found a lock taken is tried again.
 
 No transaction waits for a key, so a key that is taken delays only those that want it. Within a process they get it
-in the order in which they were queued.
+in the order in which they were queued. Between processes there is no order, so a write that keeps losing runs alone.
 """
 
 import time
@@ -18,7 +18,8 @@ from swarm.store.base import ALONE, Again, OpResult, StoreUnavailable, Write
 from swarm.store.pg.gate import BUSY_SECONDS
 
 LARGEST_GROUP = 200
-_FEWEST_TRIES = 10  # before a write fails. It may have stood behind others for most of its time
+PATIENCE_SECONDS = 5.0  # for a key. A silent holder has been cut off by then
+_FEWEST_TRIES = 10  # before a write gives up. It may have stood behind others for most of its time
 
 
 @dataclass(slots=True)
@@ -27,6 +28,7 @@ class _Tried:
 
     keys: set[str] = field(default_factory=set)
     company: int = LARGEST_GROUP  # the largest group that it may join
+    has_met_row: bool = False  # one that is locked, perhaps by another program: running alone would not help
     refusals: int = 0
     since: float | None = None  # its first refusal
     due: float = 0.0
@@ -76,6 +78,7 @@ class Tracks:
         """After a fault that may be any one's. Halving finds that one, and lets the others through."""
         if len(group) == 1:  # it has waited for a row, and will hold up its track again
             tried = self._of(group[0])
+            tried.has_met_row = True
             tried.company, tried.due = 1, time.monotonic() + backoff(tried.refusals + 1, first=0.05, longest=1.0)
             return [OpResult(error=Again())]
         for write in group:
@@ -83,7 +86,7 @@ class Tracks:
         return [OpResult(error=Again(track)) for _ in group]
 
     def put_off(self, group: list[Write], results: list[OpResult], busy: StoreUnavailable) -> float:
-        """Set a time for those that found a lock taken, or fail them at last. Gives the longest that one has waited."""
+        """Set a time for those that found a lock taken, or end their waits. Gives the longest that one has waited."""
         now, longest = time.monotonic(), 0.0
         for write, result in zip(group, results, strict=True):
             if isinstance(result.error, Again) and result.error.track is None:
@@ -91,7 +94,11 @@ class Tracks:
                 tried.refusals, tried.since = tried.refusals + 1, tried.since or now
                 tried.due = max(tried.due, now + backoff(tried.refusals, first=0.002, longest=0.05))
                 longest = max(longest, now - tried.since)
-                if now - tried.since > BUSY_SECONDS and tried.refusals > _FEWEST_TRIES:
+                if tried.refusals <= _FEWEST_TRIES:
+                    continue
+                if tried.keys and not tried.has_met_row and now - tried.since > PATIENCE_SECONDS:
+                    result.error = Again(ALONE)
+                elif now - tried.since > BUSY_SECONDS:
                     result.error = busy
         return longest
 

@@ -1,6 +1,7 @@
 """Each test holds a transaction open on one host, and shows who waits for it on another, and who does not."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -8,20 +9,22 @@ import pytest
 from swarm.core.budget import Cap, Contended, Granted
 from swarm.core.entries import Message, Tokens
 from swarm.core.errors import Conflict, Full
+from swarm.core.task import Origin, Task
 from swarm.features.memory import search
 from swarm.features.memory.archive import Within
-from swarm.store import endings, feed, fleet, journal, kv, leases, ledger, outbox, queue, results
+from swarm.store import admission, endings, feed, fleet, journal, kv, leases, ledger, outbox, queue, results
 from swarm.store.base import concurrent
 from swarm.store.outbox import Destination
+from swarm.store.pg import tracks
 from swarm.store.steps import Park, Stale, Step
 from tests.store.pg.hosts import DONE, reserving, saying, until
 
 DAY = Cap("daily.tokens", "day", "tokens", 1500)
 
 
-async def until_one_waits_at_the_gate(sql):
+async def until_one_waits_for(sql, lock):
     async with asyncio.timeout(60):
-        while not await sql.fetchval("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"):
+        while not await sql.fetchval("SELECT count(*) FROM pg_locks WHERE locktype = $1 AND NOT granted", lock):
             await asyncio.sleep(0.005)
 
 
@@ -144,6 +147,20 @@ async def test_the_queues_limit_is_exact_across_hosts_and_within_a_group(hosts):
     outcomes = await asyncio.gather(*others, return_exceptions=True)
     assert sorted(type(each).__name__ for each in outcomes) == [Full.__name__] * 2 + ["bool"] * 2
     assert await a.read(queue.length) == len(await a.take()) == 3
+
+
+async def test_a_source_that_catches_a_full_queue_keeps_nothing_of_the_task_that_lost_the_last_place(hosts, sql):
+    @concurrent("test")
+    async def admit_if_room(tx):
+        with suppress(Full):
+            await admission.admit(tx, "main", Task(id="t2", prompt="hello"), Origin("cli"), (), 1)
+
+    a, b = hosts
+    async with a.holding(lambda: a.admit("t1", limit=1)):
+        late = b.write(admit_if_room)
+        await until_one_waits_for(sql, "transactionid")
+    await late
+    assert await a.take() == ["t1"]
 
 
 @pytest.mark.parametrize("seal", [False, True])
@@ -285,7 +302,7 @@ async def test_all_wait_for_one_that_runs_alone_and_a_retired_worker_then_writes
     lease = await a.start("t1")
     async with b.holding(lambda: b.write(leases.retire, a.worker, 2)):
         late = a.step(lease)
-        await until_one_waits_at_the_gate(sql)
+        await until_one_waits_for(sql, "advisory")
     with pytest.raises(Stale):
         await late
     assert await a.read(journal.lines, lease.session_id) == []
@@ -317,6 +334,24 @@ async def test_a_silent_host_is_cut_off_by_whoever_waits_for_it_and_writes_again
         assert not await b.read(results.exists, "t1")
     assert await late
     assert await b.read(queue.length) == (2 if waiter in ("key", "row") else 1)
+
+
+async def test_a_silent_claim_is_cut_off_though_other_claims_do_not_wait_for_it(hosts):
+    a, b = hosts
+    await a.admit("t1")
+    b.store._gate.max_idle = 0
+    async with a.holding(a.claim) as late, asyncio.timeout(60):
+        while not await b.take():
+            await b.store.cut_off_silent()
+    assert (await late).leases == []
+
+
+async def test_a_write_that_keeps_losing_its_key_gets_through_alone(hosts, sql, monkeypatch):
+    monkeypatch.setattr(tracks, "PATIENCE_SECONDS", 0)
+    a, _ = hosts
+    async with sql.transaction():
+        await sql.execute("SELECT pg_advisory_xact_lock(hashtextextended('task t1', 0))")
+        assert await a.admit("t1")
 
 
 async def test_a_deadlock_is_retried_unseen(hosts, sql, postgres):
@@ -358,6 +393,26 @@ async def test_an_operation_that_fails_harms_no_other_in_its_lockstep(hosts):
     assert [by for by, each in enumerate(outcomes) if each] == [0, 3]
     assert [await a.read(kv.get, f"by {by}") for by in range(5)] == [None, 12, 6, None, 3]
     assert sorted(heard) == ["1", "2", "4"]
+
+
+async def test_an_operation_leaves_no_trace_if_one_of_its_parts_fails_as_another_writes(hosts):
+    async def part(tx, name):
+        if not await tx.run("UPDATE facts SET value = '2' WHERE name = ?", name):
+            raise Conflict("no such name")
+
+    @concurrent("test")
+    async def both(tx):
+        await tx.each(part, ["missing", "known"])
+
+    a, _ = hosts
+    await a.write(kv.put, "known", 1)
+    failed, _ = await asyncio.gather(a.write(both), a.write(_writes_too), return_exceptions=True)
+    assert (type(failed), await a.read(kv.get, "known")) == (Conflict, 1)
+
+
+@concurrent("test")
+async def _writes_too(tx):
+    await kv.put(tx, "other", 1)
 
 
 @concurrent("control")
