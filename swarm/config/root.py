@@ -1,5 +1,6 @@
 """The whole of `agents.yaml`."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -128,8 +129,9 @@ class Config(
         return next(filter(Path.exists, folders), folders[0]) if folders[1:] else folders[0]
 
     def secrets(self) -> set[str]:
-        """Every secret value in the configuration, for masking."""
-        return {*_secrets(self), *(each.get_secret_value() for each in self.mask)}
+        """Every secret value in the configuration, and the passwords of proxies, which errors quote. For masking."""
+        proxies = [value for name, value in os.environ.items() if name.lower().endswith("_proxy")]
+        return {*_secrets([self, proxies]), *(each.get_secret_value() for each in self.mask)}
 
 
 def _secrets(value: object) -> Iterator[str]:

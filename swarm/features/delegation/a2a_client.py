@@ -10,6 +10,7 @@ from swarm.config.tools import RemoteAgent, revealed
 from swarm.core.errors import Refused, Unavailable
 from swarm.core.task import MAX_TASK_BYTES
 from swarm.core.text import Json, excerpt
+from swarm.models.http import proxy_for
 
 _CARD = "/.well-known/agent-card.json"
 _SECONDS = 30.0  # for a request that starts no work
@@ -52,9 +53,10 @@ class A2aClient:
 
     async def _request(self, url: str, body: Json | None, seconds: float) -> Any:
         timeout, data = aiohttp.ClientTimeout(total=seconds, connect=_SECONDS), bytearray()
+        method, proxy = "POST" if body else "GET", proxy_for(URL(url))
         try:
             async with self._http.request(
-                "POST" if body else "GET", url, json=body, headers=self._headers, timeout=timeout, allow_redirects=False
+                method, url, json=body, headers=self._headers, timeout=timeout, proxy=proxy, allow_redirects=False
             ) as response:
                 async for piece in response.content.iter_any():
                     data += piece

@@ -3,11 +3,13 @@
 import orjson
 from pydantic import BaseModel, ValidationError
 from resiliparse.extract.html2text import extract_plain_text
+from yarl import URL
 
 from swarm.config.backends import Web, WebSearch
 from swarm.core.errors import ToolError
 from swarm.core.text import excerpt
 from swarm.features.web.fetch import read_capped, session
+from swarm.models.http import proxy_for
 
 _HINTS = {
     ("searxng", 403): " Its settings must list `json` under search.formats.",
@@ -30,10 +32,11 @@ async def search(query: str, count: int, service: WebSearch, limits: Web) -> str
     else:
         parameters, headers = {"format": "json"}, {"Authorization": f"Bearer {key}"} if key else {}
     headers["Accept"] = "application/json"
+    url, parameters = URL(service.endpoint), {"q": query, **parameters}
     # A redirect is not followed: it would take the key along.
     async with (
         session("The search", limits) as http,
-        http.get(service.endpoint, params={"q": query, **parameters}, headers=headers, allow_redirects=False) as reply,
+        http.get(url, params=parameters, headers=headers, proxy=proxy_for(url), allow_redirects=False) as reply,
     ):
         body, cut = await read_capped(reply, limits.max_bytes)
     if reply.status != 200:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Protocol, Self
 
 import aiohttp
+from yarl import URL
 
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused, TooLarge, Unavailable
 from swarm.core.files import File
 from swarm.core.task import new_id
 from swarm.features.chat.styled import Styled
+from swarm.models.http import proxy_for
 
 AGAIN = Styled.of("(Sent again: this may have reached you already.)\n")
 
@@ -186,8 +188,8 @@ class Platform(ABC):
 
 async def download(url: str, most: int, headers: Mapping[str, str] | None = None) -> bytes:
     """A file's content, if it has no more than `most` bytes."""
-    data = bytearray()
-    async with aiohttp.ClientSession() as session, session.get(url, headers=headers) as response:
+    data, proxy = bytearray(), proxy_for(URL(url))
+    async with aiohttp.ClientSession() as session, session.get(url, headers=headers, proxy=proxy) as response:
         if response.status != 200:
             raise Unavailable(f"The download ended with status {response.status}.")
         async for chunk in response.content.iter_any():

@@ -21,6 +21,7 @@ from swarm.core.files import File
 from swarm.daemon.services import cancel_all
 from swarm.features.chat.platforms.base import Attachment, Choice, Incoming, NotSent, Platform, Port, Quote
 from swarm.features.chat.styled import Style, Styled, utf16_length
+from swarm.models.http import proxy_for
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,10 @@ class _Client(discord.Client):
         Route.BASE = settings.url or _URL
         DiscordWebSocket.DEFAULT_GATEWAY = URL(settings.gateway_url or _GATEWAY)
         intents = discord.Intents(guilds=True, messages=True)  # private messages and mentions need no privilege
-        super().__init__(intents=intents, allowed_mentions=discord.AllowedMentions.none(), max_messages=None)
+        mentions, proxy = discord.AllowedMentions.none(), proxy_for(URL(Route.BASE))
+        super().__init__(
+            intents=intents, allowed_mentions=mentions, max_messages=None, proxy=str(proxy) if proxy else None
+        )
         self.received: asyncio.Queue[discord.Message | discord.Interaction] = asyncio.Queue()
         self.gateway_connected = asyncio.Event()
 

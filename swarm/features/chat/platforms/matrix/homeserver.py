@@ -5,20 +5,27 @@ from typing import Any
 import aiohttp
 import nio
 import orjson
+from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
+from yarl import URL
 
 from swarm.config.bridges import Bridge
-from swarm.core.errors import NotFound, Refused, SwarmError, Unavailable
+from swarm.core.errors import ConfigError, NotFound, Refused, SwarmError, Unavailable
 from swarm.core.text import Json
 from swarm.features.chat.platforms.base import NotSent
+from swarm.models.http import proxy_for
 
 MEGOLM, OLM = "m.megolm.v1.aes-sha2", "m.olm.v1.curve25519-aes-sha2"
 ENCRYPTED = "m.room.encrypted"
+_UNCONNECTED = (aiohttp.ClientConnectorError, ProxyError, ProxyConnectionError, ProxyTimeoutError)
 
 
 def connect(settings: Bridge) -> Any:
     """The library's own encryption stays off: it keeps keys on one host, and does not tie a room key to its sender."""
     config = nio.AsyncClientConfig(max_limit_exceeded=0, max_timeouts=0, encryption_enabled=False)
-    client = nio.AsyncClient(settings.url, config=config)
+    if (proxy := proxy_for(URL(settings.url or ""))) and proxy.scheme != "http":
+        raise ConfigError("Matrix needs a proxy whose address starts with http://. Or add the homeserver to NO_PROXY.")
+    address = proxy and f"http://{proxy.with_port(proxy.port).raw_authority}"  # the library knows no default port
+    client = nio.AsyncClient(settings.url, config=config, proxy=address)
     client.access_token = settings.bot_token
     return client
 
@@ -31,8 +38,8 @@ async def ask(request: Any, refusal: type[SwarmError] = Refused) -> Any:
     """The response, which the library gives for failures too, or an error by its kind."""
     try:
         response = await request
-    except (aiohttp.ClientError, TimeoutError) as error:
-        kind = NotSent if isinstance(error, aiohttp.ClientConnectorError) else Unavailable
+    except (aiohttp.ClientError, TimeoutError, *_UNCONNECTED) as error:
+        kind = NotSent if isinstance(error, _UNCONNECTED) else Unavailable
         raise kind(f"The homeserver cannot be reached: {str(error) or 'no answer'}.") from None
     if not isinstance(response, nio.ErrorResponse):
         return response
