@@ -1,6 +1,6 @@
 """Starts real daemons quickly, by forking a process that has done the imports, and has them die on cue.
 
-Each line on standard input starts one daemon: `{"at": [kind, "before" | "after"] | null, "forget_started": bool}`.
+Each line on standard input starts one daemon: `{"at": [kind, "before" | "after"] | null, "defects": [name, ...]}`.
 The answer is its process id, and another line when it has ended. The kinds of its commits go to `commits.log`.
 """
 
@@ -8,14 +8,14 @@ import json
 import os
 import signal
 import sys
+from importlib import import_module
 from pathlib import Path
 
-from swarm.agent.run import Run
 from swarm.cli import serve
 from swarm.config.load import load_config
-from swarm.core.entries import Started
 from swarm.store import steps
 from swarm.store.base import Store
+from tests.crash import defects
 from tests.support.site import toolbox_of
 
 
@@ -58,14 +58,10 @@ def arm(at):
     Store.write, Store._commit_group = labelled(Store.write), commit_group
 
 
-def forget_started():
-    """The fault that the kill tests exist to find."""
-    record = Run.record
-    Run.record = lambda run, entry: None if isinstance(entry, Started) else record(run, entry)
-
-
 def main():
-    toolbox_of(load_config(Path("agents.yaml").absolute()))
+    toolbox_of(config := load_config(Path("agents.yaml").absolute()))
+    if config.telemetry.endpoint:
+        import_module("swarm.features.telemetry.shipper")
     for line in sys.stdin:
         order = json.loads(line)
         if child := os.fork():
@@ -74,8 +70,8 @@ def main():
             continue
         os.dup2(2, 1)
         arm(order["at"])
-        if order["forget_started"]:
-            forget_started()
+        for name in order["defects"]:
+            getattr(defects, name)()
         serve.serve()
         os._exit(0)
 

@@ -6,11 +6,13 @@ import time
 import pytest
 
 from swarm.store import outbox
+from tests.crash import defects, workload
 from tests.crash.trial import CLEAN
 from tests.support.model import call, say
 from tests.support.waiting import eventually
 
 KILLS = int(os.environ.get("SWARM_SOAK_KILLS", 25))
+IN_FLIGHT = 8  # trees
 SPARE_KILLS = 150  # made only until one has fallen inside a tool
 SEED = int(os.environ.get("SWARM_SOAK_SEED", 1))
 STEPS = ("Begun", "Reserve", "Reply", "Started", "ToolResult", "Ended")
@@ -63,7 +65,7 @@ def test_a_kill_at_each_kind_of_commit_loses_and_repeats_nothing(site, trials, m
 
 def test_the_trial_finds_a_repeated_effect_when_the_started_mark_is_broken(trials):
     trial = trials()
-    kill_at(trial, "t1", ["parent.ToolResult", "before"], forget_started=True)
+    kill_at(trial, "t1", ["parent.ToolResult", "before"], defects=["forget_started"])
     trial.start()
     assert trial.settle() == CLEAN | {"repeated effects": 1}
 
@@ -71,24 +73,43 @@ def test_the_trial_finds_a_repeated_effect_when_the_started_mark_is_broken(trial
 @pytest.mark.slow
 @pytest.mark.both_stores
 @pytest.mark.timeout(180 + 3 * (KILLS + SPARE_KILLS))
-def test_soak_of_random_kills(site, trials):
-    trial, chance = trials(), random.Random(SEED)
-    broken = bool(os.environ.get("SWARM_SOAK_BREAK"))
+def test_soak_of_random_kills(site, workloads):
+    (work, trial), chance = workloads(places=2), random.Random(SEED)
     for kill in range(KILLS + SPARE_KILLS):
         if kill >= KILLS and site.read(_unknown_outcomes):
             break
-        trial.start(forget_started=broken)
+        trial.start(defects=defects.chosen())
         if chance.random() < 0.9:  # the rest die while starting and recovering
-            eventually(lambda: trial.submit(f"k{kill}"))  # noqa: B023
+            eventually(site.is_up)
+            if work.in_flight < IN_FLIGHT:
+                _submit(work, trial, f"k{kill}")
             _let_it_commit(site, chance.randrange(1000))
         time.sleep(chance.uniform(0, 0.01))
         trial.kill()
     trial.start()
-    faults = trial.settle()
+    faults = trial.settle() | work.faults(site)
     unknown = site.read(_unknown_outcomes)
     print(f"\n{kill} kills, {len(trial.accepted)} trees, {unknown} unknown outcomes: {faults}")
-    assert faults == CLEAN
+    assert faults == CLEAN | workload.CLEAN
     assert unknown, "no kill fell inside a tool"
+
+
+def test_each_of_the_workloads_counts_finds_its_defect(site, model, workloads, gate):
+    work, trial = workloads(places=1, nap=3600, users=["ann"])
+    model.on("brisk", say("done").after(gate))
+    trial.start(defects=defects.OF_THE_WORKLOAD)
+    eventually(site.is_up)
+    for id in ("t1", "t2"):
+        _submit(work, trial, id)
+    eventually(lambda: len(model.asked("brisk")) == 2)
+    gate.set()
+    assert trial.settle() == CLEAN
+    assert [name for name, count in work.faults(site).items() if not count] == []
+
+
+def _submit(work, trial, id):
+    assert trial.submit(id, **work.fields(id))
+    work.follow(id)
 
 
 def _let_it_commit(site, more_bytes):

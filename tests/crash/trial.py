@@ -23,19 +23,17 @@ def named(turn):
     return lambda request: turn(re.search(rf"{request.script} (\S+)", request.messages[1]["content"])[1], request)
 
 
+def pay_and_delegate(name, _request):
+    children = call("delegate", task=f"brisk {name}-a") + call("delegate", task=f"endless {name}-b")
+    return call("pay", name=f"{name}-first") + children
+
+
+def pay_by_shell(name, _request):
+    return call("shell", command=f"echo {name}-shell >> ledger; echo paid {name}-shell")
+
+
 def script(model):
-    model.on(
-        "tree",
-        named(
-            lambda name, _: (
-                call("pay", name=f"{name}-first")
-                + call("delegate", task=f"brisk {name}-a")
-                + call("delegate", task=f"endless {name}-b")
-            )
-        ),
-        named(lambda name, _: call("shell", command=f"echo {name}-shell >> ledger; echo paid {name}-shell")),
-        say("done"),
-    )
+    model.on("tree", named(pay_and_delegate), named(pay_by_shell), say("done"))
     model.on("brisk", named(lambda name, _: call("book", name=name) + call("pay", name=name)), say("done"))
     model.on("endless", named(lambda name, request: call("pay", name=f"{name}-{request.turn}")))
 
@@ -54,8 +52,8 @@ class Trial:
         with (site.folder / "daemon.log").open("a") as log:
             self._nursery = site.spawn(launcher=("-m", nursery), stdin=subprocess.PIPE, stderr=log)
 
-    def start(self, at=None, forget_started=False):
-        print(json.dumps({"at": at, "forget_started": forget_started}), file=self._nursery.stdin, flush=True)
+    def start(self, at=None, defects=()):
+        print(json.dumps({"at": at, "defects": defects}), file=self._nursery.stdin, flush=True)
         self.pid = int(self._nursery.stdout.readline() or print(self.site.log))
 
     def died(self):
@@ -69,10 +67,10 @@ class Trial:
                 os.kill(self.pid, signal.SIGKILL)
             self.died()
 
-    def submit(self, id):
+    def submit(self, id, **fields):
         """Whether the daemon acknowledged the task."""
         with suppress(OSError):
-            self.accepted.append(self.site.submit(f"tree {id}", id=id))
+            self.accepted.append(self.site.submit(f"tree {id}", id=id, **fields))
             return True
         return False
 

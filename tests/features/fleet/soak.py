@@ -10,36 +10,36 @@ from contextlib import suppress
 
 import nats
 
+from tests.crash import defects, workload
 from tests.crash.trial import CLEAN as CLEAN_TREES
 from tests.crash.trial import Trial, named
 from tests.support.model import call, say
 from tests.support.site import Site
 from tests.support.waiting import eventually
 
-CLEAN = CLEAN_TREES | {"lost results": 0, "lost memory entries": 0, "repeated memory entries": 0, "double ticks": 0}
+CLEAN = CLEAN_TREES | workload.CLEAN
+CLEAN |= {"lost results": 0, "lost memory entries": 0, "repeated memory entries": 0, "double ticks": 0}
 IN_FLIGHT = 24  # trees
 STALL_SECONDS = 120  # without a tree ending, after which the rest count as lost
-_AGENT = {
-    "tools": ["pay", "book", "shell", "delegate", "memory"],
-    "memory": {"max_chars": 1_000_000},
-}
 
 
 class Soak:
     """Each fault is a generator that strikes, yields the condition on which it ends, and mends."""
 
-    def __init__(self, folder, model, postgres, brokers, seed, broken=False):
+    def __init__(self, folder, model, postgres, brokers, seed):
         self.postgres, self.url, self.brokers, self.model = postgres, postgres.create(), brokers, model
-        self.chance, self.broken, self.struck = random.Random(seed), broken, Counter()
+        self.chance, self.struck = random.Random(seed), Counter()
         self.published, self.hurt, self._peer = [], {}, None
-        self.workers = [self._worker(folder, number) for number in range(3)]
-        self.site = self.workers[0].site
+        sites = [Site(folder / f"host{number}", model, self.url) for number in range(3)]
+        self.site, self.work = sites[0], workload.Workload(sites, places=4)
+        self.workers = [self._worker(site) for site in sites]
+        self.work.script(model)
         remember = named(lambda name, _: call("pay", name=name) + call("memory", action="add", text=f"<{name}>"))
         model.on("brisk", named(lambda name, _: call("book", name=name)), remember, say("done"))
 
     def run(self, trees):
         for worker in self.workers:
-            worker.start(forget_started=self.broken)
+            worker.start(defects=defects.chosen())
         for worker in self.workers:
             eventually(worker.site.is_up)
             eventually(lambda site=worker.site: site.ask("daemon.status")["bus"]["connected"])
@@ -66,7 +66,7 @@ class Soak:
         self.workers[0].accepted = self.published
         found = self.workers[0].faults() | {"lost results": self._lost_results(), "double ticks": self._double_ticks()}
         _patiently(lambda: not any(self._memory_faults().values()))  # the mirrors follow within moments
-        return found | self._memory_faults()
+        return found | self._memory_faults() | self.work.faults(self.site)
 
     def count(self, rows):
         return int(self.postgres.sql(f"SELECT count(*) FROM {rows}", self.url))
@@ -75,6 +75,7 @@ class Soak:
         return sum(worker.site.log.count(words) for worker in self.workers)
 
     def close(self):
+        self.work.close()
         for worker in self.workers:
             worker.kill()
             worker.site.close()
@@ -83,12 +84,12 @@ class Soak:
         pid = worker.pid
         worker.kill()
         yield lambda: self._is_retired(pid)
-        worker.start(forget_started=self.broken)
+        worker.start(defects=defects.chosen())
 
     def kill_and_restart(self, worker):
         worker.kill()
         yield _after(0)
-        worker.start(forget_started=self.broken)
+        worker.start(defects=defects.chosen())
 
     def freeze_for_long(self, worker):
         os.kill(worker.pid, signal.SIGSTOP)
@@ -138,12 +139,13 @@ class Soak:
                 next(course, None)
                 del self.hurt[victim]
 
-    def _worker(self, folder, number):
-        site = Site(folder / f"host{number}", self.model, self.url)
-        site.workspace = folder / "host0" / "work"
+    def _worker(self, site):
+        site.workspace = self.site.workspace
+        remembering = {"tools": [*self.work.agent["tools"], "memory"], "memory": {"max_chars": 1_000_000}}
         return Trial(
             site,
-            main=_AGENT | {"workspace": str(site.workspace)},
+            main=self.work.agent | remembering | {"workspace": str(site.workspace)},
+            telemetry=self.work.telemetry,
             limits={"lease_seconds": 3},
             bus={"url": [broker.url for broker in self.brokers], "replicas": 3, "ack_seconds": 2},
             schedules={"tick": {"every": "1s", "prompt": "tick", "history": 1_000_000}},
@@ -159,9 +161,10 @@ class Soak:
 
     def _publish(self, id):
         """As any publisher does: again and again, until the stream has acknowledged it."""
-        task = json.dumps({"id": id, "prompt": f"tree {id}"}).encode()
+        task = json.dumps({"id": id, "prompt": f"tree {id}"} | self.work.fields(id)).encode()
         if self._jetstream(lambda stream: stream.publish("swarm.task.main", task)):
             self.published.append(id)
+            self.work.follow(id)
 
     def _leader(self):
         info = self._jetstream(lambda stream: stream.stream_info("SWARM_TASKS"))

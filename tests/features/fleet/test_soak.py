@@ -16,7 +16,7 @@ def test_soak_of_a_fleet(tmp_path, model, own_postgres, request):
     brokers = nats_cluster(tmp_path)
     for broker in brokers:
         request.addfinalizer(broker.stop)
-    soak = Soak(tmp_path, model, own_postgres, brokers, SEED, broken=bool(os.environ.get("SWARM_SOAK_BREAK")))
+    soak = Soak(tmp_path, model, own_postgres, brokers, SEED)
     request.addfinalizer(soak.close)
     soak.run(TREES)
     faults = soak.faults()
