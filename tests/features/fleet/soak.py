@@ -84,12 +84,12 @@ class Soak:
         pid = worker.pid
         worker.kill()
         yield lambda: self._is_retired(pid)
-        worker.start(defects=defects.chosen())
+        _restart(worker)
 
     def kill_and_restart(self, worker):
         worker.kill()
-        yield _after(0)
-        worker.start(defects=defects.chosen())
+        yield lambda: self.postgres not in self.hurt
+        _restart(worker)
 
     def freeze_for_long(self, worker):
         os.kill(worker.pid, signal.SIGSTOP)
@@ -134,7 +134,7 @@ class Soak:
         return True
 
     def _mend(self, everything=False):
-        for victim, (is_over, course) in list(self.hurt.items()):
+        for victim, (is_over, course) in sorted(self.hurt.items(), key=lambda each: each[0] is not self.postgres):
             if everything or is_over():
                 next(course, None)
                 del self.hurt[victim]
@@ -197,6 +197,12 @@ class Soak:
             lost |= {id for id in self.published if entries[f"<{id}-a>"] < 1}
             repeated |= {id for id in self.published if entries[f"<{id}-a>"] > 1}
         return {"lost memory entries": len(lost), "repeated memory entries": len(repeated)}
+
+
+def _restart(worker):
+    """The database must stay meanwhile. A daemon that starts without it exits, for its service manager to try again."""
+    worker.start(defects=defects.chosen())
+    eventually(worker.site.is_up)
 
 
 def _after(seconds):
