@@ -1,5 +1,6 @@
 """One request of a run: its turn at the model's gate, the attempt, and what that shows of the model."""
 
+import asyncio
 import time
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from swarm.models.route import Route
 from swarm.store import answers
 
 _MISSING = ("no_such_model", "no_such_path")
+_CUT_OFF = "The run was stopped before the model had answered."
 
 
 class ModelCall(NamedTuple):
@@ -82,6 +84,10 @@ class Turn:
             elif self._traffic.breaker.rejected(run.lease.id):
                 self._traffic.on_room()
             raise
+        except asyncio.CancelledError:
+            if run.deadline and run.deadline.expired():  # the run is interrupted, and will record how it ends
+                run.record(_failure(run, route, call, "cancelled", _CUT_OFF, time.monotonic() - began))
+            raise
         caps.settle(run, route.model, reply.tokens, call.purpose)
         self._used = reply.tokens.input + reply.tokens.output
         self._succeeded(call.provider, began)
@@ -121,11 +127,14 @@ def _record_failure(run: Run, route: Route, call: ModelCall, error: ModelError, 
     may_pass = error.is_retryable or (error.is_refused_account and route.traffic.has_answered)
     if may_pass and (route.name, error.kind) in run.conversation.progress.failed_requests:
         return
-    is_ours = call.conversation is run.conversation
     replies = (each for each in call.conversation.messages if isinstance(each, Reply))
     drops_reasoning = error.diagnosis == "stale_reasoning" and any(reply.extras for reply in replies)
     error.adapted |= drops_reasoning
-    failure = FailedRequest(route.name, error.kind, run.harness.mask(str(error)), call.purpose, call.notice)
-    failure.max_output, failure.digest = call.max_output, call.request.digest if is_ours else ""
-    failure.seconds, failure.tokens, failure.drops_reasoning = seconds, used, drops_reasoning
+    failure = _failure(run, route, call, error.kind, run.harness.mask(str(error)), seconds)
+    failure.tokens, failure.drops_reasoning = used, drops_reasoning
     run.record(failure)
+
+
+def _failure(run: Run, route: Route, call: ModelCall, cause: str, reason: str, seconds: float) -> FailedRequest:
+    digest = call.request.digest if call.conversation is run.conversation else ""
+    return FailedRequest(route.name, cause, reason, call.purpose, call.notice, call.max_output, digest, seconds)

@@ -4,7 +4,7 @@ import hashlib
 from urllib.parse import quote
 
 RESERVED_SESSIONS = ("child:", "chat:", "swarm:")
-_OF_USER = "\x1f"  # no session's name and no user's holds a control character
+OF_USER = "\x1f"  # no session's name and no user's holds a control character
 _LONGEST_FOLDER = 200
 
 
@@ -18,8 +18,8 @@ def session_key(name: str, user: str | None) -> str:
 
     swarm gives each of its own sessions to one user, so those need no more.
     """
-    return f"{name}{_OF_USER}{user}" if user and not name.startswith(RESERVED_SESSIONS) else name
+    return f"{name}{OF_USER}{user}" if user and not name.startswith(RESERVED_SESSIONS) else name
 
 
 def session_name(key: str) -> str:
-    return key.partition(_OF_USER)[0]
+    return key.partition(OF_USER)[0]

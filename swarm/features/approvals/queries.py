@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any, Literal
 
 import orjson
@@ -9,6 +10,7 @@ import orjson
 from swarm.core.entries import Released, ToolResult
 from swarm.core.errors import Conflict, NotFound, Refused
 from swarm.core.task import WarningKind
+from swarm.core.text import Json
 from swarm.features.approvals import grants
 from swarm.features.approvals.request import ApprovalRequest, Draft, commands_for
 from swarm.store import inbox, outbox, results, warnings
@@ -17,6 +19,7 @@ from swarm.store.outbox import Destination
 from swarm.store.scope import EVERYTHING, Scope
 
 Decision = Literal["approved", "denied", "answered"]
+Outcome = Decision | Literal["expired", "withdrawn"]
 
 _UNATTENDED_SOURCES = ("schedule", "heartbeat", "trigger", "webhook")
 _KEPT_SECONDS = 86_400  # past its expiry, so that a late answer is told what became of the request
@@ -62,6 +65,22 @@ async def listing(tx: Tx, run: str | None = None, scope: Scope = EVERYTHING) -> 
     return [_request(row) for row in await tx.all(f"{sql} AND r.root = ? {order}", tx.now, root) if row["run"] in below]
 
 
+async def settled(tx: Tx, run: str | None, limit: int, outcome: str | None, scope: Scope = EVERYTHING) -> list[Json]:
+    """Requests that are no longer open, newest first, with their `outcome`, `by` whom, and that person's `words`."""
+    where, values = scope.condition("r")
+    if run is not None:
+        _, below = await _subtree(tx, run)
+        where, values = f"a.run IN ({marks(list(below))})", list(below)
+    ending = f"coalesce(a.outcome, CASE WHEN NOT ({_LIVE}) THEN 'withdrawn' WHEN a.expires <= ? THEN 'expired' END)"
+    sql = f"{_SELECT} WHERE {where} AND {ending} LIKE ? ORDER BY a.created DESC, a.id LIMIT ?"
+    return [
+        asdict(_request(row))
+        | {"outcome": row["outcome"] or ("expired" if row["live"] else "withdrawn")}
+        | {"by": row["person"], "words": row["answer"]}
+        for row in await tx.all(sql, *values, tx.now, outcome or "%", limit)
+    ]
+
+
 async def run_of(tx: Tx, request: str) -> str | None:
     row = await tx.one("SELECT run FROM approvals WHERE id = ?", request)
     return row["run"] if row else None
@@ -78,7 +97,7 @@ async def backlog(tx: Tx) -> tuple[int, float]:
 async def settle(
     tx: Tx, id: str, approval: str | None, outcome: Decision, by: str, text: str = "", span: grants.Span = "once"
 ) -> ApprovalRequest:
-    """Take a person's decision, which is final, and wake the run. `text` is an answer, or a denial's reason."""
+    """Take a person's decision, which is final, and wake the run. `text` is an answer, or the reason."""
     chosen = await _choose(tx, id, approval)
     await results.find_locked(tx, chosen["run"])
     row = await _choose(tx, chosen["id"], None)  # as it is now that nobody else can settle it
@@ -92,9 +111,8 @@ async def settle(
             why = "untrusted text is the reason for it" if orjson.loads(row["untrusted"]) else "it predates grants"
             raise Refused(f"{row['id']} can only be approved once, as {why}.")
         await grants.add(tx, row, span, by)
-    answer = text if outcome == "answered" else None
     sql = "UPDATE approvals SET outcome = ?, person = ?, answer = ? WHERE id = ?"
-    await tx.run(sql, outcome, by, answer, row["id"])
+    await tx.run(sql, outcome, by, text or None, row["id"])
     if outcome == "denied":
         what = "declined to answer" if row["kind"] == "question" else "denied this call, so it was not run"
         await _refuse(

@@ -17,12 +17,17 @@ _NOT_EMPHASIS = re.compile(r"__\w+__|\*\*/.*/\*\*", re.ASCII)  # `__init__`, `**
 Spans = Iterator[tuple[str, Styles]]
 
 
-def read(markdown: str) -> Styled:
+def parse(markdown: str) -> Node | None:
+    """`None` if it is nested so deeply that the parser drops some of it."""
     tokens = PARSER.parse(markdown)
-    # The parser drops what lies deeper than its limit.
-    if any(each.level >= DEEPEST - 1 for token in tokens for each in (token, *(token.children or ()))):
+    is_whole = all(each.level < DEEPEST - 1 for token in tokens for each in (token, *(token.children or ())))
+    return Node(tokens) if is_whole else None
+
+
+def read(markdown: str) -> Styled:
+    if (parsed := parse(markdown)) is None:
         return Styled.of(markdown)
-    spans = list(_blocks(Node(tokens).children, (), ""))
+    spans = list(_blocks(parsed.children, (), ""))
     styled = Styled("".join(text for text, _ in spans), tuple(styles for text, styles in spans for _ in text))
     return styled if styled.text.strip() else Styled.of(markdown)
 
@@ -37,24 +42,24 @@ def _blocks(nodes: Sequence[Node], styles: Styles, indent: str, gap: str = "\n\n
 def _block(node: Node, styles: Styles, indent: str) -> Spans:
     match node.type:
         case "fence" | "code_block":
-            yield _code_block(node)
+            yield code_block(node)
         case "table":
             yield _table(node), (Style("pre"),)
         case "heading":
-            yield from _inline(node, _with(styles, Style("bold")))
+            yield from inline(node, _with(styles, Style("bold")))
         case "blockquote":
             yield from _blocks(node.children, _with(styles, Style("quote")), indent)
         case "bullet_list" | "ordered_list":
             for index, item in enumerate(node.children):
-                yield f"\n{indent}" * bool(index) + f"{item.info}{_bullet(node)} ", styles
+                yield f"\n{indent}" * bool(index) + f"{item.info}{bullet(node)} ", styles
                 yield from _blocks(item.children, styles, indent + "    ", "\n")
         case "hr":
             yield "———", styles
         case _:
-            yield from _inline(node, styles)
+            yield from inline(node, styles)
 
 
-def _code_block(node: Node) -> tuple[str, Styles]:
+def code_block(node: Node) -> tuple[str, Styles]:
     """What follows the opening fence is shown too, unless it only names the code's language."""
     info, code = node.info.strip(), node.content.removesuffix("\n")
     if code.strip() and _LANGUAGE.fullmatch(info):
@@ -62,14 +67,14 @@ def _code_block(node: Node) -> tuple[str, Styles]:
     return "\n".join(filter(None, (info, code))), (Style("pre"),)
 
 
-def _bullet(items: Node) -> str:
+def bullet(items: Node) -> str:
     """Where `+` and `-` meet, they are pros and cons, or a diff."""
     near = (items.previous_sibling, items, items.next_sibling)
     is_signed = any(each and each.type == "bullet_list" and each.markup == "+" for each in near)
     return items.markup if is_signed or items.type == "ordered_list" else "•"
 
 
-def _inline(node: Node, styles: Styles) -> Spans:
+def inline(node: Node, styles: Styles) -> Spans:
     match node.type:
         case "text":
             yield node.content, styles
@@ -86,7 +91,7 @@ def _inline(node: Node, styles: Styles) -> Spans:
         case kind:
             inner = _with(styles, Style(_EMPHASIS[kind])) if kind in _EMPHASIS else styles
             for child in node.children:
-                yield from _inline(child, inner)
+                yield from inline(child, inner)
 
 
 def _only_text(node: Node) -> str:
@@ -98,7 +103,7 @@ def _link(node: Node, styles: Styles) -> Spans:
     address, title = str(node.attrs.get("href") or node.attrs.get("src") or ""), node.attrs.get("title")
     linkable = _LINKABLE.fullmatch(address)
     inner = _with(styles, Style("link", address)) if linkable else styles
-    label = [span for child in node.children for span in _inline(child, inner)]
+    label = [span for child in node.children for span in inline(child, inner)]
     target = PARSER.normalizeLinkText(address) + (f' "{title}"' if title else "")
     if linkable:
         yield from label or [(address, inner)]
@@ -118,7 +123,7 @@ def _table(table: Node) -> str:
 
 
 def _plain(node: Node) -> str:
-    return "".join(Styled.of(text, *styles).plain for text, styles in _inline(node, ()))
+    return "".join(Styled.of(text, *styles).plain for text, styles in inline(node, ()))
 
 
 def _with(styles: Styles, style: Style) -> Styles:

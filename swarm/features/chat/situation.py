@@ -14,6 +14,8 @@ async def section(run: Run) -> str:
     kind, _, name = run.lease.origin.source.partition(":")
     if not run.is_conversation:
         return ""
+    if (kind, name) == ("http", "dashboard"):
+        return "# Where you are\nThe user talks to you on a web page, which shows Markdown with tables, but no HTML."
     if kind != "chat":
         return "# Where you are\nThe user talks to you in a terminal, which shows plain text and no Markdown."
     platform = run.config.bridges[name].platform.title() if name in run.config.bridges else "a chat platform"

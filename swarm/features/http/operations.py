@@ -26,16 +26,18 @@ if TYPE_CHECKING:
 
 
 @op("submit")
-async def submit(context: OpContext, task: Json, agent: str | None = None) -> str:
-    return await context.store.write(_admit, context, agent, await read_task(task))
+async def submit(context: OpContext, task: Json, agent: str | None = None, attended: bool = False) -> str:
+    """A task is `attended` if it is a message in a conversation on the dashboard."""
+    origin = Origin("http:dashboard", attended=True) if attended else Origin("http")
+    return await context.store.write(_admit, context, agent, await read_task(task), origin)
 
 
 @concurrent(admission.TRACK)
-async def _admit(tx: Tx, context: OpContext, agent: str | None, task: Task) -> str:
+async def _admit(tx: Tx, context: OpContext, agent: str | None, task: Task, origin: Origin) -> str:
     if task.id and context.scope != EVERYTHING:
         await tx.lock(keys.task(task.id))
         task = task.model_copy(update={"id": await ids.for_task(tx, context.scope, task.id)})
-    return await context.intake.admit(tx, agent, task, Origin("http"))
+    return await context.intake.admit(tx, agent, task, origin)
 
 
 @op("webhook")

@@ -114,6 +114,18 @@ async def search(tx: Tx, query: str, within: Within, limit: int, context: int) -
     return hits
 
 
+async def newest(tx: Tx, query: str, visible: Condition, most: int) -> list[int]:
+    """The ids of the last messages that hold all the query's words. `visible` is a condition on `archive a`."""
+    if not (terms := words.terms(query)):
+        return []
+    await fulltext.prepare(tx)
+    return [id for id, *_ in await fulltext.holders(tx, all_of(await fulltext.phrases(tx, terms)), visible, most)]
+
+
+async def message(tx: Tx, id: int) -> Archived | None:
+    return next(iter(await _messages(tx, "a.id = ?", id)), None)
+
+
 def _visible(within: Within) -> Condition:
     bounds = {
         "a.at >= ?": within.since,

@@ -48,18 +48,22 @@ def _described(hits: list[Hit], query: str) -> list[Json]:
     ]
 
 
-def snippet(text: str, needles: list[str]) -> str:
+def snippet_for(text: str, query: str, size: int) -> str:
+    return snippet(text, _needles(query), size)
+
+
+def snippet(text: str, needles: list[str], size: int = _SNIPPET_CHARS) -> str:
     """The part of a message in which most of the needles lie, each weighed by its length."""
-    if len(text) <= _SNIPPET_CHARS:
-        return excerpt(text, _SNIPPET_CHARS)
+    if len(text) <= size:
+        return excerpt(text, size)
     lower = text.lower()
 
     def worth(start: int) -> int:
-        return sum(len(needle) for needle in needles if lower.find(needle, start, start + _SNIPPET_CHARS) >= 0)
+        return sum(len(needle) for needle in needles if lower.find(needle, start, start + size) >= 0)
 
     places = (place for needle in needles for place in (lower.find(needle), lower.rfind(needle)) if place >= 0)
     start = max((max(0, place - _LEAD_CHARS) for place in places), key=worth, default=0)
-    return "…" * bool(start) + excerpt(text[start:], _SNIPPET_CHARS)
+    return "…" * bool(start) + excerpt(text[start:], size)
 
 
 def _needles(query: str) -> list[str]:

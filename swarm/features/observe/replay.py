@@ -10,12 +10,14 @@ from swarm.agent.files import with_images
 from swarm.core.conversation import Conversation
 from swarm.core.entries import Entry, FailedRequest, Ordered, Reply, Target
 from swarm.core.errors import NotFound
+from swarm.features.observe.spans import model_span_id
 from swarm.models.adapters import encoder_for
 from swarm.models.images import StreamedBody, whole
 from swarm.models.replay import ReplayedRequest, requests
 from swarm.models.route import Route
 from swarm.store import files
 from swarm.store.base import Store
+from swarm.store.journal import Line
 
 
 class RecordedRequest(NamedTuple):
@@ -42,6 +44,14 @@ def find(entries: Sequence[Entry], run: str, iteration: int | None, *, purpose: 
     conversation = Conversation(entries[:position])
     assert conversation.target is not None
     return RecordedRequest(found, conversation, conversation.target)
+
+
+def behind_span(lines: Sequence[Line], run: str, span: str) -> ReplayedRequest | None:
+    """The request of a span of the kind "model". A side call with a prompt of its own has none."""
+    outcome = next((line.entry for line in lines if line.run == run and model_span_id(run, line.id) == span), None)
+    if not (isinstance(outcome, Reply | FailedRequest) and outcome.digest):
+        return None
+    return next((asked for asked in requests(line.entry for line in lines) if asked.reply is outcome), None)
 
 
 async def as_sent(store: Store, body: bytes) -> tuple[bytes, bool]:

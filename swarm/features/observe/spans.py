@@ -73,6 +73,10 @@ def call_span_id(run: str, call: str) -> str:
     return span_id(run, f"call/{call}")
 
 
+def model_span_id(run: str, line: int) -> str:
+    return span_id(run, f"model/{line}")
+
+
 class Timeline:
     """`steps` are the spans directly below the run. Entries that say nothing of time are passed over."""
 
@@ -202,7 +206,7 @@ class Timeline:
     def _model(self, reply: Reply | SideCall, line: int, at: float, name: str | None) -> Span:
         start = max(self._clock, at - reply.seconds)
         self._end_wait("", start)
-        span = Span(span_id(self._run, f"model/{line}"), "model", name or "model", start, at, None, reply.text)
+        span = Span(model_span_id(self._run, line), "model", name or "model", start, at, None, reply.text)
         span.tokens, span.details = reply.tokens, {"purpose": reply.purpose, "cut": reply.cut}
         if self._target and self._target.name == name:
             span.details |= {"provider": self._target.provider, "model": self._target.model}

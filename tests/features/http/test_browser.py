@@ -1,14 +1,18 @@
 """The dashboard, in headless Chromium."""
 
+import asyncio
+import json
 import re
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.features.http.browser import MARKUP, button, enter, press, sign_in
+from swarm.store import warnings
+from tests.features.http.browser import MARKUP, PHONE, button, enter, fits, press, sign_in
 from tests.features.http.history import add_past
 from tests.features.http.support import TOKEN
-from tests.support.model import call, say
+from tests.support.model import Raw, call, say
+from tests.support.pictures import picture
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -43,13 +47,18 @@ def test_the_pages_keep_to_a_tokens_rights_and_user(page, api, site, model):
     sign_in(page, tokens["read"]["token"])
     page.get_by_role("link", name="risky for ann").first.wait_for()
     expect(page.locator("main")).not_to_contain_text("bob")
-    expect(page.locator("nav a")).to_have_text(["Runs", "Approvals1", "Grants", "Queue"])
+    expect(page.locator("nav a")).to_have_text(["Runs", "Conversations", "Approvals1", "Grants", "Queue"])
     page.goto(f"/#/runs/{mine}")
     expect(page.locator(".request")).to_have_count(1)
     expect(page.get_by_role("button")).to_have_text(["Sign out"])
+    page.get_by_role("link", name="Conversation", exact=True).click()
+    expect(page.locator("main")).to_contain_text("may read this conversation, but not add to it")
+    page.goto("/#/usage")
+    expect(page.locator("main")).to_have_text("Your token, read, lacks a right for this: admin.")
     press(page, "Sign out")
     page.goto("/")
     sign_in(page, tokens["approve"]["token"])
+    expect(page.locator(".request")).to_contain_text(f"Task {mine}")
     press(page, "Approve")
     assert site.wait(mine)["output"] == "done"
 
@@ -92,7 +101,7 @@ def test_a_click_shows_what_the_model_saw_and_all_text_stays_text(page, api, sit
     enter(page, site, f"runs/{id}")
     names = ["main", "iteration 1", "delegate", "main", "iteration 1", "read_file", "iteration 2", "iteration 2"]
     expect(page.locator(".step b")).to_have_text(names)
-    expect(page.locator(".prose")).to_have_text(f"result {MARKUP}")
+    expect(page.locator(".markdown")).to_have_text(f"result {MARKUP}")
     page.locator(".step > a").nth(5).click()
     expect(page.locator("[data-role=output]")).to_contain_text("the end")
     page.locator(".step > a").nth(6).click()
@@ -106,18 +115,107 @@ def test_a_click_shows_what_the_model_saw_and_all_text_stays_text(page, api, sit
     expect(page.locator("main")).to_have_text("There is no run 'none'.")
 
 
-def test_a_request_in_anthropics_form_is_readable(page, api, site):
+def test_an_answer_comes_first_with_its_files_and_a_failed_call_opens_and_forks(page, api, site, model, receiver):
+    answer = f"|a|n|\n|-|-|\n|b|1|\n\n```\n<b>\n```\n![cat]({receiver.url}/c.png) [bad](javascript:alert(1))"
+    (site.workspace / "a.html").write_text(MARKUP)
+    (site.workspace / "b.png").write_bytes(picture())
+    failures = iter([Raw("overloaded", 503)])
+    sending = call("send_file", path="a.html") + call("send_file", path="b.png")
+    model.on("report", lambda _: next(failures, sending), say(answer))
+    api.start({"tools": ["send_file"]}, models={"default": {"backoff_seconds": 0.01}})
+    id = site.run("report")["id"]
+    page.set_viewport_size(PHONE)
+    enter(page, site, f"runs/{id}")
+    expect(page.locator("main h2")).to_have_text(["Answer", "Steps"])
+    expect(page.locator(".markdown td")).to_have_text(["b", "1"])
+    expect(page.locator(".markdown pre")).to_have_text("<b>")
+    expect(page.locator(".markdown a")).to_have_attribute("href", f"{receiver.url}/c.png")
+    expect(page.locator(".markdown p")).to_have_text(f"cat ({receiver.url[7:]}) [bad](javascript:alert(1))")
+    expect(page.get_by_role("img", name="b.png")).to_have_attribute("width", "64")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="a.html").click()
+    assert (download.value.suggested_filename, download.value.path().read_text()) == ("a.html", MARKUP)
+    failed = page.locator(".step[data-kind=fault] > a")
+    failed.press("Enter")
+    expect(page.locator(".inspector")).to_be_focused()
+    expect(page.locator("[data-role=failure]")).to_contain_text("overloaded")
+    assert fits(page)
+    page.keyboard.press("Escape")
+    expect(page.locator(".inspector")).to_have_count(0)
+    expect(failed).to_be_focused()
+    page.get_by_role("link", name="iteration 2").click()
+    page.get_by_text("Fork from here").click()
+    page.get_by_label("A message for it").fill("shorter")
+    button(page, "Fork").dblclick()
+    expect(page.locator(".summary")).to_contain_text("from fork")
+    fork, _ = site.ask("runs")
+    site.wait(fork["id"])
+    assert "shorter" in model.requests[-1].last and len(model.requests[-1].results) == 2
+
+
+def test_a_follow_up_keeps_its_session_agent_and_user_and_streams(page, api, site, model, gate):
+    def chunk(text, finish=None):
+        choice = {"index": 0, "delta": {"content": text}, "finish_reason": finish}
+        return f"data: {json.dumps({'choices': [choice]})}\n\n".encode()
+
+    async def slowly():
+        while not gate.is_set():
+            yield chunk("la ")
+            await asyncio.sleep(0.1)
+        yield chunk("**end**", "stop") + b"data: [DONE]\n\n"
+
+    model.on("sing", lambda _: Raw(slowly(), headers={"Content-Type": "text/event-stream"}))
+    api.start(agents={"other": {"workspace": "work", "skills": {"learn": False}}})
+    first = site.run("remember teal", "other", user="ann")
+    page.set_viewport_size(PHONE)
+    enter(page, site, f"runs/{first['id']}")
+    page.get_by_role("link", name="Conversation", exact=True).press("Enter")
+    box = page.get_by_label("Reply to other")
+    expect(box).to_be_focused()
+    for key in ("a", "Shift+Enter"):
+        page.keyboard.press(key)
+    page.keyboard.type("sing")
+    page.reload()
+    expect(box).to_have_value("a\nsing")
+    page.get_by_label("Attach").set_input_files({"name": "b.txt", "mimeType": "text/plain", "buffer": b"ochre"})
+    expect(button(page, "Remove b.txt")).to_be_visible()
+    box.press("Enter")
+    page.keyboard.press("Enter")
+    expect(page.locator(".stream")).to_contain_text("la la")
+    expect(box).to_have_value("")
+    gate.set()
+    expect(page.locator(".markdown strong")).to_have_text("end")
+    expect(page.locator(".said")).to_have_text(["remember teal", "a\nsingb.txt5 bytes"])
+    second, _ = site.ask("runs")
+    assert [second[key] for key in ("agent", "session", "user")] == ["other", first["session"], "ann"]
+    assert b"teal" in model.asked("sing")[0].raw and fits(page)
+    assert [each.read_text() for each in site.workspace.rglob("*-b.txt")] == ["ochre"]
+    page.get_by_role("link", name="Conversations").click()
+    expect(page.locator(".conversation .title")).to_have_text("remember teal")
+    page.get_by_label("Start a conversation").fill("hello")
+    press(page, "Send")
+    expect(page.locator(".turn .markdown")).to_have_text(["ok"])
+    assert "web page, which shows Markdown" in model.requests[-1].system
+
+
+def test_requests_in_each_providers_form_are_readable(page, api, site):
     api.start()
     enter(page, site)
-    body = {
+    anthropic = {
         "system": [{"type": "text", "text": "Be brief."}],
         "messages": [
             {"role": "assistant", "content": [{"type": "tool_use", "name": "shell", "input": {"command": "ls"}}]},
             {"role": "user", "content": [{"type": "tool_result", "content": "a.txt"}]},
         ],
     }
-    shown = page.evaluate("async (body) => (await import('/dashboard/parts/messages.js')).messagesOf(body)", body)
-    assert [each["text"] for each in shown] == ["Be brief.", '→ shell {"command":"ls"}', "← a.txt"]
+    responses = [
+        {"type": "message", "role": "system", "content": "Be brief."},
+        {"type": "function_call", "name": "shell", "arguments": '{"command":"ls"}'},
+        {"type": "function_call_output", "output": [{"type": "input_text", "text": "← a.txt"}]},
+    ]
+    for body in (anthropic, {"input": responses}):
+        shown = page.evaluate("async (body) => (await import('/dashboard/parts/messages.js')).messagesOf(body)", body)
+        assert [each["text"] for each in shown] == ["Be brief.", '→ shell {"command":"ls"}', "← a.txt"]
 
 
 def test_requests_are_settled_by_buttons_that_never_move(page, api, site, model):
@@ -134,13 +232,20 @@ def test_requests_are_settled_by_buttons_that_never_move(page, api, site, model)
     expect(third).to_contain_text(MARKUP)  # so the page was drawn again while the reason was being typed
     expect(second.get_by_role("textbox")).to_be_focused()
     expect(page).to_have_title("(2) Approvals · swarm")
+    page.keyboard.press("Enter")  # which settles no call
     press(second, "Deny")
     third.get_by_role("textbox").fill("teal")
-    press(third, "Answer")
+    third.get_by_role("textbox").press("Enter")
     expect(page.locator(".request .badge")).to_have_text(["approved", "denied", "answered"])
     site.wait(id), site.wait(asking)
     assert (site.workspace / "ran").read_text() == "x\n"
     assert "once is enough" in model.asked("go")[-1].last and "teal" in model.asked("ask")[-1].last
+    page.reload()
+    page.get_by_label("outcome").select_option("denied")
+    expect(page.locator(".settled")).to_have_text([re.compile("Task: go.*echo y.*dashboard: once is enough", re.S)])
+    page.get_by_role("link", name="go", exact=True).click()
+    page.get_by_role("link", name="shell", exact=True).click()  # among the run's warnings
+    expect(page.locator("[data-role=output]")).to_contain_text("once is enough")
 
 
 def test_schedules_memory_and_usage_show_what_happened_also_on_a_dark_phone(page, api, site, model):
@@ -158,7 +263,7 @@ def test_schedules_memory_and_usage_show_what_happened_also_on_a_dark_phone(page
     result = site.wait(eventually(lambda: site.ask("runs"))[0]["id"])
     expect(page.locator(".summary .badge")).to_have_text("completed")
     for place, selector, text in [
-        (f"runs/{result['id']}", ".prose", "done"),
+        (f"runs/{result['id']}", ".markdown", "done"),
         ("runs", "tbody", "digest"),
         ("schedules", "tbody", "completed"),
         ("memory", "ins", MARKUP),
@@ -173,11 +278,15 @@ def test_schedules_memory_and_usage_show_what_happened_also_on_a_dark_phone(page
 
 
 def test_tasks_are_paged_and_filtered_and_outlast_a_restart(page, api, site):
-    async def fill():
-        await site.node.store.write(add_past, 30)
+    async def write(*operation):
+        await site.node.store.write(*operation)
+
+    async def backdate(tx):
+        await tx.run("UPDATE runs SET created = 1e9 WHERE id = 'past-2'")
+        await warnings.add(tx, warnings.make("outcome_unknown", "past-2", "call", "shell", "It was cut off."))
 
     api.start()
-    site.inside(fill())
+    site.inside(write(add_past, 30))
     enter(page, site)
     expect(page.locator("tbody tr")).to_have_count(25)
     page.get_by_role("link", name="Older").click()
@@ -191,6 +300,18 @@ def test_tasks_are_paged_and_filtered_and_outlast_a_restart(page, api, site):
     expect(page.locator("#troubles")).to_be_empty()
     page.go_back()
     expect(page.get_by_label("status")).to_have_value("")
+    site.run("find the needle")
+    site.inside(write(backdate))
+    words = page.get_by_label("Find runs")
+    words.fill("needles")
+    words.press("Enter")
+    expect(page.locator("tbody .title")).to_have_text(["find the needle"])
+    page.get_by_role("link", name="Clear").click()
+    expect(words).to_have_value("")
+    day = page.evaluate("new Date(1e12).toLocaleDateString('sv')")
+    for end in ("from", "to"):
+        page.get_by_label(end, exact=True).fill(day)
+    expect(page.locator("tbody .flags")).to_have_text(["outcome of 1 call unknown"])
 
 
 def test_another_site_can_neither_drive_nor_frame_it(page, api, site, receiver):

@@ -57,6 +57,11 @@ USES = {
         "dashboard.tasks": (READ, {}),
         "dashboard.run": (READ, {"id": "<id>"}),
         "dashboard.span": (READ, {"run": "<id>", "id": "<span>"}),
+        "dashboard.replay": (set(), {"run": "<id>", "id": "<span>"}),
+        "dashboard.conversations": (READ, {}),
+        "dashboard.conversation": (READ, {"id": "<id>"}),
+        "dashboard.requests": (READ, {"id": "<id>"}),
+        "dashboard.markdown": (READ, {"text": "hello"}),
         "observe.trace": (READ, {"id": "<id>"}),
         "web.submit": ({"submit"}, {"agent": "main", "task": {"prompt": "hello"}}),
         "cancel": ({"control"}, {"id": "<id>"}),
@@ -68,7 +73,6 @@ USES = {
         "approvals.grants": (EITHER, {}),
         "approvals.revoke": ({"approve"}, {"id": "g0"}),
         "queue.show": (READ, {}),
-        "observe.replay": (set(), {"id": "<id>"}),
     }.items()
 }
 OF_THE_WHOLE_DAEMON = ["usage", "dashboard.iterations", "daemon.status", "workers.list"]
@@ -109,7 +113,7 @@ def plant(api, model, owner, agent="main", **task):
         f"{mark} send", call("send_file", path=f"{owner}/file.txt"), call("delegate", task=f"{mark} below"), say(mark)
     )
     model.on(f"{mark} ask", call("shell", command=f"touch {mark}"), say(mark))
-    done = site.run(f"{mark} send", agent, **task)
+    done = site.run(f"{mark} send", agent, session=mark, **task)
     asking = site.submit(f"{mark} ask", agent, **task)
     (request,) = eventually(lambda: site.ask("approvals.list", id=asking))
     eventually(lambda: site.show(asking)["status"] == "waiting")
@@ -149,6 +153,14 @@ def test_what_is_outside_a_tokens_bounds_does_not_exist_for_it(api, model, site,
     assert pulse["approvals"] == live["queue"]["waiting"] == len(live["trees"]) == 1
     assert [run["id"] for run in api.get("/v1/runs", token=token).json] == [own["asking"], own["child"], own["done"]]
     assert [each["id"] for each in api.get("/v1/approvals", token=token).json] == [own["request"]]
+    for fields, expected in [
+        ({"words": "MARKann below"}, [own["done"]]),
+        ({"cause": "approval"}, [own["asking"]]),
+        *(({"words": words}, []) for words in ("MARKbob", foreign["done"], foreign["child"][:6])),
+        ({"user": "bob"}, []),
+    ]:
+        found = api.post("/dashboard/operations/dashboard.tasks", fields, token=token).json["tasks"]
+        assert [each["id"] for each in found] == expected, fields
     assert api.get("/v1/runs?user=bob", token=token).json == []
     for query in (f"runs?before={foreign['done']}", f"approvals?run={foreign['asking']}"):
         assert api.get(f"/v1/{query}", token=token).status == 404
@@ -169,6 +181,10 @@ def test_what_is_outside_a_tokens_bounds_does_not_exist_for_it(api, model, site,
             assert use(api, name, token, id=own["done"], span=own_span).status in (200, 202, 409), name
     assert [site.show(each["id"]) for each in before] == before and site.ask("approvals.list", id=foreign["asking"])
     assert use(api, "GET /v1/runs/{id}/files/{name}", token, id=own["done"]).body == b"MARKann"
+    for state in ("open", "settled"):
+        mine, everyones = (api.post("/dashboard/operations/dashboard.requests", token=each) for each in (token, TOKEN))
+        assert b"MARKbob" not in mine.body and "MARKbob" in str(everyones.json[state])
+        site.ask("cancel", id=foreign["asking"])
 
 
 def test_a_tree_belongs_to_the_agent_at_its_top(api, model, site):

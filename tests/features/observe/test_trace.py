@@ -117,7 +117,8 @@ def test_a_call_that_a_cancel_cut_short_leaves_its_tokens_on_the_run(site, model
     eventually(lambda: len(model.requests) == 2)
     site.ask("cancel", id=id)
     assert site.wait(id)["status"] == "cancelled"
-    assert [step["name"] for step in trace(site, id)["children"]] == ["iteration 1"]
+    steps = [(step["name"], step.get("fault")) for step in trace(site, id)["children"]]
+    assert steps == [("iteration 1", None), ("iteration 2", "cancelled")]
     assert "were cut short" in site.cli("trace", id).stdout
 
 

@@ -2,22 +2,33 @@
 
 import time
 from dataclasses import replace
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, FiniteFloat, StringConstraints
 
 from swarm.core.errors import NotFound
 from swarm.core.task import Budget, Count, Status
-from swarm.core.text import Json
+from swarm.core.text import Json, valid
+from swarm.core.threads import in_own_thread
 from swarm.daemon import logs
 from swarm.daemon.ops import areas, op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.approvals import queries as approvals
-from swarm.features.http.dashboard import queries
+from swarm.features.http.dashboard import conversations, finding, queries
+from swarm.features.memory import search
+from swarm.features.memory.words import MAX_QUERY_CHARS
 from swarm.features.observe import trace
-from swarm.store import overview
+from swarm.store import journal, overview
 
 _PAGE = 25
 _RUNS_OF_A_TREE = 20
 _LATEST_TASKS = 5000
 _TITLE_CHARS = 200
+_MESSAGE_CHARS = 10_000
+
+Limit = Annotated[int, Field(ge=1, le=1000)]
+Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_QUERY_CHARS), AfterValidator(valid)]
+Name = Words | None
 
 
 @op("pulse")
@@ -47,16 +58,58 @@ async def live(context: OpContext) -> Json:
 
 @op("tasks")
 async def tasks(
-    context: OpContext, agent: str | None = None, status: Status | None = None, before: Count | None = None
+    context: OpContext,
+    words: Words = "",
+    agent: Name = None,
+    status: Status | None = None,
+    user: Name = None,
+    source: Name = None,
+    cause: Name = None,
+    since: FiniteFloat | None = None,
+    until: FiniteFloat | None = None,
+    before: Count | None = None,
 ) -> Json:
-    found = await context.store.read(queries.tasks, _PAGE + 1, agent, status, before, context.scope)
-    older = found[_PAGE - 1]["seq"] if len(found) > _PAGE else None
-    return {"tasks": [_shown(context, each) for each in found[:_PAGE]], "older": older}
+    scope = context.scope.of_user(context.users.names_of(user)) if user else context.scope
+    if words:
+        await search.catch_up(context.store)
+    wanted = finding.Wanted(words, agent, status, source, cause, since, until, before, scope)
+    page = await context.store.read(finding.tasks, _PAGE, wanted)
+    return {"tasks": [_shown(context, each) for each in page.tasks], "older": page.older}
 
 
 @op("run")
 async def run(context: OpContext, id: str) -> Json:
     return _shown(context, await context.store.read(queries.run, id))
+
+
+@op("conversations")
+async def list_conversations(context: OpContext, limit: Limit = _PAGE) -> list[Json]:
+    found = await context.store.read(conversations.latest, limit, context.scope)
+    return [_shown(context, each) | {"opening": _start_of(context, each["opening"])} for each in found]
+
+
+@op("conversation")
+async def conversation(context: OpContext, id: str, limit: Limit = _PAGE) -> Json:
+    found = await context.store.read(conversations.around, id, limit, context.scope)
+    return found | {"turns": [_shown(context, each, _MESSAGE_CHARS) for each in found["turns"]]}
+
+
+@op("requests")
+async def requests(
+    context: OpContext, id: str | None = None, limit: Limit = _PAGE, outcome: approvals.Outcome | None = None
+) -> Json:
+    """All, or those of a run and the runs below it."""
+    found = await context.store.read(queries.requests, id, limit, outcome, context.scope)
+    return {
+        state: [each | {"task": _start_of(context, each["task"])} for each in listed] for state, listed in found.items()
+    }
+
+
+@op("markdown")
+async def read_markdown(context: OpContext, text: str) -> list[Json | str]:
+    from swarm.features.http.dashboard import markdown
+
+    return await in_own_thread(markdown.tree, text)
 
 
 @op("span")
@@ -68,16 +121,32 @@ async def span(context: OpContext, run: str, id: str) -> Json:
     raise NotFound("The run has no such step.")
 
 
+@op("replay")
+async def replay(context: OpContext, run: str, id: str) -> Json | None:
+    """The request behind a model's span, be it one of several attempts. None if it cannot be rebuilt."""
+    from swarm.features.observe.replay import as_sent, behind_span, reply_json
+
+    lines = await context.store.read(journal.lines_of_run, run)
+    if (asked := await in_own_thread(behind_span, lines, run, id)) is None:
+        return None
+    body, is_intact = await as_sent(context.store, asked.body)
+    return {"body": body.decode(), "exact": asked.exact and is_intact, "reply": reply_json("", asked.reply)}
+
+
 @op("iterations")
 async def iterations(context: OpContext) -> list[tuple[int, int]]:
     return await context.store.read(queries.iterations, _LATEST_TASKS)
 
 
-def _shown(context: OpContext, run: Json) -> Json:
+def _shown(context: OpContext, run: Json, chars: int = _TITLE_CHARS) -> Json:
     """With the budget that applies in place of the task's own, and the start of its prompt, without secrets."""
     budget = Budget.model_construct(**run["budget"])
     if agent := context.config.agents.get(run["agent"]):
         budget = Budget.model_construct(**vars(agent.budget)).lowered_by(budget)
-    prompt = context.daemon.harness.mask(run["prompt"]).strip()
-    title = prompt if len(prompt) <= _TITLE_CHARS else f"{prompt[:_TITLE_CHARS]}…"
-    return run | {"budget": {measure: cap for measure, cap in budget if cap}, "prompt": title}
+    caps = {measure: cap for measure, cap in budget if cap}
+    return run | {"budget": caps, "prompt": _start_of(context, run["prompt"], chars)}
+
+
+def _start_of(context: OpContext, prompt: str, chars: int = _TITLE_CHARS) -> str:
+    prompt = context.mask(prompt).strip()
+    return prompt if len(prompt) <= chars else f"{prompt[:chars]}…"

@@ -19,6 +19,10 @@ OPERATIONS: dict[str, Need] = {
     "dashboard.tasks": "read",
     "dashboard.run": "read",
     "dashboard.span": "read",
+    "dashboard.conversations": "read",
+    "dashboard.conversation": "read",
+    "dashboard.requests": "read",
+    "dashboard.markdown": "read",
     "observe.trace": "read",
     "web.submit": "submit",
     "cancel": "control",
@@ -27,7 +31,7 @@ OPERATIONS: dict[str, Need] = {
     "approvals.approve": "approve",
     "approvals.deny": "approve",
     "approvals.answer": "approve",
-    "observe.replay": "admin",  # it shows the agent's instructions and memory, and can ask a model
+    "dashboard.replay": "admin",  # it shows the agent's instructions and memory
     "usage": "admin",
     "dashboard.iterations": "admin",
     "schedule.list": "admin",
@@ -81,7 +85,7 @@ async def operate(exchange: Exchange) -> web.Response:
     exchange.caller.require(OPERATIONS[name])
     if name == "dashboard.pulse":
         return answer(await _pulse(exchange, exchange.caller))
-    return await exchange.act(name, await exchange.fields())
+    return await exchange.act(name, await exchange.fields(takes_files=name == "web.submit"))
 
 
 async def _pulse(exchange: Exchange, caller: Caller) -> Json:

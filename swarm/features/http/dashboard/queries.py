@@ -1,17 +1,14 @@
-"""What the dashboard shows of runs."""
+"""What the dashboard shows of runs and their requests."""
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
-
-import orjson
+from dataclasses import asdict
 
 from swarm.core.text import Json
-from swarm.store import results, waiting
-from swarm.store.base import Row, Tx, marks
+from swarm.features.approvals import queries as approvals
+from swarm.features.http.dashboard import summaries
+from swarm.store import results
+from swarm.store.base import Tx, marks
 from swarm.store.scope import EVERYTHING, Scope
-
-_SHOWN = ("seq", "id", "agent", "parent", "depth", "source", "status", "hold", "created", "finished", "iterations")
 
 
 async def live(tx: Tx, limit: int, runs_each: int, scope: Scope = EVERYTHING) -> list[Json]:
@@ -27,25 +24,28 @@ async def live(tx: Tx, limit: int, runs_each: int, scope: Scope = EVERYTHING) ->
         shown = family = await results.subtree(tx, root)
         if len(family) > runs_each:
             shown = [row for row in family if row["finished"] is None][:runs_each]
-        trees.append({"runs": await _summaries(tx, shown), "more": len(family) - len(shown)})
+        trees.append({"runs": await summaries.of(tx, shown), "more": len(family) - len(shown)})
     return trees
 
 
-async def tasks(
-    tx: Tx, limit: int, agent: str | None, status: str | None, before: int | None, scope: Scope = EVERYTHING
-) -> list[Json]:
-    """Top-level runs, newest first. `before` is the `seq` of the previous page's last."""
-    filters = {"agent || '' = ?": agent, "status = ?": status, "seq < ?": before}
-    used = {condition: value for condition, value in filters.items() if value}
-    within, values = scope.condition("runs", is_listing=True)
-    where = " AND ".join(["parent IS NULL", within, *used])
-    rows = await tx.all(f"SELECT * FROM runs WHERE {where} ORDER BY seq DESC LIMIT ?", *values, *used.values(), limit)
-    return await _summaries(tx, rows)
-
-
 async def run(tx: Tx, id: str) -> Json:
-    (summary,) = await _summaries(tx, [await results.find(tx, id)])
-    return summary | await results.show(tx, id)
+    (summary,) = await summaries.of(tx, [await results.find(tx, id)])
+    origin = summaries.readable(await tx.value("SELECT origin FROM tasks WHERE run = ?", id))
+    return summary | await results.show(tx, id) | {"attached": origin.get("files", [])}
+
+
+async def requests(tx: Tx, run: str | None, limit: int, outcome: str | None, scope: Scope) -> dict[str, list[Json]]:
+    """All that are `open` and the latest that are `settled`, each with the prompt of its top-level `task`."""
+    found = {
+        "open": [asdict(each) for each in await approvals.listing(tx, run, scope)],
+        "settled": await approvals.settled(tx, run, limit, outcome, scope),
+    }
+    if roots := list({each["root"] for listed in found.values() for each in listed}):
+        stored = await tx.all(f"SELECT run, task FROM tasks WHERE run IN ({marks(roots)})", *roots)
+        prompts = {run: summaries.readable(task).get("prompt", "") for run, task in stored}
+        for each in (*found["open"], *found["settled"]):
+            each["task"] = prompts.get(each["root"], "")
+    return found
 
 
 async def iterations(tx: Tx, latest: int) -> list[tuple[int, int]]:
@@ -54,27 +54,3 @@ async def iterations(tx: Tx, latest: int) -> list[tuple[int, int]]:
              ORDER BY seq DESC LIMIT ?"""
     rows = await tx.all(sql, latest)
     return sorted(Counter(row[0] for row in rows).items())
-
-
-async def _summaries(tx: Tx, rows: Sequence[Row]) -> list[Json]:
-    ids = [row["id"] for row in rows]
-    stored = await tx.all(f"SELECT run, task FROM tasks WHERE run IN ({marks(ids)})", *ids)
-    by_run = {run: _readable(task) for run, task in stored}
-    reasons = await waiting.reasons(tx)
-    return [_summary(row, by_run.get(row["id"], {})) | {"waiting_for": await reasons.in_full(tx, row)} for row in rows]
-
-
-def _summary(row: Row, task: Json) -> Json:
-    return {name: row[name] for name in _SHOWN} | {
-        "prompt": task.get("prompt", ""),
-        "tokens": row["input_tokens"] + row["output_tokens"],
-        "cost": row["cost"],
-        "spent": {measure: row[f"spent_{measure}"] for measure in ("iterations", "tokens", "cost", "seconds")},
-        "budget": task.get("budget") or {},
-    }
-
-
-def _readable(task: bytes) -> Json:
-    with suppress(ValueError, TypeError):
-        return dict(orjson.loads(task))
-    return {}

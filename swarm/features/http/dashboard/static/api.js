@@ -4,8 +4,13 @@ import { keepDraftsFor } from "./drafts.js";
 import { Problem, reworded } from "./problems.js";
 
 const PASS = "swarm.pass";
+const PATIENCE_MS = 60_000;
+const SLOWEST_BYTES_PER_MS = 50;
 
 let offered = [];
+
+/** Whether a sign-in has ended by itself since the page was loaded. */
+export let hasExpired = false;
 
 /** Whether the token may ask for an operation, as of the latest pulse. */
 export const may = (operation) => offered.includes(operation);
@@ -22,34 +27,55 @@ export const isSignedIn = () => localStorage.getItem(PASS) !== null;
 
 export function signOut() {
   localStorage.removeItem(PASS);
+  hasExpired = false;
 }
 
 /** `secret` is the token, or the code from a link. */
 export async function signIn(secret) {
   if (!/^[!-~]+$/.test(secret)) throw new Problem("A token has only ASCII characters, and no space.", 401);
-  localStorage.setItem(PASS, await post("pass", { "X-Swarm-Code": secret }));
+  const response = await request("dashboard/pass", { method: "POST", headers: { "X-Swarm-Code": secret } });
+  localStorage.setItem(PASS, await response.json());
 }
 
-export async function ask(operation, fields = {}) {
+export const ask = (operation, fields = {}) => post(`dashboard/operations/${operation}`, fields);
+
+export async function post(path, fields) {
+  const body = JSON.stringify(fields);
+  const signal = AbortSignal.timeout(PATIENCE_MS + body.length / SLOWEST_BYTES_PER_MS);
+  return (await request(path, { method: "POST", body, signal })).json().catch(noAnswer);
+}
+
+/** The response, if it is a good one. */
+export async function request(path, { headers, ...options } = {}) {
   const pass = localStorage.getItem(PASS);
-  try {
-    return await post(`operations/${operation}`, { Authorization: `Bearer ${pass}` }, JSON.stringify(fields));
-  } catch (problem) {
-    if (problem.status === 401 && localStorage.getItem(PASS) === pass) signOut();
-    throw problem;
+  const response = await fetch(path, { ...options, headers: { Authorization: `Bearer ${pass}`, ...headers } })
+    .catch(noAnswer);
+  if (response.ok) return response;
+  if (response.status === 401 && pass && localStorage.getItem(PASS) === pass && !headers?.["X-Swarm-Code"]) {
+    signOut();
+    hasExpired = true;
   }
+  const { message } = await response.json().catch(() => ({}));
+  if (message) throw new Problem(reworded(message), response.status);
+  if (response.status >= 500) noAnswer();
+  throw new Problem(`A proxy before the daemon refused this (status ${response.status}).`, response.status);
 }
 
-async function post(path, headers, body) {
-  let response, answer;
-  try {
-    response = await fetch(`dashboard/${path}`, { method: "POST", headers, body, signal: AbortSignal.timeout(60_000) });
-    answer = await response.json();
-  } catch {
-    throw new Problem("The daemon does not answer.", 503);
-  }
-  if (!response.ok) throw new Problem(reworded(answer.message), response.status);
-  return answer;
+function noAnswer() {
+  throw new Problem("The daemon does not answer.", 503);
+}
+
+export function newId() {
+  return Array.from(crypto.getRandomValues(new Uint8Array(8)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+const unconfirmed = new Map();
+
+/** An id for a new run, and a function to call once it exists. Until then, the same `content` gets the same id. */
+export function idFor(content) {
+  const key = JSON.stringify(content);
+  if (!unconfirmed.has(key)) unconfirmed.set(key, newId());
+  return [unconfirmed.get(key), () => unconfirmed.delete(key)];
 }
 
 /** Keeps the latest answer of `load(key)` for as long as the key stays the same. A key of null is never kept. */

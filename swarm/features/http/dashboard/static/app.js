@@ -6,6 +6,8 @@ import { h, show } from "./dom.js";
 import { forgetDrafts } from "./drafts.js";
 import { setClock } from "./format.js";
 import { approvalsPage } from "./pages/approvals.js";
+import { conversationPage } from "./pages/conversation.js";
+import { conversationsPage } from "./pages/conversations.js";
 import { grantsPage } from "./pages/grants.js";
 import { memoryPage } from "./pages/memory.js";
 import { queuePage } from "./pages/queue.js";
@@ -17,11 +19,15 @@ import { statusPage } from "./pages/status.js";
 import { usagePage } from "./pages/usage.js";
 import { empty } from "./parts/basics.js";
 import { openComposer } from "./parts/composer.js";
+import { leaveUnseenStream } from "./parts/streaming.js";
 import { wordsFor } from "./problems.js";
 import { drawWith, here, refresh } from "./route.js";
 
 const SECTIONS = new Map([
-  ["runs", { title: "Runs", needs: "dashboard.tasks", page: (place) => (place.id ? runPage : runsPage)(place) }],
+  ["runs", { title: "Runs", needs: "dashboard.tasks", page: runsPage, pageOfOne: runPage }],
+  ["conversations", {
+    title: "Conversations", needs: "dashboard.conversations", page: conversationsPage, pageOfOne: conversationPage,
+  }],
   ["approvals", { title: "Approvals", needs: "approvals.list", page: approvalsPage }],
   ["grants", { title: "Grants", needs: "approvals.grants", page: grantsPage }],
   ["queue", { title: "Queue", needs: "queue.show", page: queuePage }],
@@ -58,7 +64,8 @@ async function load(place) {
     pulse = await takePulse();
     setClock(pulse.now);
     if (place.section === "runs" && !may("dashboard.tasks")) location.replace("#/approvals");
-    const page = SECTIONS.get(place.section)?.page ?? (() => empty("There is no such page."));
+    const section = SECTIONS.get(place.section);
+    const page = (place.id && section?.pageOfOne) || (section?.page ?? (() => empty("There is no such page.")));
     return { pulse, troubles: pulse.troubles, content: await page({ ...place, agents: pulse.agents }) };
   } catch (problem) {
     const words = wordsFor(problem);
@@ -71,9 +78,19 @@ function drawPage(place, { pulse, content }) {
   const title = `${SECTIONS.get(place.section)?.title ?? "Not found"} · swarm`;
   document.title = pulse.approvals ? `(${pulse.approvals}) ${title}` : title;
   show(header, skipLink(), brand(), navigation(place, pulse), actions(pulse));
+  const isNew = place.path !== shownPath;
+  if (isNew) scrollTo(0, 0);
   show(main, h(".page", { "data-key": `/${place.path}` }, content));
-  if (place.path !== shownPath) scrollTo(0, 0);
+  leaveUnseenStream();
+  if (isNew && shownPath !== undefined) enterPage();
   shownPath = place.path;
+}
+
+/** If what had the focus has gone with the last page, the keyboard goes on in this one. A phone's would open. */
+function enterPage() {
+  if (document.activeElement !== document.body) return;
+  const first = matchMedia("(pointer: fine)").matches && main.querySelector("[data-first]");
+  (first || main).focus({ preventScroll: true });
 }
 
 function drawSignedOut() {
@@ -81,6 +98,8 @@ function drawSignedOut() {
   show(header, brand());
   show(troubles);
   show(main, signInPage());
+  leaveUnseenStream();
+  document.querySelector("dialog[open]")?.close(); // it would cover the form, and its drafts are kept
 }
 
 const brand = () => h("a.brand", { href: "#/runs" }, h("img", { src: "dashboard/icon.svg", alt: "" }), "swarm");
@@ -98,7 +117,7 @@ function navigation(place, pulse) {
     h("a", { href: `#/${name}`, "aria-current": name === place.section && "page" },
       title,
       name === "approvals" && pulse.approvals > 0 && h("span.count", pulse.approvals));
-  return h("nav", [...SECTIONS].filter(([, { needs }]) => may(needs)).map(link));
+  return h("nav", { "aria-label": "Pages" }, [...SECTIONS].filter(([, { needs }]) => may(needs)).map(link));
 }
 
 function actions(pulse) {
@@ -120,5 +139,5 @@ async function arrive() {
 drawWith(draw);
 addEventListener("hashchange", arrive);
 addEventListener("storage", ({ key }) => isPass(key) && draw()); // another tab has signed in or out
-document.addEventListener("visibilitychange", () => document.hidden || draw());
+document.addEventListener("visibilitychange", () => (document.hidden ? leaveUnseenStream() : draw()));
 arrive();

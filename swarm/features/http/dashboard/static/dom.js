@@ -1,6 +1,6 @@
 // Building and updating the page. A string always becomes a text node, so no data can turn into markup.
 
-const HANDLERS = ["onclick", "onchange", "oninput", "onkeydown", "onsubmit", "onshow"];
+const HANDLERS = ["onclick", "onchange", "oninput", "onkeydown", "onpaste", "onsubmit", "onshow"];
 const KEPT = ["open", "aria-disabled"]; // what the reader has unfolded, and what is at work, stays so
 
 /** An element: `h("a.button.primary", {href}, "Open")`. Attributes are optional; empty children are dropped. */
@@ -59,6 +59,7 @@ function update(old, fresh) {
     if (name === "style") old.style.cssText = fresh.style.cssText; // the page's policy forbids the attribute
     else if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
+    if (name === "value" && old.nodeName === "INPUT" && old.value !== (value ?? "")) old.value = value ?? "";
   }
   for (const name of HANDLERS) old[name] = fresh[name];
   const choice = fresh.value;

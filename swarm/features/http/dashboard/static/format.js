@@ -24,6 +24,11 @@ export function cost(amount) {
   return (amount && amount < 0.1 ? small : cents).format(amount);
 }
 
+export function bytes(size) {
+  const power = [2, 1].find((each) => size >= 1024 ** each);
+  return power ? `${Number((size / 1024 ** power).toFixed(1))} ${["kB", "MB"][power - 1]}` : plural(size, "byte");
+}
+
 export function duration(seconds) {
   if (seconds < 0.9995) return `${Math.round(Math.max(0, seconds) * 1000)} ms`;
   if (seconds < 59.5) return `${seconds.toFixed(seconds < 9.95 ? 1 : 0)} s`;

@@ -9,10 +9,10 @@ export class Problem extends Error {
 
 const REWORDINGS = [
   [/^Send the value of http\.token.*/, "Your sign-in has ended. Sign in again: what you typed is kept."],
-  [/^The token '(.*)' may not do this: its `can` would need (.*)\.$/, "Your token, $1, lacks the right to do this: $2."],
+  [/^The token '(.*)' may not do this: its `can` would need (.*)\.$/, "Your token, $1, lacks a right for this: $2."],
   [/^The token '(.*)' is bound to a user or to agents.*/, "Your token, $1, is for one user or some agents only."],
   [/^Internal error: (\w+)\..*/, "The daemon met a fault of its own ($1). Its log has the details."],
-  [/^The body is too large: http\.max_body_bytes is (.*)\.$/, "That is too much to send at once. The limit is $1 bytes."],
+  [/^The body is too large: http\.max_body_bytes is (.*)\.$/, "That is too much at once. The limit is $1 bytes."],
   [/ `swarm [a-z ]+` lists [a-z ]+\./, ""],
   [/^(?:[a-z_.]+: |The task's )([\w.]+): (?:Input|String|Value) should (.*)/, "The $1 should $2"],
 ];

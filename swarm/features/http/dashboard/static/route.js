@@ -7,6 +7,7 @@ export function here() {
 }
 
 export const runLink = (id) => `#/runs/${encodeURIComponent(id)}`;
+export const conversationLink = (id) => `#/conversations/${encodeURIComponent(id)}`;
 
 /** The address of this page with other parameters. An empty value removes one. */
 export function changed(changes) {

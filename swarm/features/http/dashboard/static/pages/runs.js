@@ -3,42 +3,67 @@
 import { ask } from "../api.js";
 import { h } from "../dom.js";
 import { cost, count, duration, now, plural } from "../format.js";
-import { badge, card, choice, empty, facts, moment, table, tiles } from "../parts/basics.js";
+import { badge, card, empty, facts, moment, table, tiles } from "../parts/basics.js";
 import { budgetBars } from "../parts/budget.js";
-import { cancelButton, holdOf } from "../parts/control.js";
-import { changed, runLink } from "../route.js";
+import { cancelButton, flags } from "../parts/control.js";
+import { filters, isFiltered, wanted } from "../parts/filters.js";
+import { changed, here, runLink } from "../route.js";
 
-const STATUSES = ["queued", "running", "waiting", "completed", "exhausted", "failed", "cancelled"];
-const titleOf = (run) => h("a.title", { href: runLink(run.id), title: run.prompt }, run.prompt);
+const ROLES = { user: "Asked", assistant: "Said", tool: "Read" };
+const titleOf = (run) => h("a.title", { href: runLink(run.id) }, run.prompt || run.id);
 const ageOf = (run) => duration((run.finished ?? now()) - run.created);
+const originOf = (run) => [run.agent, run.user && `for ${run.user}`, run.parent ? "a child" : run.source];
 const COLUMNS = [
   { title: "Status", cell: (run) => badge(run.status) },
-  { title: "Task", cell: titleOf, kind: "wide" },
-  { title: "Agent", cell: (run) => run.agent, kind: "minor" },
-  { title: "Source", cell: (run) => run.source, kind: "minor" },
-  { title: "Iterations", cell: (run) => run.iterations, kind: "minor number" },
-  { title: "Tokens", cell: (run) => count(run.tokens), kind: "minor number" },
-  { title: "Cost", cell: (run) => cost(run.cost), kind: "minor number" },
+  { title: "Task", cell: about, kind: "wide" },
+  { title: "Tokens", cell: (run) => count(run.tree.tokens), kind: "minor number" },
+  { title: "Cost", cell: (run) => cost(run.tree.cost), kind: "number cost" },
   { title: "Took", cell: ageOf, kind: "minor number" },
   { title: "Arrived", cell: (run) => moment(run.created), kind: "number" },
 ];
 
-export async function runsPage({ query: { agent, status, before }, agents }) {
-  const [{ queue, trees, has_more: hasMore }, { tasks, older }] = await Promise.all([
-    ask("dashboard.live"),
-    ask("dashboard.tasks", { agent, status, before: before && Number(before) }),
+export async function runsPage({ query, agents }) {
+  const isSearch = isFiltered(query);
+  const [live, { tasks, older }] = await Promise.all([
+    !isSearch && !query.before && ask("dashboard.live"),
+    ask("dashboard.tasks", wanted(query)),
   ]);
-  const menu = (name, current, all, values) =>
-    choice(name, current, [["", all], ...values.map((value) => [value, value])], { before: null });
+  const none = isSearch ? "None match." : "None yet.";
+  return [
+    filters(query, agents, tasks),
+    live && atWork(live),
+    card("Tasks", null,
+      tasks.length ? h(".tasks", table(COLUMNS, tasks, (run) => run.id)) : empty(none),
+      h(".actions.pager", query.before && pageLink("Newest", null), older && pageLink("Older", older))),
+  ];
+}
+
+const pageLink = (label, before) =>
+  h("a.button", { href: changed({ before }), "data-key": label, onclick: () => scrollTo(0, 0) }, label);
+
+function about(run) {
+  const { match, tree } = run;
+  const isInTitle = match && run.prompt.replace(/\s+/g, " ").includes(match.text);
+  const cause = run.cause && run.cause !== run.status && `cause ${run.cause}`;
+  return [
+    titleOf(run),
+    match && !isInTitle && h("p.match", h("b", `${ROLES[match.role]}: `), marked(match.text)),
+    h(".notes", facts(...originOf(run), tree.runs > 1 && plural(tree.runs, "run"), cause), flags(run)),
+  ];
+}
+
+/** With the words that were looked for standing out, where they are written the same. */
+function marked(text) {
+  const words = here().query.words?.match(/[\p{L}\p{N}]{2,}/gu);
+  const parts = words ? text.split(new RegExp(`(${words.join("|")})`, "iu")) : [text];
+  return parts.map((part, index) => (index % 2 ? h("mark", part) : part));
+}
+
+function atWork({ queue, trees, has_more: hasMore }) {
   return [
     tiles({ Running: count(queue.running), Waiting: count(queue.waiting), Queued: count(queue.queued) }),
-    !before && card("Live", hasMore && facts(`the newest ${trees.length}`),
+    card("Live", hasMore && facts(`the newest ${trees.length}`),
       trees.length ? trees.map(tree) : empty("Nothing is running.")),
-    card("Tasks", [menu("agent", agent, "All agents", agents), menu("status", status, "Any status", STATUSES)],
-      tasks.length ? table(COLUMNS, tasks, (run) => run.id) : empty(agent || status ? "None match." : "None yet."),
-      h(".actions.pager",
-        before && h("a.button", { href: changed({ before: null }) }, "Newest"),
-        older && h("a.button", { href: changed({ before: older }) }, "Older"))),
   ];
 }
 
@@ -52,9 +77,11 @@ function tree({ runs, more }) {
 }
 
 function line(run) {
+  const origin = run.parent ? [run.agent] : originOf(run);
+  const spent = run.tree.cost != null && `cost ${cost(run.tree.cost)}`;
   return h(".run",
     badge(run.status),
-    h(".about", titleOf(run), facts(run.agent, !run.parent && run.source, ageOf(run), holdOf(run))),
+    h(".about", titleOf(run), h(".notes", facts(...origin, ageOf(run), spent), flags(run))),
     budgetBars(run),
     h(".actions", cancelButton(run)));
 }

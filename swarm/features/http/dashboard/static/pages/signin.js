@@ -1,4 +1,4 @@
-import { signIn } from "../api.js";
+import { hasExpired, signIn } from "../api.js";
 import { h } from "../dom.js";
 import { refresh } from "../route.js";
 
@@ -19,8 +19,9 @@ export function signInPage() {
     refresh();
   }
   const secret = { name: "token", type: "password", autocomplete: "current-password", required: true, autofocus: true };
-  return h("form.card.signin", { onsubmit },
+  return h("form.card.signin", { onsubmit, "data-key": "sign in" },
     h("h1", "Sign in"),
+    hasExpired && h("p", "Your sign-in has ended. What you typed is kept."),
     h("p", "Run ", h("code", "swarm dashboard"), " for a link, or give a token."),
     h("label", "Token", h("input", secret)),
     h("p.complaint", { role: "alert" }, complaint),

@@ -4,6 +4,8 @@ import { h } from "../dom.js";
 import { clock } from "../format.js";
 import { changed, go } from "../route.js";
 
+const LONGEST_LIST = 1000;
+
 /** Text in which what stands between backticks is code. */
 export const sentence = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
 export const empty = (text) => h("p.empty", sentence(text));
@@ -37,7 +39,14 @@ export function choice(name, current, options, alsoChange = {}) {
 }
 
 /** A text field for one parameter of the address. */
-export function field(name, value, placeholder) {
-  const onchange = (event) => go(changed({ [name]: event.target.value.trim() }));
-  return h("input", { type: "search", "data-key": name, "aria-label": name, value, placeholder, onchange });
+export function field(name, value, placeholder, alsoChange = {}, attributes = {}) {
+  const onchange = (event) => go(changed({ [name]: event.target.value.trim(), ...alsoChange }));
+  const oninput = (event) => event.target.type === "search" && !event.target.value && onchange(event);
+  const usual = { type: "search", "data-key": name, "aria-label": name, value, placeholder, onchange, oninput };
+  return h("input", { ...usual, ...attributes });
+}
+
+/** A link that raises the page's `limit`. */
+export function more(label, limit) {
+  return limit <= LONGEST_LIST && h(".actions.pager", h("a.button", { href: changed({ limit }) }, label));
 }

@@ -1,15 +1,29 @@
-// What can be done to a run, and what it waits for.
+// What can be done to a run, and what about it needs a look.
 
 import { ask, may } from "../api.js";
+import { h } from "../dom.js";
+import { clock, plural } from "../format.js";
 import { action } from "./acting.js";
 
-export const holdOf = ({ waiting_for }) => waiting_for && `waits for ${waiting_for.detail}`;
+const children = (number) => (number === 1 ? "a child" : `${number} children`);
 
-export function cancelButton({ id, prompt, finished }) {
+export function flags({ tree, unknown_outcomes: unknown, waiting_for: why, child_waits_for: below }) {
+  const flag = (status, text) => h("span.flag", { "data-status": status }, text);
+  const isTimed = ["sleep", "not_before", "daily", "monthly", "user_cap", "model"].includes(why?.reason) && why.until;
+  return h(".flags",
+    why && !(below && why.reason === "child") &&
+      flag("waiting", `waits for ${why.detail}${isTimed ? `, until ${clock(why.until)}` : ""}`),
+    below && flag("waiting", `a child waits for ${below}`),
+    tree.failed > 0 && flag("failed", `${children(tree.failed)} failed`),
+    tree.exhausted > 0 && flag("exhausted", `${children(tree.exhausted)} ran out of budget`),
+    unknown > 0 && flag("failed", `outcome of ${plural(unknown, "call")} unknown`));
+}
+
+export function cancelButton({ id, prompt, finished }, label = "Cancel") {
   const cancel = () =>
-    confirm(`Cancel this run and all below it?\n\n${prompt}`) &&
+    confirm(`Cancel this run and all below it?\n\n${prompt.slice(0, 200)}`) &&
     ask("cancel", { id, reason: "cancelled from the dashboard" });
-  return may("cancel") && !finished && action("Cancel", cancel, "danger");
+  return may("cancel") && !finished && action(label, cancel, "danger");
 }
 
 export function resumeButton({ id, parent, status }) {

@@ -1,27 +1,26 @@
 // A run's steps, and those of its children, along one time axis.
 
 import { h } from "../dom.js";
-import { duration, now, percent, sum } from "../format.js";
+import { duration, now, percent } from "../format.js";
 import { changed, refresh } from "../route.js";
 
 const STEPS_SHOWN_UNFOLDED = 400; // a larger tree starts with its children folded
 const TIMES = { queue: "queue", model: "model", tools: "tool", waiting: "wait" };
 const toggled = new Map();
 
-/** Every span as a step: with its run, its depth and the runs above it. An iteration is shown by its parts. */
+/** Every span as a step: with its run, iteration and depth, and the runs above it. An iteration is shown by its parts. */
 export function stepsOf(span, { run, iteration, depth = 0, above = [] } = {}) {
   if (span.kind === "iteration") {
     return span.children.flatMap((child) => stepsOf(child, { run, iteration: span.iteration, depth, above }));
   }
   const isRun = span.kind === "run";
-  const step = { span, run: isRun ? span.run : run, iteration: span.kind === "model" ? iteration : null, depth, above };
-  const within = { run: step.run, depth: depth + 1, above: isRun && depth ? [...above, span.id] : above };
+  const step = { span, run: isRun ? span.run : run, iteration: isRun ? null : iteration, depth, above };
+  const within = { ...step, depth: depth + 1, above: isRun && depth ? [...above, span.id] : above };
   return [step, ...span.children.flatMap((child) => stepsOf(child, within))];
 }
 
 export function nameOf({ span, iteration }) {
-  if (iteration) return `iteration ${iteration}`;
-  if (span.kind === "model") return span.purpose ?? "model";
+  if (span.kind === "model") return iteration ? `iteration ${iteration}` : (span.purpose ?? "model");
   return span.kind === "wait" ? `wait for ${span.name}` : span.name;
 }
 
@@ -38,10 +37,7 @@ export function waterfall(steps, selected) {
 
 /** Where a run's own time went. It is also the key to the waterfall's colours. */
 export function timeSplit({ time }) {
-  const total = sum(Object.values(time)) || 1;
-  const entry = ([part, kind]) =>
-    h("span", { "data-kind": kind, title: `${Math.round((100 * time[part]) / total)}%` },
-      h("i"), `${part} ${duration(time[part])}`);
+  const entry = ([part, kind]) => h("span", { "data-kind": kind }, h("i"), `${part} ${duration(time[part])}`);
   return h(".legend", Object.entries(TIMES).map(entry));
 }
 
@@ -60,6 +56,7 @@ function row(step, place, isSelected, isOpen) {
 
 function hintOf(span) {
   if (span.kind === "tool") return [span.fault, valuesIn(span.input)].filter(Boolean).join(": ");
+  if (span.kind === "model" && span.fault) return span.fault === "cancelled" ? span.fault : `failed: ${span.output}`;
   return span.fault ?? (["model", "wait"].includes(span.kind) ? span.output : span.input);
 }
 
