@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from pathlib import Path
 from urllib.parse import unquote
 
 from pydantic import Base64Bytes
@@ -10,6 +11,7 @@ from swarm.config.memory import Skills
 from swarm.core.errors import Conflict, NotFound, Refused, suggest
 from swarm.core.task import Count, new_id
 from swarm.core.text import Json
+from swarm.core.threads import in_own_thread
 from swarm.daemon.intake import choose_agent
 from swarm.daemon.ops import ask, op
 from swarm.daemon.ops.context import OpContext
@@ -18,7 +20,7 @@ from swarm.features.memory.disk import LIVE, PENDING
 from swarm.features.memory.notes import Notes
 from swarm.features.memory.operations import files_in
 from swarm.features.memory.revisions import Action, Change
-from swarm.features.skills import folders, library, queries
+from swarm.features.skills import comparing, folders, library, queries
 from swarm.features.skills.library import Installed, Library
 from swarm.features.skills.skill import MOST_FILES, slug
 from swarm.features.skills.versions import MAIN, Version
@@ -66,10 +68,8 @@ async def show(
     """
     live, pending = await _libraries(context, user)
     found = Library(live.skills | pending.skills).get(name)
-    if is_held := found.skill.name in pending.skills:
-        version = await _held_version(context, found, live, user)
-    else:
-        version = Version(await asyncio.to_thread(folders.contents, context, found), {}, is_whole=True)
+    is_held = found.skill.name in pending.skills
+    version = await (_held_version(context, found, live, user) if is_held else _version_in_use(context, found))
     files = {**version.in_use, **version.files}
     if (content := files.get(wanted := file or MAIN)) is None:
         raise NotFound(f"The skill {found.skill.name} has no file {wanted[:200]!r}. {suggest(wanted, files)}")
@@ -82,6 +82,32 @@ async def show(
     shown = {"text": Notes(content).text, "files": [each for each in version.files if each != MAIN]}
     warnings = await _clashes(context, found.skill.name)
     return _about(context, found) | shown | {"listing": version.listing(), "warnings": warnings}
+
+
+@op("review")
+async def review(
+    context: OpContext,
+    name: str,
+    user: str | None = None,
+    pending: bool = True,
+    file: str | None = None,
+    digest: str | None = None,
+) -> Json:
+    """All `files` of the pending version and what it changes in them, or else those of the version in use.
+
+    It is for a reviewer who may have several versions before them, and so gives `approve` the `digest` of one.
+    A `file` that was left out can be asked for with that digest.
+    """
+    live, waiting = await _libraries(context, user)
+    found = _awaiting(waiting, name) if pending else live.get(name)
+    version = await (_held_version(context, found, live, user) if pending else _version_in_use(context, found))
+    _require_digest(found, version, digest)
+    return _about(context, found) | {
+        "digest": version.digest,
+        "files": await in_own_thread(comparing.compare, version, file),
+        "is_outdated": pending and _is_outdated(found, version, _place_of(context, found, live, user)),
+        "warnings": await _clashes(context, found.skill.name),
+    }
 
 
 @op("install")
@@ -130,17 +156,19 @@ async def approve(
     user: str | None = None,
     reviewer: str | None = None,
     unseen: bool = True,
+    digest: str | None = None,
 ) -> Json:
-    """Put the pending version into use. `unseen` lets a reviewer approve who was shown no version at all."""
+    """Put the pending version into use, if it is the one that the `reviewer` was shown, and has this `digest`.
+
+    `unseen` lets a reviewer approve who was shown no version at all.
+    """
     live, pending = await _libraries(context, user)
     held = _awaiting(pending, name)
     version = await _held_version(context, held, live, user)
     await _require_as_shown(context, held, version, reviewer, unseen)
-    active = live.skills.get(name := held.skill.name)
-    usual = library.kept_in(context.home, LIVE, user) / name / MAIN
-    path = active.path if active and folders.is_own(context, active, user) else usual
-    is_newer = path.exists() and path.stat().st_mtime > held.path.stat().st_mtime
-    if is_newer and MAIN in version.changes and not force:
+    _require_digest(held, version, digest)
+    name, path = held.skill.name, _place_of(context, held, live, user)
+    if _is_outdated(held, version, path) and not force:
         raise Conflict(f"{path} has changed since this version was written. Compare them; --force replaces it.")
     await folders.apply(context, version, path)
     await _settle(context, held, "approve", reviewer)
@@ -197,12 +225,32 @@ async def _held_version(context: OpContext, held: Installed, live: Library, user
     return Version(files, await folders.replaced(context, live.skills.get(held.skill.name), user), is_whole)
 
 
+async def _version_in_use(context: OpContext, active: Installed) -> Version:
+    return Version(await asyncio.to_thread(folders.contents, context, active), {}, is_whole=True)
+
+
+def _place_of(context: OpContext, held: Installed, live: Library, user: str | None) -> Path:
+    """Where an approval puts its SKILL.md."""
+    if (active := live.skills.get(held.skill.name)) and folders.is_own(context, active, user):
+        return active.path
+    return library.kept_in(context.home, LIVE, user) / held.skill.name / MAIN
+
+
+def _is_outdated(held: Installed, version: Version, place: Path) -> bool:
+    """Whether it would replace instructions that were written after it."""
+    return MAIN in version.changes and place.exists() and place.stat().st_mtime > held.path.stat().st_mtime
+
+
 async def _require_as_shown(
     context: OpContext, held: Installed, version: Version, reviewer: str | None, unseen: bool = True
 ) -> None:
     digest = (await context.store.read(queries.shown, folders.stored(context, held.path))).get(reviewer or "")
     if digest is None and not unseen:
         raise Conflict(f"You have not been shown the skill {held.skill.name} yet.")
+    _require_digest(held, version, digest)
+
+
+def _require_digest(held: Installed, version: Version, digest: str | None) -> None:
     if digest not in (None, version.digest):
         raise Conflict(f"The skill {held.skill.name} has changed since you were shown it. Look at it again.")
 

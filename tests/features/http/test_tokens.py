@@ -77,6 +77,7 @@ USES = {
 }
 OF_THE_WHOLE_DAEMON = ["usage", "dashboard.iterations", "daemon.status", "workers.list"]
 OF_THE_WHOLE_DAEMON += [f"memory.{verb}" for verb in ("show", "log", "users", "rewrite", "remove", "revert")]
+OF_THE_WHOLE_DAEMON += [f"skills.{verb}" for verb in ("list", "review", "approve", "reject")]
 OF_THE_WHOLE_DAEMON += [f"schedule.{verb}" for verb in ("list", "tasks", "history", "run", "pause", "resume", "cancel")]
 USES |= {DASHBOARD + name: (set(), {}) for name in OF_THE_WHOLE_DAEMON}
 

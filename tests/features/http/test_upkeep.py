@@ -1,4 +1,4 @@
-"""What the dashboard's pages for memory, the queue, schedules and status ask for, and who may."""
+"""What the dashboard's pages for memory, skills, the queue, schedules and status ask for, and who may."""
 
 import codecs
 import random
@@ -7,6 +7,8 @@ import pytest
 
 from swarm.features import FEATURES
 from swarm.features.memory.notes import Notes
+from swarm.features.skills.comparing import compare
+from swarm.features.skills.versions import Version
 from tests.features.http.support import TOKEN
 from tests.support.model import Raw, call, say
 from tests.support.waiting import eventually
@@ -79,6 +81,30 @@ def test_memory_is_corrected_without_losing_an_agents_change_or_passing_its_cap(
     operate(api, "memory.rewrite", file="soul", base=soul["content"], text="y" * 50_020, status=413)
     operate(api, "memory.rewrite", file="soul", base=soul["content"], text="y" * 50_005)
     assert text(file="soul") == "y" * 50_005 + "\n"
+
+
+def test_a_comparison_holds_both_versions_whole():
+    chance = random.Random(3)
+    for _ in range(200):
+        old, new = (chance.choices("abc", k=chance.randrange(1, 9)) for _ in range(2))
+        (file,) = compare(Version({"SKILL.md": "\n".join(new).encode()}, {"SKILL.md": "\n".join(old).encode()}, True))
+        for lines, without in ((old, "added"), (new, "removed")):
+            assert "\n".join(text for kind, text in file["lines"] if kind != without).split("\n") == lines
+
+
+@pytest.mark.parametrize(("is_whole", "fate"), [(True, "removed"), (False, "unchanged")])
+def test_a_comparison_lists_every_file_and_leaves_out_only_what_is_large_or_no_text(is_whole, fate):
+    files = {"SKILL.md": b"a", "big.txt": b"x" * 300_000, "logo.png": bytes(range(256)), "z.sh": b"ls"}
+    version = Version(files, {"SKILL.md": b"a", "old.md": b"o"}, is_whole)
+    shown = {each["name"]: (each["change"], each["lines"]) for each in compare(version)}
+    assert list(shown)[:2] == ["SKILL.md", "z.sh"] and shown.pop("old.md")[0] == fate
+    assert shown == {
+        "SKILL.md": ("unchanged", [("same", "a")]),
+        "z.sh": ("new", [("added", "ls")]),
+        "big.txt": ("new", None),
+        "logo.png": ("new", None),
+    }
+    assert [each["lines"] for each in compare(version, "big.txt")] == [[("added", "x" * 300_000)]]
 
 
 @pytest.mark.both_stores

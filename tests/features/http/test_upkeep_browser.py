@@ -2,6 +2,7 @@
 
 import re
 import time
+from base64 import b64encode
 
 import pytest
 from playwright.sync_api import expect
@@ -91,6 +92,56 @@ def test_memory_is_corrected_by_keyboard_on_a_phone_while_an_agent_writes(page, 
     (site.workspace / "SOUL.md").symlink_to(file)
     link(page, "SOUL.md").click()
     expect(card(page, "SOUL.md")).to_contain_text("is a link")
+
+
+def test_a_skill_is_approved_only_as_it_was_shown(page, api, site):
+    def install(name, body, files, **options):
+        files = {"SKILL.md": f"---\nname: {name}\ndescription: Does {name}.\n---\n{body}\n"} | files
+        encoded = {file: b64encode(text.encode()).decode() for file, text in files.items()}
+        site.ask("skills.install", folder=name, files=encoded, force=True, **options)
+
+    def statuses():
+        return [(each["name"], each["status"]) for each in site.ask("skills.list")["skills"]]
+
+    api.start()
+    install("deploy", "Build.\nShip.", {"old.md": "old"})
+    site.ask("skills.approve", name="deploy")
+    install("deploy", f"Build.\nTest\u200b ⚠\ufe0f {MARKUP}", {"run.sh": f"echo {LONG}", "big.txt": "word " * 50_000 + "end"})
+    install("größe", "Measure.", {}, user="mail:ann@a.example")
+    page.set_viewport_size(PHONE)
+    enter(page, site, "skills")
+    by_keyboard(page, link(page, "Review: deploy"))
+    expect(page.locator(".source summary")).to_contain_text(
+        ["SKILL.mdchanged", "run.shnewscript", "big.txtnew", "old.mdremoved"]
+    )
+    main, script, big = (card(page, f"file {name}") for name in ("SKILL.md", "run.sh", "big.txt"))
+    expect(main.locator("del")).to_have_text("Ship.")
+    expect(main.locator("ins")).to_have_text(f"TestU+200B ⚠\ufe0f {MARKUP}")
+    by_keyboard(page, button(page, "Show: big.txt"))
+    expect(big).to_contain_text("word end")
+    assert fits(page) and page.locator("#injected").count() == 0
+
+    install("deploy", f"Build.\nTest\u200b ⚠\ufe0f {MARKUP}", {"run.sh": "echo other"})
+    with page.expect_response("**/dashboard.pulse"):  # a refresh must not swap the version under the reader
+        pass
+    press(page, "Approve")
+    expect(page.locator(".note")).to_contain_text("has changed since you opened this page")
+    expect(script).to_contain_text(LONG)
+    assert ("deploy", "pending") in statuses()
+    live = site.home.path / "skills/deploy"
+    (live / "SKILL.md").write_text((live / "SKILL.md").read_text() + "Edited later.\n")
+    press(page, "Show it as it is now")
+    expect(script).to_contain_text("echo other")
+    expect(page.locator(".note")).to_contain_text("Approving replaces those edits")
+    by_keyboard(page, button(page, "Approve"))
+    link(page, "Review: größe").click()
+    expect(page.locator(".skill")).to_contain_text("for mail:ann@a.example alone")
+    press(page, "Reject")
+    expect(page.get_by_text("No skill waits for you.")).to_be_visible()
+    assert statuses() == [("deploy", "active")] and (live / "run.sh").read_text() == "echo other"
+    link(page, "Read: deploy").click()
+    expect(page.locator(".source summary b")).to_have_text(["SKILL.md", "run.sh"])
+    expect(page.locator("main button")).to_have_count(0)
 
 
 def test_the_queue_grants_and_status_say_what_holds_work_up(page, api, site, model, telegram):

@@ -47,6 +47,10 @@ OPERATIONS: dict[str, Need] = {
     "memory.rewrite": "admin",  # an agent obeys what its memory and its skills say
     "memory.remove": "admin",
     "memory.revert": "admin",
+    "skills.list": "admin",
+    "skills.review": "admin",
+    "skills.approve": "admin",
+    "skills.reject": "admin",
     "daemon.status": "admin",
     "workers.list": "admin",
     "queue.show": "read",

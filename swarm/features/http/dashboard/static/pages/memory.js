@@ -36,13 +36,14 @@ export async function memoryPage({ query, agents }) {
   const { users, owner, files: ownFiles } = await ask("memory.users", { agent });
   const user = ownFiles.includes(file) ? query.user : undefined;
   const anew = { limit: null, containing: null };
-  const others = [...new Set([...users, user])].filter((name) => name && name !== owner);
-  const whose = [["", owner ? `${owner} (owner)` : "No user"], ...others.map((name) => [name, name])];
+  const usual = file === "soul" ? null : owner; // whose file it is when no user is named
+  const others = [...new Set([...users, user])].filter((name) => name && name !== usual);
+  const whose = [["", usual ? `${usual} (owner)` : "No user"], ...others.map((name) => [name, name])];
   return [
     h(".toolbar",
       tabs("File", [...FILES.keys()].map((each) => [nameOf(each), { file: each, ...anew }]), nameOf(file)),
       h("label", "Agent", choice("agent", agent, agents.map((name) => [name, name]), anew)),
-      ownFiles.includes(file) && h("label", "User", choice("user", user ?? "", whose, anew))),
+      ownFiles.includes(file) && h("label", "User", choice("user", user === usual ? "" : (user ?? ""), whose, anew))),
     await fileAndHistory({ agent, file, user }, query),
   ];
 }

@@ -62,12 +62,19 @@ function model(key, report) {
 
 const connection = (isConnected) => (isConnected ? state("connected", "good") : state("not connected", "bad"));
 
-function bridge(key, { platform, connected, trouble, undelivered: lost, held_by: holder }) {
-  const isStarting = !connected && !trouble;
-  return row(key, holder ? state("elsewhere") : isStarting ? state("starting", "wary") : connection(connected), [
+function stateOfBridge({ connected, trouble, faults, held_by: holder }) {
+  if (holder) return state("elsewhere");
+  if (!connected) return trouble ? connection(false) : state("starting", "wary");
+  if (trouble) return state("cannot send", "bad");
+  return state("connected", faults.length ? "wary" : "good");
+}
+
+function bridge(key, report) {
+  const { platform, trouble, faults, undelivered: lost, held_by: holder } = report;
+  return row(key, stateOfBridge(report), [
     name(key),
     facts(platform, holder && `on the worker ${holder}`, lost && `${plural(lost, "message")} undelivered`),
-    complaint(trouble),
+    [trouble, ...faults].map(complaint),
   ]);
 }
 
