@@ -24,7 +24,7 @@ class Workload(NamedTuple):
     latency_ms: int
 
 
-WORKLOADS = {"long": Workload(90, 1, 0), "wide": Workload(10, 1000, 200)}
+WORKLOADS = {"long": Workload(90, 1, 0), "wide": Workload(10, 1000, 200), "read": Workload(90, 1, 0)}
 
 
 def measure(contender: rig.Contender, work: Workload) -> tuple[float, float]:
@@ -51,6 +51,17 @@ def compare(contenders: dict[str, Callable], url: str, title: str, repeats: int)
         ratios = "".join(f"{median(times) / median(cpu[other]):>9.2f}" for other in ("floor", "swarm"))
         span, memory = f"{min(times):.2f}-{max(times):.2f}", median(sample[1] for sample in samples[name])
         print(f"{name:<16}{median(times):>8.2f}{span:>15}{ratios}{memory:>9.0f}", flush=True)
+
+
+def compare_reads(sources: dict[str, Path], url: str, repeats: int) -> None:
+    """Each call reads another file of 1 kB: swarm with its own `read_file`. The peers have no such tool."""
+    with rig.scratch() as files:
+        for number in range(WORKLOADS["read"].steps):
+            (files / f"{number}.txt").write_text(f"record #{number} ".ljust(1024, "x"))
+        config = rig.configuration(url, tools=["read_file"], workspace=str(files))
+        contenders = {"floor": partial(rig.floor, env={"BENCHMARK_FILES": str(files)})}
+        contenders |= {name: partial(rig.daemon, config=config, source=source) for name, source in sources.items()}
+        compare(contenders, url, "read", repeats)
 
 
 def compare_starts(sources: dict[str, Path], url: str) -> None:
@@ -92,7 +103,7 @@ def kill_inside_a_tool(start: Callable, url: str) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=[*WORKLOADS, "kill"], help="long, wide, kill or start")
+    parser.add_argument("parts", nargs="*", default=[*WORKLOADS, "kill"], help="long, wide, read, kill or start")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-peers", action="store_true", help="only swarm and the floor")
     parser.add_argument("--beside", type=Path, help="another checkout of swarm to measure too, such as a release")
@@ -103,8 +114,11 @@ def main() -> None:
     if not options.no_peers:
         contenders |= {name: partial(rig.script, script, python_of(name)) for name, (script, _) in PEERS.items()}
     with rig.mock() as url:
-        for title in filter(WORKLOADS.__contains__, options.parts):
-            compare(contenders, url, title, options.repeats)
+        for title in ("long", "wide"):
+            if title in options.parts:
+                compare(contenders, url, title, options.repeats)
+        if "read" in options.parts:
+            compare_reads(sources, url, options.repeats)
         if "start" in options.parts:
             compare_starts(sources, url)
         if "kill" in options.parts:

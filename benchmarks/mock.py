@@ -1,6 +1,7 @@
 """A Chat Completions server that asks for `lookup` as often as the prompt says, then answers.
 
 The prompt is `steps=N latency=MS`. The answer is `done N`, and only if all N results came back.
+A request that offers `read_file` in its place is asked to read `0.txt`, `1.txt` and so on.
 With `hold=A,B` the requests that follow A and B calls wait for `POST /release`. `GET /state` tells how many wait.
 """
 
@@ -44,6 +45,8 @@ async def complete(request: web.Request) -> web.Response:
         await asyncio.sleep(latency / 1000)
     if taken < steps:
         function = {"name": "lookup", "arguments": f'{{"n": {taken}}}'}
+        if b'"lookup"' not in body and b'"read_file"' in body:
+            function = {"name": "read_file", "arguments": f'{{"path": "{taken}.txt"}}'}
         call = {"index": 0, "id": f"call_{taken}", "type": "function", "function": function}
         message, finish = {"role": "assistant", "content": None, "tool_calls": [call]}, "tool_calls"
     else:

@@ -1,17 +1,25 @@
-"""The floor: a bare loop that streams its replies and syncs to SQLite twice an iteration, with group commit."""
+"""The floor: a bare loop that streams its replies and syncs to SQLite twice an iteration, with group commit.
+
+With `BENCHMARK_FILES` its tool reads a file from that folder, on a pool's thread. A read has no effect to guard, so the
+reply that asks for one waits for the next sync, which leaves one an iteration.
+"""
 
 import asyncio
+import os
 import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import aiohttp
 import orjson
 import uvloop
 from protocol import obey, record
 
-PARAMETERS = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
-TOOLS = [{"type": "function", "function": {"name": "lookup", "description": "Look up.", "parameters": PARAMETERS}}]
+FILES = os.environ.get("BENCHMARK_FILES")
+NAME, ARGUMENT, TYPE = ("read_file", "path", "string") if FILES else ("lookup", "n", "integer")
+PARAMETERS = {"type": "object", "properties": {ARGUMENT: {"type": TYPE}}, "required": [ARGUMENT]}
+TOOLS = [{"type": "function", "function": {"name": NAME, "description": "Look up.", "parameters": PARAMETERS}}]
 
 
 class Log:
@@ -25,15 +33,17 @@ class Log:
         self.waiting = []
         self.writer = None
 
-    def add(self, run: str, message: dict) -> asyncio.Future:
-        self.waiting.append(((run, orjson.dumps(message)), done := asyncio.get_running_loop().create_future()))
+    def add(self, run: str, messages: list[dict]) -> asyncio.Future:
+        rows = [(run, orjson.dumps(message)) for message in messages]
+        self.waiting.append((rows, done := asyncio.get_running_loop().create_future()))
         self.writer = self.writer or asyncio.create_task(self.drain())
         return done
 
     async def drain(self) -> None:
         while self.waiting:
             group, self.waiting = self.waiting, []
-            await asyncio.get_running_loop().run_in_executor(self.thread, self.write, [row for row, _ in group])
+            rows = [row for own, _ in group for row in own]
+            await asyncio.get_running_loop().run_in_executor(self.thread, self.write, rows)
             for _, done in group:
                 done.set_result(None)
         self.writer = None
@@ -54,19 +64,24 @@ async def ask(session: aiohttp.ClientSession, url: str, messages: list) -> dict:
     return message
 
 
+async def read_file(path: str) -> str:
+    return await asyncio.to_thread(Path(FILES, path).read_text)
+
+
 async def main(url: str, folder: str) -> None:
-    log = Log(f"{folder}/floor.db")
+    log, tool = Log(f"{folder}/floor.db"), read_file if FILES else record
 
     async def run(prompt: str, id: str) -> str:
         messages = [{"role": "user", "content": prompt}]
         while True:
-            await log.add(id, messages[-1])
+            await log.add(id, messages[-2:] if FILES else messages[-1:])
             messages.append(reply := await ask(session, f"{url}/chat/completions", messages))
-            await log.add(id, reply)
+            if not (FILES and reply.get("tool_calls")):
+                await log.add(id, [reply])
             if not reply.get("tool_calls"):
                 return reply["content"]
             for call in reply["tool_calls"]:
-                result = await record(**orjson.loads(call["function"]["arguments"]))
+                result = await tool(**orjson.loads(call["function"]["arguments"]))
                 messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
 
     async with aiohttp.ClientSession(
