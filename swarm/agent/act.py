@@ -56,9 +56,10 @@ async def act(run: Run) -> Park | None:
     for call, tool, _ in ready:
         if tool.effect == "unsafe":
             run.record(Started(call.call.id))
-    await run.commit()
-    if _hold_back(run, [call for call, _, _ in ready]):
-        return None
+    if not _may_go_ahead(run, ready):
+        await run.commit()
+        if _hold_back(run, [call for call, _, _ in ready]):
+            return None
     if len(ready) == 1:
         await _perform(run, *ready[0])
     else:
@@ -79,6 +80,14 @@ async def abandon(run: Run, why: str) -> None:
             own = tool.abandon(RunContext(run, call.call.id), call.waiting.on, why)
         output = own or Output(f"This call was interrupted or not run: {why}.", fault="skipped")
         _answer(run, call, output.text, output.fault)
+
+
+def _may_go_ahead(run: Run, ready: list[tuple[OpenCall, Tool, Arguments]]) -> bool:
+    """Whether calls can run before the reply that made them is committed. If a crash loses it, its reservation counts.
+
+    The reply is in the step for as long as its settlement is, and any other call would have committed both.
+    """
+    return run.step.used is not None and all(tool.only_looks and not call.step for call, tool, _ in ready)
 
 
 def _hold_back(run: Run, calls: list[OpenCall]) -> bool:

@@ -78,8 +78,8 @@ def _dispatch(words: list[str]) -> None:
         print(_HELP + "\n".join(f"  {name:<11} {about}" for name, (_, about) in COMMANDS.items()))
     elif name not in COMMANDS:
         raise ConfigError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
-    elif name == "submit":
-        import_module("swarm.cli.submit").submit(words[1:])
+    elif name in ("submit", "serve"):  # these have parsers of their own
+        getattr(import_module(f"swarm.cli.{name}"), name)(words[1:])
     else:
         parser_of(name).main(words[1:], f"swarm {name}", help_option_names=["-h", "--help"])
 

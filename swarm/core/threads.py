@@ -2,13 +2,20 @@
 
 import asyncio
 import contextvars
+import os
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from functools import partial
+from queue import SimpleQueue
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Jobs = SimpleQueue[Callable[[], None]]
+
+_MOST_SPARE = 2
+_spare: list[Jobs] = []  # of threads that wait for another call, as to start one costs more than a short call does
 
 
 def in_own_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
@@ -23,5 +30,20 @@ def in_own_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
             portable = isinstance(error, Exception) and not isinstance(error, StopIteration)
             future.set_exception(error if portable else RuntimeError(f"the tool raised {error!r}"))
 
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    try:
+        jobs = _spare.pop()
+    except IndexError:
+        threading.Thread(target=_serve, args=(jobs := Jobs(),), daemon=True).start()
+    jobs.put(partial(contextvars.copy_context().run, work))
     return asyncio.wrap_future(future)
+
+
+def _serve(jobs: Jobs) -> None:
+    while True:
+        jobs.get()()
+        if len(_spare) >= _MOST_SPARE:
+            return
+        _spare.append(jobs)
+
+
+os.register_at_fork(after_in_child=_spare.clear)

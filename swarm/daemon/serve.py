@@ -44,8 +44,8 @@ async def serve(
     notifier = Notifier.from_environment()
     config = with_default_model(load_config(config_path), allow_local=False)
     _allow_many_files()
-    gc_tuning.tune()
     async with open_daemon(config, home, features, shared_socket, only) as node:
+        gc_tuning.tune()
         node.notifier = notifier
         node.sources.start("SIGHUP", partial(_reload_on, hangup, node))
         if notifier.address:

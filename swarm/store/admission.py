@@ -30,7 +30,8 @@ async def admit(
 ) -> bool:
     """Store a task, which has an id by now. False if that id is known; its result is then sent again."""
     assert task.id is not None
-    origin = replace(origin, user=origin.user or task.user)
+    if task.user and not origin.user:
+        origin = replace(origin, user=task.user)
     await tx.lock(keys.task(task.id), keys.tree(agent, _session_of(task, origin)))
     if await results.exists(tx, task.id):
         await _admit_again(tx, await results.find_locked(tx, task.id), agent, task, deliver)

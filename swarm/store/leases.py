@@ -2,7 +2,7 @@
 
 import os
 import socket
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from swarm.core.capacity import Capacity
 from swarm.core.entries import Ended
@@ -84,7 +84,7 @@ async def claim(tx: Tx, worker: str, capacity: Capacity) -> Claimed:
             tx.lock_store()
             damaged[id] = Ended("failed", str(lease), cause=lease.code)
         else:
-            leases.append(replace(lease, came_as=line.ready))
+            leases.append(lease)
             lines.append(line)
             counted += row["counted"]
     if counted:
@@ -182,5 +182,6 @@ async def lease_of(tx: Tx, row: Row) -> Lease:
         resumes=row["resumes"],
         new_session=known is None,
         priority=row["priority"],
+        came_as=row["ready"],
         tree_key=keys.tree(top["agent"], top["session"]),
     )

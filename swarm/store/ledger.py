@@ -21,16 +21,21 @@ _ADD = """INSERT INTO {0} AS was VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT 
 _BOOK, _BOOK_TO_USER = _ADD.format("usage", "day, agent, source"), _ADD.format("user_usage", "user_id, agent, day")
 _MEASURES = {"iterations": 0, "tokens": 1, "cost": 2}
 
-# An assignment to a run's row that settles its reservation; `settlement` gives the values.
-SETTLE = """iterations = iterations + ?, input_tokens = input_tokens + ?, cached_tokens = cached_tokens + ?,
+# Assignments to a run's row. `settlement` gives the values of SPEND and SETTLE, and `reservation` those of RESERVE.
+SPEND = """iterations = iterations + ?, input_tokens = input_tokens + ?, cached_tokens = cached_tokens + ?,
     output_tokens = output_tokens + ?, cost = coalesce(cost + ?, cost, ?), spent_iterations = spent_iterations + ?,
-    spent_tokens = spent_tokens + ?, spent_cost = spent_cost + ?,
-    reserved_iterations = 0, reserved_input = 0, reserved_output = 0, reserved_cost = 0"""
+    spent_tokens = spent_tokens + ?, spent_cost = spent_cost + ?"""
+RESERVE = "reserved_iterations = ?, reserved_input = ?, reserved_output = ?, reserved_cost = ?"
+SETTLE = f"{SPEND}, {RESERVE.replace('?', '0')}"
 
 
 def settlement(used: Tokens, iterations: int) -> tuple[Any, ...]:
     totals = (iterations, used.input, used.cached, used.output, used.cost, used.cost)
     return (*totals, iterations, used.input + used.output, used.cost or 0.0)
+
+
+def reservation(wanted: Wanted, output: int) -> tuple[Any, ...]:
+    return int(wanted.iteration), wanted.input, output, wanted.cost(output)
 
 
 @concurrent("control")
@@ -60,9 +65,7 @@ async def reserve(tx: Tx, run: Row, wanted: Wanted, caps: Sequence[Cap]) -> Verd
     totals = {key: await _totals(tx, run, *key) for key in {(cap.scope, cap.user) for cap in caps}}
     verdict = check_budget(wanted, [_account(cap, totals[cap.scope, cap.user]) for cap in caps])
     if isinstance(verdict, Granted):
-        sql = """UPDATE runs SET reserved_iterations = ?, reserved_input = ?, reserved_output = ?, reserved_cost = ?
-                 WHERE id = ?"""
-        await tx.run(sql, int(wanted.iteration), wanted.input, verdict.output, wanted.cost(verdict.output), run["id"])
+        await tx.run(f"UPDATE runs SET {RESERVE} WHERE id = ?", *reservation(wanted, verdict.output), run["id"])
     elif isinstance(verdict, Reached) and (cap := verdict.cap).renews:
         waiting = f"{'Their' if cap.user else 'Its'} tasks stay queued until {RENEWALS[cap.scope]}."
         await _alert_once(tx, "capped", run["agent"], cap, f"has reached {cap.name} ({cap.limit:g}). {waiting}")

@@ -8,7 +8,8 @@ from swarm.store.base import Row, Tx
 # These match the index `runs_ready`. The first value is the worker to which the runs are pinned, or else ''.
 CLAIMABLE = "ready IS NOT NULL AND coalesce(pinned, '') = ?"
 LINE = ", ".join(Line._fields)
-IN_LINE = f"{CLAIMABLE} AND {' AND '.join(f'{column} = ?' for column in Line._fields)}"
+# Without `+ 0`, SQLite compiles the statement anew for each value, in case that suits a partial index.
+IN_LINE = f"{CLAIMABLE} AND ready = ? + 0 AND placed = ? + 0 AND agent = ? AND model = ? AND priority = ?"
 _UNSTARTED = (Wait.NOT_BEFORE, Wait.USER_CAP)  # when their time comes, these go in line
 _MOST_DUE = 500  # in one transaction
 
@@ -18,7 +19,8 @@ async def enqueue(tx: Tx, run: str) -> None:
 
     Users take turns: a task stands a round behind its user's last one, and a user's first one joins the present round.
     """
-    (row,) = await tx.all("SELECT * FROM runs WHERE id = ?", run)
+    sql = "SELECT not_before, attended, depth, agent, model, priority, user_id FROM runs WHERE id = ?"
+    (row,) = await tx.all(sql, run)
     if (row["not_before"] or 0) > tx.now:
         await tx.run("UPDATE runs SET hold = ?, wake_at = not_before WHERE id = ?", Wait.NOT_BEFORE, run)
         tx.signal("ready")

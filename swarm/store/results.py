@@ -15,9 +15,11 @@ from swarm.store.scope import EVERYTHING, Scope
 
 _WAITING = ("queued", "waiting")
 _USAGE = ("input_tokens", "cached_tokens", "output_tokens")
-_SELECT = """SELECT r.*, CAST(t.output AS TEXT) AS output, t.files, t.metadata, t.warnings, t.has_data,
-                    (SELECT count(*) FROM signals s WHERE s.run = r.id AND s.data IS NOT NULL) AS kept_signals
-             FROM runs r LEFT JOIN tasks t ON t.run = r.id"""
+_SELECT = f"""SELECT id, status, reason, cause, session, parent, root, children, source, user_id, created, finished,
+                     iterations, cost, {", ".join((*_USAGE, *waiting.COLUMNS))},
+                     CAST(t.output AS TEXT) AS output, t.files, t.metadata, t.warnings, t.has_data,
+                     (SELECT count(*) FROM signals s WHERE s.run = r.id AND s.data IS NOT NULL) AS kept_signals
+              FROM runs r LEFT JOIN tasks t ON t.run = r.id"""
 
 
 async def find(tx: Tx, run: str) -> Row:
@@ -146,10 +148,11 @@ async def _unread_signals(tx: Tx, run: str) -> list[str]:
 async def _result(tx: Tx, row: Row, reasons: waiting.Reasons | None = None) -> Json:
     names = ("id", "agent", "session", "parent", "status", "reason", "output", "iterations")
     why = await (reasons or await waiting.reasons(tx)).in_full(tx, row) if row["status"] in _WAITING else None
+    usage = _usage([row])
     return {name: row[name] for name in names} | {
         "session": session_name(row["session"]),
         "children": await children(tx, row),
-        "usage": _usage([row]),
+        "usage": usage,
         "data": as_data(row["output"] or "") if row["has_data"] and row["status"] == "completed" else None,
         "warnings": stored_list(row["warnings"]),
         "source": row["source"],
@@ -161,6 +164,6 @@ async def _result(tx: Tx, row: Row, reasons: waiting.Reasons | None = None) -> J
         "files": stored_list(row["files"]),
         "root": row["root"],
         "metadata": read_metadata(row["metadata"]),
-        "tree_usage": _usage(await subtree(tx, row)),
+        "tree_usage": _usage(await subtree(tx, row)) if row["children"] else dict(usage),
         "unread_signals": await _unread_signals(tx, row["id"]) if row["kept_signals"] else [],
     }

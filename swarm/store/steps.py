@@ -1,5 +1,6 @@
 """A step: everything that a run has done since its last commit, written whole or not at all."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -14,10 +15,14 @@ from swarm.store.leases import Lease
 
 TRACK = "steps"
 _FENCED = """spent_seconds = spent_seconds + ? WHERE id = ? AND epoch = ? RETURNING
-    id, agent, root, depth, children, cancel, unread, quarantined, recoveries,
-    spent_iterations, spent_tokens, spent_cost"""
-_PLAIN_STEP = f"UPDATE runs SET {_FENCED}"
+    id, agent, root, depth, children, cancel, unread, recoveries, spent_iterations, spent_tokens, spent_cost"""
+_UNSPENDING_STEP = f"UPDATE runs SET {_FENCED}"
 _SETTLING_STEP = f"UPDATE runs SET {ledger.SETTLE}, {_FENCED}"
+_IF_CALM = """spent_seconds = spent_seconds + ?
+    WHERE id = ? AND epoch = ? AND cancel IS NULL AND unread = 0 AND recoveries = 0"""
+_CALM_SETTLING = f"UPDATE runs SET {ledger.SETTLE}, {_IF_CALM}"
+_CALM_RESERVING = f"""UPDATE runs SET {ledger.SPEND}, {ledger.RESERVE}, {_IF_CALM}
+    AND children = 0 AND spent_iterations <= ? AND spent_tokens <= ? AND spent_cost <= ?"""
 _AT_A_CAP = (*AT_CAP.values(), Wait.USER_CAP)
 _AT_WORK = (Wait.CHILD, Wait.STEPS, Wait.RESERVATIONS, Wait.RESTART)  # these count toward an agent's `concurrent`
 
@@ -73,7 +78,13 @@ class Committed:
 
 @concurrent(TRACK)
 async def commit(tx: Tx, lease: Lease, step: Step, then: Reserve | Park | Ended | None = None) -> Committed:
-    """On PostgreSQL the usual case takes a shortcut, which must do the same: see `pg.plain_steps`."""
+    """The usual step takes a shortcut, which must do the same as `decide`. PostgreSQL's is in `pg.plain_steps`."""
+    if tx.dialect == "sqlite" and (done := await _commit_if_calm(tx, lease, step, then)):
+        return done
+    return await decide(tx, lease, step, then)
+
+
+async def decide(tx: Tx, lease: Lease, step: Step, then: Reserve | Park | Ended | None) -> Committed:
     if not tx.is_alone:
         await _lock(tx, lease, step, then.caps if isinstance(then, Reserve) else ())
     row = await _fence(tx, lease, step)
@@ -116,6 +127,43 @@ async def commit_after_end(tx: Tx, lease: Lease, worker: str, step: Step, then: 
     return Committed(verdict=verdict)
 
 
+async def _commit_if_calm(tx: Tx, lease: Lease, step: Step, then: Reserve | Park | Ended | None) -> Committed | None:
+    """Write a step that only adds entries, settles and reserves, and read nothing. `None` if it needs a decision."""
+    if step.effects or step.warnings or step.shares_caps:
+        return None
+    spent = ledger.settlement(step.used or Tokens(), step.iterations)
+    fence = step.seconds, lease.id, lease.epoch
+    if then is None and step.used:
+        done, is_calm = Committed(), await tx.run(_CALM_SETTLING, *spent, *fence)
+    elif isinstance(then, Reserve) and not (then.seal or lease.depth) and (most := _most_spent(step, then)):
+        reserved = ledger.reservation(then.wanted, then.wanted.output)
+        done = Committed(verdict=Granted(then.wanted.output), at=tx.now)
+        is_calm = await tx.run(_CALM_RESERVING, *spent, *reserved, *fence, *most)
+    else:
+        return None
+    if not is_calm:
+        return None
+    if step.used:
+        await ledger.book(tx, lease.agent, lease.root_source, step.used, step.iterations, lease.user)
+    await journal.append(tx, lease.session_id, lease.id, step.entries)
+    return done
+
+
+def _most_spent(step: Step, then: Reserve) -> list[float] | None:
+    """The iterations, tokens and cost that a lone run may have spent before a step, for the call to fit in full."""
+    most = {"iterations": math.inf, "tokens": math.inf, "cost": math.inf}
+    for cap in then.caps:
+        if cap.renews:
+            return None
+        most[cap.measure] = min(most[cap.measure], cap.limit)
+    used, wanted = step.used or Tokens(), then.wanted
+    return [
+        most["iterations"] - step.iterations - wanted.iteration,
+        most["tokens"] - used.input - used.output - wanted.input - wanted.output,
+        most["cost"] - (used.cost or 0) - wanted.cost(wanted.output),
+    ]
+
+
 async def _lock(tx: Tx, lease: Lease, step: Step, caps: Sequence[Cap]) -> None:
     if not all(getattr(effect, "is_within_tree", False) for effect in step.effects):
         tx.lock_store()
@@ -125,7 +173,7 @@ async def _lock(tx: Tx, lease: Lease, step: Step, caps: Sequence[Cap]) -> None:
 async def _fence(tx: Tx, lease: Lease, step: Step) -> Row:
     """Record what the step spent, provided that the lease's epoch is still the run's."""
     if step.used is None:
-        row = await tx.one(_PLAIN_STEP, step.seconds, lease.id, lease.epoch)
+        row = await tx.one(_UNSPENDING_STEP, step.seconds, lease.id, lease.epoch)
     else:
         settlement = ledger.settlement(step.used, step.iterations)
         row = await tx.one(_SETTLING_STEP, *settlement, step.seconds, lease.id, lease.epoch)
@@ -140,7 +188,7 @@ async def _fence(tx: Tx, lease: Lease, step: Step) -> Row:
 
 async def _offer_room(tx: Tx, lease: Lease) -> None:
     """After a settlement: to the runs of its tree, and to those in line under a daily cap, as many as fit."""
-    await queue.wake(tx, "root = ? AND hold = ? AND ready IS NULL", lease.root, Wait.RESERVATIONS)
+    await queue.wake(tx, f"root = ? AND hold = '{Wait.RESERVATIONS}' AND ready IS NULL", lease.root)
     tx.signal("settled")
 
 

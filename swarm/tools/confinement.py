@@ -1,7 +1,7 @@
 """Which paths the file tools may touch. This also runs on SSH hosts: Python 3.8's standard library only."""
 
 # Every file call comes through here, and pathlib costs several times as much.
-# ruff: noqa: PTH103, PTH113, PTH114, PTH116, PTH118, PTH120
+# ruff: noqa: PTH103, PTH112, PTH113, PTH114, PTH116, PTH118, PTH120
 from __future__ import annotations
 
 import os
@@ -35,16 +35,18 @@ class Confinement:
     """
 
     def __init__(self, root: str, database: str, configs: list[str]) -> None:
-        os.makedirs(root, exist_ok=True)
-        self.root = os.path.realpath(root)
-        self._home = os.path.realpath(os.path.dirname(database))
+        if not os.path.isdir(root):
+            os.makedirs(root, exist_ok=True)
+        self._resolved: dict[str, str] = {}
+        self.root = self._real(root)
+        self._home = self._real(os.path.dirname(database))
         self._database, self._configs = database, configs
 
     @cached_property
     def guarded(self) -> list[str]:
         """The real paths of what is not to be touched. A folder stands for all that it holds."""
-        database = os.path.realpath(self._database)
-        paths = [self._home, *(database + suffix for suffix in _SIDECARS), *map(os.path.realpath, self._configs)]
+        database = self._real(self._database)
+        paths = [self._home, *(database + suffix for suffix in _SIDECARS), *map(self._real, self._configs)]
         return paths + [os.path.realpath(path) for path in self._memory() if os.path.islink(path)]
 
     def is_guarded(self, real: str) -> bool:
@@ -88,6 +90,16 @@ class Confinement:
             if within(real, self.root) and os.path.lexists(real):
                 return ending
         return None
+
+    def _real(self, path: str) -> str:
+        """As `realpath`, but the folders that the workspace, state and configuration share are looked at once."""
+        if path not in self._resolved:
+            folder, slash, name = path.rpartition("/")
+            if not slash or name in ("", ".", ".."):
+                return os.path.realpath(path)
+            inner = f"{self._real(folder).rstrip('/') if folder else ''}/{name}"
+            self._resolved[path] = os.path.realpath(inner) if os.path.islink(inner) else inner
+        return self._resolved[path]
 
     @cached_property
     def _prefixes(self) -> list[tuple[str, str]]:

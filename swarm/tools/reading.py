@@ -1,17 +1,19 @@
 """What `read_file` and `web_fetch` give of a file that is not text: an image, or a document's pages or sheets."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BeforeValidator
 
 from swarm.core.errors import ToolError
 from swarm.core.files import File, is_image
 from swarm.core.threads import in_own_thread
-from swarm.tools.parsing import documents
 from swarm.tools.parsing.process import Unparsable, in_own_process
 from swarm.tools.registry import Output
 from swarm.tools.text_files import chosen_lines, lines_of
+
+if TYPE_CHECKING:
+    from swarm.tools.parsing.documents import Part
 
 _ROOM_FOR_NOTES = 1000
 
@@ -57,6 +59,8 @@ class Lines:
 
 async def read(file: File, wanted: Wanted, lines: Lines | None = None) -> Output | None:
     """`None` if it is neither an image nor a document."""
+    from swarm.tools.parsing import documents
+
     if not documents.is_document(file.data):
         return Output("", images=[file]) if is_image((await in_own_thread(file.stored)).media_type) else None
     try:
@@ -69,7 +73,7 @@ async def read(file: File, wanted: Wanted, lines: Lines | None = None) -> Output
     return Output(text, images=pictures, keeps_start=True)
 
 
-def _joined(parts: list[documents.Part], note: str, lines: Lines, room: int) -> str:
+def _joined(parts: list["Part"], note: str, lines: Lines, room: int) -> str:
     """The note comes first, where a cut leaves it. A range of lines need only exist in one part."""
     shown, missed = [], []
     for heading, text, _ in parts:

@@ -66,6 +66,7 @@ class Tool:
     abandon: Callable[[Context, Wait, str], Output | None] | None = None
     """The result of a call that still waits when its run stops, given what for and why. `None`: it was not run."""
     starts_at_commit: bool = False  # it only queues work, which the next commit starts
+    only_looks: bool = False  # at the workspace, so the reply that calls it can commit with its result
     pages_outputs: bool = False  # given the id of a call whose result was cut, it shows all of that
     internal: bool = False  # a feature gives it to a run. No `tools` list names it or takes it away
     gives_way: bool = False  # to a plug-in's tool of its name, which may be older than it

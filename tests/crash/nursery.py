@@ -11,6 +11,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import swarm.daemon.serve  # noqa: F401  (before the fork)
 from swarm.cli import serve
 from swarm.config.load import load_config
 from swarm.store import steps

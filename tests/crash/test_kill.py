@@ -2,6 +2,7 @@ import os
 import random
 import signal
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -142,3 +143,21 @@ def test_a_run_that_keeps_crashing_the_daemon_is_failed_and_takes_no_other_with_
     eventually(site.is_up)
     assert (site.wait(poison)["status"], site.wait(poison)["cause"]) == ("failed", "limits.recoveries")
     assert site.wait(bystander)["status"] == "completed"
+
+
+@pytest.mark.both_stores
+def test_a_reply_that_only_reads_commits_with_its_result_and_is_paid_for_if_a_kill_loses_it(site, model, trials):
+    trial = trials(main={"tools": ["read_file"]})
+    (site.workspace / "orders.txt").write_text("4471 ships Friday")
+    model.on("order", call("read_file", path="orders.txt"), lambda request: say(request.last))
+    trial.start(["parent.ToolResult", "before"])
+    eventually(site.is_up)
+    with suppress(OSError):
+        site.run("Where is my order?", id="t1")
+    assert trial.died() == -signal.SIGKILL
+    trial.start()
+    eventually(site.is_up)
+    result = site.wait("t1")
+    lost, again, _ = model.asked("order")
+    assert (result["output"], result["iterations"], lost.raw) == ("4471 ships Friday", 2, again.raw)
+    assert result["usage"]["output_tokens"] == lost.body["max_tokens"] + 20

@@ -11,7 +11,7 @@ import pytest
 import typer
 
 from swarm import Result, Task
-from swarm.cli import submit
+from swarm.cli import serve, submit
 from swarm.cli.main import COMMANDS, parser_of
 from swarm.config.document import read_document
 from swarm.config.load import load_config
@@ -51,8 +51,8 @@ def test_commands_and_their_options_exist(text):
         name, *words = shlex.split(line, comments=True)
         assert name in COMMANDS
         words = shlex.split(re.sub(r"--(config|home) \S+", "", shlex.join(words)))
-        if name == "submit":
-            submit.parser().parse_args(words)
+        if own := {"submit": submit, "serve": serve}.get(name):
+            own.parser().parse_args(words)
         else:
             command = parser_of(name)
             while isinstance(command, typer.core.TyperGroup):

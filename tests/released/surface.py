@@ -10,7 +10,7 @@ import typer
 from pydantic import BaseModel
 
 import swarm
-from swarm.cli import submit
+from swarm.cli import serve, submit
 from swarm.cli.main import parser_of
 from swarm.client.controls import CONTROLS
 from swarm.core.subjects import Subjects
@@ -26,6 +26,11 @@ def commands(site, model):
         if name == "submit":
             flags = re.findall(r"--[a-z]+", submit.parser().format_usage())
             yield from (f"command submit {flag}" for flag in ["PROMPT", *flags])
+        elif name == "serve":
+            flags = re.findall(r"(--[a-z]+) [A-Z]", serve.parser().format_usage())
+            serve.parser().parse_args([])  # exits if any is required
+            yield "command serve requires 0 arguments"
+            yield from (f"command serve {flag} VALUE" for flag in flags)
         else:
             yield from _command(name, parser_of(name))
 

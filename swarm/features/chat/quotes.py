@@ -1,8 +1,14 @@
 """A message as the model reads it: the user's own words, and all else that they see as part of it."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from swarm.core.text import clip, excerpt
 from swarm.core.timetable import local, parse_zone
-from swarm.features.chat.platforms.base import Incoming, Quote
+
+if TYPE_CHECKING:  # a daemon with no bridge does not load the platforms
+    from swarm.features.chat.platforms.base import Incoming, Quote
 
 NO_COMMENT = "[Sent without a comment. The message before it may say what the user wants done with it.]"
 _LONGEST, _MOST = 8000, 20  # characters of a quote, and quotes of a message

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import orjson
@@ -10,7 +11,7 @@ import orjson
 from swarm.core.entries import Begun, Call, Entry, Message, Reply, ToolResult
 from swarm.core.text import valid
 from swarm.core.users import session_name
-from swarm.features.memory import fulltext, questions, ranking, words
+from swarm.features.memory import fulltext, words
 from swarm.features.memory.conditions import Condition, all_of
 from swarm.store import journal, kv
 from swarm.store.base import Tx, concurrent, marks
@@ -81,9 +82,9 @@ async def index(tx: Tx, until: int) -> int | None:
              FROM journal j JOIN sessions s ON s.id = j.session JOIN tasks t ON t.run = j.run
              WHERE j.id > ? AND j.id <= ? AND j.kind IN ('Begun', 'Message', 'Reply', 'ToolResult') ORDER BY j.id"""
     lines = await tx.all(sql, cursor, end)
-    rows, texts = [], []
+    rows, texts, user_of = [], [], cache(_user_of)
     for id, session, run, agent, at, kind, body, whole, origin in lines:
-        if (user := _user_of(origin)) is not None and (said := role_and_text(journal.decoded(kind, body, whole))):
+        if (user := user_of(origin)) is not None and (said := role_and_text(journal.decoded(kind, body, whole))):
             rows.append((id, session, run, agent, user, at, said[0]))
             texts.append((id, words.spaced(valid(said[1]))))
     await tx.many("INSERT INTO archive VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
@@ -100,6 +101,8 @@ async def forget(tx: Tx, session_id: int) -> None:
 
 async def search(tx: Tx, query: str, within: Within, limit: int, context: int) -> list[Hit]:
     """The messages that hold all the query's words. Others follow if there is none, or if the query is a sentence."""
+    from swarm.features.memory import questions, ranking  # their word lists are large
+
     if not (terms := words.terms(query)):
         return []
     await fulltext.prepare(tx)

@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta, tzinfo
 from swarm.core.errors import Refused
 from swarm.core.text import Json, excerpt, valid
 from swarm.core.threads import in_own_thread
-from swarm.features.memory import archive, questions, words
+from swarm.features.memory import archive, words
 from swarm.features.memory.archive import Archived, Hit, Within
 from swarm.store import journal
 from swarm.store.base import Store
@@ -68,6 +68,8 @@ def snippet(text: str, needles: list[str], size: int = _SNIPPET_CHARS) -> str:
 
 def _needles(query: str) -> list[str]:
     """What a query may look like in a message: itself, its words as written, and its clues."""
+    from swarm.features.memory import questions
+
     clues = questions.read(query).clues
     written = [word for word in re.findall(r"\w+", query.lower()) if len(word) > 4][: words.MAX_TERMS]
     parts = (part for clue in clues for part in (clue.phrase.replace(" ", ""), *clue.phrase.split(), clue.root))

@@ -156,5 +156,6 @@ async def _perform(context: Context, operation: str, *arguments: Any, seen: dict
     return answer["text"]
 
 
-_READ = read_file.hiding("encoding", "as_images")  # a file that needs one says so
-TOOLS = [replace(each, guidance=_GUIDANCE) for each in (_READ, write_file, edit_file, list_files, search_files)]
+_READ = replace(read_file.hiding("encoding", "as_images"), only_looks=True)  # a file that needs one says so
+_LIST = replace(list_files, only_looks=True)
+TOOLS = [replace(each, guidance=_GUIDANCE) for each in (_READ, write_file, edit_file, _LIST, search_files)]

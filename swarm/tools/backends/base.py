@@ -1,5 +1,6 @@
 """What all back ends share, and the `local` one."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,8 +44,9 @@ class Place:
     @property
     def configs(self) -> list[str]:
         """The file in use with its `.env`, and the one that the next command in this folder would find."""
-        paths = {self.config.document.path, self.config.document.env_file, Path("agents.yaml")}
-        return sorted(str(path.absolute()) for path in paths if path)
+        document, here = self.config.document, os.getcwd()  # noqa: PTH109
+        paths = (document.path, document.env_file, "agents.yaml")
+        return sorted({os.path.join(here, path) for path in paths if path})  # noqa: PTH118
 
     @property
     def env(self) -> dict[str, str]:
