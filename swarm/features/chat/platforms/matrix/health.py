@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from swarm.config.extras import needs_extra
 from swarm.features.chat.platforms.base import Fault, Load
 
 NO_LIBRARY = needs_extra("Encryption", "matrix-e2ee")
