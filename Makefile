@@ -12,7 +12,7 @@ export TASK_TEXT := $(value TASK)
 unexport TASK
 MAKEOVERRIDES :=
 
-.PHONY: run test test-slow test-all test-lowest test-live lint docs
+.PHONY: run test test-slow test-all test-lowest test-live test-vm lint docs
 
 # `swarm check` names the `local` extra only if the model in use needs it and it is missing.
 run: $(VENV)/.has-swarm
@@ -38,6 +38,10 @@ test-lowest:
 # Asks the models that CONFIG names, or else those of your API keys.
 test-live: $(VENV)/.has-test
 	SWARM_LIVE=1 SWARM_LIVE_CONFIG='$(CONFIG)' $(BIN)/python -m pytest -v -s tests/live
+
+# Runs the units, the image and the container back end in a Debian guest. Needs root, mmdebstrap and QEMU.
+test-vm: $(VENV)/.has-test
+	SWARM_VM=$(VENV)/vm $(BIN)/python -m pytest -v --timeout 3600 tests/vm
 
 lint: $(VENV)/.has-lint $(VENV)/.has-test
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """`swarm service`."""
 
+import asyncio
 import os
 import re
 import shlex
@@ -41,6 +42,18 @@ def install(
     _write(path, unit.text())
     say(str(path))
     note("\n  ".join(["The unit is written. To start it:", *_next_steps(unit)]))
+
+
+@service.command(hidden=True)
+def wind_down(seconds: float) -> None:
+    """For the unit's ExecStop and ExecStopPost: see to the shell commands that the daemon has left behind."""
+    if os.environ.get("MAINPID"):  # it lives, and systemd is about to ask it to stop
+        return
+    from swarm.tools import spool
+
+    asyncio.run(spool.wind_down(Home(), seconds))
+    if (os.environ.get("SERVICE_RESULT"), os.environ.get("EXIT_STATUS")) == ("success", "KILL"):
+        raise SwarmError("The daemon was killed by SIGKILL. If nobody sent that, look for a lack of memory.")
 
 
 def _plan(user: bool) -> Unit:

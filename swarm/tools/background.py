@@ -60,6 +60,10 @@ def commands_in(top: Path) -> list[Command]:
     return sorted(found, key=lambda command: command.started)
 
 
+def is_command(folder: Path) -> bool:
+    return (folder / _ABOUT).exists()
+
+
 def is_of_session(top: Path) -> bool:
     return top.name.startswith(_SESSION)
 

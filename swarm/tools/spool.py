@@ -141,6 +141,28 @@ async def discard(home: Home, run: str) -> None:
         shutil.rmtree(top, ignore_errors=True)
 
 
+async def wind_down(home: Home, seconds: float) -> None:
+    """End the commands in this process's control group, before systemd kills their keepers.
+
+    One that a call waits for gets `seconds` to end by itself. A keeper that is killed would record no outcome, and
+    would leave its container running.
+    """
+    group = keeper.read("/proc/self/cgroup")
+    running = [folder for folder in home.spool.glob("*/*") if keeper.is_running(str(folder))]
+    ours = [folder for folder in running if _control_group(folder) == group]
+    awaited = [folder for folder in ours if not background.is_command(folder)]
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and any(keeper.is_running(str(folder)) for folder in awaited):
+        await asyncio.sleep(0.1)
+    await asyncio.gather(*map(stop, ours))
+
+
+def _control_group(folder: Path) -> str:
+    """That of a command's keeper. A `swarm run` with no daemon shares the spool, and has another."""
+    pid = keeper.read(f"{folder}/pid")
+    return keeper.read(f"/proc/{pid}/cgroup")
+
+
 async def tidy(home: Home, store: Store) -> None:
     """Discard the spools of runs that ended without a worker to clear up after them, and of abandoned sessions."""
 

@@ -1,3 +1,4 @@
+import asyncio
 import re
 import subprocess
 import sys
@@ -8,9 +9,11 @@ import pytest
 
 from swarm.core.errors import ConfigError
 from swarm.daemon.units import EXAMPLES
+from swarm.tools import spool
 from tests.support.model import call, say
 from tests.support.site import ROOT
-from tests.support.waiting import program
+from tests.support.tools import SHELL, in_background, results, script, sleepers
+from tests.support.waiting import eventually, program
 
 # Puts a unit's system call filter in force, with the library that systemd uses, and starts a command under it.
 FILTERED = """
@@ -98,6 +101,37 @@ def test_install_needs_a_sound_file(site):
     assert "limits.drain_seconds" in site.cli("service", "install", "--user", code=2).stderr
     site.config.unlink()
     assert "swarm init" in site.cli("service", "install", "--user", code=2).stderr
+
+
+def test_winding_down_waits_for_a_calls_command_stops_the_rest_and_reports_a_kill(site, monkeypatch):
+    site.configure(SHELL)
+    site.serve()
+    results(site, in_background("sleep 300"), session="work")
+    paying = script(site, call("shell", command="touch begun; until [ -e go ]; do sleep 0.02; done; echo paid"))
+    paid = site.submit(paying)
+    eventually((site.workspace / "begun").exists)
+    site.env["MAINPID"] = str(site.daemon.pid)
+    site.cli("service", "wind-down", 0)
+    del site.env["MAINPID"]
+    site.kill()
+    with monkeypatch.context() as patch:
+        patch.setattr(spool, "_control_group", lambda _: "0::/a-login.scope\n")
+        asyncio.run(spool.wind_down(site.home, 0))
+    assert sleepers(site.workspace)
+
+    async def end_it_meanwhile():
+        winding = asyncio.create_task(spool.wind_down(site.home, 60))
+        await asyncio.sleep(0)
+        (site.workspace / "go").touch()
+        await winding
+
+    asyncio.run(end_it_meanwhile())
+    assert not sleepers(site.workspace)
+    site.env |= {"SERVICE_RESULT": "success", "EXIT_STATUS": "KILL"}
+    assert "killed by SIGKILL" in site.cli("service", "wind-down", 0, code=1).stderr
+    site.start()
+    site.wait(paid)
+    assert site.model.asked(paying)[-1].last == "paid\n[exit status 0]"
 
 
 def system_calls(names):

@@ -39,6 +39,7 @@ class Unit:
             after="After=basic.target" if self.user else network,
             start=f"{command} serve" if self.user else f"{command} serve --socket {SERVICE_SOCKET}",
             reload=f"{command} reload",
+            wind_down=f"{command} service wind-down {self.drain_seconds:g}",
             environment="\n".join(f"Environment={self._word(f'{k}={v}')}" for k, v in self.environment.items()),
             credentials="\n".join(f"LoadCredential={path.name}:{self._plain(str(path))}" for path in self.credentials),
             stop_seconds=stop_seconds(self.drain_seconds),
