@@ -106,7 +106,11 @@ def test_a_skill_is_approved_only_as_it_was_shown(page, api, site):
     api.start()
     install("deploy", "Build.\nShip.", {"old.md": "old"})
     site.ask("skills.approve", name="deploy")
-    install("deploy", f"Build.\nTest\u200b ⚠\ufe0f {MARKUP}", {"run.sh": f"echo {LONG}", "big.txt": "word " * 50_000 + "end"})
+    install(
+        "deploy",
+        f"Build.\nTest\u200b ⚠\ufe0f {MARKUP}",
+        {"run.sh": f"echo {LONG}", "big.txt": "word " * 50_000 + "end"},
+    )
     install("größe", "Measure.", {}, user="mail:ann@a.example")
     page.set_viewport_size(PHONE)
     enter(page, site, "skills")
