@@ -115,8 +115,9 @@ class Timeline:
                     self._unseen.append(entry.prompt)
                 case Message():
                     self._unseen.append(entry.text)
-                case Reply():
-                    self._reply(entry, line.id, at)
+                case Reply():  # one that only reads is committed with its results, and came before them
+                    is_answered = any(call.id == each.call for call in entry.calls for each in results)
+                    self._reply(entry, line.id, tools_began if is_answered else at)
                 case FailedRequest():
                     self._failure(entry, line.id, at)
                 case Ordered():

@@ -44,6 +44,8 @@ def trace(site, id):
         for child in span["children"]:
             assert span["start"] <= child["start"]
             assert span["end"] is None or child["kind"] == "run" or child["end"] <= span["end"]
+        if span["kind"] == "iteration":
+            assert all(span["children"][0]["end"] <= tool["start"] for tool in span["children"][1:])
         if span["kind"] == "run" and span["end"]:
             assert sum(span["time"].values()) == pytest.approx(span["end"] - span["start"], abs=1e-4)
     return top
