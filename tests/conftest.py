@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import threading
 
 import pytest
@@ -16,6 +17,8 @@ from tests.support.wire_formats import api, setup, strict  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+# A shell's background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():

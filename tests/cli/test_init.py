@@ -39,7 +39,9 @@ def test_check_reports_a_mistake_with_its_place(site):
     assert f"{site.config}:4: agents.main.tools.0" in message and "'read_file'" in message
 
 
-@pytest.mark.parametrize(("store", "cause"), [("sqlit", "must be `sqlite`"), ("postgresql://db/swarm", "an extra")])
+@pytest.mark.parametrize(
+    ("store", "cause"), [("sqlit", "must be `sqlite`"), ("postgresql://db/swarm", "the extra `postgres`")]
+)
 def test_a_store_that_cannot_be_opened_is_a_mistake_in_the_file(tmp_path, monkeypatch, store, cause):
     monkeypatch.setattr("swarm.store.find_spec", lambda _: None)
     (file := tmp_path / "agents.yaml").write_text(f"store: {store}")

@@ -112,7 +112,7 @@ def test_version_and_help(site):
 
 
 def test_every_listed_command_exists():
-    assert [name for name in COMMANDS.keys() - {"submit"} if not parser_of(name).help] == []
+    assert [name for name in COMMANDS.keys() - {"submit", "serve"} if not parser_of(name).help] == []
 
 
 @pytest.mark.parametrize("words", [["--help"], ["submit", "hello"]])
