@@ -37,7 +37,7 @@ def test_the_manuals_upgrade_keeps_results_sessions_and_unfinished_runs(released
     unfinished = service.submit(shell("echo paid >> ledger"), shell("cat ledger").after(answer))
     eventually(lambda: len(service.model.asked(unfinished)) == 2, PATIENCE)
 
-    steps = block("service.md", "Upgrading")
+    steps = block("upgrading.md", "The system's service")
     assert PIP_INSTALL in steps
     service.sh(steps.replace(PIP_INSTALL, NEW_VERSION_ARRIVES))
     answer.set()
