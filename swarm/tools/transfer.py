@@ -7,7 +7,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, BinaryIO
 
 from swarm.tools.confinement import Confinement, Refusal
 
@@ -20,17 +20,23 @@ def put(bounds: Confinement, path: str, data: bytes, mode: int = 0o666) -> None:
             with suppress(FileNotFoundError):
                 os.stat(name, dir_fd=folder, follow_symlinks=False)
                 return
-            draft = f".{os.urandom(8).hex()}.swarm-draft"
-            try:
-                with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-            finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(draft, dir_fd=folder)
-            os.fsync(folder)
+            with replacing(folder, name, f".{os.urandom(8).hex()}.swarm-draft", mode) as file:
+                file.write(data)
+
+
+@contextmanager
+def replacing(folder: int, name: str, draft: str, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """A new file `draft` in an open folder. Once it is written, it is synced and takes the place of `name`."""
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=folder)
+    os.fsync(folder)
 
 
 def put_all(bounds: Confinement, folder: str, files: list[tuple[str, bytes, int]]) -> str:

@@ -20,6 +20,7 @@ from swarm.tools.confinement import Confinement, Refusal
 from swarm.tools.edits import appended, replaced
 from swarm.tools.search import Limits, Search
 from swarm.tools.text_files import chosen_lines, decoded, encoding, is_garbled
+from swarm.tools.transfer import replacing
 
 _ABSENT = ""
 _OVERVIEW_ENTRIES = 500
@@ -195,18 +196,10 @@ class _Workspace:
         name, draft = os.path.basename(real), ".swarm-draft"  # one name, so the next write clears what a kill left
         with suppress(FileNotFoundError):
             os.unlink(draft, dir_fd=folder)
-        try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb") as file:
-                with suppress(FileNotFoundError):
-                    _inherit(file.fileno(), os.stat(name, dir_fd=folder, follow_symlinks=False), name)
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-        finally:
+        with replacing(folder, name, draft) as file:
             with suppress(FileNotFoundError):
-                os.unlink(draft, dir_fd=folder)
-        os.fsync(folder)
+                _inherit(file.fileno(), os.stat(name, dir_fd=folder, follow_symlinks=False), name)
+            file.write(data)
         self._saw[self._name(real)] = _version(data)
 
 
