@@ -12,7 +12,7 @@ import orjson
 from swarm.config.home import Home
 from swarm.store.base import Store, Tx
 from swarm.tools import keeper
-from swarm.tools.ssh.requests import REMOTE
+from swarm.tools.ssh.requests import is_remote
 
 _ABOUT = "background"
 _LATEST_RUN = "latest-run"
@@ -34,7 +34,7 @@ class Command:
     @property
     def may_run(self) -> bool:
         """Only its host can say more of a command on `ssh`."""
-        return (self.folder / REMOTE).exists() or keeper.is_running(str(self.folder))
+        return is_remote(self.folder) or keeper.is_running(str(self.folder))
 
     def save(self) -> Self:
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -44,16 +44,8 @@ async def execute(
     With `detach`, this returns once the command is under way.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    keep = [
-        sys.executable,
-        "-I",
-        "-S",
-        keeper.__file__,
-        "detach" if detach else "wait",
-        str(folder),
-        str(seconds),
-        str(characters),
-    ]
+    mode = "detach" if detach else "wait"
+    keep = [sys.executable, "-I", "-S", keeper.__file__, mode, str(folder), str(seconds), str(characters)]
     try:
         with (folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -79,7 +71,7 @@ async def execute(
 
 async def look(folder: Path) -> Spooled:
     """A command as it is now. Raises `Unavailable` if its host is."""
-    if (folder / requests.REMOTE).exists():
+    if requests.is_remote(folder):
         await requests.look(folder)
     elif (folder / "pid").exists() and not keeper.is_kept(str(folder)):
         await stop(folder)  # its keeper may have been killed
@@ -88,14 +80,14 @@ async def look(folder: Path) -> Spooled:
 
 async def collect(folder: Path) -> Spooled:
     """Stop what is left of a command, and give its outcome as far as it is known."""
-    if not (folder / "status").exists() or (folder / requests.REMOTE).exists():
+    if not (folder / "status").exists() or requests.is_remote(folder):
         await stop(folder)
     return read(folder)
 
 
 async def stop(folder: Path) -> None:
     """Stop a command on whichever back end it was started, whatever the configuration says by now."""
-    if (folder / requests.REMOTE).exists():
+    if requests.is_remote(folder):
         await requests.stop(folder)
         return
     deadline = time.monotonic() + _STOP_SECONDS
@@ -109,7 +101,7 @@ async def stop(folder: Path) -> None:
 
 
 def read(folder: Path) -> Spooled:
-    is_kept = (folder / requests.REMOTE).exists() or keeper.is_kept(str(folder))  # first, as it may end meanwhile
+    is_kept = requests.is_remote(folder) or keeper.is_kept(str(folder))  # first, as it may end meanwhile
     status, output = keeper.read(f"{folder}/status"), keeper.output_of(str(folder))
     return Spooled(
         output.replace(keeper.STRAYS, ""),

@@ -19,7 +19,7 @@ from swarm.store import inbox, queue
 from swarm.store.steps import Park
 from swarm.tools import background, spool
 from swarm.tools.background import Command
-from swarm.tools.ssh.requests import REMOTE
+from swarm.tools.ssh.requests import is_remote
 
 _POLL_SECONDS = 0.2
 _REMOTE_POLL_SECONDS = 2.0
@@ -143,9 +143,9 @@ class ProcessWatch:
 async def _outcome(command: Command) -> spool.Spooled | None:
     """Wait for a command's end. `None` if it was discarded meanwhile."""
     while command.folder.exists():
-        if (is_remote := (command.folder / REMOTE).exists()) or not command.may_run:
+        if (remote := is_remote(command.folder)) or not command.may_run:
             with suppress(Unavailable):
                 if not (spooled := await spool.look(command.folder)).running:
                     return spooled
-        await asyncio.sleep(_REMOTE_POLL_SECONDS if is_remote else _POLL_SECONDS)
+        await asyncio.sleep(_REMOTE_POLL_SECONDS if remote else _POLL_SECONDS)
     return None

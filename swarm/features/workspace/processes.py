@@ -78,14 +78,18 @@ async def _process(
         raise ToolError(f"There is no background command with the id {excerpt(id)!r}. {known}")
     spooled = await (spool.collect if action == "stop" else spool.look)(command.folder)
     if action == "wait" and spooled.running and context.call_id not in run.conversation.state(Waits).by_call:
-        longest = command.seconds + _SPARE_SECONDS
-        seconds = min(timeout, longest) if timeout and timeout > 0 else longest
+        seconds = time_limit(timeout, command.seconds + _SPARE_SECONDS)
         run.record(ProcessAwaited(context.call_id, time.time(), seconds, lines))
         return Pending(Wait.PROCESS, command.id)
     return report(command, spooled, lines)
 
 
 process = replace(_process, gives_way=True)
+
+
+def time_limit(timeout: float | None, limit: float) -> float:
+    """Models write 0 for no limit, and some count in milliseconds."""
+    return min(timeout, limit) if timeout and timeout > 0 else limit
 
 
 def is_offered(run: Run) -> bool:

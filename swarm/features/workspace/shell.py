@@ -29,8 +29,8 @@ async def _shell(context: RunContext, command: str, timeout: float | None = None
     """
     settings = context.run.agent.shell
     if background:
-        return await processes.start(context, command, _within(timeout, settings.background_timeout))
-    seconds = _within(timeout, settings.timeout)
+        return await processes.start(context, command, processes.time_limit(timeout, settings.background_timeout))
+    seconds = processes.time_limit(timeout, settings.timeout)
     return _report(context, await backends.of(context.run).execute(_folder(context), command, seconds), seconds)
 
 
@@ -47,16 +47,11 @@ def tailor(run: Run) -> None:
     run.tools["shell"] = own if processes.is_offered(run) else own.hiding("background")
 
 
-def _within(timeout: float | None, limit: float) -> float:
-    """Models write 0 for no limit, and some count in milliseconds."""
-    return min(timeout, limit) if timeout and timeout > 0 else limit
-
-
 async def _recover(context: Context) -> Output:
     if started := await processes.recover(context):
         return started
     asked = shell.validate(context.run.conversation.turn[context.call_id].call.arguments).get("timeout")
-    seconds = _within(asked, context.run.agent.shell.timeout)
+    seconds = processes.time_limit(asked, context.run.agent.shell.timeout)
     if context.run.store.shared and not _folder(context).exists():  # another host started it, and has its spool
         return _report(context, spool.Spooled("", None, stopped=False), seconds)
     return _report(context, await spool.collect(_folder(context)), seconds)

@@ -63,7 +63,7 @@ class Place:
         return background.spool_of(self.home, self.name, self.session, self.lasting)
 
     def in_background(self, but: Path) -> list[Path]:
-        """The folders of those that may be running."""
+        """The folders of the session's background commands that may be running."""
         return [each.folder for each in background.commands_in(self.spool) if each.folder != but and each.may_run]
 
     def confinement(self) -> Confinement:
@@ -112,7 +112,7 @@ class Backend(ABC):
         await in_own_thread(lambda: transfer.put(self.place.confinement(), path, data))
 
     async def put_files(self, folder: str, files: list[tuple[str, bytes, int]]) -> str:
-        """The same for several, by their names in a folder and with their modes. Gives its path as commands see it."""
+        """Create files in a folder, each from its name, data and mode. Gives the folder's path as commands see it."""
         return await in_own_thread(lambda: transfer.put_all(self.place.confinement(), folder, files))
 
     async def get_file(self, path: str, most: int) -> bytes:

@@ -134,9 +134,8 @@ async def remove_unused(home: Home, store: Store) -> None:
                     continue
                 if not await store.read(results.is_over, saved["run"]):
                     continue
-                if "spool" in saved and any(
-                    each.may_run for each in background.commands_in(home.spool / saved["spool"])
-                ):
+                commands = background.commands_in(home.spool / saved["spool"]) if "spool" in saved else []
+                if any(each.may_run for each in commands):
                     continue
                 answer = await _run_engine(
                     home, [saved["engine"], "rm", "--force", "--volumes", path.name], _REMOVE_SECONDS

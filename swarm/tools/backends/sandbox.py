@@ -12,9 +12,8 @@ from swarm.tools.backends.base import Backend
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store")
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
 _PRIVATE = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp")
-_MEMBER = (
-    "network"  # a file with the id of a process that is in a background command's network, and outside its sandbox
-)
+# A file with the id of a process that is in a background command's network, and outside its sandbox.
+_MEMBER = "network"
 
 
 class Sandbox(Backend):

@@ -22,12 +22,9 @@ _FORGOTTEN_SECONDS = 30 * 86400
 def main() -> None:
     """Answer one request. A command's spool goes only when the daemon says that it has stored the outcome."""
     verb, request = json.loads(sys.stdin.buffer.readline())
-    if verb == "transfer":
-        _answer(answer({**request, "root": str(_root(request))}))
-        return
-    if verb == "files":
+    if verb in ("transfer", "files"):
         request["root"] = str(_root(request))
-        _answer(perform(request))
+        _answer(answer(request) if verb == "transfer" else perform(request))
         return
     top = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "swarm-spool"
     top.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -35,12 +35,17 @@ _STOP_SECONDS = 5
 _LOOK_SECONDS = 20
 
 
+def is_remote(folder: Path) -> bool:
+    """Whether the folder's command may still be running on an SSH host."""
+    return (folder / REMOTE).exists()
+
+
 async def stop(folder: Path) -> None:
     """Stop a command on its host, and bring its outcome into `folder`."""
     try:
         await _ask_about(folder, "stop", _STOP_SECONDS)
     except Unavailable:
-        if (folder / REMOTE).exists():
+        if is_remote(folder):
             keeper.publish(f"{folder}/status", "unreachable")
 
 
@@ -63,7 +68,7 @@ async def _ask_about(folder: Path, verb: str, seconds: float) -> None:
 
 async def fetch(folder: Path, settings: backends.Backend, verb: str, request: Json) -> None:
     async with ask(settings, verb, request) as answer:
-        if not (folder / REMOTE).exists():
+        if not is_remote(folder):
             return  # another request has brought the outcome, which the host then forgot
         keeper.publish(f"{folder}/output", answer["output"])
         if answer["status"]:
