@@ -97,17 +97,8 @@ class Bridge(Mail):
     @property
     def connection(self) -> tuple[object, ...]:
         """What cannot change without connecting anew."""
-        mail = [getattr(self, key) for key in Mail.model_fields]
-        return (
-            self.platform,
-            self.token,
-            self.app_token,
-            self.url,
-            self.gateway_url,
-            self.identities,
-            self.options,
-            mail,
-        )
+        keys = ("platform", "token", "app_token", "url", "gateway_url", "identities", "options", *Mail.model_fields)
+        return tuple(getattr(self, key) for key in keys)
 
 
 class Pairing(Section):

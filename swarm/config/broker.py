@@ -121,9 +121,8 @@ class Broker(Section):
 
 def broker_of(document: Document, url: str | None = None) -> Broker:
     """The bus at a URL, or else the document's, without needing the rest of the configuration."""
-    folder = document.path.parent if document.path else None
     try:
-        return Broker.model_validate(url or document.expanded("bus") or {}, context={"folder": folder})
+        return Broker.model_validate(url or document.expanded("bus") or {}, context={"folder": document.folder})
     except ValidationError as error:
         problem = error.errors()[0]
         mistake = problem.get("ctx", {}).get("error")

@@ -43,6 +43,10 @@ class Document:
     data: dict[str, Any] = field(default_factory=dict)
     lines: dict[Key, int] = field(default_factory=dict)
 
+    @property
+    def folder(self) -> Path | None:
+        return self.path and self.path.parent
+
     @cached_property
     def env_file(self) -> Path | None:
         return self.path and self.path.with_name(".env")

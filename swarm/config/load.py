@@ -19,7 +19,7 @@ def load_config(path: Path | None) -> Config:
 
 
 def config_of(document: Document) -> Config:
-    context = {"document": document, "folder": document.path.parent if document.path else None}
+    context = {"document": document, "folder": document.folder}
     try:
         return Config.model_validate(document.expanded(), context=context)
     except ValidationError as error:

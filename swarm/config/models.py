@@ -238,6 +238,10 @@ class Model(Section):
         return self.max_output_tokens or min(8192, self.window // 4)
 
     @property
+    def stall_limit(self) -> float:
+        return self.stall_timeout or self.timeout
+
+    @property
     def cache_write_price(self) -> float:
         if self.price is None:
             return 0.0

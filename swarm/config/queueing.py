@@ -7,6 +7,19 @@ from swarm.core.text import Json
 _LONGEST = 100 * 365 * 86_400
 
 
+class TaskBudget(Section):
+    iterations: Positive | None = None
+    """Working turns of the model in each run."""
+    tokens: Positive | None = None
+    """Input and output tokens in each run."""
+    cost: Money | None = None
+    """Cost of each run."""
+    seconds: Seconds | None = None
+    """Working time of each run."""
+    tool_calls: Positive | None = None
+    """Tool calls in each run."""
+
+
 class Tree(Section):
     iterations: Positive | None = None
     """Iterations in each tree."""

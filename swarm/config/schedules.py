@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from swarm.config.base import Folded, InvalidValue, Money, Name, Positive, Seconds, Section, UserName, Zone
-from swarm.config.queueing import Queueing
+from swarm.config.base import Folded, InvalidValue, Name, Positive, Seconds, Section, UserName, Zone
+from swarm.config.queueing import Queueing, TaskBudget
 from swarm.config.targets import Targets
 from swarm.core.timetable import Cron, Every, Once, Timetable, local, parse_cron, parse_instant, parse_zone
 
@@ -51,19 +51,6 @@ def _hyphened(value: Any) -> Any:
 Interval = Annotated[Seconds, AfterValidator(_interval)]
 
 
-class TickBudget(Section):
-    iterations: Positive | None = None
-    """Working turns of the model in each run."""
-    tokens: Positive | None = None
-    """Input and output tokens in each run."""
-    cost: Money | None = None
-    """Cost of each run."""
-    seconds: Seconds | None = None
-    """Working time of each run."""
-    tool_calls: Positive | None = None
-    """Tool calls in each run."""
-
-
 class Failures(Section):
     after: Positive = 3
     """Failed or exhausted runs in a row at which the schedule sends an alert and starts to back off."""
@@ -94,7 +81,7 @@ class Timed(Queueing):
     """Runs that may wait behind the one at work. Further slots are skipped."""
     model: str | None = None
     """A name under `models`. By default the agent's."""
-    budget: TickBudget = Field(default_factory=TickBudget)
+    budget: TaskBudget = Field(default_factory=TaskBudget)
     """Caps on each run, which can only lower the agent's own."""
     deliver: Targets = Field(default_factory=list)
     """Where each result goes, unless it is silent."""

@@ -239,9 +239,8 @@ class TopLevel(Section):
         for key in ("mcp", "mcpServers"):
             servers = data.get(key) if isinstance(data, dict) else None
             for name in servers if isinstance(servers, dict) else ():
-                if (
-                    first := written.setdefault(mcp_dialects.server_name(str(name)), f"{key}.{name}")
-                ) != f"{key}.{name}":
+                place = f"{key}.{name}"
+                if (first := written.setdefault(mcp_dialects.server_name(str(name)), place)) != place:
                     raise InvalidValue((key, name), f"has the same name as {first}. Rename one")
         return data
 

@@ -5,8 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from swarm.config.base import Folded, InvalidValue, Name, Positive, Seconds, Section
-from swarm.config.queueing import Queueing
-from swarm.config.schedules import TickBudget
+from swarm.config.queueing import Queueing, TaskBudget
 from swarm.config.targets import Targets
 from swarm.core.conditions import check_bounds
 from swarm.core.subjects import check_pattern
@@ -37,7 +36,7 @@ class Trigger(Queueing):
     """On whose behalf its runs work, written like `prompt`."""
     session: Template | None = None
     """The conversation that its runs continue, written like `prompt`. By default each has its own."""
-    budget: TickBudget = Field(default_factory=TickBudget)
+    budget: TaskBudget = Field(default_factory=TaskBudget)
     """Caps on each run, which can only lower the agent's own."""
     deliver: Targets = Field(default_factory=list)
     """Where each result goes, unless it is silent."""

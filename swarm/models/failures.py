@@ -1,4 +1,4 @@
-"""The one place where a provider's error becomes a kind of failure."""
+"""The one place where a provider's error becomes a kind of failure, and advice for the user."""
 
 import math
 import re
@@ -104,6 +104,11 @@ _ADVICE: dict[Failure | Diagnosis, str] = {
     "stale_reasoning": "The provider refuses this conversation's reasoning. Start a new session",
     "bad_generation": "Try again, or set {model} to a model that is better at tool calls",
 }
+
+
+def explained(name: str, model: Model, error: ModelError) -> str:
+    """What happened to which model, and what to do."""
+    return f"model {name}: {str(error).rstrip('.')}. {advice_for(name, model, error)}."
 
 
 def advice_for(name: str, model: Model, error: ModelError) -> str:
@@ -221,8 +226,3 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
             if math.isfinite(seconds):
                 return min(max(seconds, 0.0), _LONGEST_RETRY_AFTER)
     return None
-
-
-def explained(name: str, model: Model, error: ModelError) -> str:
-    """What happened to which model, and what to do."""
-    return f"model {name}: {str(error).rstrip('.')}. {advice_for(name, model, error)}."

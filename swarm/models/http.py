@@ -26,7 +26,7 @@ from swarm.models.window import ask_window
 _API_PATH = re.compile(r"/(chat/completions|responses|v1/messages)\Z")
 _ERROR_BYTES = 65_536
 _LISTING_BYTES = 1_000_000
-_BYTES_PER_TOKEN = 4096  # far more than any server's framing of one token
+_MOST_BYTES_PER_TOKEN = 4096  # far more than any server's framing of one token
 _LINGER_SECONDS = 1.0  # for the end of the body after the end marker, which lets the connection be used again
 _SLACK = 0.05  # of the stall limit: the timer moves when it is this stale, not for every piece
 
@@ -100,8 +100,8 @@ class HttpProvider:
 
     async def _read(self, response: aiohttp.ClientResponse, reader: Reader, deadline: asyncio.Timeout) -> None:
         content, clock = response.content, asyncio.get_running_loop().time
-        stall, progress, moved = self._model.stall_timeout or self._model.timeout, 0, -float("inf")
-        room = (self._model.output_limit + 1024) * _BYTES_PER_TOKEN
+        stall, progress, moved = self._model.stall_limit, 0, -float("inf")
+        room = (self._model.output_limit + 1024) * _MOST_BYTES_PER_TOKEN
         while data := await content.readany():
             reader.feed(data)
             if content.at_eof():
@@ -131,8 +131,7 @@ class HttpProvider:
     def _connection_error(self, error: Exception, *, timed_out: bool, begun: bool) -> ModelError:
         model = self._model
         if timed_out and begun:
-            stall = model.stall_timeout or model.timeout
-            return ModelError("transient", f"the reply stalled for {stall:g} s (stall_timeout)")
+            return ModelError("transient", f"the reply stalled for {model.stall_limit:g} s (stall_timeout)")
         if timed_out:
             return ModelError("transient", f"no reply began within {model.timeout:g} s (timeout)")
         if isinstance(error, aiohttp.ClientHttpProxyError):

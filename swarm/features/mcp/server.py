@@ -36,7 +36,7 @@ class Server:
         self.tools: dict[str, Tool] = {}
         self.trouble: str | None = None
         self.tried = asyncio.Event()  # its first start has succeeded or failed
-        self._folder = config.document.path.parent if config.document.path else Path.cwd()
+        self._folder = config.document.folder or Path.cwd()
         self._mask = Masker(config.secrets())
         self._connection: Connection | None = None
         self._listing: list[mcp_types.Tool] = []

@@ -28,7 +28,7 @@ def _load(config: Config) -> tuple[list[Tool], list[str]]:
     """The plug-ins' tools, and warnings. A broken one is an error if it is named, and left out if only installed."""
     found: dict[int, Tool] = {}  # by identity, as a tool may be reached in two ways
     warnings = []
-    folder = config.document.path.parent if config.document.path else Path.cwd()
+    folder = config.document.folder or Path.cwd()
     for index, name in enumerate(config.plugins):
         toolset = Path(name).stem if name.endswith(".py") else name.rpartition(".")[2]
         try:

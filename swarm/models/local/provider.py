@@ -90,7 +90,7 @@ class LocalModel:
     async def _exchange(self, worker: "_Worker", prompt: Prompt, on_text: OnText) -> Reply:
         worker.send(prompt._asdict())
         reading = SECONDS_PER_TOKEN * estimate_tokens(sum(len(each["content"].encode()) for each in prompt.messages))
-        first, later = self._model.timeout + reading, self._model.stall_timeout or self._model.timeout
+        first, later = self._model.timeout + reading, self._model.stall_limit
         text, shown = "", 0
         while "text" in (message := await worker.receive(later if text else first)):
             text += valid(message["text"])
