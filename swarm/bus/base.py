@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 from swarm.config.broker import Broker
 from swarm.core.errors import Unavailable
+from swarm.core.text import Json
 
 log = logging.getLogger(__name__)
 
@@ -126,7 +127,7 @@ class Bus(ABC):
     def __init__(self, broker: Broker) -> None:
         self.broker = broker
         self.subjects = broker.subjects
-        self.largest = broker.max_message_bytes or DEFAULT_MESSAGE_BYTES  # payload that can be sent
+        self.largest = broker.max_message_bytes or DEFAULT_MESSAGE_BYTES  # bytes of payload that can be sent
         self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         # These three are filled for a daemon.
         self.tasks: list[Queue] = []
@@ -149,7 +150,7 @@ class Bus(ABC):
     def listen(self, pattern: str) -> AbstractAsyncContextManager[Mailbox]:
         """Receive what is published from now on."""
 
-    async def request(self, subject: str, fields: dict[str, Any]) -> bytes:
+    async def request(self, subject: str, fields: Json) -> bytes:
         """Send a control message and give its answer, or raise `NoDaemon`."""
         raise self.no_daemon()
 

@@ -64,7 +64,7 @@ class Streams:
                 await self._create_stream(name)
 
     async def remake(self, agent: str) -> None:
-        """The tasks belong to the stream, and outlive their consumer."""
+        """Make an agent's consumer anew. No task is lost, as they belong to the stream."""
         await self.ask(f"CONSUMER.DELETE.{self.tasks}.{agent}")
         await self._put_consumer(agent, self._settings(agent))
 
@@ -195,7 +195,7 @@ class _Sweeper:
         return unconsumed - ours.keys()
 
     async def _read(self, subject: str, most: int) -> list[Delivery]:
-        """Someone may publish to a wildcard. Asked for, that also matches the tasks of real agents, which stay."""
+        """The subject may be a wildcard that someone published to. It then matches real agents' tasks, which stay."""
         found: list[Delivery] = []
         get = partial(self._streams.ask, f"STREAM.MSG.GET.{self._streams.tasks}", next_by_subj=subject)
         after = 0

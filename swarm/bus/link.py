@@ -4,11 +4,11 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Coroutine
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from swarm.bus import connect
-from swarm.bus.base import Bus, Lost, Mailbox, Subscriptions
+from swarm.bus.base import Bus, Lost, Subscriptions
 from swarm.config.broker import Broker
 from swarm.core.backoff import backoff
 from swarm.core.errors import SwarmError, Unavailable
@@ -74,12 +74,6 @@ class Link:
                 raise
 
         await self.use(guarded)
-
-    def subscribe(self, pattern: str) -> AbstractAsyncContextManager[Mailbox]:
-        """Subscribe to a subject for as long as the present connection lasts."""
-        if self.bus is None:
-            raise Unavailable(self.trouble or "The bus is not connected yet.")
-        return self.bus.listen(pattern)
 
     def _adopt(self, bus: Bus) -> None:
         if bus.broker.url:

@@ -108,13 +108,13 @@ class MqttBus(Bus):
         return mailbox
 
     async def _end_session(self, name: str) -> None:
-        """Or the broker would go on collecting messages for it. A clean start does that, on a connection of its own."""
+        """Stop the broker from collecting messages for a session, by connecting as it with a clean start."""
         with suppress(Unavailable):
             async with AsyncExitStack() as exits:
                 await Session(MqttBus(self.broker), name, self._route).open(exits)
 
     async def _sign_off(self, status: bytes) -> None:
-        """A clean goodbye cancels the will."""
+        """A clean disconnect cancels the will, so the daemon publishes its last status itself."""
         with suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(2):
                 await self._main.publish(self.subjects.status, status, qos=1, retain=True)

@@ -11,7 +11,7 @@ _MEASURES: tuple[Measure, ...] = ("tokens", "cost")
 
 
 def renewing_caps(config: Config, agent: Agent, user: str | None = None) -> list[Cap]:
-    """The daily and monthly ones: on all the agent's runs, and on those of the user if there is one."""
+    """The daily and monthly caps: on all the agent's runs, and on those of the user if there is one."""
     caps = _allowances("", agent.daily, agent.monthly)
     if user:
         caps += _allowances("per_user.", agent.per_user.daily, agent.per_user.monthly, config.own_names_of(user))
@@ -19,7 +19,7 @@ def renewing_caps(config: Config, agent: Agent, user: str | None = None) -> list
 
 
 def run_caps(config: Config, budget: Budget, tree: TreeCaps) -> list[Cap]:
-    """Those on one run and on its tree."""
+    """The caps on one run and on its tree."""
     limits = config.limits
     table: tuple[tuple[str, Scope, Measure, float | None], ...] = (
         ("budget.tokens", "run", "tokens", budget.tokens),

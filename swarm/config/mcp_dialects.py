@@ -24,7 +24,7 @@ _TRANSPORTS = {"local": "stdio", "streamablehttp": "http", "remote": "http"}
 
 
 def server_name(written: str) -> str:
-    """The nearest name that can open a tool's. One that is too long ends in a digest."""
+    """The nearest name that can be the prefix of a tool's name. If it is too long, it ends in a digest."""
     name = re.sub(r"[^A-Za-z0-9_-]+", "-", written.strip())
     name = re.sub("_{2,}", "_", name if name == written else name.strip("-")).rstrip("_")
     if name and len(name) <= _LONGEST_NAME:

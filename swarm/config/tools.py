@@ -197,7 +197,7 @@ class McpServer(Section):
 
     @property
     def uses_oauth(self) -> bool:
-        """A server with `headers` alone has its key there, and one with a password in its `url` there."""
+        """Not if its key is in `headers` and it has no `oauth`, nor if its `url` has a login or is remote http."""
         is_private = self.url is not None and _PRIVATE_URL.match(self.url.get_secret_value()) is not None
         return is_private and (self.oauth is not None or not self.headers)
 

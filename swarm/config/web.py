@@ -137,7 +137,7 @@ class Http(Section):
 
     @property
     def all_tokens(self) -> dict[str, Token]:
-        """By name. That of `token` is empty."""
+        """By name. `http.token` has the empty name."""
         return ({"": Token(token=self.token, can=["admin"])} if self.token else {}) | self.tokens
 
     @property

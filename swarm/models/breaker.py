@@ -10,10 +10,10 @@ from swarm.models.base import ModelError
 
 _IN_A_ROW = 3  # failures, after which the model is away
 _PROBE_SECONDS = 2.0  # for which a probe holds back the next. That doubles while none ends
-_SHARE_OF_OUTAGE = 1 / 8  # a pause, and so how late a model that is back may be found
+_SHARE_OF_OUTAGE = 1 / 8  # the pause between probes, as a share of the outage so far
 _BEYOND_RETRIES = 8  # failures that a run is allowed while others succeed, so that bad luck fails none
-_OWN_PAUSE = 4.0  # the longest between those
-_HOPELESS_PAUSE = 30.0  # to which it grows after those, whatever the settings, so that such runs leave slots free
+_OWN_PAUSE = 4.0  # the longest pause between those failures
+_HOPELESS_PAUSE = 30.0  # that pause grows to this later, whatever the settings, so that such runs leave slots free
 _CONVINCING = 32  # answers to others, which show that the model is not just mostly down
 _MOST_REMEMBERED = 1000
 

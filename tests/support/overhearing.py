@@ -6,7 +6,7 @@ def overhear(site, subject):
     heard = []
 
     async def subscribe():
-        deliveries = await site.node.exits.enter_async_context(site.node.parts["bus"].subscribe(subject))
+        deliveries = await site.node.exits.enter_async_context(site.node.parts["bus"].bus.listen(subject))
 
         async def listen():
             async for delivery in deliveries:

@@ -11,7 +11,7 @@ from swarm.store.base import Tx
 
 @dataclass(slots=True)
 class Period:
-    """It starts with the first message after the one before."""
+    """A span of `per` seconds. It starts with the first message after the previous period has ended."""
 
     key: str
     subject: str | None  # `None`: all the trigger's
@@ -54,7 +54,7 @@ async def _current(tx: Tx, key: str, subject: str | None, most: int | None, per:
 
 
 async def _forget_quiet_subjects(tx: Tx, key: str) -> None:
-    """Subjects are the publishers' to choose. One whose period began before the trigger's last is over by now."""
+    """Publishers can invent subjects without end, so drop the counts that predate the trigger's previous period."""
     if last := await kv.get(tx, key):
         for name, value in await tx.all("SELECT * FROM facts WHERE name > ? AND name < ?", f"{key}:", f"{key};"):
             if orjson.loads(value)[0] < last[0]:

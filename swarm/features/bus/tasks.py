@@ -146,7 +146,10 @@ def usable_reply(subjects: Subjects, address: object, *, named: bool = False) ->
     if not isinstance(address, str):
         return None
     try:
-        subjects.check_reply(address) if named else _check_transport_reply(subjects, address)
+        if named:
+            subjects.check_reply(address)
+        else:
+            _check_transport_reply(subjects, address)
     except Refused:
         return None
     return address

@@ -24,7 +24,7 @@ class InsidePeer(Peer):
                 heard(delivery.payload)
 
         async def begin():
-            mailbox = await self._site.node.exits.enter_async_context(self._link.subscribe(pattern))
+            mailbox = await self._site.node.exits.enter_async_context(self._link.bus.listen(pattern))
             self._readers.append(asyncio.create_task(read(mailbox)))
 
         self._site.inside(begin())
