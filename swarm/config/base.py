@@ -102,7 +102,7 @@ def _number(value: Any) -> Any:
 
 Folded = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 """Annotates a choice among words, so that their case does not matter."""
-Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Listed = BeforeValidator(lambda value: [value] if isinstance(value, str | int | float) else value)
 """Annotates a list, so that one item may stand without brackets."""
 
 Name = Annotated[str, AfterValidator(_plain_name)]

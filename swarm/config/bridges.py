@@ -4,9 +4,9 @@ import re
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, WithJsonSchema, field_validator
+from pydantic import AfterValidator, Field, SecretStr, WithJsonSchema, field_validator
 
-from swarm.config.base import Folded, InvalidValue, Name, Positive, Seconds, Section
+from swarm.config.base import Folded, InvalidValue, Listed, Name, Positive, Seconds, Section
 from swarm.config.mail import Mail, mail_address
 
 
@@ -33,7 +33,7 @@ def _master_key(text: str) -> str:
 MasterKey = Annotated[str, AfterValidator(_master_key)]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 Id = Annotated[str, AfterValidator(_id), WithJsonSchema({"type": ["string", "integer"]})]
-Ids = Annotated[list[Id], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+Ids = Annotated[list[Id], Listed]
 Token = Annotated[SecretStr, AfterValidator(lambda token: SecretStr(token.get_secret_value().strip()))]
 
 

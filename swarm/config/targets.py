@@ -3,8 +3,9 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator
 
+from swarm.config.base import Listed
 from swarm.config.mail import ADDRESS
 
 _SUBJECT = re.compile(r"[\w-]+(\.[\w-]+)*")
@@ -41,5 +42,5 @@ def _target(text: str) -> str:
 
 Target = Annotated[str, AfterValidator(_target)]
 """A subject on the bus, `chat:<bridge>:<chat>`, `terminal:<agent>` or `webhook:<name>`."""
-Targets = Annotated[list[Target], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+Targets = Annotated[list[Target], Listed]
 """One target, or a list of them."""

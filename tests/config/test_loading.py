@@ -127,6 +127,11 @@ def test_text_that_older_yaml_would_convert_stays_text(path, text):
     assert load(path, f"agents:\n  a:\n    instructions: {text}\n").agents["a"].instructions == text
 
 
+def test_a_list_of_one_number_needs_no_brackets(path):
+    config = load(path, "users: {ann: {accounts: 4471}}\nmcp: {wiki: {command: serve, args: 8080}}\n")
+    assert (config.users["ann"].accounts, config.mcp["wiki"].args) == (["4471"], ["8080"])
+
+
 def test_an_agent_can_be_merged_into_another_and_overridden(path):
     agents = load(path, "agents:\n  a: &a {instructions: x, description: y}\n  b: {description: z, <<: *a}\n").agents
     assert (agents["b"].instructions, agents["b"].description) == ("x", "z")
