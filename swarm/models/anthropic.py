@@ -4,6 +4,7 @@ import hashlib
 from typing import Any
 
 import orjson
+from yarl import URL
 
 from swarm.config.models import Model
 from swarm.core.conversation import Conversation
@@ -37,7 +38,7 @@ def anthropic_adapter(name: str, model: Model) -> HttpProvider:
     headers = {"anthropic-version": "2023-06-01"}
     if model.api_key:
         headers["x-api-key"] = model.api_key.get_secret_value()
-    path = "/messages" if model.base_url.endswith("/v1") else "/v1/messages"
+    path = "/messages" if URL(model.base_url).path.rstrip("/").endswith("/v1") else "/v1/messages"
     return HttpProvider(target, model, url_of(model, path), headers, MessagesReader)
 
 

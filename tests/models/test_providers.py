@@ -7,8 +7,10 @@ from swarm import tool
 from swarm.agent.act import RunContext
 from swarm.agent.side_calls import side_call
 from swarm.config.load import load_config
+from swarm.config.models import Model
 from swarm.core.entries import SideCall, encode
 from swarm.core.errors import ConfigError
+from swarm.models.adapters import provider_for
 from tests.support.model import call, say
 from tests.support.site import toolbox_of
 from tests.support.waiting import free_port
@@ -32,6 +34,13 @@ def test_a_key_in_the_environment_chooses_anthropic_and_cached_tokens_are_shown(
     shown = site.cli("run", "go").stderr
     assert strict.requests[0].headers["x-api-key"] == "sk-ant-test"
     assert re.findall(r"\(([\d,]+) cached\)", shown) == ["0", f"{strict.requests[0].tokens:,}"]
+
+
+@pytest.mark.parametrize("path", ["", "/v1", "/v1/", "/v1/messages"])
+async def test_anthropic_finds_its_path_before_a_query(path):
+    provider = provider_for("default", Model(provider="anthropic", base_url=f"http://127.0.0.1:1{path}?team=a"))
+    await provider.close()
+    assert provider._url.path_qs == "/v1/messages?team=a"
 
 
 def test_headers_and_body_fields_are_sent_and_no_secret_is_journaled(site, strict, setup, api):

@@ -24,13 +24,13 @@ _FOREIGN_VARIABLE = re.compile(r"\$\{\w+:")  # as in ${env:NAME}, ${input:name} 
 def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
     agents = config.agents.values()
     for name, server in config.mcp.items():
+        if server.disabled:
+            continue
         key = "mcpServers" if name in config.pasted_servers else "mcp"
         if find_spec("mcp") is None:
             raise config.document.error((key,), needs_extra("MCP", "mcp"))
         if taken := [each for each in toolbox.names if each.startswith(f"{name}__")]:
             raise config.document.error((key, name), f"clashes with the tool {taken[0]!r}. Rename it.")
-        if server.disabled:
-            continue
         if name in toolbox.names and any(name in agent.permissions for agent in agents if name in agent.mcp):
             yield f"`permissions.{name}` binds both swarm's own {name} and the MCP server. To part them, rename that."
         if key == "mcpServers" and not any(name in agent.mcp for agent in agents):

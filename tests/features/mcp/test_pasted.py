@@ -105,6 +105,13 @@ def test_only_an_only_agent_gets_servers_unasked_and_none_gets_a_disabled_one(si
     assert "No agent has the MCP server spare" in unused and "${env:" in unfilled
 
 
+def test_a_disabled_server_needs_no_extra(site, monkeypatch):
+    monkeypatch.setattr("swarm.features.mcp.wiring.find_spec", lambda _: None)
+    assert not warnings_of(paste(site, {"off": NPX | {"disabled": True}}))
+    with pytest.raises(ConfigError, match="needs the extra"):
+        warnings_of(paste(site, {"on": NPX}))
+
+
 def test_a_server_named_memory_works_over_sse_beside_the_tool(site, model):
     site.spawn(port := free_port(), "sse", launcher=[SERVER], stdout=None, stderr=None)
 
