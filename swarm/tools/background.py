@@ -10,6 +10,7 @@ from typing import Self
 import orjson
 
 from swarm.config.home import Home
+from swarm.core.task import FINAL
 from swarm.store.base import Store, Tx
 from swarm.tools import keeper
 from swarm.tools.ssh.requests import is_remote
@@ -85,7 +86,7 @@ async def is_abandoned(top: Path, store: Store) -> bool:
         return False
     if (status := await store.read(_status, run)) in (None, "cancelled"):
         return True
-    is_idle = status not in ("queued", "running", "waiting")
+    is_idle = status in FINAL
     return is_idle and all(time.time() > each.started + each.seconds + _REMEMBERED_SECONDS for each in commands_in(top))
 
 
