@@ -129,7 +129,7 @@ def _kind(field: dict) -> str:
         kinds = list(dict.fromkeys(map(_kind, options)))
         return kinds[0] if kinds[0] == "time" or kinds[0].startswith("list") else " or ".join(filter(None, kinds))
     if "enum" in field or "const" in field:
-        return ", ".join(f"`{value}`" for value in field.get("enum") or [field["const"]])
+        return ", ".join(f"`{str(value).lower()}`" for value in field.get("enum") or [field["const"]])
     if field.get("type") == "array":
         return "list"
     kind = field.get("type", "any")

@@ -55,9 +55,9 @@ class Guards(Section):
     budget_notice: bool = True
     """Tell the model when few iterations are left."""
     bad_turns: Positive = 3
-    """Turns in a row with an invalid call, or an empty or cut reply, that fail the run."""
+    """The run fails after this many turns in a row with an invalid call, or an empty or cut reply."""
     failures: Positive = 10
-    """Turns in a row in which every tool call fails, that fail the run."""
+    """The run fails after this many turns in a row in which every tool call fails."""
     warn_repeats: int = Field(3, ge=2, le=8)
     """Times that the same calls give the same results before the model is warned."""
     stop_repeats: int = Field(5, ge=2, le=8)
@@ -84,19 +84,19 @@ class Agent(
     isolation: Annotated[Literal["agent", "user"], Folded] = "agent"
     """With `user`, each user has a workspace, a MEMORY.md and learned skills of their own."""
     concurrent: Positive | None = None
-    """Top-level runs at work at once, in the whole fleet. One that waits for a person or a timer does not count."""
+    """Top-level runs at work at once, in the whole fleet. A run that waits for a person or a timer is not counted."""
     budget: RunBudget = Field(default_factory=RunBudget)
     """Caps on one run. A task can only lower them."""
     daily: Allowance = Field(default_factory=Allowance)
-    """Caps on all this agent's runs together. At one, new tasks stay queued until midnight UTC."""
+    """Caps on all this agent's runs together. Once one is reached, new tasks stay queued until midnight UTC."""
     monthly: Allowance = Field(default_factory=Allowance)
-    """The same for a calendar month."""
+    """As `daily`, for a calendar month."""
     per_user: PerUser = Field(default_factory=PerUser)
-    """Caps on this agent's runs for each user. Tasks with no user are not under them."""
+    """Caps on this agent's runs for each user. They do not apply to tasks with no user."""
     children: Children = Field(default_factory=Children)
     """Limits on the runs that `delegate` starts."""
     guards: Guards = Field(default_factory=Guards)
-    """What ends a run that makes no progress."""
+    """Limits that end a run that makes no progress."""
     compression: Compression = Field(default_factory=Compression)
     """When and how a long conversation is shortened."""
 

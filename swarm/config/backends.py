@@ -86,7 +86,7 @@ class Shell(Section):
     timeout: Seconds = 120
     """The longest that one command may run. A call may ask for less."""
     background_timeout: Seconds = 4 * 3600
-    """The same for a command in the background."""
+    """The longest that a background command may run."""
     max_background: Natural = 8
     """Background commands that one session may have running. With 0 there are none, and no `process` tool."""
     env: dict[Variable, str] = Field(default_factory=dict)
@@ -99,7 +99,7 @@ class Files(Section):
     max_bytes: Positive = 32 * 1024 * 1024
     """The largest file that the file tools read, edit or search."""
     max_hits: Positive = 200
-    """Lines that one `search_files` call gives."""
+    """The most lines or files that one `search_files` call gives."""
     timeout: Seconds = 30
     """The longest search, and the longest wait for another writer."""
 
@@ -127,7 +127,7 @@ class WebSearch(Section):
     url: str = Field("", pattern=r"^(?i:https?)://\S+$")
     """The SearXNG instance, or another address for Brave's web search endpoint."""
     api_key: SecretStr | None = None
-    """Brave's subscription token, or a bearer token for a proxy before SearXNG."""
+    """Brave's subscription token, or a bearer token for a proxy in front of SearXNG."""
 
     @property
     def endpoint(self) -> str:

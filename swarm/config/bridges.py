@@ -41,12 +41,12 @@ class Rate(Section):
     messages: Positive = 20
     """Messages that one user may send in a period. The rest are dropped, and the user is told once."""
     per: Seconds = 60
-    """The period, which starts with its first message."""
+    """The length of a period, which starts with the user's first message."""
 
 
 class Bridge(Mail):
     platform: Annotated[str, Folded] = ""
-    """`telegram`, `slack`, `discord`, `matrix`, `email`, or an entry point in `swarm.bridges`. By default its name."""
+    """`telegram`, `slack`, `discord`, `matrix`, `email`, or one in `swarm.bridges`. By default the bridge's name."""
     token: Token | None = None
     """The bot's token."""
     app_token: Token | None = None
@@ -69,7 +69,7 @@ class Bridge(Mail):
     approvers: Ids = Field(default_factory=list)
     """The ids of users who may approve calls."""
     pairing: bool = True
-    """Give a stranger who writes in private a code for `swarm pair`, or else no answer. Off for e-mail unless set."""
+    """Answer a stranger's private message with a code for `swarm pair`, not silence. Off for e-mail unless set."""
     rate: Rate = Field(default_factory=Rate)
     """How many messages each user may send: for e-mail, 100 a day unless set. `/stop` always gets through."""
     busy: Annotated[Literal["steer", "queue"], Folded] = "steer"
@@ -83,7 +83,7 @@ class Bridge(Mail):
     max_parts: Positive = 20
     """The most messages that one reply is split into. The rest of it is cut."""
     in_doubt: Annotated[Literal["repeat", "skip"], Folded] = "repeat"
-    """For a message that may or may not have arrived, where no key removes duplicates: mark and repeat it, or not."""
+    """If a message may have arrived, and the platform cannot drop duplicates: send it again, marked, or skip it."""
 
     @property
     def bot_token(self) -> str:
@@ -109,7 +109,7 @@ class Pairing(Section):
     pending: Positive = 20
     """Codes that are open at once on one bridge."""
     wrong_codes: Positive = 5
-    """Wrong codes after which `swarm pair` takes none until `expire` has passed."""
+    """After this many wrong codes, `swarm pair` refuses all codes until `expire` has passed."""
 
 
 class TopLevel(Section):

@@ -55,21 +55,21 @@ class Broker(Section):
     max_message_bytes: Annotated[Positive, Field(ge=2048)] | None = None
     """The largest message that swarm sends. By default what the broker announces, or else 1 MB."""
     send_attempts: Positive = 30
-    """Attempts, up to an hour apart, at a message that the broker refuses or hangs up at. An outage costs one."""
+    """Attempts, up to an hour apart, at a message that the broker refuses or hangs up on. An outage counts as one."""
     dead_letters: Positive = 10_000
-    """Dead letters that are kept. The oldest make way."""
+    """Dead letters that are kept. Beyond this, the oldest are deleted."""
     replicas: Annotated[Positive, Field(le=5)] = 1
-    """NATS: copies of each stream in a cluster. Unless this is set, a stream that exists keeps its own."""
+    """NATS: copies of each stream in a cluster. Unless this is set, an existing stream is not changed."""
     max_stream_bytes: Positive | None = None
-    """NATS: the size of each of the two streams, which some accounts demand. A full one refuses new tasks."""
+    """NATS: the size of each of the two streams, which some accounts demand. A full task stream refuses new tasks."""
     keep_results: Annotated[Seconds, Field(ge=1, le=10**9)] = 7 * 86_400
-    """NATS: how long the stream of results keeps one. Unless this is set, a stream that exists keeps its own."""
+    """NATS: how long the stream keeps a result. Unless this is set, an existing stream is not changed."""
     ack_seconds: Annotated[Seconds, Field(ge=0.1, le=86_400)] = 10
     """NATS: how long a silent daemon holds a task before it is delivered again."""
     deliveries: Positive = 100
     """NATS: deliveries of one task after which it is a dead letter."""
     sweep_seconds: Seconds = 3
-    """NATS: how often to look for tasks to agents that no one serves. One that is seen twice is a dead letter."""
+    """NATS: how often to look for tasks whose agent no daemon serves. A task seen twice becomes a dead letter."""
     mqtt_version: Annotated[Literal["5", "3.1.1"], BeforeValidator(str)] = "5"
     """MQTT: the version of the protocol."""
     client_id: Name | None = None

@@ -13,7 +13,7 @@ class Limits(Section):
     drain_seconds: Seconds = 20
     """How long steps in flight may take to end when the daemon is told to stop."""
     recoveries: Positive = 2
-    """Crashes without progress after which a run is quarantined. One more fails it."""
+    """Crashes without progress after which a run is quarantined. One more crash fails the run."""
     tree_runs: Positive = 100
     """Runs in one tree: a top-level run and all its descendants."""
     tree_iterations: Positive = 1000

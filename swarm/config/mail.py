@@ -34,7 +34,7 @@ class MailServer(Section):
     host: Host
     """The server's name."""
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
-    """By default 993 for IMAP and 587 for SMTP, or the usual one for `tls`."""
+    """By default 993 for IMAP and 587 for SMTP, or the usual port for the given `tls`."""
     tls: Annotated[Literal["implicit", "starttls", "none"], Folded] | None = None
     """By default `starttls` on the ports 25, 143, 587 and 2525, else `implicit`. `none` exposes the password."""
     username: str | None = None
@@ -80,7 +80,7 @@ class Mail(Section):
     authserv_id: Host | None = None
     """E-mail: the name with which your server starts its `Authentication-Results` headers. Gmail's is known."""
     verify_sender: bool = True
-    """E-mail: take only mail whose sender that server vouches for. If false, anybody can write as anybody."""
+    """E-mail: take only mail whose sender your server vouches for. If false, anybody can write as anybody."""
 
     @property
     def trusted_server(self) -> str | None:

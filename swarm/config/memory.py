@@ -23,7 +23,7 @@ class Memory(Section):
     max_chars: Positive = 8000
     """The size of a memory file beyond which the model must consolidate before it adds."""
     shown_chars: Positive = 50_000
-    """Characters of one file that the system prompt shows, if that is more than `max_chars`. A cut is marked."""
+    """The system prompt shows this many characters of a file, or `max_chars` if that is more. A cut is marked."""
     lock_seconds: Seconds = 30
     """The longest wait for the lock on a memory file or on the skills."""
 
@@ -36,13 +36,13 @@ class Skills(Section):
     learn: Learning = True
     """Write or improve a skill after a run: `true`, `false`, or `review` to hold it for `swarm skills approve`."""
     learn_outside: Learning = "review"
-    """The same for runs that a chat, webhook or trigger started. The stricter of this and `learn` holds."""
+    """As `learn`, for runs that a chat, webhook or trigger started. The stricter of this and `learn` holds."""
     min_tool_calls: Positive = 5
     """Tool calls that a run must have made to be learned from."""
     folders: Annotated[list[Location], Listed] = Field(default_factory=list)
     """Further folders of skills. swarm never writes to them."""
     listed: Natural = 30
-    """The most skills that the system prompt lists. With more, the best matches travel with each task."""
+    """The most skills that the system prompt lists. With more, each task lists its best matches instead."""
 
 
 class PerAgent(Section):

@@ -59,13 +59,13 @@ def one_line_key(key: SecretStr | None) -> SecretStr | None:
 
 class Price(Section):
     input: float = Field(ge=0, allow_inf_nan=False)
-    """For a million input tokens."""
+    """The price of a million input tokens."""
     output: float = Field(ge=0, allow_inf_nan=False)
-    """For a million output tokens."""
+    """The price of a million output tokens."""
     cached: float | None = Field(None, ge=0, allow_inf_nan=False)
-    """For a million input tokens read from the cache. By default as `input`."""
+    """The price of a million input tokens read from the cache. By default as `input`."""
     cache_write: float | None = Field(None, ge=0, allow_inf_nan=False)
-    """For a million input tokens written to the cache. By default as `input`; for `anthropic`, 1.25 or 2 times that."""
+    """The price of a million tokens written to the cache. By default `input`; for `anthropic`, 1.25 or 2 times it."""
 
 
 class Rate(Section):
@@ -97,11 +97,11 @@ class Model(Section):
     output_field: Annotated[Literal["max_tokens", "max_completion_tokens"] | None, Folded] = None
     """For `api: chat`, the field that carries the output limit. The second is the default at OpenAI and Azure only."""
     images: bool | None = None
-    """Whether it is shown images. By default only at OpenAI, Azure and Anthropic. If not, it is told what it misses."""
+    """Whether it is shown images. By default only at OpenAI, Azure and Anthropic. If not, it gets only their names."""
     describer: str | None = None
     """For a model without `images`, a name under `models` that describes each image to it."""
     structured_output: bool | None = None
-    """Whether its server gets an answer's schema. By default yes; beside tools only at OpenAI, Azure, Anthropic."""
+    """Send an answer's schema to the server. By default yes, but with tools only at OpenAI, Azure and Anthropic."""
     strict_roles: bool = False
     """For `api: chat`, put an assistant message between a tool result and user text, as some chat templates demand."""
     short_ids: bool = False
@@ -121,7 +121,7 @@ class Model(Section):
     concurrent: Positive | None = None
     """Requests in flight at once, from one process. By default one for each working run."""
     rate: Rate = Field(default_factory=Rate)
-    """The provider's limits, which a fleet's workers divide. Without them, 429s and its headers set the pace."""
+    """The provider's limits, shared by a fleet's workers. Without them, 429s and response headers set the pace."""
     timeout: Seconds = 300
     """The longest wait for the first byte of a reply."""
     stall_timeout: Seconds | None = None

@@ -33,15 +33,15 @@ class Tree(Section):
 
 class Queueing(Section):
     priority: Priority = 0
-    """Of its tasks, from -10 to 10. Higher goes first."""
+    """The priority of its tasks, from -10 to 10. Higher goes first."""
     delay: Seconds | None = None
     """How long after its arrival a task may first start."""
     deadline: Seconds | None = None
-    """How long after it may first start a task fails, if it has not ended."""
+    """A task fails if it has not ended this long after its arrival and `delay`."""
     tree: Tree | None = None
-    """Caps on each task's run and all below it together, which can only lower those under `limits`."""
+    """Caps on each task's run together with its descendants. They can only lower those under `limits`."""
     metadata: Metadata | None = None
-    """What each task carries to tools, results and events. No model sees it."""
+    """Data that each task carries to tools, results and events. No model sees it."""
 
     def task_fields(self, now: float) -> Json:
         start = now + min(self.delay or 0, _LONGEST)

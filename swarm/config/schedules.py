@@ -66,7 +66,7 @@ class Timed(Queueing):
     user: UserName | None = None
     """On whose behalf it runs. By default the user to whose private chat it delivers, or else the owner."""
     cron: Annotated[str, AfterValidator(parse_cron)] | None = None
-    """Five cron fields, or `@daily` and its kin."""
+    """Five cron fields, or a shorthand such as `@daily`."""
     every: Interval | None = None
     """An interval such as `30m`, counted from when the daemon first sees the schedule."""
     at: str | None = None
@@ -74,9 +74,9 @@ class Timed(Queueing):
     timezone: Zone | None = None
     """An IANA time zone. By default its user's, its agent's or the top-level one."""
     missed: Annotated[Literal["catch-up", "skip"], BeforeValidator(_hyphened)] = "catch-up"
-    """What follows slots that passed while no daemon was up: one run, or none."""
+    """For times that passed while no daemon was up: `catch-up` makes one run, and `skip` none."""
     overlap: Annotated[Literal["skip", "queue", "replace"], Folded] = "skip"
-    """What a slot does when an earlier run has not ended."""
+    """What happens when a run is due and an earlier one has not ended."""
     max_queued: Positive = 10
     """Runs that may wait behind the one at work. Further slots are skipped."""
     model: str | None = None
@@ -86,7 +86,7 @@ class Timed(Queueing):
     deliver: Targets = Field(default_factory=list)
     """Where each result goes, unless it is silent."""
     failures: Failures = Field(default_factory=Failures)
-    """What follows runs that fail in a row: an alert, and a back-off."""
+    """When runs that fail in a row raise an alert, and how the schedule backs off."""
     history: Positive = 1000
     """Ticks that `swarm schedule history` keeps."""
 
@@ -139,7 +139,7 @@ class Heartbeat(Timed):
     prompt: str | None = None
     """The checklist. By default `HEARTBEAT.md` in the workspace."""
     active_hours: Annotated[str, AfterValidator(_hours)] | None = None
-    """When it may beat, such as `08:00-22:00` or `22:00-06:00`. By default always."""
+    """When the heartbeat may run, such as `08:00-22:00` or `22:00-06:00`. By default always."""
     check: str | None = None
     """A shell command that runs first. Exit status 1, or the same output as last time, means nothing changed."""
     check_timeout: Seconds = 60
@@ -185,7 +185,7 @@ class TopLevel(Section):
 
 class PerAgent(Section):
     timezone: Zone | None = None
-    """An IANA time zone in place of the top-level one. A user's own goes before it."""
+    """An IANA time zone in place of the top-level one. A user's own zone takes precedence."""
     heartbeat: Heartbeat | None = None
     """Wakes the agent to go through its checklist."""
     schedule: ScheduleTool = Field(default_factory=ScheduleTool)

@@ -50,11 +50,11 @@ class Verify(Section):
     criteria: str = ""
     """What the judge looks for, besides that the task is done."""
     attempts: Positive = 3
-    """Answers that may miss before the run fails. It also holds for a task's own `output_schema`."""
+    """Answers that may fail these checks before the run fails. It also applies to a task's own `output_schema`."""
     timeout: Seconds | None = None
     """How long the command may take. By default `shell.timeout`."""
     schema_seconds: Seconds = 5
-    """CPU time for holding an answer against a schema that has patterns or references."""
+    """CPU time for checking an answer against a schema that has patterns or references."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -69,7 +69,7 @@ class Messages(Section):
     deliver: dict[Name, Targets] = Field(default_factory=dict)
     """Further names that `send_message` may address, each with its targets."""
     hops: Positive = 4
-    """Messages in a chain, in which each is sent by the run that the one before started."""
+    """The longest chain of messages, where each message starts the run that sends the next."""
 
 
 class Edge(Section):
@@ -78,7 +78,7 @@ class Edge(Section):
     status: Annotated[list[Annotated[NodeStatus, Folded]], Listed] = Field(default=["completed"])
     """How the node must have ended."""
     when: dict[str, JsonValue] = Field(default_factory=dict)
-    """Fields of the node's JSON output, each with the value that it must have, a list, or such as `{above: 60}`."""
+    """Fields of the node's JSON output, each with a required value, a list of values, or bounds: `{above: 60}`."""
 
 
 class Node(Section):
@@ -91,7 +91,7 @@ class Node(Section):
     tool: str | None = None
     """The tool that does this node's work."""
     arguments: dict[str, JsonValue] = Field(default_factory=dict)
-    """The tool's arguments, which may hold what a prompt may."""
+    """The tool's arguments. They may hold the same references as `prompt`."""
     next: Annotated[list[Edge], BeforeValidator(_edges)] = Field(default_factory=list)
     """A node, a list of nodes, or a list of edges, of which the first that matches is taken."""
     join: bool = False

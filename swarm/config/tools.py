@@ -98,9 +98,9 @@ def _source(text: str) -> str:
 
 class Untrusted(Section):
     permissions: Permissions = Field(default_factory=dict)
-    """Apply on top of the agent's own, once a session has read text from one of `sources`."""
+    """Permissions on top of the agent's own, once a session has read text from one of `sources`."""
     sources: Annotated[list[Annotated[str, AfterValidator(_source)]], Listed] = Field(list(DEFAULT_SOURCES))
-    """Whose text is untrusted. There are also `bus`, `http` and `tool:NAME`, and single ones such as `mcp:NAME`."""
+    """Whose text is untrusted. You may also list `bus`, `http`, `tool:NAME`, or one of a kind, as in `mcp:NAME`."""
 
     def among(self, sources: Iterable[str]) -> list[str]:
         """Those of these sources that bring `permissions` into force."""
@@ -112,7 +112,7 @@ class Approvals(Section):
     expire: Seconds = 3600
     """How long a call or a question waits for a person. Then it is denied."""
     max_chars: Positive = 100_000
-    """The longest call or question that is put to a person. A longer one is refused, as none is ever cut."""
+    """The longest call or question that is put to a person. A longer one is refused, and never cut."""
     deliver: Targets = Field(default_factory=list)
     """Where each request goes, besides the chat that started its run. A subject or a webhook gets it as JSON."""
 
@@ -127,7 +127,7 @@ class OAuth(Section):
     client_secret: SecretStr | None = None
     """That client's secret, if it has one."""
     redirect_uri: str | None = Field(None, pattern=r"^http://(127\.0\.0\.1|localhost|\[::1\]):[0-9]+/")
-    """The one that is registered at `issuer`, such as `http://127.0.0.1:8421/callback`. By default on a free port."""
+    """The URI that is registered at `issuer`, such as `http://127.0.0.1:8421/callback`. By default on a free port."""
 
     @model_validator(mode="after")
     def _has_issuer(self) -> Self:
@@ -151,7 +151,7 @@ class McpServer(Section):
     transport: Annotated[Literal["stdio", "http", "sse"] | None, BeforeValidator(mcp_dialects.transport_name)] = None
     """Needed only as `sse`, for a `url` that speaks the older HTTP with server-sent events."""
     disabled: bool = False
-    """Leave it out, also for agents that list it."""
+    """Leave this server out, even for agents that list it."""
     headers: Settings = Field(default_factory=dict)
     """Sent with each HTTP request."""
     oauth: OAuth | None = None
@@ -204,7 +204,7 @@ class McpServer(Section):
 
 class RemoteAgent(Section):
     url: Url
-    """The address below which its card is, or that of the card."""
+    """The agent's base address, or the address of its agent card."""
     description: str = ""
     """What agents that may delegate to it are told."""
     token: Bearer | None = None
@@ -226,7 +226,7 @@ class TopLevel(Section):
     mcp: dict[ServerName, McpServer] = Field(default_factory=dict)
     """MCP servers by name."""
     pasted_servers: dict[ServerName, McpServer] = Field(default_factory=dict, alias="mcpServers")
-    """More of them, under the key that other programs use. An only agent has these unless it sets `mcp`."""
+    """More MCP servers, as other programs write them. If there is one agent, it has these unless it sets `mcp`."""
     a2a: dict[Name, RemoteAgent] = Field(default_factory=dict)
     """Remote A2A agents by name, which `children.agents` may list."""
     mask: Annotated[list[SecretStr], Listed] = Field(default_factory=list)
@@ -251,7 +251,7 @@ class PerAgent(Section):
     mcp: Annotated[list[ServerName], Listed] = Field(default_factory=list)
     """Names under `mcp`: the servers whose tools this agent has too."""
     permissions: Permissions = Field(default_factory=dict)
-    """For each tool, toolset or MCP server. By default `allow`, but `ask` for a `local` or `ssh` shell."""
+    """A policy for each tool, toolset or MCP server. By default `allow`, but `ask` for a `local` or `ssh` shell."""
     untrusted: Untrusted = Field(default_factory=Untrusted)
     """Further permissions for a session that has read what a stranger may have written."""
     approvals: Approvals = Field(default_factory=Approvals)

@@ -72,7 +72,7 @@ class Token(Section):
     agents: Annotated[list[str], Listed, Field(min_length=1)] | None = None
     """The agents that it may give tasks to, and whose trees it sees. By default all."""
     user: UserName | None = None
-    """The user of its tasks, whose runs are the only ones that it sees. By default it may name any."""
+    """The user of its tasks, whose runs are the only ones that it sees. By default a task may name any user."""
     reply_to: Annotated[list[Annotated[str, AfterValidator(check_pattern)]], Listed] = Field(default_factory=list)
     """With `user` or `agents`: the subjects that its tasks may name as `reply_to`, such as `inbox.globex.>`."""
 
@@ -109,7 +109,7 @@ class Http(Section):
     dashboard: bool = True
     """Serve the dashboard."""
     max_body_bytes: Positive = MAX_TASK_BYTES
-    """The largest request body. Unless this is set, all but a task or a steer may have only 8 MB."""
+    """The largest request body. Unless this is set, only a task or a steer may be larger than 8 MB."""
     body_seconds: Seconds = 60
     """How long a request's body may take to arrive."""
     max_wait: Seconds = 3600
@@ -161,7 +161,7 @@ class Incoming(Queueing):
     events: Annotated[list[Annotated[str, Folded]], Listed] = Field(default_factory=list)
     """The values of `X-GitHub-Event` that start a run. By default all but `ping`."""
     user: Annotated[str, AfterValidator(lambda text: check_template(text, ("payload",)))] | None = None
-    """Whom its runs work for: a name, or such as `git:{{payload.sender.login}}`. A body that lacks it is refused."""
+    """Its runs' user: a name, or a template like `git:{{payload.sender.login}}`. A body without it is refused."""
     session: Name | None = None
     """The conversation that its runs continue. By default each has its own."""
     deliver: Targets = Field(default_factory=list)
