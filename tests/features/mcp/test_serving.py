@@ -100,6 +100,16 @@ def test_after_a_handshake_to_hang_up_is_not_to_cancel(api, model, site, gate):
     assert site.wait("t1")["output"] == "Done."
 
 
+def test_a_cancel_that_comes_after_the_answer_leaves_the_run_waiting(api, model, site):
+    model.on("risky", *RISKY)
+    api.start({"tools": ["shell"]})
+    session, params = {"Mcp-Session-Id": "s"}, {"name": "main", "arguments": {"prompt": "risky", "id": "t1"}}
+    api.post("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}, headers=session)
+    late = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
+    assert api.post("/mcp", late, headers=session).status == 202
+    assert api.get("/v1/runs/t1?wait=0.3").json["status"] == "waiting"
+
+
 async def test_the_hosts_user_settles_by_forms_and_its_model_by_plain_tools(api, model, site):
     model.on("risky", *RISKY)
     api.start({"tools": ["shell", "ask_user"]})

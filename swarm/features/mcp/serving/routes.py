@@ -68,7 +68,9 @@ async def _serve(exchange: Exchange) -> web.StreamResponse:
     try:
         return await _respond(exchange, request, responder)
     finally:
-        if responder.version and not exchange.shared.closing.is_set():
+        if not responder.run:  # it is answered, so a cancel comes too late
+            _calls.pop(_key_of(exchange, request.id), None)
+        elif responder.version and not exchange.shared.closing.is_set():
             await responder.cancel()
 
 
