@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from swarm.core.entries import Entry, Target, decode
 from swarm.core.errors import Damaged
 from swarm.core.task import Origin, Task
+from swarm.core.users import OF_USER, session_name
 from swarm.store import journal, results
 from swarm.store.base import Row, Tx, marks
 from swarm.store.journal import Line
@@ -68,14 +69,20 @@ async def model_at(tx: Tx, session: int, id: int) -> str | None:
 
 
 async def sessions(
-    tx: Tx, after: int, limit: int, agent: str | None, name: str | None, since: float | None
+    tx: Tx, after: int, limit: int, agent: str | None, name: str | None, since: float | None, run: str | None
 ) -> list[tuple[int, str, str]]:
-    """Sessions, oldest first: id, agent and name. `since` is the earliest time for a session's latest entry."""
+    """Sessions, oldest first: id, agent and name.
+
+    A `name` fits every user's session of that name. `since` is the earliest time for a session's latest entry.
+    """
     newest = "(SELECT at FROM journal WHERE session = s.id ORDER BY id DESC LIMIT 1)"
-    filters = {"s.id > ?": after, "agent = ?": agent, "name = ?": name, f"{newest} >= ?": since}
+    filters = {"s.id > ?": after, "agent = ?": agent, f"{newest} >= ?": since}
+    filters["(s.agent, s.name) IN (SELECT agent, session FROM runs WHERE id = ?)"] = run
+    if name is not None:
+        filters[f"substr(name || '{OF_USER}', 1, {len(name) + 1}) = ?"] = name + OF_USER
     used = {condition: value for condition, value in filters.items() if value is not None}
     sql = f"SELECT s.id, agent, name FROM sessions s WHERE {' AND '.join(used)} ORDER BY s.id LIMIT ?"
-    return [(id, agent, name) for id, agent, name in await tx.all(sql, *used.values(), limit)]
+    return [(id, agent, session_name(key)) for id, agent, key in await tx.all(sql, *used.values(), limit)]
 
 
 async def session(tx: Tx, id: int) -> tuple[list[Line], list[dict[str, Any]]]:

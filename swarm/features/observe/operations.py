@@ -75,11 +75,15 @@ async def replay(
 
 @op("export")
 async def export(
-    context: OpContext, agent: str | None = None, session: str | None = None, since: float | None = None
+    context: OpContext,
+    agent: str | None = None,
+    session: str | None = None,
+    since: float | None = None,
+    run: str | None = None,
 ) -> AsyncIterator[Json]:
-    """Sessions, oldest first, each with its runs and messages."""
+    """Sessions, oldest first, each with its runs and messages. With `run`, only the session of that run."""
     after = 0
-    while page := await context.store.read(history.sessions, after, _SESSIONS_AT_ONCE, agent, session, since):
+    while page := await context.store.read(history.sessions, after, _SESSIONS_AT_ONCE, agent, session, since, run):
         for id, owner, name in page:
             lines, runs = await context.store.read(history.session, id)
             if lines:

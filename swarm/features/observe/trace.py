@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from swarm.core.entries import Tokens, Unreadable
+from swarm.core.users import session_name
 from swarm.features.observe import history
 from swarm.features.observe.spans import Span, Timeline, call_span_id, span_id
 from swarm.store import results
@@ -46,7 +47,8 @@ async def _branch(store: Store, run: str, mask: Callable[[str], str]) -> tuple[S
     span.input = timeline.prompt or mask(record.prompt)
     span.output = (await store.read(results.show, run))["output"] if row["finished"] else None
     span.tokens = Tokens(row["input_tokens"], row["cached_tokens"], row["output_tokens"], row["cost"])
-    span.details = {"run": run, **{name: row[name] for name in ("status", "reason", "session", "iterations")}}
+    span.details = {"run": run, **{name: row[name] for name in ("status", "reason", "iterations")}}
+    span.details["session"] = session_name(row["session"])
     span.details["time"] = _time(span, timeline, row["started"], record.now)
     if unreadable := sum(isinstance(line.entry, Unreadable) for line in record.lines):
         span.details["unreadable"] = unreadable

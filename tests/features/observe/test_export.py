@@ -27,6 +27,17 @@ def test_each_session_is_one_line_with_its_runs_and_messages(site, model):
     assert exported(site, "--since", "2999-01-01") == []
 
 
+@pytest.mark.both_stores
+def test_a_user_s_session_is_found_by_its_name_and_by_its_runs(site):
+    site.start()
+    runs = [site.run("go", session="s"), site.run("go", session="s", user="ann")]
+    site.run("go", session="so")
+    sessions = exported(site, "--session", "s")
+    assert [(each["session"], each["runs"]) for each in sessions] == [("s", [run]) for run in runs]
+    assert [exported(site, run["id"]) for run in runs] == [[each] for each in sessions]
+    assert site.json("trace", runs[1]["id"])["session"] == "s"
+
+
 def test_a_wrong_filter_is_named(site):
     assert "no session 'nope'" in site.cli("export", "--session", "nope", code=2).stderr
     assert "is not a date" in site.cli("export", "--since", "yesterday", code=2).stderr

@@ -22,11 +22,10 @@ def export(
     if id is not None:
         if agent or session:
             raise Refused("A run's id already names a session. Leave out --agent and --session.")
-        run = call("show", id=id)
-        agent, session = run["agent"], run["session"]
-    if asyncio.run(_print(agent=agent, session=session, since=None if since is None else _time(since))):
+        id = call("show", id=id)["id"]
+    if asyncio.run(_print(run=id, agent=agent, session=session, since=None if since is None else _time(since))):
         return
-    if session and not (since or id):
+    if session and not since:
         raise NotFound(f"There is no session {session[:200]!r}. `swarm show ID` names a run's session.")
     note("There is no session to export.")
 
