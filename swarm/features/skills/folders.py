@@ -22,7 +22,7 @@ from swarm.features.skills.versions import MAIN, Version
 
 async def replaced(context: OpContext, active: Installed | None, user: str | None) -> dict[str, bytes]:
     """The files that an approval may change or remove. What a link points to is not swarm's to remove."""
-    if not (active and is_own(context, active, user)):
+    if not (active and active.path.is_relative_to(library.kept_in(context.home, LIVE, user))):
         return {}
     if not active.path.resolve().is_relative_to((context.home.path / LIVE).resolve()):
         return {MAIN: active.content}
@@ -72,10 +72,6 @@ async def discard(context: OpContext, found: Installed, action: Action) -> None:
             await other.change(change.companion(number), partial(replace_with, None))
     for file in (*others, main):
         disk.prune(context.home, file.name)
-
-
-def is_own(context: OpContext, active: Installed, user: str | None) -> bool:
-    return active.path.is_relative_to(library.kept_in(context.home, LIVE, user))
 
 
 def has_no_folder(context: OpContext, found: Installed) -> bool:

@@ -24,6 +24,7 @@ from swarm.features.memory.notes import NOT_UTF8, Notes
 from swarm.features.memory.words import stems
 from swarm.features.skills.finding import MOST_FOLDERS, find
 from swarm.features.skills.skill import Skill, parse
+from swarm.features.skills.versions import MAIN
 
 if TYPE_CHECKING:
     from swarm.config.memory import Skills
@@ -175,6 +176,12 @@ def scan(folders: Iterable[Path], *, nested: bool = True) -> Library:
 def kept_in(home: Home, kind: str, user: str | None = None) -> Path:
     """The folder of the skills that are `LIVE` or `PENDING`: everybody's, or one user's."""
     return home.path / kind / disk.OF_USERS / folder_of(user) if user else home.path / kind
+
+
+def place_for(home: Home, name: str, active: Installed | None, user: str | None) -> Path:
+    """Where a skill's SKILL.md goes into use: over the `active` one if that is in the same collection."""
+    top = kept_in(home, disk.LIVE, user)
+    return active.path if active and active.path.is_relative_to(top) else top / name / MAIN
 
 
 def folders_for(config: "Config", home: Home, agent: str, user: str | None) -> list[Path]:

@@ -13,7 +13,7 @@ from swarm.core.task import Count, new_id
 from swarm.core.text import Json
 from swarm.core.threads import in_own_thread
 from swarm.daemon.intake import choose_agent
-from swarm.daemon.ops import ask, op
+from swarm.daemon.ops import areas, ask, op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.memory import disk
 from swarm.features.memory.disk import LIVE, PENDING
@@ -230,10 +230,7 @@ async def _version_in_use(context: OpContext, active: Installed) -> Version:
 
 
 def _place_of(context: OpContext, held: Installed, live: Library, user: str | None) -> Path:
-    """Where an approval puts its SKILL.md."""
-    if (active := live.skills.get(held.skill.name)) and folders.is_own(context, active, user):
-        return active.path
-    return library.kept_in(context.home, LIVE, user) / held.skill.name / MAIN
+    return library.place_for(context.home, held.skill.name, live.skills.get(held.skill.name), user)
 
 
 def _is_outdated(held: Installed, version: Version, place: Path) -> bool:
@@ -257,8 +254,7 @@ def _require_digest(held: Installed, version: Version, digest: str | None) -> No
 
 async def _clashes(context: OpContext, *names: str) -> list[str]:
     """Warnings of the skills that `/NAME` cannot start."""
-    has_chat = any("chat" in each.operations for each in context.features)
-    taken = set(await ask(context, "chat.commands") if has_chat else ()).intersection(names)
+    taken = set(await ask(context, "chat.commands") if "chat" in areas(context) else ()).intersection(names)
     return [f"/{name} is a chat command, so that skill is started with /skills start {name}." for name in sorted(taken)]
 
 

@@ -7,12 +7,13 @@ from swarm.agent.run import Run
 from swarm.core.errors import ToolError
 from swarm.core.text import excerpt, valid
 from swarm.core.threads import in_own_thread
-from swarm.features.memory.disk import LIVE, PENDING
+from swarm.features.memory.disk import PENDING
 from swarm.features.memory.files import files_of
 from swarm.features.memory.revisions import Change
 from swarm.features.skills import learning, library, review
 from swarm.features.skills.scrub import scrub
 from swarm.features.skills.skill import MAX_DESCRIPTION_CHARS, Skill, render, slug
+from swarm.features.skills.versions import MAIN
 from swarm.tools.registry import tool
 
 
@@ -39,7 +40,10 @@ async def _save_skill(
     if (known := in_use.skills.get(name)) and not overwrite and known.content != render(skill):
         raise ToolError(f"The skill {name} exists. Load it, then save all that should stay with `overwrite`.")
     skill = replace(skill, extras=known.skill.extras) if known else skill
-    path = library.kept_in(run.home, PENDING if is_held else LIVE, user) / name / "SKILL.md"
+    if is_held:
+        path = library.kept_in(run.home, PENDING, user) / name / MAIN
+    else:
+        path = library.place_for(run.home, name, known, user)
     change = Change(f"{run.lease.session_id}-{context.key}", "learn", context.run_id)
     await files.change(str(path.relative_to(run.home.path)), change, lambda _: render(skill))
     if not is_held:

@@ -49,6 +49,16 @@ def skill(site, model):
     return site.home.path / "skills/refund-order/SKILL.md"
 
 
+def test_save_skill_overwrites_a_skill_where_it_lies(site, model, skill):
+    path = put(site.home.path / "skills/orders/refund-order/SKILL.md", text_of())
+    fields = {"name": "refund-order", "description": ABOUT, "instructions": "Ask first.", "overwrite": True}
+    model.on("save that", call("save_skill", **fields), say("Saved."))
+    site.start()
+    site.cli("chat", input="save that\n")
+    assert site.ask("skills.show", name="refund-order")["text"] == path.read_text() == text_of(body="Ask first.")
+    assert not skill.exists()
+
+
 def test_a_second_similar_task_is_offered_and_loads_the_skill_of_the_first(site, model, gate, skill):
     model.on(QUESTION, say(f"Here:\n```markdown\n{text_of('Refund Order')}```").after(gate))
     site.start()
