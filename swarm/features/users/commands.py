@@ -26,7 +26,7 @@ def listing(as_json: AsJson = False) -> None:
 
 @users.command()
 def export(user: UserName, as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True) -> None:
-    """Print a user's runs, conversations, memory files, skills, jobs and usage, as JSON."""
+    """Print a user's runs, conversations, memory files, skills, jobs, grants and usage, as JSON."""
     held = call("users.export", user=user)
     runs: list[Json] = []
     while page := call("users.runs", user=user, after=runs[-1]["seq"] if runs else 0):

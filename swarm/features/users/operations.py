@@ -9,7 +9,7 @@ from pathlib import Path
 from swarm.core.errors import Conflict, NotFound
 from swarm.core.text import Json, valid
 from swarm.core.threads import in_own_thread
-from swarm.daemon.ops import op
+from swarm.daemon.ops import areas, ask, op
 from swarm.daemon.ops.context import OpContext
 from swarm.daemon.ops.runs import end_orphans
 from swarm.features.memory import fulltext, transcripts
@@ -43,6 +43,7 @@ async def export(context: OpContext, user: str) -> Json:
     names, home, store = await _known(context, user), context.home, context.store
     await files_in(context).refresh(folders=FOLDERS)
     jobs = await store.read(holdings.jobs, names)
+    theirs = context.within(context.scope.of_user(names))
     return {
         "user": names[0],
         "accounts": names[1:],
@@ -51,6 +52,7 @@ async def export(context: OpContext, user: str) -> Json:
         "jobs": [
             {"id": job.name, "agent": job.agent, "when": job.timing, "prompt": job.settings.prompt} for job in jobs
         ],
+        "grants": await ask(theirs, "approvals.grants") if "approvals" in areas(context) else [],
         "imported": await store.read(transcripts.of_user, names),
         "usage": await store.read(ledger.report_by_user, "", names),
     }

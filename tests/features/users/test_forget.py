@@ -77,8 +77,11 @@ def test_nothing_of_a_forgotten_user_is_left_and_all_of_another_is(site, daemon)
 
 @pytest.mark.usefixtures("planted")
 def test_an_export_has_all_of_one_user_and_nothing_of_another(site):
+    for request in site.ask("approvals.list"):
+        site.ask("approvals.approve", id=request["id"], grant="always")
     printed = site.cli("users", "export", "annabelle")
     held = json.loads(printed.stdout)
+    assert ["echo zebrafish" in grant["text"] for grant in held["grants"]] == [True]
     assert all(
         f"zebrafish {each}" in printed.stdout for each in ("note", "me", "file", "child", "job", "answer", "later")
     )
