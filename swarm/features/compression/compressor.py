@@ -60,10 +60,11 @@ async def compact(run: Run) -> None:
         raise Stop(Ended("completed", output="This conversation is short already."))
     limit = min(size // 3, run.agent.compression.summary_tokens * 4)
     summary, failure = await _summarise(run, shrink.Cut({}, 1, middle, limit), limit, size * 2)
-    if failure:  # nothing forces this one, so a digest will not do
+    if failure:  # the request still fits, so keeping it is better than a digest
         raise Stop(Ended("completed", output=f"The conversation stays as it is, as there is no summary: {failure}"))
-    carried = run.harness.mask("\n\n".join(await context.texts_of(run.harness.hooks.carry_over, run)))
-    entry = Compressed({}, shrink.framed(summary, recall=recall), 1, carried, before=estimate_tokens(before))
+    entry = Compressed(
+        {}, shrink.framed(summary, recall=recall), 1, await _carried(run), before=estimate_tokens(before)
+    )
     entry.after = estimate_tokens(shrink.size_of(conversation.after(entry)))
     run.record(entry)
     await context.rebuild_setup(run)
@@ -130,7 +131,7 @@ async def _compress_text(run: Run, fill: Fill, allowed: int, least_gain: int) ->
     if cut.middle:
         limit = min(cut.summary_size, run.agent.compression.summary_tokens * 4)
         entry.summary = shrink.framed("." * limit, recall=recall)
-        entry.carried = run.harness.mask("\n\n".join(await context.texts_of(run.harness.hooks.carry_over, run)))
+        entry.carried = await _carried(run)
         if gain() < least_gain:  # known before a summary is paid for
             return fill.size
         summary, entry.failure = await _summarise(run, cut, limit, fill.size * 2 // 3)
@@ -142,6 +143,11 @@ async def _compress_text(run: Run, fill: Fill, allowed: int, least_gain: int) ->
     run.output_limits.clear()
     await context.rebuild_setup(run)
     return fill.size - freed
+
+
+async def _carried(run: Run) -> str:
+    """The texts that features keep in view through a summary."""
+    return run.harness.mask("\n\n".join(await context.texts_of(run.harness.hooks.carry_over, run)))
 
 
 async def _summarise(run: Run, cut: shrink.Cut, limit: int, longest_input: int) -> tuple[str, str | None]:

@@ -1,6 +1,6 @@
 """The archive: the journal's messages, indexed some time after they were written."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import orjson
 
 from swarm.core.entries import Begun, Call, Entry, Message, Reply, ToolResult
-from swarm.core.text import valid
+from swarm.core.text import Json, valid
 from swarm.core.users import session_name
 from swarm.features.memory import fulltext, words
 from swarm.features.memory.conditions import Condition, all_of
@@ -67,6 +67,11 @@ def role_and_text(entry: Entry) -> tuple[str, str] | None:
     return None
 
 
+def transcript_of(entries: Iterable[tuple[float, Entry]]) -> list[Json]:
+    """The messages among some entries, each of which comes with its time."""
+    return [{"at": at, "role": said[0], "text": said[1]} for at, entry in entries if (said := role_and_text(entry))]
+
+
 async def is_behind(tx: Tx) -> bool:
     return await journal.latest(tx) > await _indexed(tx)
 
@@ -82,21 +87,27 @@ async def index(tx: Tx, until: int) -> int | None:
              FROM journal j JOIN sessions s ON s.id = j.session JOIN tasks t ON t.run = j.run
              WHERE j.id > ? AND j.id <= ? AND j.kind IN ('Begun', 'Message', 'Reply', 'ToolResult') ORDER BY j.id"""
     lines = await tx.all(sql, cursor, end)
-    rows, texts, user_of = [], [], cache(_user_of)
+    messages, user_of = [], cache(_user_of)
     for id, session, run, agent, at, kind, body, whole, origin in lines:
         if (user := user_of(origin)) is not None and (said := role_and_text(journal.decoded(kind, body, whole))):
-            rows.append((id, session, run, agent, user, at, said[0]))
-            texts.append((id, words.spaced(valid(said[1]))))
-    await tx.many("INSERT INTO archive VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-    await fulltext.add(tx, texts)
+            messages.append((id, session, run, agent, user, at, *said))
+    await add(tx, messages)
     await kv.put(tx, _CURSOR, end)
     return end
 
 
-async def forget(tx: Tx, session_id: int) -> None:
-    """Drop a session from the archive, in the transaction that deletes its journal."""
-    await fulltext.forget(tx, session_id)
-    await tx.run("DELETE FROM archive WHERE session = ?", session_id)
+async def add(tx: Tx, messages: Sequence[tuple[int, int, str, str, str, float, str, str]]) -> None:
+    """Each has the id of its journal entry, and its session, run, agent, user, time, role and text."""
+    await tx.many("INSERT INTO archive VALUES (?, ?, ?, ?, ?, ?, ?)", [each[:-1] for each in messages])
+    await fulltext.add(tx, [(each[0], words.spaced(valid(each[-1]))) for each in messages])
+
+
+async def remove_session(tx: Tx, session: int) -> None:
+    """Delete a session with its journal, and its messages from the archive."""
+    await fulltext.forget(tx, session)
+    await tx.run("DELETE FROM archive WHERE session = ?", session)
+    await tx.run("DELETE FROM journal WHERE session = ?", session)
+    await tx.run("DELETE FROM sessions WHERE id = ?", session)
 
 
 async def search(tx: Tx, query: str, within: Within, limit: int, context: int) -> list[Hit]:

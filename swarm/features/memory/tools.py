@@ -8,7 +8,7 @@ from pydantic import Field
 
 from swarm.core.errors import Conflict, ToolError
 from swarm.core.text import Masker
-from swarm.features.memory import prompt, search
+from swarm.features.memory import prompt, revisions, search
 from swarm.features.memory.archive import QUOTED, Within
 from swarm.features.memory.files import Files, GuardedFile, files_of
 from swarm.features.memory.notes import Notes, plain
@@ -70,9 +70,14 @@ async def change_entry(
             )
         return bytes(notes)
 
-    # The key of a run that version 0.1.0 began may come again after retention. Its session's number never does.
-    changed = await target.change(Change(f"{run.lease.session_id}-{context.key}", action, context.run_id), edit)
+    changed = await target.change(change_by(context, action), edit)
     return f"{_DONE[action] if changed else 'That is already in'} {target.path.name}."
+
+
+def change_by(context: Context, action: revisions.Action) -> Change:
+    """The change that a tool call makes, under a key that applies it once."""
+    # The call's key in a run that version 0.1.0 began may come again after retention. Its session's number never does.
+    return Change(f"{context.run.lease.session_id}-{context.key}", action, context.run_id)
 
 
 def _quoted(action: Action, text: str, old: str | None) -> str:

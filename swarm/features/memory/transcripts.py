@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from swarm.core.entries import Entry
-from swarm.core.text import Json, valid
-from swarm.features.memory import archive, fulltext, words
+from swarm.core.text import Json
+from swarm.features.memory import archive
 from swarm.store import journal
 from swarm.store.base import Store, Tx, marks
 
@@ -37,15 +37,14 @@ async def add(store: Store, agent: str, transcript: Transcript) -> int:
 async def of_user(tx: Tx, names: Sequence[str]) -> list[Json]:
     found = []
     for session, agent, name in await sessions_of(tx, names):
-        said = ((line.at, archive.role_and_text(line.entry)) for line in await journal.lines(tx, session))
-        messages = [{"at": at, "role": each[0], "text": each[1]} for at, each in said if each]
+        messages = archive.transcript_of((line.at, line.entry) for line in await journal.lines(tx, session))
         found.append({"agent": agent, "session": name, "messages": messages})
     return found
 
 
 async def erase(tx: Tx, names: Sequence[str]) -> None:
     for session, *_ in await sessions_of(tx, names):
-        await _remove(tx, session)
+        await archive.remove_session(tx, session)
 
 
 async def prune(tx: Tx, keep: float, after: int) -> int | None:
@@ -54,7 +53,7 @@ async def prune(tx: Tx, keep: float, after: int) -> int | None:
               WHERE id > ? AND {_IS_IMPORTED} ORDER BY id LIMIT ?"""
     for session, latest in (rows := await tx.all(sql, after, _BATCH)):
         if latest < tx.now - keep:
-            await _remove(tx, session)
+            await archive.remove_session(tx, session)
     return rows[-1][0] if rows else None
 
 
@@ -72,10 +71,7 @@ async def _append(tx: Tx, agent: str, name: str, user: str, count: int, new: Seq
         sql = "INSERT INTO journal (session, run, at, kind, body, whole) VALUES (?, '', ?, ?, ?, ?) RETURNING id"
         id = await tx.value(sql, session, at or tx.now, *journal.encoded(entry))
         if said := archive.role_and_text(entry):
-            await tx.run(
-                "INSERT INTO archive VALUES (?, ?, '', ?, ?, ?, ?)", id, session, agent, user, at or tx.now, said[0]
-            )
-            await fulltext.add(tx, [(id, words.spaced(valid(said[1])))])
+            await archive.add(tx, [(id, session, "", agent, user, at or tx.now, *said)])
     return True
 
 
@@ -83,9 +79,3 @@ async def sessions_of(tx: Tx, names: Sequence[str]) -> list[tuple[int, str, str]
     sql = f"""SELECT id, agent, name FROM sessions s WHERE {_IS_IMPORTED}
               AND (SELECT chat_user FROM archive WHERE session = s.id LIMIT 1) IN ({marks(names)}) ORDER BY id"""
     return [(id, agent, name) for id, agent, name in await tx.all(sql, *names)]
-
-
-async def _remove(tx: Tx, session: int) -> None:
-    await archive.forget(tx, session)
-    await tx.run("DELETE FROM journal WHERE session = ?", session)
-    await tx.run("DELETE FROM sessions WHERE id = ?", session)

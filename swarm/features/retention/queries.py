@@ -32,9 +32,7 @@ async def _is_idle(tx: Tx, run: Row, cutoff: float) -> bool:
 async def remove_tree(tx: Tx, root: str) -> None:
     for id, agent, name in await tx.all("SELECT id, agent, session FROM runs WHERE root = ?", root):
         if session := await journal.session_id(tx, agent, name):
-            await archive.forget(tx, session)
-            await tx.run("DELETE FROM journal WHERE session = ?", session)
-            await tx.run("DELETE FROM sessions WHERE id = ?", session)
+            await archive.remove_session(tx, session)
             await kv.forget(tx, f"chat:model:{agent}:{name}")
         await files.release(tx, id)
         for table in _TABLES:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import dropwhile
 
@@ -25,6 +26,7 @@ from swarm.features.skills import library, review
 from swarm.features.skills.library import Installed, Library
 from swarm.features.skills.scrub import scrub
 from swarm.features.skills.skill import Skill, parse, render, slug
+from swarm.features.skills.versions import MAIN
 from swarm.store import admission, journal, outbox, results
 from swarm.store.outbox import Destination, OutboxMessage
 
@@ -58,6 +60,11 @@ def wanted(config: Config, agent: Agent, origin: Origin) -> Learning:
     teaches_others = config.user_of(origin.user) not in (None, config.owner) and not agent.isolates_users
     outside = kind in ("chat", "webhook", "trigger") or is_users_job or teaches_others
     return settings.learn_outside if outside and settings.learn_outside is not True else settings.learn
+
+
+def is_distrusted(config: Config, sources: Collection[str]) -> bool:
+    """Whether any agent has rules for text from these sources. A skill would carry that text to every agent."""
+    return any(agent.untrusted.among(sources) for agent in config.agents.values())
 
 
 def request(run: Run, ending: Ended) -> None:
@@ -113,7 +120,7 @@ async def _learn(harness: Harness, result: Result, change: Change) -> None:
         transcript = _transcript(lines, result.id, min(_TRANSCRIPT_CHARS, window))
         user = config.user_of(origin.user) if agent.isolates_users else None
         sources = await store.read(journal.untrusted_sources, result.id)
-        held = mode == "review" or any(each.untrusted.among(sources) for each in config.agents.values())
+        held = mode == "review" or is_distrusted(config, sources)
         await _Learner(harness, result, change, task.prompt, transcript, user, held).draft()
 
 
@@ -168,7 +175,7 @@ class _Learner:
     async def _save(self, skill: Skill, known: Installed | None) -> bool:
         """False if the file has changed since it was read."""
         home = self.harness.home
-        path = library.kept_in(home, PENDING if self.held else LIVE, self.user) / skill.name / "SKILL.md"
+        path = library.kept_in(home, PENDING if self.held else LIVE, self.user) / skill.name / MAIN
         if known:
             own = any(known.path.is_relative_to(library.kept_in(home, kind, self.user)) for kind in (LIVE, PENDING))
             if not own or known.path.parent.name != skill.name:

@@ -10,17 +10,17 @@ from swarm.store.base import Tx
 
 async def shown(tx: Tx, path: str) -> dict[str, str]:
     """By reviewer, the digest of the pending version that they were last shown."""
-    return await kv.get(tx, _shown(path)) or {}
+    return await kv.get(tx, _key(path)) or {}
 
 
 async def note_shown(tx: Tx, path: str, reviewer: str, digest: str) -> None:
-    await kv.put(tx, _shown(path), await shown(tx, path) | {reviewer: digest})
+    await kv.put(tx, _key(path), await shown(tx, path) | {reviewer: digest})
 
 
 async def forget_shown(tx: Tx, path: str, reviewer: str | None) -> None:
     """For the one who has settled it. The others may still have that version in mind."""
     others = {each: digest for each, digest in (await shown(tx, path)).items() if each != reviewer}
-    await (kv.put(tx, _shown(path), others) if others else kv.forget(tx, _shown(path)))
+    await (kv.put(tx, _key(path), others) if others else kv.forget(tx, _key(path)))
 
 
 async def was_installed(tx: Tx, path: str) -> bool:
@@ -48,5 +48,5 @@ def _lines(name: str, diff: str) -> list[str]:
     return [f"{line[:1]}{label}{line[1:]}" for line in diff.splitlines()]
 
 
-def _shown(path: str) -> str:
+def _key(path: str) -> str:
     return f"skills:shown:{hashlib.sha256(path.encode()).hexdigest()[:32]}"  # a path may name a user

@@ -9,7 +9,7 @@ from swarm.core.text import excerpt, valid
 from swarm.core.threads import in_own_thread
 from swarm.features.memory.disk import PENDING
 from swarm.features.memory.files import files_of
-from swarm.features.memory.revisions import Change
+from swarm.features.memory.tools import change_by
 from swarm.features.skills import learning, library, review
 from swarm.features.skills.scrub import scrub
 from swarm.features.skills.skill import MAX_DESCRIPTION_CHARS, Skill, render, slug
@@ -32,7 +32,7 @@ async def _save_skill(
     if not ((name := slug(name)) and description and instructions):
         raise ToolError("A skill needs a `name` of English letters and digits, a `description` and `instructions`.")
     skill = Skill(name, excerpt(description, MAX_DESCRIPTION_CHARS), instructions)
-    is_untrusted = any(each.untrusted.among(run.conversation.untrusted) for each in run.config.agents.values())
+    is_untrusted = learning.is_distrusted(run.config, run.conversation.untrusted)
     is_held = is_untrusted or learning.wanted(run.config, run.agent, run.lease.origin) is not True
     user = run.config.user_of(run.lease.user) if run.agent.isolates_users else None
     await (files := files_of(run.store, run.home, run.agent.memory)).refresh()
@@ -44,8 +44,7 @@ async def _save_skill(
         path = library.kept_in(run.home, PENDING, user) / name / MAIN
     else:
         path = library.place_for(run.home, name, known, user)
-    change = Change(f"{run.lease.session_id}-{context.key}", "learn", context.run_id)
-    await files.change(str(path.relative_to(run.home.path)), change, lambda _: render(skill))
+    await files.change(str(path.relative_to(run.home.path)), change_by(context, "learn"), lambda _: render(skill))
     if not is_held:
         return f"Saved the skill {name}."
     run.on_commit(review.announce, run.config, context.agent, skill, user)

@@ -24,9 +24,8 @@ _OPTIONAL_KEYS = ("license", "compatibility", "allowed-tools")
 _PREAMBLE = r"(?:\s|<!--(?:(?!-->).)*+-->|#[^\n]*+(?=\s*+---[ \t]*\n(?:name|description):))*+"  # comments, or a title
 _OPENING = re.compile(_PREAMBLE + r"-{3,}[^\S\n]*\n", re.DOTALL)
 _CLOSING = re.compile(r"^(?:-{3,}|\.\.\.)[^\S\n]*$", re.MULTILINE)
-_KEY = re.compile(
-    r"^([\w-]+)[^\S\n]*:(.*(?:\n(?![\w-]+[^\S\n]*:).*)*)", re.MULTILINE
-)  # with the lines that continue it
+# A key and its value, with the lines that continue it.
+_KEY = re.compile(r"^([\w-]+)[^\S\n]*:(.*(?:\n(?![\w-]+[^\S\n]*:).*)*)", re.MULTILINE)
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 

@@ -17,7 +17,7 @@ from swarm.features.skills.finding import MOST_FOLDERS, find
 from swarm.features.skills.git import Repository
 from swarm.features.skills.library import Installed, Library
 from swarm.features.skills.skill import MOST_BYTES, MOST_FILES
-from swarm.features.skills.versions import is_script
+from swarm.features.skills.versions import MAIN, is_script
 
 _ARCHIVE_ENDING = re.compile(r"(?i)(?:\.tar)?\.(?:zip|skill|tar|t?gz|t?bz2|t?xz)$")
 _LITTER = (".git", ".DS_Store", "__pycache__", "__MACOSX")  # not worth a mention
@@ -66,7 +66,7 @@ class Source:
 
     def contents(self, found: Installed) -> Contents:
         """Only what swarm can keep a record of."""
-        top, contents, size = found.path.parent, Contents({"SKILL.md": found.content}), 0
+        top, contents, size = found.path.parent, Contents({MAIN: found.content}), 0
         contents.left_out = {str(link.relative_to(top)): _LINK for link in self.links if link.is_relative_to(top)}
         folders = [top]
         for folder in folders:
@@ -119,7 +119,7 @@ def _local(path: Path, scratch: Path) -> Source:
     if path.suffix.lower() == ".md":  # by itself: it may lie among any other downloads
         disk.check_size(path, path.stat().st_size)
         top = _folder(scratch, path.parent.name if path.stem.lower() == "skill" else path.stem)
-        shutil.copyfile(path, top / "SKILL.md")
+        shutil.copyfile(path, top / MAIN)
         return Source(top)
     top = _folder(scratch, _ARCHIVE_ENDING.sub("", path.name))
     return Source(top, archives.unpack(path, top))

@@ -1,4 +1,8 @@
-"""The store operations that remove a user. Each can be repeated, so a `forget` that was cut short can be run again."""
+"""The store operations that remove a user. Each can be repeated, so a `forget` that was cut short can be run again.
+
+They name other features' tables and keys on purpose: what a feature has stored must go even if the daemon now runs
+without it, and this is the one place to check that nothing is missed.
+"""
 
 import re
 from contextlib import suppress
@@ -64,11 +68,10 @@ async def remove_runs(tx: Tx, names: Names) -> int:
         )
         await tx.run("DELETE FROM ticks WHERE run = ?", root)
         for (run,) in await tx.all("SELECT id FROM runs WHERE root = ?", root):
-            start, removed = b'{"id":"%b",' % run.encode(), removed + 1  # of its task or its result
-            await tx.run("DELETE FROM outbox WHERE substr(payload, 1, ?) = ? OR author = ?", len(start), start, run)
+            await _remove_unsent(tx, run)
+            removed += 1
         for (request,) in await tx.all("SELECT a.id FROM approvals a JOIN runs r ON r.id = a.run WHERE root = ?", root):
-            start = b'{"id":"%b",' % request.encode()
-            await tx.run("DELETE FROM outbox WHERE substr(payload, 1, ?) = ?", len(start), start)
+            await _remove_unsent(tx, request)
         await remove_tree(tx, root)
     return removed
 
@@ -86,18 +89,23 @@ async def remove_rest(tx: Tx, names: Names) -> None:
     for (address,) in await tx.all(f"SELECT address FROM readers WHERE user_id IN ({marks(names)})", *names):
         await tx.run("DELETE FROM outbox WHERE address = ?", address)
         await tx.run("DELETE FROM chat_posts WHERE address = ?", address)
-        await kv.forget(tx, f"chat:readers:{address}")
-        await kv.forget(tx, f"chat:thread:{address}")
+        for kind in ("readers", "thread", "asking", "approved"):
+            await kv.forget(tx, f"chat:{kind}:{address}")
         await tx.run("DELETE FROM counters WHERE name = ?", f"chat:sessions:{address}")
-        await tx.run("DELETE FROM facts WHERE name IN (?, ?)", f"chat:asking:{address}", f"chat:approved:{address}")
     for table in TABLES:
         await tx.run(f"DELETE FROM {table} WHERE user_id IN ({marks(names)})", *names)
-    for ending in (f":user:{name}" for name in names):
+    for ending in (f":user:{name}" for name in names):  # the marks that an alert about a cap was sent
         await tx.run("DELETE FROM facts WHERE substr(name, length(name) - ? + 1) = ?", len(ending), ending)
     tx.signal("forgotten")
     about_them = re.compile(f"User ({'|'.join(map(re.escape, names))}) of ")
     if alerts := await kv.get(tx, "alerts"):
         await kv.put(tx, "alerts", [alert for alert in alerts if not about_them.match(alert["text"])])
+
+
+async def _remove_unsent(tx: Tx, id: str) -> None:
+    """The outbox's messages about a run or a request, whose JSON opens with its id, and those that a run wrote."""
+    start = b'{"id":"%b",' % id.encode()
+    await tx.run("DELETE FROM outbox WHERE substr(payload, 1, ?) = ? OR author = ?", len(start), start, id)
 
 
 def _user_in(payload: bytes) -> object:

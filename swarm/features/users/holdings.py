@@ -78,6 +78,5 @@ async def _record(tx: Tx, run: Row) -> Json:
     task = await tx.value("SELECT task FROM tasks WHERE run = ?", run["id"])
     sql = "SELECT at, kind, body, whole FROM journal WHERE session = ? AND run = ? ORDER BY id"
     lines = await tx.all(sql, await journal.session_id(tx, run["agent"], run["session"]), run["id"])
-    said = ((at, archive.role_and_text(journal.decoded(*entry))) for at, *entry in lines)
-    messages = [{"at": at, "role": each[0], "text": each[1]} for at, each in said if each]
+    messages = archive.transcript_of((at, journal.decoded(*entry)) for at, *entry in lines)
     return await results.show(tx, run["id"]) | {"seq": run["seq"], "task": orjson.loads(task), "messages": messages}

@@ -78,7 +78,7 @@ async def test_a_forgotten_session_leaves_the_index(store):
     first = await store.write(said, "first", "needle")
     await store.write(said, "second", "needle")
     assert await sessions(store, "needle") == ["second", "first"]
-    await store.write(archive.forget, first)
+    await store.write(archive.remove_session, first)
     assert await sessions(store, "needle") == ["second"]
     assert await store.read(lambda tx: tx.value("SELECT count(*) FROM archive_words")) == 1
 
