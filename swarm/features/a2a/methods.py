@@ -87,7 +87,7 @@ class Methods:
                     return
 
     async def _stream(self, state: Json, history: int | None, *, stops_at_question: bool) -> Stream:
-        """It stays open through an approval, which is settled elsewhere."""
+        """A task's updates. The stream stays open through an approval, which is settled elsewhere."""
         ids, status = wire.ids_of(state), self._status(state)
         yield {"task": await self._task(state, history)}
         if state["status"] in FINAL:

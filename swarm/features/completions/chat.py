@@ -59,7 +59,7 @@ class Chat:
 
 
 def read_chat(messages: Any, caller: str) -> Chat:
-    """It takes as long as the messages are large. The same messages from another `caller` have other digests."""
+    """Large messages take long to read. The same messages from another `caller` have other digests."""
     if not (isinstance(messages, list) and messages and all(isinstance(each, dict) for each in messages)):
         raise Refused("`messages` must be a list of one or more objects, each with `role` and `content`.")
     if sum(len(each["content"]) if isinstance(each.get("content"), list) else 1 for each in messages) > _MOST_PARTS:
@@ -114,9 +114,9 @@ def _read_message(role: str, content: Any, where: str, files: int) -> Turn:
             raise Refused(f"{where}[{place}] must be a whole part of one of these types: {kinds}.")
         if isinstance(read, Attachment):
             turn.files.append(read)
-        elif (
-            text := read[folded.end() :] if role == "assistant" and (folded := _FOLDED.match(read)) else read
-        ).strip():
+            continue
+        text = read[folded.end() :] if role == "assistant" and (folded := _FOLDED.match(read)) else read
+        if text.strip():
             turn.texts.append(valid(text))
     return turn
 

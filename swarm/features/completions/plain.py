@@ -1,4 +1,4 @@
-"""A front end's own errand, such as a chat's title: one call of the agent's model, with no run and no tools."""
+"""A front end's own request, such as a chat's title: one call of the agent's model, with no run and no tools."""
 
 import asyncio
 

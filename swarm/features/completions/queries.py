@@ -124,7 +124,7 @@ async def _turn_in_window(tx: Tx, asked: Asked) -> Row | None:
 
 
 async def _cancel_superseded(tx: Tx, asked: Asked, before: Row | None) -> None:
-    """A chat has one live branch. Were another's request left open, one action could be approved twice."""
+    """A chat has one live branch. If an older branch's request stayed open, one action could be approved twice."""
     sql = """SELECT DISTINCT r.id FROM completions c JOIN runs r ON r.id = c.run
              WHERE c.chat = ? AND r.finished IS NULL AND r.session <> ?"""
     for row in await tx.all(sql, asked.chat_id, before["session"] if before else "") if asked.chat_id else ():

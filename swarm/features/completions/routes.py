@@ -56,16 +56,14 @@ async def _complete(exchange: Exchange) -> web.StreamResponse:
     task = _task_of(exchange, body)
     fields = {"agent": model.removesuffix(_PLAIN), "task": task, "messages": body.get("messages")}
     begun: Json
-    if model.endswith(_PLAIN) or _is_errand(exchange.request, body):
-        begun, pieces = (
-            {"id": new_id(), "created": time.time()},
-            _whole(await exchange.ask("completions.plain", fields)),
-        )
+    if model.endswith(_PLAIN) or _is_housekeeping(exchange.request, body):
+        begun = {"id": new_id(), "created": time.time()}
+        pieces = _whole(await exchange.ask("completions.plain", fields))
     else:
         begun = await exchange.ask("completions.begin", fields | _caller_of(exchange, body))
         agent: Json = next((each for each in await exchange.ask("web.agents") if each["name"] == model), {})
         is_parsed = task["output_schema"] is not None
-        is_checked = is_parsed or agent.get("schema") is not None  # and so may be sent back
+        is_checked = is_parsed or agent.get("schema") is not None  # the answer may be rejected, so it cannot stream
         is_live = bool(body.get("stream")) and not (is_checked or begun["is_retry"])
         pieces = reply_to(exchange, begun, is_live=is_live, is_parsed=is_parsed)
     head = {"id": f"chatcmpl-{begun['id']}", "created": int(begun["created"]), "model": model}
@@ -107,7 +105,7 @@ def _header(request: web.Request, *names: str) -> str:
     return next((value for value in values if value and not value.startswith("{{")), "")
 
 
-def _is_errand(request: web.Request, body: Json) -> bool:
+def _is_housekeeping(request: web.Request, body: Json) -> bool:
     """Open WebUI asks a chat's own model for its title, tags and follow-ups. Its prompt for documents opens alike."""
     if _header(request, "X-OpenWebUI-Task"):
         return True

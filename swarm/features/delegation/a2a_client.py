@@ -74,7 +74,7 @@ class A2aClient:
 
 
 def _require_same_origin(given: URL, address: str) -> None:
-    """Or a card could send the token and the task anywhere."""
+    """Otherwise a card could send the token and the task anywhere."""
     try:
         url = URL(address)
         is_same = (url.scheme, url.host, url.port) == (given.scheme, given.host, given.port)

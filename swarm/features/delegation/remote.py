@@ -40,7 +40,7 @@ _ASKS = "it stopped to ask this. Delegate again, with the whole job and the answ
 
 @dataclass(frozen=True, slots=True)
 class Handover:
-    id: str  # also of the A2A message
+    id: str  # of the child, and also of the A2A message
     run: str
     resumes: int
     call: str
@@ -50,8 +50,8 @@ class Handover:
     hops: int = 1
 
     @property
-    def fact(self) -> str:
-        """Holds the remote task's id, once that is known."""
+    def kv_key(self) -> str:
+        """Where the store keeps the remote task's id, once that is known."""
         return f"a2a:{self.id}"
 
 
@@ -89,11 +89,13 @@ async def send(node: Node, message: OutboxMessage) -> None:
         spent = max(0.0, time.time() + store.lead - message.created)
         async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as http:
             client = A2aClient(http, settings, handover.traceparent)
-            answer = await _Errand(node, handover, settings, client, settings.timeout - spent).answer()
+            answer = await _RemoteTask(node, handover, settings, client, settings.timeout - spent).answer()
     await store.write(_finish, handover, message.id, answer, retry=True)
 
 
-class _Errand:
+class _RemoteTask:
+    """Sends one task to its agent, and polls it until it ends."""
+
     def __init__(self, node: Node, handover: Handover, settings: RemoteAgent, client: A2aClient, left: float) -> None:
         self._store, self._handover, self._settings, self._client = node.store, handover, settings, client
         self._deadline = time.monotonic() + left
@@ -102,7 +104,7 @@ class _Errand:
 
     async def answer(self) -> Answer | None:
         """`None` if the parent no longer waits. A task that is left unfinished is cancelled."""
-        self._task = await self._store.read(kv.get, self._handover.fact)
+        self._task = await self._store.read(kv.get, self._handover.kv_key)
         try:
             answer = await self._follow()
         except Refused as error:
@@ -149,7 +151,7 @@ class _Errand:
         self._has_ended = state in _ENDINGS
         if task and not self._task:
             self._task = task
-            await self._store.write(kv.put, handover.fact, task, retry=True)
+            await self._store.write(kv.put, handover.kv_key, task, retry=True)
         return answer
 
 
@@ -192,8 +194,8 @@ async def _is_awaited(tx: Tx, handover: Handover) -> bool:
 
 
 async def _finish(tx: Tx, handover: Handover, message: int, answer: Answer | None) -> None:
-    """The message goes in the commit that posts its result, so there is only one."""
-    await kv.forget(tx, handover.fact)
+    """The outbox's message is deleted in the commit that posts the result, so that is posted only once."""
+    await kv.forget(tx, handover.kv_key)
     if await tx.run("DELETE FROM outbox WHERE id = ?", message) and answer and await _is_awaited(tx, handover):
         fields = {"id": handover.id, "status": answer.status, "reason": answer.reason, "output": answer.output}
         data = {name: value for name, value in fields.items() if value is not None}

@@ -37,7 +37,7 @@ class _Judge(Scratch):
 
 
 async def judge(config: Config, suite: Suite, case: Case, seen: Observed) -> list[str]:
-    """The failure, if any. The model is of one `config` for all variants, or their scores would not compare."""
+    """The failure, if any. All variants get the judge of the same `config`, so that their scores compare."""
     agent = config.agents[choose_agent(list(config.agents), case.agent or suite.agent)]
     work = {
         "tasks": [clip(task.prompt, _LONGEST_TEXT, "the judge's limit") for task in case.task],

@@ -49,7 +49,8 @@ async def admit(
 ) -> None:
     id = str(task.id)
     if await results.exists(tx, id):
-        return await _require_same(tx, id, origin, point.forked)
+        await _require_same(tx, id, origin, point.forked)
+        return
     await intake.admit(tx, agent, task, origin)
     row = await results.find(tx, id)
     if row["ticket"] > 1 or await journal.session_id(tx, agent, row["session"]):
@@ -59,7 +60,6 @@ async def admit(
     await files.share(tx, id, sorted(point.images))
     if message:
         await intake.steer(tx, id, message)
-    return None
 
 
 async def _require_same(tx: Tx, id: str, origin: Origin, wanted: Forked) -> None:

@@ -53,7 +53,7 @@ edit_heartbeat = _as_tool(
 
 
 async def provide(run: Run) -> None:
-    """To an agent that could write these files anyway, and only in talk with someone whose agent it is."""
+    """Give the tools to an agent that could write these files anyway, in a conversation with the files' owner."""
     if not (run.is_conversation and "memory" in run.tools and (writer := run.tools.get("write_file"))):
         return
     if (permission := permission_of(run.agent, writer)).default != "allow" or permission.has_rules:

@@ -81,7 +81,7 @@ class Mirror:
         return _QUEUES.setdefault((self.store, name), asyncio.Lock())
 
     def _reached(self) -> str:
-        """A key and not an id, so that it means nothing to another database, or to one restored from before it."""
+        """The key of the last revision written out. Not its id, which may mean another revision in a restored database."""
         return (disk.read(self.home.path / "mirror.reached") or b"").decode(errors="replace")
 
     async def _commit(self, name: str, parent: Head, change: Change, content: bytes | None) -> bool:
@@ -147,10 +147,8 @@ class Mirror:
         return True
 
     def _move_aside(self, name: str) -> None:
-        path, kept = (
-            self.home.path / name,
-            self.home.path / CONFLICTS / f"{name}.{time.strftime('%F-%H%M%S')}.{new_id()}",
-        )
+        path = self.home.path / name
+        kept = self.home.path / CONFLICTS / f"{name}.{time.strftime('%F-%H%M%S')}.{new_id()}"
         kept.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(path, kept)
         how = "with `swarm memory edit`" if name.startswith(f"{disk.MEMORY}/") else f"through {disk.PENDING}/"

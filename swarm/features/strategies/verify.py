@@ -62,7 +62,7 @@ async def instructions(run: Run) -> str:
 
 
 def answer_schema(run: Run) -> schema.Schema | None:
-    """Of two that differ, neither: held to the shape of one, the model might be unable to satisfy the other."""
+    """The schema for the provider to enforce. `None` if two differ, as enforcing one might rule out the other."""
     first, *others = _schemas(run) or [{}]
     return first if first and all(each == first for each in others) else None
 

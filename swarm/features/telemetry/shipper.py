@@ -61,7 +61,7 @@ async def _send(harness: Harness, collector: Collector, after: int, until: int) 
     endings = await store.read(history.endings, after, until, _RUNS_AT_ONCE)
     spans: list[OtelSpan] = []
     for line, run in endings:
-        with suppress(NotFound, Damaged):  # or its retention has just run out
+        with suppress(NotFound, Damaged):  # retention may have just removed the run
             spans += mapper.spans(await store.read(history.record, run, line))
     for body in await asyncio.to_thread(list[bytes], bodies(spans, settings.service)):
         try:
