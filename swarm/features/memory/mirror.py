@@ -81,7 +81,7 @@ class Mirror:
         return _QUEUES.setdefault((self.store, name), asyncio.Lock())
 
     def _reached(self) -> str:
-        """The key of the last revision written out. Not its id, which may mean another revision in a restored database."""
+        """The key of the last revision written out. An id could mean another revision in a restored database."""
         return (disk.read(self.home.path / "mirror.reached") or b"").decode(errors="replace")
 
     async def _commit(self, name: str, parent: Head, change: Change, content: bytes | None) -> bool:
