@@ -1,10 +1,10 @@
-"""What the agents that have daily caps ask for, from which a claim tells how many more runs would fit."""
+"""How much the agents with daily or monthly caps ask for, from which a claim tells how many more runs would fit."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from swarm.core.budget import Cap, Granted, Reached, Verdict, Wanted
-from swarm.core.capacity import DailyRoom
+from swarm.core.capacity import CapRoom
 
 _MISSES = 3  # tasks in a row that do not fit, after which the rest are not tried
 
@@ -23,9 +23,9 @@ class Demand:
         elif isinstance(verdict, Reached) and verdict.cap.is_agent_wide:
             self._misses[agent] += 1
 
-    def room(self, agent: str, caps: Sequence[Cap]) -> DailyRoom:
+    def room(self, agent: str, caps: Sequence[Cap]) -> CapRoom:
         starting = sum(each == agent for each in self.starting.values())
-        return DailyRoom(caps, self._latest.get(agent), starting, self._misses[agent] >= _MISSES)
+        return CapRoom(caps, self._latest.get(agent), starting, self._misses[agent] >= _MISSES)
 
     def reconsider(self) -> None:
         self._latest.clear()

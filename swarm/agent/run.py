@@ -124,7 +124,7 @@ class Run:
         return is_new and not (progress.iterations or progress.ordered or progress.outage)
 
     def line_for(self, model: str | None) -> str:
-        """For `Park.line`."""
+        """The `Park.line` in which to wait for a model: empty for the agent's own."""
         return "" if model is None or model == self.config.first_model_of(self.agent) else model
 
     @property

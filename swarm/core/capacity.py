@@ -23,7 +23,9 @@ class ModelRoom:
 
 
 @dataclass(frozen=True, slots=True)
-class DailyRoom:
+class CapRoom:
+    """What a claim needs in order to tell how many more runs fit under an agent's daily and monthly caps."""
+
     caps: Sequence[Cap]
     typical: Wanted | None  # the agent's latest request
     starting: int  # claimed runs that have reserved nothing yet
@@ -34,7 +36,7 @@ class DailyRoom:
 class AgentRoom:
     model: str | None = None  # `None` if its own runs ask none
     concurrent: int | None = None
-    daily: DailyRoom | None = None
+    renewing: CapRoom | None = None
     hold: Hold | None = None  # a feature's reason to start none of its tasks
     per_user: int | None = None  # `concurrent`, for each user
 

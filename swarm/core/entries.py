@@ -310,7 +310,7 @@ class Outage:
 
 @entry("Capped")
 class Capped:
-    """The run waits for a new day's allowance."""
+    """The run waits for a daily or monthly cap to renew."""
 
     reason: str
 

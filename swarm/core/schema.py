@@ -18,7 +18,7 @@ Schema = dict[str, Any]
 MAX_SCHEMA_BYTES = 64 * 1024
 MAX_SCHEMA_VALUES = 2000  # checking a schema takes up to quadratic time in these
 MAX_SCHEMA_DEPTH = 190  # a stored task is read to a depth of 200
-MAX_DATA_DEPTH = 150  # so is a result
+MAX_DATA_DEPTH = 150  # a result is read to that depth too
 _MOST_ERRORS = 5
 _FENCE = re.compile(r"```\w*[ \t]*\r?\n(.*)```", re.DOTALL)
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
-PATIENCE_SECONDS = 60.0  # a line that higher priorities have passed for this long
-MOST_PASSES = 9  # lets this many go before each of its own runs
+# Once higher priorities have passed a line for this long, at most so many of their runs go before each of its own.
+PATIENCE_SECONDS = 60.0
+MOST_PASSES = 9
 
 
 class Ready(IntEnum):

@@ -26,9 +26,9 @@ def snapshot(harness: Harness, agents: Sequence[str], slots: int, *, pinned_only
 def _agent_room(harness: Harness, name: str) -> AgentRoom:
     agent = harness.config.agents[name]
     caps = [] if agent.graph else renewing_caps(harness.config, agent)
-    daily = harness.demand.room(name, caps) if caps else None
+    renewing = harness.demand.room(name, caps) if caps else None
     hold = next(filter(None, (hold(name) for hold in harness.hooks.holds)), None)
-    return AgentRoom(harness.config.first_model_of(agent), agent.concurrent, daily, hold, agent.per_user.concurrent)
+    return AgentRoom(harness.config.first_model_of(agent), agent.concurrent, renewing, hold, agent.per_user.concurrent)
 
 
 def claimed(harness: Harness, capacity: Capacity, lease: Lease, line: Line) -> None:
@@ -36,7 +36,7 @@ def claimed(harness: Harness, capacity: Capacity, lease: Lease, line: Line) -> N
     models = harness.config.models
     if (room := capacity.model_for(line)) and room.name in models:
         harness.providers.traffic(room.name, models[room.name]).gate.expect(lease.id, lease.priority)
-    if capacity.agents[lease.agent].daily and line.needs_model:
+    if capacity.agents[lease.agent].renewing and line.needs_model:
         harness.demand.starting[lease.id] = lease.agent
 
 
@@ -46,7 +46,7 @@ def released(harness: Harness, run: str, *, has_ended: bool) -> None:
 
 
 def divide_rates(harness: Harness, workers: Sequence[Collection[str]]) -> None:
-    """Among the workers whose agents use each model, given by their agents. Among all, if none has it as its own."""
+    """Divide each model's rate among the workers whose agents use it, or else all. A worker is given as its agents."""
     config = harness.config
     own = {name: config.model_of(agent) for name, agent in config.agents.items()}
     chains = {agent: chain_of(model, config.models) for agent, model in own.items() if model in config.models}

@@ -5,9 +5,8 @@ import gc
 # With the default of 700, every model request that is in flight is scanned again and again, though runs make
 # next to no cycles. At a thousand runs that is a quarter of the daemon's CPU.
 _ALLOCATIONS_BETWEEN_SCANS = 100_000
-_WHILE_STARTING = (
-    5000  # imports do leave cycles behind, and the sooner those go, the more of their memory is used again
-)
+# Imports do leave cycles behind, and the sooner those go, the more of their memory is used again.
+_WHILE_STARTING = 5000
 
 
 def tune_for_start() -> None:

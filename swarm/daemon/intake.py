@@ -30,7 +30,7 @@ class Intake:
 
     agents: Sequence[str]
     mask: Masker
-    subjects: Callable[[], Subjects]  # without a daemon, these take variables that few tasks need
+    subjects: Callable[[], Subjects]  # lazy: a command may lack the variables of `bus`, which few tasks need
     limits: Limits
     pinned: str | None = None  # the worker of a lone `swarm run`
     unsteerable: Collection[str] = ()  # agents whose runs never ask a model
@@ -73,7 +73,9 @@ class Intake:
         """For work that names no user: the one whose private chats it goes to, or else the owner."""
         readers = set()
         for chat in (each for each in deliver if each.lane == "chat"):
-            is_account = self.users.user_of(chat.address) != chat.address  # Telegram gives both one id
+            is_account = (
+                self.users.user_of(chat.address) != chat.address
+            )  # on Telegram a private chat has its user's id
             readers.add(self.users.user_of(chat.address if is_account else await users.reader_of(tx, chat)))
         return (readers.pop() if len(readers) == 1 else None) or self.users.owner
 

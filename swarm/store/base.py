@@ -153,7 +153,7 @@ class Write:
         return self.operation(tx, *self.args)
 
 
-Outcome = tuple[list[OpResult], list[Signal]]  # of a group
+GroupOutcome = tuple[list[OpResult], list[Signal]]
 
 
 class Store(ABC):
@@ -249,7 +249,7 @@ class Store(ABC):
         self._locks.remove(worker)
 
     @abstractmethod
-    async def _commit(self, group: list[Write], track: str) -> Outcome:
+    async def _commit(self, group: list[Write], track: str) -> GroupOutcome:
         """Run operations in one transaction. One that raises leaves no trace, and does not harm the others."""
 
     @abstractmethod

@@ -133,5 +133,5 @@ async def take_place(tx: Tx, limit: int | None) -> bool:
 
 
 async def length(tx: Tx) -> int:
-    """How many tasks have yet to start, or wait for a new day's allowance."""
+    """How many tasks have yet to start, or wait for a cap to renew."""
     return await kv.counted(tx, "queued")

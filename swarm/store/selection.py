@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from swarm.core.budget import Contended, Reached, calls_that_fit
-from swarm.core.capacity import Capacity, DailyRoom
+from swarm.core.capacity import Capacity, CapRoom
 from swarm.core.periods import renewal
 from swarm.core.turns import Line, Passed, Ready, Turns
 from swarm.core.waits import AT_CAP, DESCRIPTIONS, Hold, Wait
@@ -13,7 +13,7 @@ from swarm.store import keys, kv, ledger, queue, user_queue
 from swarm.store.base import Row, Tx, marks
 
 _TURNS = "queue:turns"
-_UNMEASURED_STARTS = 16  # under a daily cap, until a request has shown how much one takes
+_UNMEASURED_STARTS = 16  # under a daily or monthly cap, until a request has shown how much one takes
 
 
 @dataclass(slots=True)
@@ -123,15 +123,15 @@ async def _least_tried(tx: Tx, pinned: str, rivals: list[Line], tried: Sequence[
 
 
 async def _needs(tx: Tx, worker: str, capacity: Capacity, line: Line) -> list[_Need]:
-    """The one that comes first is named to users, if several lack room."""
+    """What a run of this line needs room in. If several lack room, users are told of the first."""
     agent, needs = capacity.agents[line.agent], []
     if line.ready == Ready.QUARANTINED:
         busy = await tx.value("SELECT count(*) FROM runs WHERE worker = ? AND quarantined = 1", worker)
         needs.append(_Need(("quarantine", ""), 1 - busy, Hold(Wait.SLOT, "another run that is in quarantine")))
     if agent.hold and line.ready == Ready.NEW:
         needs.append(_Need(("feature", line.agent), 0, agent.hold))
-    if agent.daily and line.needs_model:
-        needs.append(await _under_daily_caps(tx, line, agent.daily, capacity.slots))
+    if agent.renewing and line.needs_model:
+        needs.append(await _under_renewing_caps(tx, line, agent.renewing, capacity.slots))
     if line.needs_model and (model := capacity.model_for(line)):
         needs.append(_Need(("model", model.name), model.at(line.priority), model.hold))
     if agent.concurrent and not line.placed:
@@ -141,15 +141,15 @@ async def _needs(tx: Tx, worker: str, capacity: Capacity, line: Line) -> list[_N
     return needs
 
 
-async def _under_daily_caps(tx: Tx, line: Line, daily: DailyRoom, slots: int) -> _Need:
+async def _under_renewing_caps(tx: Tx, line: Line, renewing: CapRoom, slots: int) -> _Need:
     room, hold = _UNMEASURED_STARTS, Hold(Wait.RESERVATIONS, DESCRIPTIONS[Wait.RESERVATIONS])
-    if daily.typical:
-        accounts = await ledger.accounts(tx, line.agent, daily.caps)
-        room, verdict = calls_that_fit(daily.typical, accounts, daily.starting + slots + 1)
-        if isinstance(verdict, Reached) and daily.closed and line.ready == Ready.NEW:
+    if renewing.typical:
+        accounts = await ledger.accounts(tx, line.agent, renewing.caps)
+        room, verdict = calls_that_fit(renewing.typical, accounts, renewing.starting + slots + 1)
+        if isinstance(verdict, Reached) and renewing.closed and line.ready == Ready.NEW:
             cap, reason = verdict.cap, AT_CAP[verdict.cap.scope]
             detail = f"{DESCRIPTIONS[reason]} ({cap.name} is {cap.limit:.15g})"
             hold = Hold(reason, detail, renewal(cap.scope, tx.now) - tx.now)
         elif not isinstance(verdict, Contended):
             room = max(room, 1)  # a smaller task may fit, and a run that has begun must learn that it does not
-    return _Need(("daily", line.agent), room - daily.starting, hold)
+    return _Need(("caps", line.agent), room - renewing.starting, hold)

@@ -16,7 +16,7 @@ from swarm.config.home import Home
 from swarm.core.errors import ConfigError
 from swarm.core.task import new_id
 from swarm.store import leases, schema
-from swarm.store.base import Bound, LoneTx, OpResult, Outcome, Row, Signal, Store, StoreUnavailable, Write
+from swarm.store.base import Bound, GroupOutcome, LoneTx, OpResult, Row, Signal, Store, StoreUnavailable, Write
 
 T = TypeVar("T")
 BUSY_SECONDS = 10.0
@@ -113,7 +113,7 @@ class SqliteStore(Store):
         with _retryable_faults(self._home.database):
             return await self._writing.on_thread(_compact)
 
-    async def _commit(self, group: list[Write], track: str) -> Outcome:
+    async def _commit(self, group: list[Write], track: str) -> GroupOutcome:
         with _retryable_faults(self._home.database):
             return await self._writing.on_thread(_commit, group, self.lead)
 
@@ -126,7 +126,7 @@ class SqliteStore(Store):
         await self._writing.close()
 
 
-def _commit(connection: sqlite3.Connection, group: list[Write], lead: float) -> Outcome:
+def _commit(connection: sqlite3.Connection, group: list[Write], lead: float) -> GroupOutcome:
     # Savepoints would cost every operation two statements. Instead, in the rare case that one raises after
     # it has written, the group starts again without it.
     failed: dict[int, OpResult] = {}

@@ -46,14 +46,14 @@ class Places:
 
 
 async def hold(tx: Tx, agent: str, user: str, reason: Wait, until: float | None = None) -> None:
-    """Take a user's tasks out of their lines. Of very many, the next to reach the front does so for the rest."""
+    """Take a user's tasks out of their lines. Any beyond the limit follow when one of them reaches the front."""
     tasks = f"SELECT id FROM runs WHERE ready = {Ready.NEW} AND user_id = ? AND agent = ? AND depth = 0 LIMIT ?"
     sql = f"UPDATE runs SET ready = NULL, hold = ?, wake_at = ? WHERE id IN ({tasks} {tx.skip_locked})"
     await tx.run(sql, reason, until, user, agent, _MOST_HELD)
 
 
 async def let_in(tx: Tx, agent: str, user: str, count: int = _LET_IN) -> None:
-    """They go back to the turns that they had."""
+    """Put a few of a user's held tasks back in line, in the places that they had."""
     first = f"SELECT id FROM runs WHERE {_HELD} AND agent = ? AND user_id = ? ORDER BY priority DESC, seq LIMIT ?"
     ready = f"CASE WHEN status = 'queued' AND attended = 0 THEN {Ready.NEW} ELSE {Ready.WOKEN} END"
     sql = f"UPDATE runs SET ready = {ready}, hold = NULL WHERE id IN ({first} {tx.for_update})"

@@ -30,7 +30,7 @@ async def read_by(tx: Tx, names: Sequence[str]) -> list[Destination]:
 
 
 async def inherit_session(tx: Tx, agent: str, name: str, names: Sequence[str]) -> None:
-    """Give a user who has no session of this name the one that they had under another of their `names`, if it rests."""
+    """If a user has no session of this name, hand them an idle one that they had under another of their `names`."""
     key = session_key(name, names[0])
     if await journal.session_id(tx, agent, key) or await queue.last_ticket(tx, agent, key):
         return

@@ -51,7 +51,7 @@ async def ask(context: OpContext, name: str, /, **fields: Any) -> Any:
 
 
 def areas(context: OpContext) -> list[str]:
-    """Those that are answered here. A feature that is absent takes its own away."""
+    """The areas whose operations are answered here: the daemon's own, and those of the features that it has."""
     return [*_OWN_AREAS, *(area for each in context.features for area in each.operations)]
 
 

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 LOCK = 0x7377726D  # as in the function `swarm_enter`
 BUSY_SECONDS = 10.0
-_FIRST_WAIT = 0.25  # seconds. While one waits to be alone, all others queue behind it
+_FIRST_WAIT = 0.25  # seconds. While a transaction waits to run alone, all others queue behind it
 _LOOK_SECONDS = 0.05
 _INSIDE = f"""FROM pg_locks l JOIN pg_stat_activity a ON a.pid = l.pid
     WHERE l.locktype = 'advisory' AND (l.classid, l.objid, l.objsubid) = (0, {LOCK}, 1) AND l.granted
@@ -57,7 +57,7 @@ class Gate:
             except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError):
                 await connection.execute("ROLLBACK")
             since = began + wait / 2
-            # Behind one that has been silent all along, it waits outside the queue, so as not to hold up the rest.
+            # If a holder has been silent all along, wait outside the queue, so as not to hold up the rest.
             while time.monotonic() < deadline and await self.cut_off_silent(connection) > time.monotonic() - since:
                 await asyncio.sleep(_LOOK_SECONDS)
             wait = min(wait * 2, BUSY_SECONDS / 2) if alone else wait

@@ -13,7 +13,7 @@ import orjson
 from swarm.core.budget import Granted
 from swarm.core.entries import Tokens
 from swarm.store import keys, schema, steps
-from swarm.store.base import Again, OpResult, Outcome, Write
+from swarm.store.base import Again, GroupOutcome, OpResult, Write
 from swarm.store.leases import Lease
 from swarm.store.pg.receipts import Writer
 from swarm.store.pg.wire import storable
@@ -30,11 +30,11 @@ def is_plain(write: Write) -> bool:
     return not (step.effects or step.warnings) and (then is None or (isinstance(then, Reserve) and not then.seal))
 
 
-async def commit(writer: Writer, connection: asyncpg.Connection, group: list[Write], lead: float) -> Outcome:
+async def commit(writer: Writer, connection: asyncpg.Connection, group: list[Write], lead: float) -> GroupOutcome:
     given = [_arguments(*write.args) for write in group]
     rows = [_row(*each) for each in given]
 
-    def outcome_of(answer: str) -> Outcome:
+    def outcome_of(answer: str) -> GroupOutcome:
         now, fates = orjson.loads(answer)
         results = [_result(fate, then, now) for fate, (_, _, then) in zip(fates, given, strict=True)]
         has_room = any(step.used is not None and step.shares_caps for _, step, _ in given)

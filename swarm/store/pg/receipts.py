@@ -11,7 +11,7 @@ from contextlib import suppress
 import asyncpg
 
 from swarm.core.task import new_id
-from swarm.store.base import Outcome, StoreUnavailable, Tx
+from swarm.store.base import GroupOutcome, StoreUnavailable, Tx
 from swarm.store.pg.wire import LazyConnection
 
 _VOID = """INSERT INTO swarm_receipts AS was VALUES ($1, $2, now(), '') ON CONFLICT (writer) DO UPDATE
@@ -22,23 +22,25 @@ class Writer(LazyConnection):
     def __init__(self, url: str, lock_timeout: float) -> None:
         super().__init__(url, lock_timeout)
         self.id, self.number, self.has_void_receipt = new_id(), 0, False
-        self.in_doubt: Callable[[str], Outcome] | None = None  # gives the outcome, from the receipt's answer
+        self.in_doubt: Callable[[str], GroupOutcome] | None = None  # gives the outcome, from the receipt's answer
 
-    async def commit(self, connection: asyncpg.Connection, outcome: Outcome, has_written: bool) -> Outcome:
+    async def commit(self, connection: asyncpg.Connection, outcome: GroupOutcome, has_written: bool) -> GroupOutcome:
         if not has_written:
             await connection.execute("ROLLBACK")
             return outcome
         sql = "SELECT swarm_receipt('{}', {}, 'done'); COMMIT"
         return await self.send(lambda number: connection.execute(sql.format(self.id, number)), lambda _: outcome)
 
-    async def send(self, commit: Callable[[int], Awaitable[str]], outcome_of: Callable[[str], Outcome]) -> Outcome:
+    async def send(
+        self, commit: Callable[[int], Awaitable[str]], outcome_of: Callable[[str], GroupOutcome]
+    ) -> GroupOutcome:
         """`commit` stores a receipt with the number that it is given, and gives the same answer as that holds."""
         self.number, self.in_doubt = self.number + 1, outcome_of
         answer = await commit(self.number)
         self.in_doubt = None
         return outcome_of(answer)
 
-    async def resolve(self) -> Outcome | None:
+    async def resolve(self) -> GroupOutcome | None:
         """The outcome of the commit in doubt, or `None` if it has failed."""
         async with self.use() as connection:
             answer = await connection.fetchval(_VOID, self.id, self.number)

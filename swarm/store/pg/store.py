@@ -15,7 +15,7 @@ from swarm.config.home import Home
 from swarm.core.backoff import backoff
 from swarm.core.task import new_id
 from swarm.store import leases
-from swarm.store.base import ALONE, RETRY_IN_OUTAGE, Bound, OpResult, Outcome, Store, StoreUnavailable, Write
+from swarm.store.base import ALONE, RETRY_IN_OUTAGE, Bound, GroupOutcome, OpResult, Store, StoreUnavailable, Write
 from swarm.store.pg import alone, lockstep, plain_steps, receipts, upgrade
 from swarm.store.pg.gate import Busy, Gate
 from swarm.store.pg.receipts import Writer
@@ -81,7 +81,7 @@ class PostgresStore(Store):
     async def _next_group(self, queue: list[Write], track: str) -> list[Write]:
         return await self._tracks.next_group(track)
 
-    async def _commit(self, group: list[Write], track: str) -> Outcome:
+    async def _commit(self, group: list[Write], track: str) -> GroupOutcome:
         with self._tracks.committing(group):
             async with self._writing.take() as writer:
                 results, signals = await self._commit_on(writer, group, track)
@@ -92,7 +92,7 @@ class PostgresStore(Store):
                             await self._gate.cut_off_silent(connection)
                 return results, signals
 
-    async def _commit_on(self, writer: Writer, group: list[Write], track: str) -> Outcome:
+    async def _commit_on(self, writer: Writer, group: list[Write], track: str) -> GroupOutcome:
         if writer.is_open:
             try:
                 return await self._try_commit(writer, group, track)
@@ -102,7 +102,7 @@ class PostgresStore(Store):
                 writer.drop()  # only the old connection may have been at fault
         return await self._try_commit(writer, group, track)
 
-    async def _try_commit(self, writer: Writer, group: list[Write], track: str) -> Outcome:
+    async def _try_commit(self, writer: Writer, group: list[Write], track: str) -> GroupOutcome:
         try:
             async with writer.use() as connection:
                 try:
@@ -122,7 +122,7 @@ class PostgresStore(Store):
 
     async def _transact(
         self, writer: Writer, connection: asyncpg.Connection, group: list[Write], track: str
-    ) -> Outcome:
+    ) -> GroupOutcome:
         """Without savepoints: in the rare case that an operation raises after it has written, the others run again."""
         if track == plain_steps.TRACK:
             return await plain_steps.commit(writer, connection, group, self.lead)
@@ -140,7 +140,7 @@ class PostgresStore(Store):
             left_out |= {write: attempt.results[write] for write in attempt.spoilt_by}
             await connection.execute("ROLLBACK")
 
-    async def _resolve_doubt(self, writer: Writer) -> Outcome | None:
+    async def _resolve_doubt(self, writer: Writer) -> GroupOutcome | None:
         """The outcome of a commit that got no answer, if it went through. That can take until the server is back."""
         failures = 0
         while writer.in_doubt:

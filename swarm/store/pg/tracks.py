@@ -27,7 +27,7 @@ class _Tried:
     """What is known of a write that has begun to run."""
 
     keys: set[str] = field(default_factory=set)
-    company: int = LARGEST_GROUP  # the largest group that it may join
+    largest_group: int = LARGEST_GROUP  # that it may join
     has_met_row: bool = False  # one that is locked, perhaps by another program: running alone would not help
     refusals: int = 0
     since: float | None = None  # its first refusal
@@ -75,14 +75,14 @@ class Tracks:
         return {key: write.number for write in asking for key in self._tried[write].keys}
 
     def split(self, group: list[Write], track: str) -> list[OpResult]:
-        """After a fault that may be any one's. Halving finds that one, and lets the others through."""
+        """After a fault that any write of the group may have caused. Halving finds it, and lets the others through."""
         if len(group) == 1:  # it has waited for a row, and will hold up its track again
             tried = self._of(group[0])
             tried.has_met_row = True
-            tried.company, tried.due = 1, time.monotonic() + backoff(tried.refusals + 1, first=0.05, longest=1.0)
+            tried.largest_group, tried.due = 1, time.monotonic() + backoff(tried.refusals + 1, first=0.05, longest=1.0)
             return [OpResult(error=Again())]
         for write in group:
-            self._of(write).company = (len(group) + 1) // 2
+            self._of(write).largest_group = (len(group) + 1) // 2
         return [OpResult(error=Again(track)) for _ in group]
 
     def put_off(self, group: list[Write], results: list[OpResult], busy: StoreUnavailable) -> float:
@@ -113,7 +113,7 @@ class Tracks:
         others = chain(self._committing, *(each for each in self._queues.values() if each is not queue))
         oldest = min((write.number for write in others if write not in self._tried), default=inf)
         group = list(takewhile(lambda write: write.number < oldest, queue[:LARGEST_GROUP]))
-        return group[: min((self._tried[write].company for write in group if write in self._tried), default=None)]
+        return group[: min((self._tried[write].largest_group for write in group if write in self._tried), default=None)]
 
     def _concurrent_group(self, queue: list[Write]) -> tuple[list[Write], float | None]:
         """The group, and the seconds until one of the others is due."""
@@ -126,7 +126,7 @@ class Tracks:
             if tried.due > now:
                 due = min(due, tried.due)
             elif not is_behind:
-                most = min(most, tried.company if getattr(write.operation, "grouped", True) else 1)
+                most = min(most, tried.largest_group if getattr(write.operation, "grouped", True) else 1)
                 if len(group) >= most:
                     break
                 group.append(write)
