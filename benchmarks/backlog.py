@@ -94,7 +94,7 @@ def trouble(tasks: int, per_second: float, *, stated: bool) -> None:
 async def fill(home: Home, count: int, task: Task) -> None:
     async def admit_all(tx: Tx) -> None:
         for id in rig.new_ids(count):
-            await admission.admit(tx, "main", task.model_copy(update={"id": id}), Origin("bus"))
+            await admission.admit(tx, "main", task.model_copy(update={"id": id}), Origin("bus", task.user))
 
     store = await open_store("sqlite", home)
     await store.write(admit_all)

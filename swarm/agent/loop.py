@@ -1,6 +1,8 @@
 """The loop. What it does next depends on the journal alone, so recovery is this same code run again."""
 
-from swarm.agent import guards
+from dataclasses import replace
+
+from swarm.agent import caps, guards
 from swarm.agent.act import act
 from swarm.agent.run import Outcome, Run, Stop
 from swarm.agent.think import think
@@ -47,4 +49,4 @@ async def close(run: Run, limit: int) -> Ended:
         # Failing to get the report does not change why the run ended.
         if isinstance(stop.outcome, Park) or stop.outcome.status == "cancelled":
             raise
-    return Ended("exhausted", f"budget.iterations ({limit}) is used up", progress.report or None, "budget.iterations")
+    return replace(caps.exhausted("budget.iterations", limit), output=progress.report or None)

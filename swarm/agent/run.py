@@ -199,7 +199,7 @@ class Run:
             for entry in (*recorded, *readable):
                 self.announce(entry)
         if done.cancel:
-            raise Stop(Ended("cancelled", done.cancel, cause="cancelled"))
+            raise Stop(Ended.cancelled(done.cancel))
         if len(readable) < len(done.inbox):
             raise Stop(Ended("failed", "an entry in this run's inbox cannot be read", cause=Damaged.code))
         return done

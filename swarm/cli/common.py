@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import sys
 import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
@@ -14,12 +13,11 @@ from typing import Any
 
 from swarm.client import Client
 from swarm.core.errors import Refused, SwarmError
-from swarm.core.text import Json, counted, encoding_of
+from swarm.core.text import Json, counted, encoding_of, harmless
 
 EXIT_CODES = {"completed": 0, "failed": 1, "exhausted": 3, "cancelled": 4}
 TIMED_OUT = 5
 _LARGEST_PROMPT = 1024 * 1024
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def call(op: str, *, bus: str | None = None, **fields: Any) -> Any:
@@ -125,10 +123,6 @@ def say(text: str) -> None:
 def note(text: str) -> None:
     """Progress, to standard error."""
     print(harmless(text), file=sys.stderr, flush=True)
-
-
-def harmless(text: str) -> str:
-    return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def say_json(value: Any) -> None:

@@ -5,11 +5,11 @@ from dataclasses import asdict
 
 import typer
 
-from swarm.cli.common import harmless, say, say_json
+from swarm.cli.common import say, say_json
 from swarm.cli.options import AsJson
 from swarm.client import Client
 from swarm.config.home import find_config
-from swarm.core.text import Json
+from swarm.core.text import Json, harmless
 from swarm.features import FEATURES
 
 
@@ -33,8 +33,7 @@ async def _examine() -> list[Json]:
     """A daemon that runs on this configuration examines itself, as only it has its user and secrets."""
     async with Client() as client:
         path = None if client.home.guest else find_config()
-        if connection := await client.connect():
-            connection[1].close()
+        if await client.is_up():
             status = await client.call("daemon.status")
             is_of_mapping = status["daemon"].get("embedded") and not status["config"]
             if path is None or is_of_mapping or str(path) == status["config"]:

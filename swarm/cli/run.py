@@ -122,8 +122,7 @@ async def _cancel_when(interrupted: asyncio.Event, ask: Ask, id: str) -> None:
 @asynccontextmanager
 async def reach(client: Client) -> AsyncIterator[Ask]:
     """A way to ask for operations: of the daemon if it is up, else of a worker that starts in this process."""
-    if connection := await client.connect():
-        connection[1].close()
+    if await client.is_up():
         yield client.stream
         return
     from swarm.daemon.logs import log_as_command, prints_logged

@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from swarm.cli.common import call, clock_time, harmless, note, say, say_json, waiting_text
+from swarm.cli.common import call, clock_time, note, say, say_json, waiting_text
 from swarm.cli.options import AsJson
-from swarm.core.text import Json, counted
+from swarm.core.text import Json, counted, harmless
 
 _MOST_ROWS = 10
 

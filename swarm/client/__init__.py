@@ -80,12 +80,11 @@ class Client:
     ) -> str:
         """Store a task, or a prompt, and give its id once it is on disk. Attachments are paths or `File`s."""
         fields: dict[str, Any] = {"prompt": task} if isinstance(task, str) else task.model_dump(exclude_none=True)
-        times = {"not_before": not_before and str(not_before), "deadline": deadline and str(deadline)}
         given: dict[str, Any] = {"session": session, "id": id, "budget": budget and dict(budget), "user": user}
-        given |= {"priority": priority}
+        given |= {"not_before": not_before and str(not_before), "deadline": deadline and str(deadline)}
         given |= {"tools": tools, "reply_to": reply_to, "output_schema": output_schema, "traceparent": traceparent}
-        given |= {"metadata": metadata, "tree": tree}
-        fields |= {name: value for name, value in [*given.items(), *times.items()] if value is not None}
+        given |= {"priority": priority, "metadata": metadata, "tree": tree}
+        fields |= {name: value for name, value in given.items() if value is not None}
         if attachments or "attachments" in fields:
             fields |= await asyncio.to_thread(attached, attachments or fields["attachments"])
         return str((await self.call("submit", task=fields, agent=agent))["id"])
@@ -238,6 +237,12 @@ class Client:
         async with aclosing(source):
             async for value in source:
                 yield value
+
+    async def is_up(self) -> bool:
+        """Whether a daemon listens at the socket."""
+        if connection := await self.connect():
+            connection[1].close()
+        return connection is not None
 
     async def connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter] | None:
         """A connection to the daemon, if it is up."""

@@ -335,6 +335,10 @@ class Ended:
     output: str | None = None
     cause: str | None = None  # for programs: the cap's name, or the kind of failure
 
+    @classmethod
+    def cancelled(cls, reason: str, output: str | None = None) -> "Ended":
+        return cls("cancelled", reason, output, "cancelled")
+
 
 Entry = (
     Setup | Target | Begun | Message | Attached | Reply | FailedRequest | SideCall | Compressed | Ordered | Detached

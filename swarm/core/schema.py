@@ -35,7 +35,7 @@ def flaw_in(schema: Schema) -> str | None:
             return f"has {size:,} bytes; the limit is {MAX_SCHEMA_BYTES:,}"
         if (count := len(values := list(_values(schema)))) > MAX_SCHEMA_VALUES:
             return f"has {count:,} values; the limit is {MAX_SCHEMA_VALUES:,}"
-        if _depth(schema) > MAX_SCHEMA_DEPTH:
+        if depth_of(schema) > MAX_SCHEMA_DEPTH:
             raise RecursionError
         formats = FormatChecker(())
         formats.checks("regex", re.error)(_may_compile)
@@ -67,7 +67,7 @@ def as_data(text: str) -> Any:
     """The value of a JSON text, or `None` if it could not be sent on as a part of a result."""
     try:
         value = orjson.loads(text)
-        is_shallow = text.count("[") + text.count("{") <= MAX_DATA_DEPTH or _depth(value) <= MAX_DATA_DEPTH
+        is_shallow = text.count("[") + text.count("{") <= MAX_DATA_DEPTH or depth_of(value) <= MAX_DATA_DEPTH
     except (ValueError, RecursionError):
         return None
     return value if is_shallow else None
@@ -119,10 +119,11 @@ def _values(part: object) -> Iterator[object]:
             yield from _values(each)
 
 
-def _depth(part: object) -> int:
+def depth_of(part: object) -> int:
+    """The levels of objects and lists in a JSON value."""
     if not isinstance(part, dict | list):
         return 0
-    return 1 + max(map(_depth, part.values() if isinstance(part, dict) else part), default=0)
+    return 1 + max(map(depth_of, part.values() if isinstance(part, dict) else part), default=0)
 
 
 def _references(values: list[object]) -> list[str]:

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from swarm.core.attachments import Attachment
 from swarm.core.errors import Refused, TooLarge, suggest
 from swarm.core.files import MOST_ATTACHED_BYTES, MOST_FILES, StoredFile, require_room
-from swarm.core.schema import flaw_in
+from swarm.core.schema import depth_of, flaw_in
 from swarm.core.subjects import is_part
 from swarm.core.text import encoding_of, valid
 from swarm.core.timetable import parse_instant
@@ -79,15 +79,9 @@ def checked_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"is not JSON: {error}") from None
     if len(encoded) > MAX_METADATA_BYTES:
         raise ValueError(f"is {len(encoded):,} bytes as JSON; the limit is {MAX_METADATA_BYTES:,} (16 kB)")
-    if _levels(metadata := orjson.loads(encoded)) > _METADATA_LEVELS:
+    if depth_of(metadata := orjson.loads(encoded)) > _METADATA_LEVELS:
         raise ValueError(f"is nested more than {_METADATA_LEVELS} levels deep")
     return dict(metadata)
-
-
-def _levels(value: object) -> int:
-    if not isinstance(value, dict | list):
-        return 0
-    return 1 + max(map(_levels, value.values() if isinstance(value, dict) else value), default=0)
 
 
 Metadata = Annotated[dict[str, Any], AfterValidator(checked_metadata)]

@@ -10,6 +10,8 @@ from urllib.parse import quote
 
 Json = dict[str, Any]
 
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
 
 def encoding_of(data: bytes) -> str:
     """The codec that reads a file as editors save it: UTF-8 unless a byte order mark says otherwise."""
@@ -25,6 +27,11 @@ def valid(text: str) -> str:
     if not text.isascii():
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return text.replace("\0", "\ufffd")
+
+
+def harmless(text: str) -> str:
+    """Replace the control characters that a terminal would act on."""
+    return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def clip(text: str, limit: int, setting: str, keep_start: bool = False) -> str:

@@ -28,7 +28,7 @@ from swarm.models.registry import Providers, chain_of, with_default_model
 from swarm.models.route import Route
 from swarm.models.trial import Trial
 from swarm.models.window import is_local
-from swarm.store import kv, open_store, overview
+from swarm.store import is_postgres, kv, open_store, overview
 
 _LOW_DISK_BYTES = 500 * 10**6
 _SMALL_WINDOW = 8000  # below this, the default prompt and tools leave a run little room
@@ -178,7 +178,7 @@ async def _store(config: Config, home: Home) -> Finding:
     setting = config.store.get_secret_value()
     if _is_anothers(home):
         return Finding("store", "skipped", "the state folder is not this user's", "Run this as the daemon's user.")
-    if setting.strip().lower() == "sqlite" and not home.database.exists():
+    if _is_unmade(setting, home):
         return Finding("store", "ok", f"{home.database} will be made at the first start")
     try:
         async with asyncio.timeout(CHECK_SECONDS):
@@ -196,6 +196,10 @@ async def _store(config: Config, home: Home) -> Finding:
     return Finding("store", "ok", "it is sound, and takes writes")
 
 
+def _is_unmade(setting: str, home: Home) -> bool:
+    return not (is_postgres(setting) or home.database.exists())
+
+
 def _is_anothers(home: Home) -> bool:
     """Then even root must not open the store: the files that this leaves would lock the daemon out."""
     return not _can_write(home.path) or (home.path.exists() and home.path.stat().st_uid != os.geteuid())
@@ -204,7 +208,7 @@ def _is_anothers(home: Home) -> bool:
 async def _read_fact(config: Config, home: Home, name: str) -> Any:
     if _is_anothers(home):
         raise Refused("the state folder is not this user's")
-    if (setting := config.store.get_secret_value()).strip().lower() == "sqlite" and not home.database.exists():
+    if _is_unmade(setting := config.store.get_secret_value(), home):
         return None
     store = await open_store(setting, home)
     try:

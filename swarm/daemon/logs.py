@@ -13,7 +13,7 @@ from datetime import datetime
 from typing import Any
 
 from swarm.core.errors import SwarmError
-from swarm.core.text import Masker, spellings
+from swarm.core.text import Masker, harmless, spellings
 
 log = logging.getLogger(__name__)
 _printed = logging.getLogger("swarm.print")
@@ -63,7 +63,7 @@ class Fields(logging.Formatter):
 class _Plain(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         trace = f"\n{self.formatException(record.exc_info)}" if record.exc_info else ""
-        return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", masked(_message(record) + trace))
+        return harmless(masked(_message(record) + trace))
 
 
 def log_as_daemon() -> None:

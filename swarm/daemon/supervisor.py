@@ -202,7 +202,7 @@ class Supervisor:
         if run in self.live:
             reason = (await self._store.read(results.find, run))["cancel"]
             if reason and (live := self.live.get(run)):
-                live[0].interrupt(Ended("cancelled", reason, cause="cancelled"))
+                live[0].interrupt(Ended.cancelled(reason))
 
     def _on_done(self, lease: Lease, task: asyncio.Task[Outcome | None]) -> None:
         was_full = len(self.live) >= self._harness.config.limits.concurrent_runs

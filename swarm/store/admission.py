@@ -28,10 +28,8 @@ async def admit(
     queue_limit: int | None = None,
     pinned: str | None = None,
 ) -> bool:
-    """Store a task, which has an id by now. False if that id is known; its result is then sent again."""
+    """Store a task whose id and `origin.user` are settled. False if the id is known; its result is then sent again."""
     assert task.id is not None
-    if task.user and not origin.user:
-        origin = replace(origin, user=task.user)
     await tx.lock(keys.task(task.id), keys.tree(agent, _session_of(task, origin)))
     if await results.exists(tx, task.id):
         await _admit_again(tx, await results.find_locked(tx, task.id), agent, task, deliver)

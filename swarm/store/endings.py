@@ -56,7 +56,7 @@ async def cancel(tx: Tx, run: str, reason: str) -> None:
         if live and live["worker"]:
             tx.signal("cancel", id)
         elif live:
-            await end(tx, id, Ended("cancelled", reason, cause="cancelled"))
+            await end(tx, id, Ended.cancelled(reason))
 
 
 async def end_overdue(tx: Tx, worker: str) -> tuple[list[str], bool]:

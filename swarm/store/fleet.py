@@ -65,7 +65,7 @@ async def end_cancelled(tx: Tx) -> None:
     sql = """SELECT r.id, r.cancel FROM runs r JOIN workers w ON w.id = r.worker
              WHERE r.cancel IS NOT NULL AND w.seen + w.lease < ? ORDER BY r.seq DESC"""
     for id, reason in await tx.all(sql, tx.now):
-        await endings.end(tx, id, Ended("cancelled", reason, cause="cancelled"))
+        await endings.end(tx, id, Ended.cancelled(reason))
 
 
 async def is_registered(tx: Tx, worker: str) -> bool:

@@ -133,7 +133,7 @@ async def retire(tx: Tx, worker: str, most_recoveries: int | None = None) -> Non
 
 def _forced_ending(row: Row, most_recoveries: int | None) -> Ended | None:
     if row["cancel"]:
-        return Ended("cancelled", row["cancel"], cause="cancelled")
+        return Ended.cancelled(row["cancel"])
     if most_recoveries is not None and row["quarantined"]:
         reason = f"swarm went down {row['recoveries'] + 1} times in one step of this run (limits.recoveries)"
         return Ended("failed", reason, cause="limits.recoveries")

@@ -62,8 +62,7 @@ async def forfeit(tx: Tx, run: Row) -> None:
 
 async def reserve(tx: Tx, run: Row, wanted: Wanted, caps: Sequence[Cap]) -> Verdict:
     """Reserve what a model call may use, if that fits under every cap. The caller holds their keys."""
-    totals = {key: await _totals(tx, run, *key) for key in {(cap.scope, cap.user) for cap in caps}}
-    verdict = check_budget(wanted, [_account(cap, totals[cap.scope, cap.user]) for cap in caps])
+    verdict = check_budget(wanted, await accounts(tx, run["agent"], caps, run))
     if isinstance(verdict, Granted):
         await tx.run(f"UPDATE runs SET {RESERVE} WHERE id = ?", *reservation(wanted, verdict.output), run["id"])
     elif isinstance(verdict, Reached) and (cap := verdict.cap).renews:
@@ -72,9 +71,9 @@ async def reserve(tx: Tx, run: Row, wanted: Wanted, caps: Sequence[Cap]) -> Verd
     return verdict
 
 
-async def accounts(tx: Tx, agent: str, caps: Sequence[Cap]) -> list[Account]:
-    """How things stand under caps that renew."""
-    totals = {key: await _period_totals(tx, agent, *key) for key in {(cap.scope, cap.user) for cap in caps}}
+async def accounts(tx: Tx, agent: str, caps: Sequence[Cap], run: Row | None = None) -> list[Account]:
+    """What is spent and reserved under each cap. Only caps on a run or a tree need the `run`."""
+    totals = {key: await _totals(tx, agent, run, *key) for key in {(cap.scope, cap.user) for cap in caps}}
     return [_account(cap, totals[cap.scope, cap.user]) for cap in caps]
 
 
@@ -123,10 +122,11 @@ async def _period_totals(tx: Tx, agent: str, period: Scope, user: Sequence[str])
     return tuple(float(sum(column)) for column in zip(*parts, strict=True))
 
 
-async def _totals(tx: Tx, run: Row, scope: Scope, user: Sequence[str]) -> tuple[float, ...]:
+async def _totals(tx: Tx, agent: str, run: Row | None, scope: Scope, user: Sequence[str]) -> tuple[float, ...]:
     """Iterations, tokens and cost that are spent, then the same three that are reserved."""
     if scope in RENEWALS:
-        return await _period_totals(tx, run["agent"], scope, user)
+        return await _period_totals(tx, agent, scope, user)
+    assert run is not None
     if scope == "tree" and (run["depth"] or run["children"]):
         sql = f"SELECT sum(spent_iterations), sum(spent_tokens), sum(spent_cost), {_RESERVED} FROM runs WHERE root = ?"
         return tuple(map(float, (await tx.all(sql, run["root"]))[0]))

@@ -99,7 +99,7 @@ async def decide(tx: Tx, lease: Lease, step: Step, then: Reserve | Park | Ended 
             await effect(tx)
         row = await results.find(tx, lease.id)
     if isinstance(then, Ended) and row["cancel"]:
-        then = Ended("cancelled", row["cancel"], then.output, "cancelled")
+        then = Ended.cancelled(row["cancel"], then.output)
     elif row["unread"]:
         return Committed(await inbox.take(tx, lease.id, lease.session_id, step.fit), row["cancel"])
     elif row["cancel"]:

@@ -2,10 +2,10 @@
 
 import sys
 
-from swarm.cli.common import harmless, note, sent_text
+from swarm.cli.common import note, sent_text
 from swarm.cli.progress import describe
 from swarm.core.silence import is_silent, may_become_silent
-from swarm.core.text import Json, excerpt
+from swarm.core.text import Json, excerpt, harmless
 
 
 class Screen:

@@ -59,7 +59,7 @@ class Host:
 
     def admit(self, id, session=None, user=None, limit=None, **fields):
         task = Task(id=id, prompt="hello", session=session, user=user, **fields)
-        return self.write(admission.admit, "main", task, Origin("cli"), (), limit)
+        return self.write(admission.admit, "main", task, Origin("cli", user), (), limit)
 
     def claim(self, slots=10, **room):
         return self.write(leases.claim, self.worker, Capacity(slots, {"main": AgentRoom(**room)}))
