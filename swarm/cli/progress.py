@@ -1,5 +1,6 @@
 """A run's events as lines for a person."""
 
+from swarm.core.periods import RENEWALS
 from swarm.core.text import Json, excerpt
 
 
@@ -29,9 +30,11 @@ def _lines(event: Json, *, is_child: bool) -> list[str]:
             how = f" No summary, so a digest stands in: {event['failure']}" if event["failure"] else ""
             return [f"  ≡ compressed from about {event['before']:,} to {event['after']:,} tokens.{how}"]
         case "outage":
-            return [f"  … waiting up to {event['limit']:g} s (outage_seconds): {event['reason']}"]
+            limit = f"up to {event['limit']:g} s (outage_seconds)" if event["limit"] else "with no time limit"
+            return [f"  … waiting {limit}: {event['reason']}"]
         case "capped":
-            return [f"  … queued until midnight UTC: {event['reason']}"]
+            renewal = RENEWALS["month" if "monthly." in event["reason"] else "day"]
+            return [f"  … queued until {renewal}: {event['reason']}"]
         case "tool_result":
             return [f"  {'✗' if event['fault'] else '←'} {excerpt(event['text'], 200)}"]
         case "message":
