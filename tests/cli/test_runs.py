@@ -92,6 +92,11 @@ def test_commands_need_only_the_variables_that_they_use(site):
     assert "UNSET_KEY is not set" in site.cli("check", code=2).stderr
 
 
+def test_a_wrong_limit_is_named_while_the_daemon_is_down(site):
+    site.config.write_text("limits: {queued_tasks: many}")
+    assert "limits.queued_tasks" in site.cli("submit", "hello", code=2).stderr
+
+
 def test_with_no_file_the_environment_gives_the_model_and_the_current_folder_is_the_workspace(site, model):
     site.config.unlink()
     assert "No model is configured" in site.cli("serve", code=2).stderr

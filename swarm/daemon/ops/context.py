@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from pydantic import ValidationError
+
 from swarm.config.document import Document, read_document
 from swarm.config.home import Home
 from swarm.config.limits import Limits
@@ -84,8 +86,12 @@ class OpContext:
         if self.node:
             return self.node.config.limits
         names = ("queued_tasks", "inbox_messages", "recoveries")
-        given = {name: self.document.expanded("limits", name) for name in names}
-        return Limits.model_construct(None, **{name: int(value) for name, value in given.items() if value})
+        try:
+            return Limits.model_validate({name: self.document.expanded("limits", name) for name in names})
+        except ValidationError as error:
+            from swarm.config.load import explain
+
+            raise explain(self.document, error, ("limits",)) from None
 
     @property
     def users(self) -> Users:
