@@ -12,7 +12,9 @@ from swarm.core.text import Json, counted
 
 OneRun = Annotated[str | None, typer.Argument(metavar="[ID]", help="The run's id. Or give filters.")]
 OfAgent = Annotated[list[str] | None, typer.Option("--agent", help="Only this agent's. May be repeated.")]
-OfUser = Annotated[list[str] | None, typer.Option("--user", help="Only this user's. May be repeated.")]
+OfUser = Annotated[
+    list[str] | None, typer.Option("--user", help="Only this user's, under all their accounts. May be repeated.")
+]
 Every = Annotated[bool, typer.Option("--all", help="All top-level runs that pass the other filters, if any.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the ids that the filters select, and change nothing.")]
 

@@ -1,6 +1,6 @@
 """Cancelling or resuming all top-level runs that pass a filter."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from swarm.core.errors import Conflict, Damaged, NotFound
@@ -12,7 +12,7 @@ class Filter(NamedTuple):
     agents: Sequence[str]  # any of them, or any at all if there are none
     causes: Sequence[str]
     since: float | None
-    users: Sequence[str] = ()
+    users: Mapping[str, str]  # by each name under which their runs may be stored
 
 
 class Selection(NamedTuple):
@@ -74,7 +74,8 @@ async def resume(tx: Tx, runs: Sequence[str], iterations: int | None) -> dict[st
 def _select(rows: Sequence[_Candidate], only: Filter, state: str) -> Selection:
     hint = None
     rows = [row for row in rows if only.since is None or row.at >= only.since]
-    for column, wanted in (("agent", only.agents), ("user", only.users), ("cause", only.causes)):
+    rows = [row._replace(user=only.users[row.user]) if row.user in only.users else row for row in rows]
+    for column, wanted in (("agent", only.agents), ("user", [*only.users.values()]), ("cause", only.causes)):
         present = {getattr(row, column) for row in rows} - {None, ""}
         if (absent := sorted(set(wanted) - present)) and present and not hint:
             some = ", ".join(sorted(present)[:20])

@@ -74,6 +74,14 @@ def test_cancel_ends_a_backlog_and_starts_none_of_it(site, model, gate, monkeypa
     assert (site.show(asking)["status"], site.show(working)["status"], len(model.requests)) == ("waiting", "running", 3)
 
 
+def test_a_user_s_runs_are_selected_under_all_their_accounts(site):
+    for id, user in [("old", "t:1"), ("new", "ann"), ("other", "bob")]:
+        site.cli("submit", "hello", "--id", id, "--user", user)
+    site.configure(users={"ann": {"accounts": ["t:1", "t:2"]}})
+    for name in ("ann", "t:2"):
+        assert site.json("cancel", "--user", name, "--dry-run") == {"runs": ["new", "old"], "skipped": {}, "hint": None}
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

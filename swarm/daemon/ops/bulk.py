@@ -31,7 +31,7 @@ async def cancel(
 ) -> Json:
     if not set(causes) <= set(Wait):
         raise Refused(f"The cause of an unfinished run is what it waits for, one of: {', '.join(sorted(Wait))}.")
-    selection = await context.store.read(bulk.unfinished, bulk.Filter(agents, causes, since, users))
+    selection = await context.store.read(bulk.unfinished, bulk.Filter(agents, causes, since, _accounts(context, users)))
     if dry_run:
         return selection._asdict() | {"skipped": {}}
     done = await _in_batches(selection, lambda batch: context.store.write(bulk.cancel, batch))
@@ -50,10 +50,15 @@ async def resume(
     iterations: Count | None = None,
     users: Names = (),
 ) -> Json:
-    selection = await context.store.read(bulk.resumable, bulk.Filter(agents, causes, since, users))
+    selection = await context.store.read(bulk.resumable, bulk.Filter(agents, causes, since, _accounts(context, users)))
     if dry_run:
         return selection._asdict() | {"skipped": {}}
     return await _in_batches(selection, lambda batch: context.store.write(bulk.resume, batch, iterations))
+
+
+def _accounts(context: OpContext, users: Names) -> dict[str, str]:
+    """Every name of these users, each with its user's present one."""
+    return {name: names[0] for names in (context.users.own_names_of(user) for user in users) for name in names}
 
 
 async def _in_batches(selection: bulk.Selection, act: Callable[[list[str]], Awaitable[dict[str, str]]]) -> Json:
