@@ -73,9 +73,8 @@ class Intake:
         """For work that names no user: the one whose private chats it goes to, or else the owner."""
         readers = set()
         for chat in (each for each in deliver if each.lane == "chat"):
-            is_account = (
-                self.users.user_of(chat.address) != chat.address
-            )  # on Telegram a private chat has its user's id
+            # On Telegram a private chat has its user's id.
+            is_account = self.users.user_of(chat.address) != chat.address
             readers.add(self.users.user_of(chat.address if is_account else await users.reader_of(tx, chat)))
         return (readers.pop() if len(readers) == 1 else None) or self.users.owner
 

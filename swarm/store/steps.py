@@ -187,7 +187,7 @@ async def _fence(tx: Tx, lease: Lease, step: Step) -> Row:
 
 
 async def _offer_room(tx: Tx, lease: Lease) -> None:
-    """After a settlement: to the runs of its tree, and to as many as fit of those in line under a daily or monthly cap."""
+    """Offer what a settlement has freed to the runs of its tree, and to those in line under a daily or monthly cap."""
     await queue.wake(tx, f"root = ? AND hold = '{Wait.RESERVATIONS}' AND ready IS NULL", lease.root)
     tx.signal("settled")
 
