@@ -1,6 +1,7 @@
 """A worker for trying agents out. It shares no state with their installation, and reaches none of its sources."""
 
 import asyncio
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -78,7 +79,7 @@ class Scratch(Solo):
         agents = {}
         for name, agent in config.agents.items():
             workspace = agent.workspace and self.folder / f"work{places.index(agent.workspace) or ''}"
-            skills = agent.skills.model_copy(update={"learn": False})
+            skills = agent.skills.model_copy(update={"min_tool_calls": sys.maxsize})  # no run is learned from
             agents[name] = agent.model_copy(update={"workspace": workspace, "skills": skills})
         return config.model_copy(update={"agents": agents})
 

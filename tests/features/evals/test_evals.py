@@ -250,3 +250,10 @@ def test_a_chat_case_has_what_a_conversation_has(site, model):
     case = {"task": "Be terser.", "expect": {"files": {"SOUL.md": "terse"}}}
     trials = evaluate(site, [case | {"name": "chat", "chat": True}, case | {"name": "task"}], code=1)["trials"]
     assert [each["passed"] for each in trials] == [True, False]
+
+
+def test_a_chat_case_can_save_a_skill_and_nothing_is_learned_unasked(site, model):
+    site.configure({"skills": {"learn": True, "min_tool_calls": 1}})
+    model.on("look", call("list_files"), say("ok"))
+    evaluate(site, [{"name": "chat", "chat": True, "task": "look"}])
+    assert len(model.requests) == 2 and "save_skill" in model.requests[0].tools
