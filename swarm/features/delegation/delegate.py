@@ -130,10 +130,12 @@ async def introduce(run: Run) -> str:
 
 
 async def pending_children(run: Run) -> str:
-    lines = await run.store.read(_pending, run.lease.id)
+    lines = await run.store.read(_pending, run.lease.id, set(run.conversation.progress.detached))
     return "\n".join(["[swarm] Children that have not answered yet:", *lines]) if lines else ""
 
 
-async def _pending(tx: Tx, run: str) -> list[str]:
-    ids = [id for id in await results.children(tx, await results.find(tx, run)) if not await results.is_over(tx, id)]
-    return [f"- {id}: {(await results.task_of(tx, id))[0].prompt}" for id in ids]
+async def _pending(tx: Tx, run: str, detached: set[str]) -> list[str]:
+    children = await results.children(tx, await results.find(tx, run))
+    ids = [id for id in children if not await results.is_over(tx, id)]
+    lines = [f"- {id}: {(await results.task_of(tx, id))[0].prompt}" for id in ids]
+    return lines + [f"- {id}: a remote agent's job" for id in sorted(detached.difference(children))]

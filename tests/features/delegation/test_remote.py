@@ -112,3 +112,17 @@ def test_other_agents_answer_in_other_ways():
     ):
         assert read_answer(result)[2] == Answer("completed", None, 'Seven.\n{"n": 7}')
     assert read_answer({"task": done | {"status": {"state": "TASK_STATE_AUTH_REQUIRED"}}})[2] is None
+
+
+def test_one_in_the_background_is_remembered_through_a_compression(site, far, model, gate):
+    shop = {"url": f"{far.url}/a2a/main", "token": TOKEN}
+    main = {"tools": ["delegate", "files"], "children": {"agents": "shop"}}
+    site.configure(main, a2a={"shop": shop}, models={"default": {"context_window": 6000}})
+    filling = (call("list_files", path=f"{n}") + say("so " * 900) for n in range(7))
+    turns = iter([call("delegate", task="stock", agent="shop", background=True), *filling])
+    model.on("split", lambda request: next(turns, say("early")) if request.tools else say("A summary."))
+    model.on("stock", lambda request: say("Seven.").after(gate) if request.tools else say("A summary."))
+    site.start()
+    id = site.submit("split")
+    eventually(lambda: site.show(id)["status"] == "waiting")
+    assert "have not answered yet:\n- c" in model.asked("split")[-1].messages[1]["content"]
