@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import orjson
@@ -98,7 +99,8 @@ class Bridge:
         assert self._platform
         message = Incoming.from_stored(orjson.loads(deferred.payload))
         message, fetched = await files.fetch_attachments(message, self._platform, self._inbound.settings)
-        lookup = self._inbound.lookup(OpContext.of(self._node), message)
+        goes_whole = partial(replies.goes_whole, self._platform, self._inbound.settings, self._harness.mask)
+        lookup = self._inbound.lookup(OpContext.of(self._node), message, goes_whole)
         found = await lookup.answer(message.text) if await self.welcomes(message.user) else Found()
         await self._store.write(self._inbound.receive_deferred, deferred.id, message, fetched, found, retry=True)
         self._received.set()

@@ -23,6 +23,7 @@ from swarm.features.approvals.request import ApprovalRequest, commands_for
 from swarm.features.chat import decisions, pairings, posts, queries, quotes, slash
 from swarm.features.chat.lookups import Found, Lookup
 from swarm.features.chat.platforms.base import Incoming
+from swarm.features.chat.reviews import GoesWhole
 from swarm.features.chat.slash import Command, CommandContext
 from swarm.store import inbox, journal, keys, kv, outbox, users
 from swarm.store.base import Tx, concurrent
@@ -125,9 +126,10 @@ class Inbound:
         if is_wanted and (reply := found.reply or await self._act_on(tx, message, files)):
             await queries.tell(tx, self.name, message.chat, reply)
 
-    def lookup(self, context: OpContext, message: Incoming) -> Lookup:
+    def lookup(self, context: OpContext, message: Incoming, goes_whole: GoesWhole) -> Lookup:
         is_owner = self.config.user_of(account := f"{self.name}:{message.user}") == self.config.owner
-        return Lookup(context, self.agent_of(message.chat), self._on_behalf_of(message), is_owner, self.prefix, account)
+        agent, user = self.agent_of(message.chat), self._on_behalf_of(message)
+        return Lookup(context, agent, user, is_owner, self.prefix, account, goes_whole)
 
     async def _lock(self, tx: Tx, messages: Sequence[Incoming]) -> None:
         """The bridge's key covers its cursor, its rate limits and its pairing codes."""

@@ -11,7 +11,7 @@ from swarm.core.timetable import in_words
 from swarm.daemon.ops import ask
 from swarm.daemon.ops.context import OpContext
 from swarm.features.chat import slash
-from swarm.features.chat.reviews import Review
+from swarm.features.chat.reviews import GoesWhole, Review
 
 _LISTED_SKILLS = 50
 _TO_LOAD = "[swarm] Load it with the `skills` tool first."
@@ -32,6 +32,7 @@ class Lookup:
     is_owner: bool
     prefix: str = "/"
     account: str = "terminal"  # of the one who asks
+    goes_whole: GoesWhole | None = None  # a terminal cuts nothing
 
     async def answer(self, text: str) -> Found:
         if not (command := slash.parse_lookup(text)):
@@ -80,7 +81,7 @@ class Lookup:
                 f'Only the owner reviews skills. To be that, have "{self.account}" listed in agents.yaml under the '
                 "`accounts` of the one of `users` who has `owner: true`. Or ask for `swarm skills approve`."
             )
-        review = Review(self.context, self.account, self.prefix)
+        review = Review(self.context, self.account, self.prefix, self.goes_whole)
         return Found(await (review.show(rest) if verb == "show" else review.settle(verb, rest)))
 
     async def _list_skills(self) -> str:

@@ -79,12 +79,18 @@ async def deliver(
             else:
                 log.warning("A message to %s may not have arrived. It is not repeated (in_doubt).", message.address)
     except Refused as error:
-        await store.write(give_up, message, mask(str(error)), retry=True)
+        await store.write(_give_up, message, mask(str(error)), retry=True)
         raise
     await store.write(_remove, message, files, retry=True)
 
 
-async def give_up(tx: Tx, message: OutboxMessage, why: str) -> None:
+async def goes_whole(platform: Platform, settings: Bridge, mask: Callable[[str], str], text: str) -> bool:
+    """Whether a plain text would be sent without a cut."""
+    most = settings.max_parts
+    return await in_own_thread(lambda: len(_pieces(Styled.of(mask(text)), platform, most + 1)) <= most)
+
+
+async def _give_up(tx: Tx, message: OutboxMessage, why: str) -> None:
     await kv.count(tx, f"chat:undelivered:{message.address.partition(':')[0]}", 1)
     await posts.withdraw(tx, message)
     if message.kind in ("result", "approval"):  # alerts are text, and one about an alert could loop for ever
@@ -132,17 +138,13 @@ async def _remove(tx: Tx, message: OutboxMessage, sent: Sequence[Upload] = ()) -
 def _parts(
     message: OutboxMessage, platform: Platform, most: int, mask: Callable[[str], str], may_approve: bool
 ) -> list[Styled]:
-    def pieces(text: Styled, limit: int | None = None) -> list[Styled]:
-        return list(islice(split(text, lambda part: platform.fits(AGAIN + part)), limit))
-
     if message.kind == "approval":  # never cut: a person must see all that they approve
-        return pieces(
-            decisions.as_posted(ApprovalRequest(**orjson.loads(message.payload)), platform.prefix, may_approve)
-        )
+        request = ApprovalRequest(**orjson.loads(message.payload))
+        return _pieces(decisions.as_posted(request, platform.prefix, may_approve), platform)
     if message.kind == "acknowledgement":
-        return pieces(Styled.of(_TAKEN))
+        return _pieces(Styled.of(_TAKEN), platform)
     if message.kind == "review":
-        return pieces(Styled.of(mask(slash.how_to_review(orjson.loads(message.payload), platform.prefix))))
+        return _pieces(Styled.of(mask(slash.how_to_review(orjson.loads(message.payload), platform.prefix))), platform)
     if message.kind == "result":
         result = orjson.loads(message.payload)
         output = valid(mask(result["output"] or ""))
@@ -152,10 +154,14 @@ def _parts(
         rest = f" `swarm show {result['id']}` has it all."
     else:
         body, ending, rest = Styled.of(mask(message.payload.decode(errors="replace"))), "", ""
-    parts = pieces(body + Styled.of(f"\n\n{ending}"), most + 1)
+    parts = _pieces(body + Styled.of(f"\n\n{ending}"), platform, most + 1)
     if len(parts) > most:
-        parts[most:] = pieces(Styled.of(f"[The rest is cut: max_parts is {most}.{rest}]\n\n{ending}"))
+        parts[most:] = _pieces(Styled.of(f"[The rest is cut: max_parts is {most}.{rest}]\n\n{ending}"), platform)
     return parts
+
+
+def _pieces(text: Styled, platform: Platform, limit: int | None = None) -> list[Styled]:
+    return list(islice(split(text, lambda part: platform.fits(AGAIN + part)), limit))
 
 
 def _ending(result: Json, prefix: str) -> str:
