@@ -1,4 +1,4 @@
-"""`swarm approvals`, `approve`, `deny` and `answer`."""
+"""`swarm approvals`, `approve`, `deny`, `answer`, `grants` and `revoke`."""
 
 import getpass
 import os

@@ -48,7 +48,7 @@ def gate(run: Run, call: OpenCall, tool: Tool, arguments: Arguments) -> Pending 
     values = plain(arguments)
     draft = Draft(_new_id(), call.call.id, "call", tool.name, show_call(tool.name, _given(tool, values)), values)
     if sources := [each.source for each in untrusted.marks]:
-        reason = f"Asked because {untrusted.reason}.{_way_out(run, untrusted)}"
+        reason = f"Asked because {untrusted.reason}.{_hint_at_new(run, untrusted)}"
         draft = replace(draft, text=f"{draft.text}\n{reason}", untrusted=sources)
     else:
         draft = replace(draft, digest=grants.digest_of(tool.name, values))
@@ -92,8 +92,8 @@ def _given(tool: Tool, values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None or name not in unset}
 
 
-def _way_out(run: Run, ruling: untrusted_rules.Ruling) -> str:
-    """A note in memory would mark the next conversation too, and so would the next mail."""
+def _hint_at_new(run: Run, ruling: untrusted_rules.Ruling) -> str:
+    """The hint at `/new`, where that helps: a note in memory or a mail would mark the next conversation too."""
     has_commands = run.lease.root_source.startswith("chat:") or (run.is_conversation and run.lease.root_source == "cli")
     is_lasting = any(each.via == BY_NOTE or each.source == "email" for each in ruling.marks)
     return " A new conversation (/new) ends that." if has_commands and not is_lasting else ""

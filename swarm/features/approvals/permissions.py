@@ -35,7 +35,7 @@ def entry_for(permissions: Permissions, tool: Tool, default: Verdict) -> Permiss
     if found := entry(tool.name) or entry(tool.permitted_as or "") or entry(tool.toolset or ""):
         permission = _PLAIN[found] if isinstance(found, str) else found
         if (tool.name, tool.toolset) == ("process", "shell") and tool.name not in permissions:
-            return _PLAIN["deny" if permission.never else "allow"]  # it only tends commands that were let run
+            return _PLAIN["deny" if permission.never else "allow"]  # it only manages commands that were allowed
         return permission
     return _PLAIN[default]
 
@@ -124,8 +124,8 @@ def _decide_command(permission: Permission, call: _Call) -> Verdict:
 def _fits_command(pattern: str, words: shell_rules.Words, allowing: bool) -> bool:
     """Word by word. A last `*` stands for any further words, and a rule that restricts always ends so."""
     wanted = shell_rules.words_of(pattern)
-    if open_ended := wanted[-1:] == ["*"]:
-        wanted.pop()
+    if open_ended := wanted[-1:] == ("*",):
+        wanted = wanted[:-1]
     if not allowing:
         return any(
             len(each) >= len(wanted) and all(map(fits, wanted, each)) for each in (words, shell_rules.bare(words))

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, Literal
+from typing import Literal
 
 import orjson
 
@@ -52,7 +52,7 @@ async def request(
     if grant:
         await inbox.post(tx, run, Released(draft.call, row["person"], grant))
     else:
-        await _send(tx, _request(await _choose(tx, draft.id, None)), deliver)
+        await _send(tx, _from_row(await _choose(tx, draft.id, None)), deliver)
 
 
 async def listing(tx: Tx, run: str | None = None, scope: Scope = EVERYTHING) -> list[ApprovalRequest]:
@@ -60,9 +60,11 @@ async def listing(tx: Tx, run: str | None = None, scope: Scope = EVERYTHING) -> 
     sql, order = f"{_UNSETTLED} AND a.expires > ?", "ORDER BY a.created, a.id"
     if run is None:
         within, values = scope.condition("r")
-        return [_request(row) for row in await tx.all(f"{sql} AND {within} {order}", tx.now, *values)]
+        return [_from_row(row) for row in await tx.all(f"{sql} AND {within} {order}", tx.now, *values)]
     root, below = await _subtree(tx, run)
-    return [_request(row) for row in await tx.all(f"{sql} AND r.root = ? {order}", tx.now, root) if row["run"] in below]
+    return [
+        _from_row(row) for row in await tx.all(f"{sql} AND r.root = ? {order}", tx.now, root) if row["run"] in below
+    ]
 
 
 async def settled(tx: Tx, run: str | None, limit: int, outcome: str | None, scope: Scope = EVERYTHING) -> list[Json]:
@@ -74,7 +76,7 @@ async def settled(tx: Tx, run: str | None, limit: int, outcome: str | None, scop
     ending = f"coalesce(a.outcome, CASE WHEN NOT ({_LIVE}) THEN 'withdrawn' WHEN a.expires <= ? THEN 'expired' END)"
     sql = f"{_SELECT} WHERE {where} AND {ending} LIKE ? ORDER BY a.created DESC, a.id LIMIT ?"
     return [
-        asdict(_request(row))
+        asdict(_from_row(row))
         | {"outcome": row["outcome"] or ("expired" if row["live"] else "withdrawn")}
         | {"by": row["person"], "words": row["answer"]}
         for row in await tx.all(sql, *values, tx.now, outcome or "%", limit)
@@ -120,11 +122,11 @@ async def settle(
         )
     else:
         await inbox.post(tx, row["run"], Released(row["call_id"], by))
-    return _request(row)
+    return _from_row(row)
 
 
 async def withdraw(tx: Tx, request: ApprovalRequest, by: str) -> None:
-    """Close an open request that a person has written past. It is kept as their denial, but warns of nothing."""
+    """Close a request because a person sent a message instead. It is stored as their denial, with no warning."""
     sql = "UPDATE approvals SET outcome = 'denied', person = ? WHERE id = ? RETURNING call_id"
     await inbox.post(tx, request.run, ToolResult(await tx.value(sql, by, request.id), _WITHDRAWN, "skipped"))
 
@@ -202,14 +204,13 @@ async def _refuse(tx: Tx, row: Row, kind: WarningKind, why: str) -> None:
     await inbox.post(tx, row["run"], ToolResult(row["call_id"], f"Error: {why}", "denied"))
 
 
-def _request(row: Row) -> ApprovalRequest:
-    names = ("id", "run", "root", "agent", "kind", "tool", "shown", "created", "expires")
-    stored = (orjson.loads(row[name]) for name in ("arguments", "untrusted"))
-    fields: list[Any] = [
-        *(row[name] for name in names),
-        *stored,
-        row["user_id"] or None,
-        results.read_metadata(row["metadata"]),
-    ]
-    fields.append(row["digest"] is not None)
-    return ApprovalRequest(*fields)
+def _from_row(row: Row) -> ApprovalRequest:
+    return ApprovalRequest(
+        **{name: row[name] for name in ("id", "run", "root", "agent", "kind", "tool", "created", "expires")},
+        text=row["shown"],
+        arguments=orjson.loads(row["arguments"]),
+        untrusted=orjson.loads(row["untrusted"]),
+        user=row["user_id"] or None,
+        metadata=results.read_metadata(row["metadata"]),
+        grantable=row["digest"] is not None,
+    )

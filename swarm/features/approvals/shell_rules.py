@@ -47,13 +47,9 @@ def bare(words: Words) -> Words:
     return [rest[0].rpartition("/")[2], *rest[1:]] if rest else rest
 
 
-def words_of(pattern: str) -> Words:
-    return list(_split_rule(pattern))
-
-
 @lru_cache(maxsize=1024)  # each rule is matched against each command in a line
-def _split_rule(pattern: str) -> Words:
+def words_of(pattern: str) -> tuple[str, ...]:
     try:
-        return shlex.split(pattern)
+        return tuple(shlex.split(pattern))
     except ValueError:
-        return pattern.split()
+        return tuple(pattern.split())

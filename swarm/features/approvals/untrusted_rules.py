@@ -15,7 +15,6 @@ from swarm.tools.signature import Arguments
 _INSTRUCTION_FILES = ("SOUL.md", "AGENTS.md", "HEARTBEAT.md")
 _WRITERS = ("write_file", "edit_file")
 _INSTRUCTION_TOOLS = ("edit_soul", "edit_heartbeat")
-_ASK = Permission.model_construct(default="ask", allow=[], ask=[], deny=[])
 
 
 class Ruling(NamedTuple):
@@ -36,8 +35,8 @@ def rule_on(run: Run, tool: Tool, arguments: Arguments) -> Ruling:
         if sources := agent.untrusted.among(marks):
             permissions = [entry_for(agent.untrusted.permissions, tool, "allow")]
             permissions += [_on_instructions(run)] if tool.name in _WRITERS else []
-            permissions += [_ASK] if tool.name in _INSTRUCTION_TOOLS else []
-            if (found := strictest(*(decide(each, tool, arguments, run.workspace) for each in permissions))) != "allow":
+            verdicts = [decide(each, tool, arguments, run.workspace) for each in permissions]
+            if (found := strictest("ask" if tool.name in _INSTRUCTION_TOOLS else "allow", *verdicts)) != "allow":
                 verdict = strictest(verdict, found)
                 reasons |= {source: marks[source] for source in sources}
     return Ruling(verdict, list(reasons.values()))

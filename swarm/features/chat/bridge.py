@@ -132,7 +132,7 @@ class Bridge:
         return await self._store.read(self._inbound.cursor)
 
     async def thread(self, chat: str) -> Any:
-        return await self._store.read(kv.get, queries.thread(self.name, chat))
+        return await self._store.read(kv.get, queries.thread_key(self.name, chat))
 
     async def load(self, name: str) -> Any:
         return await self._store.read(queries.load_value, self._inbound.settings.platform, name)

@@ -9,23 +9,24 @@ import orjson
 from swarm.core.errors import Refused
 from swarm.features.approvals.request import ApprovalRequest
 from swarm.features.chat import queries, slash
+from swarm.features.chat.context import CommandContext
 from swarm.features.chat.mail.trimming import LINK_TARGET, body_of
 from swarm.features.chat.platforms.base import AGAIN, Choice, Incoming
-from swarm.features.chat.slash import SPANS, Command, CommandContext
+from swarm.features.chat.slash import SPANS, Command
 from swarm.features.chat.styled import Style, Styled
 from swarm.store import kv
 from swarm.store.base import Tx
 from swarm.store.outbox import OutboxMessage
 
-READING_SECONDS = 5.0  # an approval that names no request and comes sooner may be the last one, sent twice
-_FOLLOWING_SECONDS = 600.0  # how long after such an approval a request counts as the next
+READING_SECONDS = 5.0  # a "yes" that comes sooner after a request may be the previous "yes", sent twice
+_FOLLOWING_SECONDS = 600.0  # only a request that is shown this soon after a "yes" has that delay
 _WORDS = {
     **dict.fromkeys(("yes", "y", "yes please", "approve", "once", "👍"), Command("approve")),
     **dict.fromkeys(("session", "yes session"), Command("approve", "session")),
     **dict.fromkeys(("always", "yes always"), Command("approve", "always")),
     **dict.fromkeys(("no", "n", "no thanks", "deny", "👎"), Command("deny")),
 }
-_ASSENT = re.compile(  # which earns a hint, but approves nothing
+_ASSENT = re.compile(  # these approve nothing, and get a reply that says how to
     r"(\b(yes|yeah|yep|ok|okay|sure|fine|go ahead|do it|approved|agreed|please|thanks|ja|bitte|gerne?|oui|s[ií]) ?)+"
 )
 _NO_PART_OF_A_WORD = re.compile("[,.!\ufe0f\U0001f3fb-\U0001f3ff]")  # the last are an emoji's style and skin tones
@@ -76,10 +77,9 @@ async def note_latest(tx: Tx, address: str, request: str | None) -> None:
     await (kv.put(tx, key, request) if request else kv.forget(tx, key))
 
 
-async def meant(
-    tx: Tx, bridge: str, message: Incoming, context: CommandContext, given: Command | None
-) -> Command | None:
-    """The command that a message stands for, given the one that it spells out. `Refused` says why it is none."""
+async def meant(tx: Tx, bridge: str, message: Incoming, context: CommandContext) -> Command | None:
+    """The command that a message spells out or stands for. A yes that is vague or comes too soon is `Refused`."""
+    given = slash.parse(message.text)
     if given and (given.name != "approve" or given.words.lower() not in ("", *SPANS)):
         return given
     text = message.text if message.gist is None else message.gist
@@ -101,7 +101,7 @@ async def meant(
     return command
 
 
-def in_doubt(message: Incoming, context: CommandContext) -> ApprovalRequest | None:
+def yes_with_more(message: Incoming, context: CommandContext) -> ApprovalRequest | None:
     """The request to which a mail says yes, and then more: that may be a footer, or a reservation."""
     return _open_call(context, message.request) if _agrees((message.gist or "").partition("\n")[0]) else None
 
@@ -121,7 +121,7 @@ async def settles(tx: Tx, bridge: str, message: Incoming, context: CommandContex
     if message.files or not context.may_approve:
         return False
     try:
-        command = await meant(tx, bridge, message, context, slash.parse(message.text))
+        command = await meant(tx, bridge, message, context)
     except Refused:  # it came too soon or was too vague, which they must be told
         return True
     return command is not None and slash.names_open_request(context, command)

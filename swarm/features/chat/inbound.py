@@ -16,15 +16,16 @@ from swarm.core.errors import Conflict, Full, Refused
 from swarm.core.files import File
 from swarm.core.task import ONLY_FILES, Origin, Task, make_task
 from swarm.core.text import Masker, excerpt
-from swarm.daemon.intake import Intake, attach
+from swarm.daemon.intake import Intake, attach, choose_agent
 from swarm.daemon.ops.context import OpContext
 from swarm.features.approvals import queries as approvals
 from swarm.features.approvals.request import ApprovalRequest, commands_for
 from swarm.features.chat import decisions, pairings, posts, queries, quotes, slash
+from swarm.features.chat.context import CommandContext
 from swarm.features.chat.lookups import Found, Lookup
 from swarm.features.chat.platforms.base import Incoming
 from swarm.features.chat.reviews import GoesWhole
-from swarm.features.chat.slash import Command, CommandContext
+from swarm.features.chat.slash import Command
 from swarm.store import inbox, journal, keys, kv, outbox, users
 from swarm.store.base import Tx, concurrent
 from swarm.store.outbox import Destination
@@ -46,9 +47,9 @@ class Inbound:
         return self.config.bridges[self.name]
 
     def agent_of(self, chat: str) -> str:
-        routes, agents = self.settings.routes, self.config.agents
+        routes = self.settings.routes
         named = routes.get(chat) or routes.get(chat.partition("/")[0]) or self.settings.agent
-        return named or ("main" if "main" in agents else next(iter(agents)))
+        return choose_agent(list(self.config.agents), named)
 
     def id_of(self, message: Incoming) -> str:
         return "chat-" + hashlib.sha256(f"{self.name}:{message.id}".encode()).hexdigest()[:20]
@@ -79,12 +80,12 @@ class Inbound:
         await queries.mark(tx, self.name, mark)
         if owners_chat := await self._owners_chat(tx):
             await outbox.add(tx, owners_chat, "approval", orjson.dumps(decisions.with_user(request)))
-        else:  # by its first words, the alert is erased when the user is forgotten
+        else:  # `users forget` finds the alert by its first words
             text = f"User {request.user} of agent {request.agent} waits for an approver:\n{request.text}"
             await outbox.alert(tx, "approval", f"{text}\nReply with {commands_for(request.kind, request.id)}.")
 
     async def _owners_chat(self, tx: Tx) -> Destination | None:
-        """A private one, on this bridge if possible. Except by mail, that takes a chat in which they have written."""
+        """A private chat, on this bridge if possible. Unless it is e-mail, the owner must have written in it."""
         names, bridges = self.config.own_names_of(self.config.owner), self.config.bridges
         known = [each.address for each in await users.read_by(tx, names) if each.lane == queries.LANE]
         chats = [each.partition(":")[::2] for each in known if "/" not in each]
@@ -109,7 +110,7 @@ class Inbound:
                 continue  # unmarked, so that strangers cannot fill the store
             await queries.mark(tx, self.name, message.id)
             if message.thread is not None:
-                await kv.put(tx, queries.thread(self.name, message.chat), message.thread)
+                await kv.put(tx, queries.thread_key(self.name, message.chat), message.thread)
             if reply:
                 await queries.tell(tx, self.name, message.chat, reply)
         if cursor is not None:
@@ -153,10 +154,8 @@ class Inbound:
             await self._act_on(tx, message)
             return None
         is_exempt = is_over and await decisions.settles(tx, self.name, message, await self._context(tx, message))
-        if (
-            not is_exempt
-            and (excess := await queries.count_use(tx, self.name, message.user, rate.per) - rate.messages) > 0
-        ):
+        excess = 0 if is_exempt else await queries.count_use(tx, self.name, message.user, rate.per) - rate.messages
+        if excess > 0:
             warning = f"That is too fast: rate.messages is {rate.messages} in {rate.per:g} s. Send it again later."
             return warning if excess == 1 else None
         must_wait = message.files or slash.parse_lookup(message.text)
@@ -169,9 +168,7 @@ class Inbound:
         context, address = await self._context(tx, message), f"{self.name}:{message.chat}"
         await posts.follow_readers(tx, address, "group" if message.group else message.user)
         try:
-            command = (
-                None if files else await decisions.meant(tx, self.name, message, context, slash.parse(message.text))
-            )
+            command = None if files else await decisions.meant(tx, self.name, message, context)
         except Refused as error:
             return str(error)
         if command:
@@ -212,7 +209,7 @@ class Inbound:
             await attach(tx, asked[0].run, files)
             return None
         waiting = await approvals.listing(tx, runs[0]["id"]) if runs else []
-        doubtful = decisions.in_doubt(message, context)
+        doubtful = decisions.yes_with_more(message, context)
         if waiting and not doubtful and await self._may_withdraw(tx, message, runs[0]["id"]):
             # Also with `busy: queue`: this run is not busy, but waits for the very person who writes.
             await self._steer_or_admit(tx, context, message, task, runs[0]["id"])

@@ -45,7 +45,7 @@ class Keyboard:
             return None
 
     @asynccontextmanager
-    async def aside(self) -> AsyncIterator[None]:
+    async def paused(self) -> AsyncIterator[None]:
         """For printing while `prompt` waits. What has been typed is drawn again afterwards."""
         if self._editor is None:
             yield

@@ -18,7 +18,7 @@ _TO_LOAD = "[swarm] Load it with the `skills` tool first."
 
 
 class Found(NamedTuple):
-    """One of the two, or neither if the message is no such command after all."""
+    """A reply or a prompt. It has neither if the message is no such command after all."""
 
     reply: str | None = None
     prompt: str | None = None  # for the agent, in place of the message

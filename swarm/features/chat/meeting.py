@@ -1,7 +1,6 @@
 """For `swarm init`: trying a bot's token, and learning who its owner is before there is a daemon."""
 
 import asyncio
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -36,11 +35,11 @@ async def name_of_bot(settings: Bridge) -> str:
 async def meet_owner(settings: Bridge, show: Callable[[str], None]) -> Incoming:
     """The private message with a code that only this terminal has shown."""
     code = pairings.new_code()
-    port = _Port(settings.platform, lambda: show(f"{code[:4]}-{code[4:]}"))
+    port = _Port(settings.platform, lambda: show(pairings.hyphenated(code)))
     platform = platforms.find(settings.platform)(settings, port)
 
     async def wait_for_code() -> Incoming:
-        while code not in re.sub(r"[\s-]", "", (message := await port.messages.get()).text).upper():
+        while code not in pairings.normalized((message := await port.messages.get()).text):
             if message.unreadable:  # such as in an encrypted room
                 await platform.send(message.chat, Styled.of(message.unreadable), new_id())
         await platform.send(message.chat, Styled.of(_GREETING), new_id())

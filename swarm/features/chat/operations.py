@@ -16,6 +16,7 @@ from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
 from swarm.features.approvals import queries as approvals
 from swarm.features.chat import pairings, posts, queries, slash
+from swarm.features.chat.context import CommandContext
 from swarm.features.chat.lookups import Lookup
 from swarm.store import results, users
 from swarm.store.base import Tx
@@ -73,7 +74,7 @@ async def take_posts(context: OpContext, session: str, agent: str | None = None)
 
 @op("commands")
 async def commands(context: OpContext) -> list[str]:
-    """The names that `/NAME` does not start a skill by."""
+    """The names of swarm's own commands. `/NAME` cannot start a skill that has one of them."""
     return list(slash.TAKEN)
 
 
@@ -88,7 +89,7 @@ async def command(context: OpContext, text: str, session: str, by: Short, agent:
     if found.reply or found.prompt or not (parsed := slash.parse(text)):
         return {"reply": found.reply, "task": None, "prompt": None if found.reply else found.prompt or text}
     read_only = context.node.harness.toolbox.read_only if context.node else ()
-    given = slash.CommandContext(agent, key, valid(by), context.config, context.intake, read_only)
+    given = CommandContext(agent, key, valid(by), context.config, context.intake, read_only)
     return await context.store.write(_command, given, parsed)
 
 
@@ -112,7 +113,7 @@ async def _history(tx: Tx, agent: str, session: str, user: str | None) -> Json:
     return {"runs": runs, "typed": [each for each in typed if len(each) <= _LONGEST_RECALLED]}
 
 
-async def _command(tx: Tx, context: slash.CommandContext, command: slash.Command) -> Json:
+async def _command(tx: Tx, context: CommandContext, command: slash.Command) -> Json:
     runs = await queries.unfinished(tx, context.agent, context.session)
     context.shown.extend(await approvals.listing(tx, runs[0]["id"]) if runs else [])
     reply = await slash.execute(tx, context, command)

@@ -19,6 +19,14 @@ def new_code() -> str:
     return "".join(secrets.choice(_LETTERS) for _ in range(8))
 
 
+def hyphenated(code: str) -> str:
+    return f"{code[:4]}-{code[4:]}"
+
+
+def normalized(typed: str) -> str:
+    return re.sub(r"[\s-]", "", typed).upper()
+
+
 async def is_paired(tx: Tx, bridge: str, person: str) -> bool:
     sql = "SELECT 1 FROM pairings WHERE bridge = ? AND person = ? AND paired IS NOT NULL"
     return bool(await tx.value(sql, bridge, person))
@@ -38,7 +46,7 @@ async def offer(tx: Tx, bridge: str, person: str, name: str, chat: str, limits: 
              name = excluded.name, chat = excluded.chat, code = excluded.code, expires = excluded.expires,
              codes = pairings.codes + 1"""
     await tx.run(sql, bridge, person, name, chat, code, tx.now + limits.expire, tx.now)
-    return f"{code[:4]}-{code[4:]}"
+    return hyphenated(code)
 
 
 async def confirm(tx: Tx, code: str, limits: Pairing) -> dict[str, Any] | None:
@@ -50,7 +58,7 @@ async def confirm(tx: Tx, code: str, limits: Pairing) -> dict[str, Any] | None:
             f"Try again in {wrong[-limits.wrong_codes] + limits.expire - tx.now:.0f} s."
         )
     sql = "UPDATE pairings SET paired = ? WHERE code = ? AND paired IS NULL AND expires > ? RETURNING *"
-    row = await tx.one(sql, tx.now, re.sub(r"[\s-]", "", code).upper(), tx.now)
+    row = await tx.one(sql, tx.now, normalized(code), tx.now)
     if row is None:
         await kv.put(tx, _WRONG, [*wrong, tx.now])
         return None

@@ -75,33 +75,33 @@ async def drop_orphans(tx: Tx, bridges: Sequence[str]) -> None:
     for id, address in await tx.all(sql, LANE, DEFERRED_LANE, tx.now - _ORPHAN_SECONDS):
         if address.partition(":")[0] not in bridges:
             await outbox.remove(tx, [id])
-            await kv.forget(tx, progress(id))
+            await kv.forget(tx, progress_key(id))
 
 
-def progress(id: int) -> str:
+def progress_key(id: int) -> str:
     """The kv key that says how far an outbox message has been sent."""
     return f"chat:letter:{id}"
 
 
-def thread(bridge: str, chat: str) -> str:
+def thread_key(bridge: str, chat: str) -> str:
     """The kv key of what a platform needs to answer in a chat."""
     return f"chat:thread:{bridge}:{chat}"
 
 
-def value(platform: str, name: str) -> str:
-    """By platform and not by bridge, so that a bridge that is renamed keeps its keys."""
+def value_key(platform: str, name: str) -> str:
+    """The kv key of what an adapter saves. It names no bridge, so one that is renamed keeps its encryption keys."""
     return f"chat:value:{platform}:{name}"
 
 
 async def load_value(tx: Tx, platform: str, name: str) -> Any:
-    return await kv.get(tx, value(platform, name))
+    return await kv.get(tx, value_key(platform, name))
 
 
 @concurrent(TRACK)
 async def save_values(tx: Tx, platform: str, values: Mapping[str, Any]) -> None:
     await tx.lock(f"values {platform}")
     for name, each in values.items():
-        key = value(platform, name)
+        key = value_key(platform, name)
         await (kv.forget(tx, key) if each is None else kv.put(tx, key, each))
 
 
@@ -160,9 +160,8 @@ async def entries_of(tx: Tx, session: int, run: str) -> list[Entry]:
 async def typed_lately(tx: Tx, agent: str, user: str | None) -> list[str]:
     """The runs that a user has started at a terminal, oldest first."""
     recent = "SELECT * FROM runs WHERE agent || '' = ? ORDER BY seq DESC LIMIT 1000"
-    sql = (
-        f"SELECT id FROM ({recent}) r WHERE source = 'cli' AND attended = 1 AND user_id = ? ORDER BY seq DESC LIMIT 100"
-    )
+    sql = f"""SELECT id FROM ({recent}) r WHERE source = 'cli' AND attended = 1 AND user_id = ?
+              ORDER BY seq DESC LIMIT 100"""
     return [id for (id,) in reversed(await tx.all(sql, agent, user or ""))]
 
 

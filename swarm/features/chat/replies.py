@@ -65,7 +65,7 @@ async def deliver(
                     raise
                 await asyncio.sleep(max(error.wait, 0.1))
 
-    first, unconfirmed = await store.read(kv.get, queries.progress(message.id)) or (0, None)
+    first, unconfirmed = await store.read(kv.get, queries.progress_key(message.id)) or (0, None)
     if message.kind not in ("notice", "acknowledgement") and not first:
         await store.write(posts.record, message, mask, retry=True)
     try:
@@ -111,7 +111,7 @@ async def _record_progress(
     tx: Tx, message: OutboxMessage, number: int, unconfirmed: float | None, is_last: bool
 ) -> None:
     await tx.lock(queries.room_key(message.address))
-    await kv.put(tx, queries.progress(message.id), [number, unconfirmed])
+    await kv.put(tx, queries.progress_key(message.id), [number, unconfirmed])
     await _set_shown(tx, message, is_last and unconfirmed is not None)
 
 
@@ -131,7 +131,7 @@ async def _remove(tx: Tx, message: OutboxMessage, sent: Sequence[Upload] = ()) -
     """Remove the message and its progress together. A crash between the two would send it again from the start."""
     await tx.lock(queries.room_key(message.address))
     await uploads.mark_sent(tx, message, sent)
-    await kv.forget(tx, queries.progress(message.id))
+    await kv.forget(tx, queries.progress_key(message.id))
     await outbox.remove(tx, [message.id])
 
 

@@ -10,7 +10,7 @@ farewell, a phone's signature or an unchanged quote of your own mail with any le
 
 
 async def section(run: Run) -> str:
-    """It holds nothing that a user wrote, and is the same for all such chats, which so share the provider's cache."""
+    """It holds nothing that a user wrote, so chats of one kind share the provider's prompt cache."""
     kind, _, name = run.lease.origin.source.partition(":")
     if not run.is_conversation:
         return ""

@@ -1,24 +1,19 @@
 """The slash commands, for chats and for the terminal. Each is an operation on the store."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, get_args
+from dataclasses import dataclass
+from typing import get_args
 
 from swarm.core.errors import Full, Refused, suggest
 from swarm.core.text import Json, counted
 from swarm.core.users import session_name
-from swarm.daemon.intake import Intake
 from swarm.features.approvals import grants
 from swarm.features.approvals import queries as approvals
 from swarm.features.approvals.request import ApprovalRequest
 from swarm.features.chat import queries, rewind
+from swarm.features.chat.context import CommandContext
 from swarm.store import admission, endings, waiting
 from swarm.store.base import Tx
-from swarm.store.scope import EVERYTHING, Scope
-
-if TYPE_CHECKING:
-    from swarm.config.root import Config
 
 HELP = {
     "new": "stop, and start a new conversation",
@@ -40,7 +35,7 @@ HELP = {
     "revoke": "have such a call ask again: revoke ID",
     "help": "show this list",
 }
-TAKEN = (*HELP, "start", "attach")  # Telegram opens a chat with the one, and the terminal has the other
+TAKEN = (*HELP, "start", "attach")  # Telegram opens a chat with /start, and only the terminal has /attach
 SPANS: dict[str, grants.Span] = {span: span for span in get_args(grants.Span)}
 NOTHING_RUNS = "Nothing is running."
 _COMMAND = re.compile(r"([/!])([a-z]{1,20})(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
@@ -54,23 +49,6 @@ OUTCOMES: dict[str, approvals.Decision] = {"approve": "approved", "deny": "denie
 class Command:
     name: str
     words: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class CommandContext:
-    """Who gives a command, and in which conversation."""
-
-    agent: str
-    session: str  # as the store knows it
-    person: str
-    config: "Config"
-    intake: Intake
-    read_only: Collection[str]  # the tools that change nothing
-    may_approve: bool = True
-    prefix: str = "/"
-    shown: list[ApprovalRequest] = field(default_factory=list)  # the open requests shown in this conversation
-    reachable: list[ApprovalRequest] = field(default_factory=list)  # others that this person may settle, by their ids
-    scope: Scope = EVERYTHING  # of the grants that may be seen here
 
 
 def parse(text: str) -> Command | None:
@@ -111,11 +89,11 @@ async def execute(tx: Tx, context: CommandContext, command: Command) -> str | No
             case "approve" | "deny" | "answer":
                 return await _settle(tx, context, command)
             case "undo":
-                return await rewind.undo(tx, _session(context))
+                return await rewind.undo(tx, context)
             case "retry":
-                return await rewind.retry(tx, _session(context))
+                return await rewind.retry(tx, context)
             case "compact":
-                await rewind.compact(tx, _session(context))
+                await rewind.compact(tx, context)
                 return None
             case "model":
                 return await _model(tx, context, command.words)
@@ -161,12 +139,6 @@ def skill_named(skill: Json) -> str:
     """As `/skills` takes it."""
     which = "/".join(filter(None, [skill["user"], skill["name"]]))
     return f'"{which}"' if " " in which else which
-
-
-def _session(context: CommandContext) -> rewind.Session:
-    return rewind.Session(
-        context.agent, context.session, context.config, context.intake, context.read_only, context.prefix
-    )
 
 
 async def _model(tx: Tx, context: CommandContext, wanted: str) -> str:

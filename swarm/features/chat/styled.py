@@ -86,6 +86,10 @@ def wrap_html(style: Style, inner: str) -> str:
     return f"<{_TAGS[style.kind]}>{inner}</{_TAGS[style.kind]}>"
 
 
+def as_html(text: Styled) -> str:
+    return text.render(lambda words: escape_html(words).replace("\n", "<br>"), wrap_html, escape_html)
+
+
 def utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
 

@@ -103,7 +103,7 @@ class _ChatSession:
     async def _show_posts(self) -> None:
         with suppress(SwarmError):  # the daemon may be restarting
             if posts := await self._call("chat.posts", agent=self._agent, session=self._session):
-                async with self._keyboard.aside():
+                async with self._keyboard.paused():
                     self._screen.say("\n".join(f"[{post['at']}] {post['text']}" for post in posts))
 
     async def _handle(self, line: str) -> None:

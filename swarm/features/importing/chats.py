@@ -81,7 +81,7 @@ def report_limits(plan: Plan, bridge: str, *limits: object) -> None:
 
 
 def settle_owner(plan: Plan) -> None:
-    """The owner may approve calls, so that is only one whom the program named, or the only one who is let in."""
+    """The owner may approve calls, so it must be whom the program named, or the only person who is let in."""
     people = {
         f"{name}:{id}": (bridge.get("platform", name), id)
         for name, bridge in plan.bridges.items()

@@ -35,9 +35,9 @@ def in_notes(text: str) -> list[str]:
 
 def without_labelled(text: str, mark: str) -> str:
     for pattern in _LABELLED:
-        text = pattern.sub(lambda found: found[0][: found.start(1) - found.start()] + mark + _after(found), text)
+        text = pattern.sub(lambda found: _with_mark(found, mark), text)
     return text
 
 
-def _after(found: re.Match[str]) -> str:
-    return found.string[found.end(1) : found.end()]
+def _with_mark(found: re.Match[str], mark: str) -> str:
+    return found.string[found.start() : found.start(1)] + mark + found.string[found.end(1) : found.end()]

@@ -26,19 +26,19 @@ class Chat(NamedTuple):
     thread: str = ""
 
 
-def length(milliseconds: int | None) -> str:
+def duration(milliseconds: int | None) -> str:
     if not milliseconds:
         raise Refused("it has no interval")
     return next(f"{milliseconds // size}{unit}" for unit, size in _UNITS.items() if milliseconds % size == 0)
 
 
-def timing_of(schedule: Value) -> Json:
+def _timing_of(schedule: Value) -> Json:
     """The three programs' schedules differ only in their words."""
     match kind := schedule["kind"].word:
         case "cron":
             return {"cron": schedule["expr"].text, "timezone": schedule["tz"].text}
         case "every" | "interval":
-            return {"every": length(schedule["everyMs"].number or (schedule["minutes"].number or 0) * 60_000)}
+            return {"every": duration(schedule["everyMs"].number or (schedule["minutes"].number or 0) * 60_000)}
         case "at" | "once" if milliseconds := schedule["atMs"].number:
             return {"at": datetime.fromtimestamp(milliseconds // 1000, UTC).isoformat()}
         case "at" | "once":
@@ -58,7 +58,7 @@ def add(plan: Plan, agent: Agent, job: Value, prompt: str, to: Sequence[Chat], u
     """`user` is the one who made it in a chat, whose job must not run with the owner's notes and transcripts."""
     if not job["enabled"].flag(True) or job["state"].word in ("paused", "completed"):
         raise Refused("it is switched off")
-    timing = timing_of(job["schedule"])
+    timing = _timing_of(job["schedule"])
     zone = timing.pop("timezone", "") or agent.settings.get("timezone") or plan.timezone
     if timing.get("at") and parse_instant(timing["at"], parse_zone(zone)) < time.time():
         raise Refused("its time has passed")

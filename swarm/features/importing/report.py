@@ -49,7 +49,7 @@ class Report:
 
     @contextmanager
     def part(self, item: str) -> Iterator[None]:
-        """Whatever is wrong in here costs this item, and no other."""
+        """An error in this block leaves this item out, and the import goes on."""
         try:
             yield
         except ValidationError as error:

@@ -152,7 +152,7 @@ def _sections(plan: Plan) -> Json:
 
 
 def _agent(agent: Agent) -> Json:
-    """Each had a memory of its own. What it may do unasked is as `swarm init` has it."""
+    """Each agent keeps a memory of its own, as it had. Its `untrusted` rules are those that `swarm init` writes."""
     own = {"workspace": f"./work-{agent.name}", "memory": {"scope": "private"}}
     tools = [each for each in (*DEFAULT_TOOLSETS, *agent.tools) if each not in agent.denied]
     if "files" in tools and not {*_FILE_TOOLS}.isdisjoint(agent.denied):

@@ -15,11 +15,11 @@ from swarm.features.importing import outline
 from swarm.features.importing.outline import Node
 from swarm.features.memory.notes import plain
 
-_TELLING = 3  # lines in common with a template, from which on that is no chance
+_TELLING = 3  # so many lines in common with a template are no chance
 
 
 def without_template(name: str, text: str) -> str:
-    """What was written into the file of this name, under its headings. A persona that was edited is of one piece."""
+    """What was written into the file of this name, under its headings. An edited SOUL.md is kept whole."""
     tree = outline.parse(text.split("\n"))
     is_stock = [_is_stock(name, line) for line in tree.written() if _has_words(line)]
     if sum(is_stock) < min(_TELLING, len(is_stock)):
@@ -42,7 +42,7 @@ def _own_lines(name: str, node: Node) -> list[str]:
 
 
 def _has_words(line: str) -> bool:
-    """An emoji is one, and markup is none."""
+    """An emoji counts as a word. Markup does not."""
     return bool(line.strip(string.punctuation + string.whitespace))
 
 

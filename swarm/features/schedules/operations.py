@@ -10,7 +10,7 @@ from swarm.core.text import Json, excerpt
 from swarm.core.timetable import iso
 from swarm.daemon.ops import op
 from swarm.daemon.ops.context import OpContext
-from swarm.features.schedules import actions, listing, queries, slots, tool
+from swarm.features.schedules import actions, listing, queries, slots
 from swarm.features.schedules.jobs import Job
 
 
@@ -56,7 +56,7 @@ async def cancel(context: OpContext, name: str, user: str | None = None) -> str:
         raise NotFound(f"There is no job named {name[:200]!r}. {suggest(name, known) if user is None else ''}".strip())
     if state.job is None:
         raise Refused(f"{name} is in agents.yaml. Remove it there, or run `swarm schedule pause {name}`.")
-    await context.store.write(tool.cancel, job.agent, [job.origin.user or ""], job.name)
+    await context.store.write(queries.end, job.name)
     return job.name
 
 

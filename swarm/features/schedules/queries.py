@@ -55,6 +55,12 @@ async def save(tx: Tx, state: State) -> None:
     tx.signal("schedule")
 
 
+async def end(tx: Tx, name: str) -> None:
+    """Take away a job's coming slots."""
+    await tx.run("UPDATE schedules SET next_at = NULL WHERE name = ?", name)
+    tx.signal("schedule")
+
+
 async def due(tx: Tx, agents: Sequence[str]) -> tuple[list[State], float | None]:
     """The schedules that have a slot to claim, and the seconds until another has."""
     live = f"next_at IS NOT NULL AND paused IS NULL AND agent IN ({marks(agents)})"

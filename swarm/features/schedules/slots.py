@@ -92,8 +92,7 @@ async def end_unreadable(tx: Tx, name: str) -> None:
     if (state := await queries.find(tx, name)) and state.next_at:
         await queries.record(tx, name, state.next_at, "failed", "the stored job cannot be read")
         await outbox.alert(tx, f"schedule:{name}", f"The stored {name} of {state.agent} cannot be read. It is over.")
-        state.next_at = None
-        await queries.save(tx, state)
+        await queries.end(tx, name)
 
 
 async def pause(tx: Tx, job: Job) -> State:
@@ -117,7 +116,7 @@ async def resume(tx: Tx, job: Job) -> State:
 
 
 async def _rewind(tx: Tx, job: Job, state: State) -> None:
-    """A schedule that went on under a clock that was ahead does not wait for real time to catch up."""
+    """After the clock is set back, a schedule does not wait for the slot that the wrong time had reached."""
     latest = first_slot(job.settings.timetable, tx.now + _TOLERATED_SECONDS)
     if state.next_at and latest and state.next_at > latest:
         state.next_at, state.not_before = first_slot(job.settings.timetable, tx.now), 0.0

@@ -85,7 +85,8 @@ class Ticker:
                 return
             seen = time.time()
             action = await actions.action_for(job, self._harness.config, self._harness.home)
-            claim = wraps(slots.claim)(partial(slots.claim, seen=seen, up_since=self._up_since))  # with its mark
+            # `wraps` keeps its `@concurrent` mark.
+            claim = wraps(slots.claim)(partial(slots.claim, seen=seen, up_since=self._up_since))
             intake = Intake.of(self._harness.config, self._harness.mask)
             await self._store.write(claim, intake, job, state.next_at, action, retry=True)
         elif state.job:

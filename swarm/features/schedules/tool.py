@@ -53,15 +53,15 @@ async def _schedule(
     match action:
         case "set":
             times = {"after": after, "at": at, "every": every, "cron": cron}
-            # The key of a run that version 0.1.0 began may come again. Its session's number never does.
+            # In a run that version 0.1.0 began, `context.key` alone is not unique. The session's id makes it so.
             key = hashlib.sha256(f"{run.lease.session_id}-{context.key}".encode()).hexdigest()
             return await _set(run, f"job:{key[:12]}", prompt, times, timezone)
         case "list":
-            own = [each for each in await run.store.read(own_jobs, agent, names) if each[0].next_at]
+            own = [each for each in await run.store.read(_own_jobs, agent, names) if each[0].next_at]
             run.mark_untrusted((source for _, job in own for source in job.origin.untrusted), "the prompt of a job")
             return [_describe(*each) for each in own] or "You have no reminders or jobs."
         case "cancel":
-            await run.store.write(cancel, agent, names, id or "", retry=True)
+            await run.store.write(_cancel, agent, names, id or "", retry=True)
             return f"{id} will not run again."
 
 
@@ -125,16 +125,15 @@ async def _add(tx: Tx, job: Job, most: int, *, may_be_due: bool) -> dict[str, An
     return _describe(state, job)
 
 
-async def cancel(tx: Tx, agent: str, names: list[str], name: str) -> None:
-    for state, _ in await own_jobs(tx, agent, names):
+async def _cancel(tx: Tx, agent: str, names: list[str], name: str) -> None:
+    for state, _ in await _own_jobs(tx, agent, names):
         if state.name in (name, f"job:{name}"):
-            state.next_at = None
-            await queries.save(tx, state)
+            await queries.end(tx, state.name)
             return
     raise ToolError(f"You have no job with the id {name[:100]!r}. The action `list` gives the ids.")
 
 
-async def own_jobs(tx: Tx, agent: str, names: list[str]) -> list[tuple[State, Job]]:
+async def _own_jobs(tx: Tx, agent: str, names: list[str]) -> list[tuple[State, Job]]:
     """What this agent set on behalf of this user. Other users' jobs are not its to see."""
     found = [(state, job_of(state, {})) for state in await queries.of_agents(tx, [agent])]
     return [(state, job) for state, job in found if job and (job.origin.user or "") in names]

@@ -18,9 +18,8 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
         key: Key = ("schedules", job.name) if job.name in config.schedules else ("agents", job.agent, "heartbeat")
         check_targets(config, (*key, "deliver"), job.settings.deliver)
         agent = config.agents[job.agent]
-        for model in filter(
-            None, (job.settings.model or config.model_of(agent), agent.compression.model, agent.verify.judge)
-        ):
+        models = job.settings.model or config.model_of(agent), agent.compression.model, agent.verify.judge
+        for model in filter(None, models):
             check_model(config, (*key, "model"), job.agent, model, job.settings.budget.cost)
         for name, cap in job.settings.budget:
             if cap and cap > (most := getattr(agent.budget, name) or cap):

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|\\.|[^"\\();]+|.', re.DOTALL)
-_ASIDES = ("arc", "bimi", "iprev")  # with those that start with `x-`: some servers put these in headers of their own
+# These methods, and any `x-` one, say nothing of the sender. Some servers give each a header of its own.
+_UNRELATED = ("arc", "bimi", "iprev")
 
 
 class Result(NamedTuple):
@@ -19,7 +20,7 @@ class Result(NamedTuple):
 
     @property
     def domain(self) -> str:
-        """The one that it speaks of."""
+        """The domain that the verdict is about."""
         names = {"dmarc": ["header.from"], "dkim": ["header.d", "header.i"], "spf": ["smtp.mailfrom"]}
         values = (self.properties.get(name, "") for name in names.get(self.method, ()))
         return next(filter(None, values), "").rpartition("@")[2]
@@ -32,7 +33,7 @@ def objection(headers: Sequence[str], server: str | None, sender: str) -> str | 
         if not _is_trusted(name, server):
             trusted = f"`authserv_id` is {server or 'not set'}"
             return f"its topmost Authentication-Results is from {name[:100] or 'nobody'!r}, and {trusted}"
-        if results and all(each.method in _ASIDES or each.method.startswith("x-") for each in results):
+        if results and all(each.method in _UNRELATED or each.method.startswith("x-") for each in results):
             continue
         if any(each.method == "dmarc" and each.verdict not in ("pass", "none") for each in results):
             return "it did not pass DMARC"

@@ -24,9 +24,8 @@ _ROBOTS_SUBJECT = re.compile(
     r" ?([:：]|- |$)",
     re.I,
 )
-_AWAY = re.compile(
-    r"(out of (the )?office|abwesend)( reply)? ?(:|$|(?=re:|aw:))", re.I
-)  # which a person may start a new mail with
+# A person may start a new mail with such a subject, so it counts only in a reply.
+_AWAY = re.compile(r"(out of (the )?office|abwesend)( reply)? ?(:|$|(?=re:|aw:))", re.I)
 _ROBOTS_FIELDS = ("list-id", "list-post", "list-unsubscribe", "x-autoreply", "x-autorespond", "x-failed-recipients")
 
 

@@ -30,7 +30,7 @@ def objection(mail: Headers, settings: Mail) -> str | None:
 
 
 def id_of(mail: Headers) -> str:
-    """It owes nothing to the mailbox's numbering. With the sender in it, nobody can use up another's."""
+    """It does not depend on the mail's UID. It covers the sender, so nobody can take the id of another's mail."""
     fields = [mail.id, mail.first("date"), mail.subject] + ([] if mail.id else mail.all("received"))
     return threads.digest(mail.sender, *fields)[:32]
 

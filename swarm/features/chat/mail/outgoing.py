@@ -10,7 +10,7 @@ from swarm.core.files import UNKNOWN_TYPE, File
 from swarm.core.text import Json, excerpt
 from swarm.features.chat.mail import threads, trimming
 from swarm.features.chat.platforms.base import AGAIN
-from swarm.features.chat.styled import Styled, escape_html, wrap_html
+from swarm.features.chat.styled import Styled, as_html
 
 _POLICY = SMTP.clone(cte_type="7bit")
 _UNFOLDED = _POLICY.clone(refold_source="none")  # folding would encode a long id, which then matches nothing
@@ -24,7 +24,7 @@ _GREETING = re.compile(
 def compose(
     sender: str, chat: str, thread: Json | None, text: Styled, files: Sequence[File], key: str, request: str = ""
 ) -> bytes:
-    """`thread` is of the mail that this answers, if any. `request` is the one for approval that it holds."""
+    """`thread` describes the mail that this answers, if any. `request` is the id of any request for approval in it."""
     to, _, name = chat.partition("/")
     words = text.text.removeprefix(AGAIN.text)
     subject = _subject(thread, words).replace("=?", "= ?")  # which would be decoded, line breaks and all
@@ -39,8 +39,7 @@ def compose(
         mail.set_raw("References", "\n ".join(thread["references"]))
     mail.set_content(text.plain)
     if any(text.styles):
-        html = text.render(lambda words: escape_html(words).replace("\n", "<br>"), wrap_html, escape_html)
-        mail.add_alternative(f'<div style="white-space: pre-wrap">{html}</div>', subtype="html")
+        mail.add_alternative(f'<div style="white-space: pre-wrap">{as_html(text)}</div>', subtype="html")
     for file in files:
         is_plain = file.media_type and not file.media_type.startswith(("message/", "multipart/"))
         kind, _, subtype = (str(file.media_type) if is_plain else UNKNOWN_TYPE).partition("/")

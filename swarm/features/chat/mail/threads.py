@@ -43,7 +43,7 @@ def quotes_unchanged(mail: Headers, history: str) -> bool:
 
 
 def has_new_subject(mail: Headers, known: Json | None) -> bool:
-    """`known` is `to_answer` of the sender's last mail in the thread."""
+    """`known` is what `to_answer` gave for the sender's last mail in the thread."""
     topic = trimming.topic(mail.subject)
     if (found := _OWN_ID.match(mail.parent)) and found["subject"]:
         return found["subject"] != _mark(found["key"], topic)

@@ -22,21 +22,21 @@ from swarm.tools.parsing.process import Unparsable, in_own_process
 
 log = logging.getLogger(__name__)
 
-LARGEST_MAIL = 50_000_000  # bytes that are read of one
+LARGEST_MAIL = 50_000_000  # bytes that are read of a mail
 _SMALL = 50_000  # bytes of plain text, which need no process of their own
 _DAY = 86_400
 _OLDEST = 28 * _DAY  # a little less than a message's id is remembered
 _BATCH = 50
-_HEALTHY_SECONDS = 10  # a connection that lasted this long is made anew without a word
+_HEALTHY_SECONDS = 10  # a connection that lasted this long is made anew, and its loss is not reported
 
 
 @dataclass(frozen=True, slots=True)
 class Cursor:
-    folder: str  # whose, and which
+    folder: str  # the address and the folder's name
     began: int  # what arrived before this second is history
     validity: int
     last: int  # the UID up to which all is dealt with
-    latest: float = 0  # when the newest of that arrived
+    latest: float = 0  # when the newest mail up to `last` arrived
 
 
 class Email(Platform):

@@ -58,9 +58,8 @@ class _Home:
         with self.part("heartbeat"):
             if (beat := self.config["gateway.heartbeat"])["enabled"].flag(True):
                 checklist = plan.read_notes(self.workspace / "HEARTBEAT.md", self.workspace)
-                jobs.add_heartbeat(
-                    plan, self.agent, checklist, [], every=jobs.length((beat["intervalS"].number or 1800) * 1000)
-                )
+                every = jobs.duration((beat["intervalS"].number or 1800) * 1000)
+                jobs.add_heartbeat(plan, self.agent, checklist, [], every=every)
         with self.part("jobs"):
             for job in self._jobs():
                 with self.part(jobs.title_of(job)):
@@ -81,11 +80,8 @@ class _Home:
             provider = self._provider_for(model.lower())
         server = self.config["providers"].get(provider)
         prefix, _, rest = model.partition("/")
-        model = (
-            rest
-            if rest and models.provider_of(prefix) == models.provider_of(provider) and model != "openrouter/auto"
-            else model
-        )
+        if rest and models.provider_of(prefix) == models.provider_of(provider) and model != "openrouter/auto":
+            model = rest
         api = "anthropic" if "anthropic" in provider else server["apiType"].word.replace("auto", "")
         settings = models.settings_of(provider, model, Value(), server["apiBase"].text, server["apiKey"].text, api)
         settings |= {
@@ -102,15 +98,8 @@ class _Home:
         makers = [maker for word, maker in _MAKERS.items() if word in model]
         local = ["vllm", "ollama", "lmStudio", "lm_studio"] * (models.provider_of(prefix) not in models.PROVIDERS)
         named = [each for each in ready if models.provider_of(each) == models.provider_of(prefix)]
-        suggested = [
-            *named,
-            *(each for each in ready if each in model),
-            *makers,
-            *local,
-            "custom",
-            "openrouter",
-            *ready,
-        ]
+        named += [each for each in ready if each in model]
+        suggested = [*named, *makers, *local, "custom", "openrouter", *ready]
         return next((each for each in suggested if each in ready), prefix if "/" in model else next(iter(makers), ""))
 
     def _tools(self) -> None:
@@ -127,10 +116,8 @@ class _Home:
         with self.part("web search"):
             if "web_fetch" in agent.tools:
                 service = tools["web.search"]
-                key, url = (
-                    service["apiKey"] or self.keys["BRAVE_API_KEY"],
-                    service["baseUrl"] or self.keys["SEARXNG_BASE_URL"],
-                )
+                key = service["apiKey"] or self.keys["BRAVE_API_KEY"]
+                url = service["baseUrl"] or self.keys["SEARXNG_BASE_URL"]
                 search.add(self.plan, agent, service["provider"].word, key.text, url.text)
         for name, server in tools["mcpServers"].entries:
             with self.part(f"MCP server {name}"):
@@ -173,10 +160,8 @@ class _Home:
     def _job(self, job: Value, payload: Value) -> None:
         if payload["kind"].word == "system_event":  # nanobot's own
             return
-        channel, chat = (
-            (payload["originChannel"] or payload["channel"]).word,
-            (payload["originChatId"] or payload["to"]).text,
-        )
+        channel = (payload["originChannel"] or payload["channel"]).word
+        chat = (payload["originChatId"] or payload["to"]).text
         is_posted = channel not in _LOCAL_CHANNELS and (payload["originChannel"] or payload["deliver"].flag())
         to = [Chat(channel, chat)] if is_posted else []
         jobs.add(self.plan, self.agent, job, payload["message"].text, to, _user_of(f"{channel}:{chat}"))
@@ -188,24 +173,17 @@ class _Home:
         self.agent.archives += [self._transcripts, self._history]
 
     def _transcripts(self) -> Iterator[Transcript]:
-        folders = [
-            self.workspace / "sessions",
-            self.plan.folder / "sessions",
-            *sorted(self.plan.folder.glob("sessions/*/")),
-        ]
-        for path in (
-            path for folder in filter(self._is_this_workspaces, folders) for path in sorted(folder.glob("*.jsonl"))
-        ):
+        shared = self.plan.folder / "sessions"
+        folders = filter(self._belongs_to_workspace, [self.workspace / "sessions", shared, *sorted(shared.glob("*/"))])
+        for path in (path for folder in folders for path in sorted(folder.glob("*.jsonl"))):
             with self.part(f"transcript {path.name}"):
                 lines = list(source.read_lines(path))
-                key = next(
-                    (each["key"].text for each in lines if each["_type"] and each["key"]),
-                    path.stem.replace("_", ":", 1),
-                )
+                keys = (each["key"].text for each in lines if each["_type"] and each["key"])
+                key = next(keys, path.stem.replace("_", ":", 1))
                 said = [each for each in lines if not (each.entries and "_type" in each.data)]
                 yield messages.transcript(self.plan, key, _user_of(key), said)
 
-    def _is_this_workspaces(self, folder: Path) -> bool:
+    def _belongs_to_workspace(self, folder: Path) -> bool:
         """Bots with different workspaces may share a home."""
         named = source.read_text(folder / ".workspace").strip()
         if not named or len(list(folder.parent.glob("*/.workspace"))) == 1:

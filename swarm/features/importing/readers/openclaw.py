@@ -23,6 +23,7 @@ _CHAT_KEYS = {
     "matrix": {"url": "homeserver", "token": "accessToken"},
 }
 _CHAT_VARIABLES = {"token": "BOT_TOKEN", "app_token": "APP_TOKEN"}
+_PRICES = {"input": "input", "output": "output", "cached": "cacheRead"}
 _TOOLS = {  # swarm's, and the names that stand for it in a list of allowed or denied tools
     "shell": ("exec", "bash", "group:runtime"),
     "web_fetch": ("web_fetch", "group:web", "group:openclaw"),
@@ -92,6 +93,9 @@ class _Home:
                 with self.part(jobs.title_of(job)):
                     self._job(job, job["payload"], job["delivery"])
 
+    def _located(self, written: str) -> Path:
+        return source.located(written, self.folder, ".openclaw")
+
     def _secret(self, written: Value) -> str:
         """A text, or a reference to where it is kept."""
         if not written.entries:
@@ -104,7 +108,7 @@ class _Home:
                 f"its secret comes from the source {kind!r}, which swarm does not run or open. Add it by hand"
             )
         provider = self.config["secrets.providers"].get(written["provider"].text or "default")
-        path = source.located(provider["path"].text, self.folder, ".openclaw")
+        path = self._located(provider["path"].text)
         if provider["mode"].word == "singlevalue":
             return source.read_text(path).strip()
         found = Value(source.read_data(path))
@@ -132,18 +136,11 @@ class _Home:
         url, api = server["baseUrl"].text, (about["api"] or server["api"]).word
         settings = models.settings_of(provider, name, Value(self.variables), url, key, api)
         window, most = about["contextWindow"].number, about["maxTokens"].number
-        settings |= {
+        prices = {own: each for own, key in _PRICES.items() if (each := about["cost"][key].data) is not None}
+        return settings | {
             "context_window": window,
             "max_output_tokens": most if most and window and most <= window // 4 else None,
-        }
-        prices = {
-            own: about["cost"][key].data
-            for own, key in (("input", "input"), ("output", "output"), ("cached", "cacheRead"))
-        }
-        settings |= {
-            "price": {kind: each for kind, each in prices.items() if each is not None} if any(prices.values()) else None
-        }
-        return settings | {
+            "price": prices if any(prices.values()) else None,
             "images": "image" in about["input"].words or None,
             "headers": models.headers_of(server["headers"]),
         }
@@ -184,19 +181,14 @@ class _Home:
         )
         agent.denied += ["web_fetch"] * (not self.config["tools.web.fetch.enabled"].flag(True))
         agent.tools = ["schedule", "web_fetch", *["shell"] * bool(self.config)]
-        if (entry["sandbox.mode"] or self.defaults["sandbox.mode"]).word not in (
-            "",
-            "off",
-        ) and "shell" not in agent.denied:
+        sandbox = (entry["sandbox.mode"] or self.defaults["sandbox.mode"]).word
+        if sandbox not in ("", "off") and "shell" not in agent.denied:
             agent.denied.append("shell")
             self.plan.report.left_out(agent.item("shell"), "it ran in a sandbox. Set a `backend`, and list `shell`")
 
     def _search(self, agent: Agent) -> None:
-        service, plugins, variables = (
-            self.config["tools.web.search"],
-            self.config["plugins.entries"],
-            Value(self.variables),
-        )
+        service, plugins = self.config["tools.web.search"], self.config["plugins.entries"]
+        variables = Value(self.variables)
         if service["enabled"].flag(True):
             key = plugins["brave.config.webSearch.apiKey"] or service["apiKey"] or variables["BRAVE_API_KEY"]
             url = plugins["searxng.config.webSearch.baseUrl"] or variables["SEARXNG_BASE_URL"]
@@ -205,7 +197,7 @@ class _Home:
     def _server(self, name: str, server: Value) -> None:
         """An agent whose tools were chosen by hand is not given it."""
         filters = {key: server["toolFilter"][key].words for key in ("include", "exclude")}
-        timeout = (milliseconds := server["requestTimeoutMs"].number) and jobs.length(milliseconds)
+        timeout = (milliseconds := server["requestTimeoutMs"].number) and jobs.duration(milliseconds)
         agents = []
         for id, agent in self.agents.items():
             tools = self.config["tools"] | self.entries[id]["tools"]
@@ -222,9 +214,7 @@ class _Home:
         chats.require_platform(platform, _CHAT_KEYS)
         settings: Json = {own: self._secret(channel[key]) for own, key in _CHAT_KEYS[platform].items()}
         if channel["tokenFile"]:
-            settings["token"] = source.read_text(
-                source.located(channel["tokenFile"].text, self.folder, ".openclaw")
-            ).strip()
+            settings["token"] = source.read_text(self._located(channel["tokenFile"].text)).strip()
         for own, name in _CHAT_VARIABLES.items() if account == "default" else ():
             settings[own] = settings.get(own) or self.variables.get(f"{platform.upper()}_{name}")
         policy = (channel["dmPolicy"] or channel["dm.policy"]).word if channel["dm.enabled"].flag(True) else "disabled"
@@ -242,9 +232,8 @@ class _Home:
     def _paired(self, platform: str, account: str) -> Iterator[str]:
         with self.part(f"paired users on {platform}"):
             for name in (f"{platform}-{account}", *[platform] * (account == "default")):
-                yield from Value(source.read_data(self.folder / f"credentials/{name}-allowFrom.json"))[
-                    "allowFrom"
-                ].words
+                paired = Value(source.read_data(self.folder / f"credentials/{name}-allowFrom.json"))
+                yield from paired["allowFrom"].words
             with source.open_database(self.database) as database:
                 rows = database.rows(
                     "channel_pairing_allow_entries", "WHERE channel_key = ? AND account_id = ?", platform, account
@@ -257,18 +246,14 @@ class _Home:
         routes, barred = {}, set()
         for binding in self.config["bindings"].items:
             match, agent = binding["match"], self.agents.get(binding["agentId"].text)
-            if (
-                not agent
-                or match["channel"].word != platform
-                or (match["accountId"].text or "default") not in (account, "*")
-            ):
+            if not agent or match["channel"].word != platform:
                 continue
-            peer, is_private = (
-                chats.plain_id(platform, match["peer.id"].text),
-                match["peer.kind"].word in ("direct", "dm"),
-            )
+            if (named := match["accountId"].text or "default") not in (account, "*"):
+                continue
+            peer = chats.plain_id(platform, match["peer.id"].text)
+            is_private = match["peer.kind"].word in ("direct", "dm")
             if not any(match[key] for key in ("peer", "guildId", "teamId", "roles")):
-                chosen.setdefault(match["accountId"].text or "default", agent)
+                chosen.setdefault(named, agent)
             elif peer not in ("", "*") and (platform == "telegram" or not is_private):
                 routes[peer.replace(":topic:", "/")] = agent.name
             else:
@@ -289,7 +274,7 @@ class _Home:
         written = entry["workspace"].text or (
             self.defaults["workspace"].text or "workspace" if agent.name == "main" else f"workspace-{id}"
         )
-        workspace = source.located(written, folder, ".openclaw")
+        workspace = self._located(written)
         workspaces.read(self.plan, agent, workspace)
         agent.skills = [
             workspace / "skills",
@@ -299,9 +284,7 @@ class _Home:
         ]
         switched_off = [name for name, each in self.config["skills.entries"].entries if not each["enabled"].flag(True)]
         agent.unwanted_skills = dict.fromkeys(switched_off, "switched off")
-        further = [
-            source.located(each.text, folder, ".openclaw") for each in self.config["skills.load.extraDirs"].items
-        ]
+        further = [self._located(each.text) for each in self.config["skills.load.extraDirs"].items]
         if further := further + list(filter(Path.is_dir, [folder.parent / ".agents/skills"])):
             agent.settings["skills"] = {"folders": list(map(str, further))}
         agent.archives += [

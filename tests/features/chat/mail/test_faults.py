@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from swarm.config.load import load_config
-from swarm.features.chat import wiring
+from swarm.features.chat import doctor
 from swarm.features.chat.platforms.base import AGAIN
 from tests.features.attachments.support import read_attached
 from tests.features.chat.mail.servers import PASSWORD, Gate, Smtp
@@ -161,5 +161,5 @@ def test_a_server_that_offers_no_tls_is_not_given_the_password(site, dovecot, po
 
 
 def examine(site):
-    (finding,) = asyncio.run(wiring.examine(load_config(site.config), None))
+    (finding,) = asyncio.run(doctor.examine(load_config(site.config), None))
     return f"{finding.detail} {finding.mend}"

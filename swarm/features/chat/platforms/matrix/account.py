@@ -32,11 +32,11 @@ class OwnDevice:
 
     def name(self, kind: str, *which: str) -> str:
         """What a value of this device's is stored under."""
-        return stored_as(f"{self.device.user}/{self.device.id}", kind, *which)
+        return _stored_as(f"{self.device.user}/{self.device.id}", kind, *which)
 
     def shared_name(self, kind: str, *which: str) -> str:
         """The same, for a value that the account's next login goes on with."""
-        return stored_as(self.device.user, kind, *which)
+        return _stored_as(self.device.user, kind, *which)
 
     async def account(self) -> Account:
         return Account.from_pickle(await self.port.load(self.name("account")), PICKLE_KEY)
@@ -81,10 +81,8 @@ class OwnDevice:
             if needs_fallback and not account.fallback_key:
                 account.generate_fallback_key()
             await self.port.save(self.stored(account))
-            one_time, fallback = (
-                self._signed(account, account.one_time_keys),
-                self._signed(account, account.fallback_key, fallback=True),
-            )
+            one_time = self._signed(account, account.one_time_keys)
+            fallback = self._signed(account, account.fallback_key, fallback=True)
             await call(
                 self.client, "POST", "keys/upload", {"one_time_keys": one_time, "fallback_keys": fallback} | more
             )
@@ -118,7 +116,7 @@ class OwnDevice:
             await call(self.client, "POST", "keys/signatures/upload", {user: {self.device.id: self.described}})
 
 
-def stored_as(owner: str, kind: str, *which: str) -> str:
+def _stored_as(owner: str, kind: str, *which: str) -> str:
     return f"{owner}/{kind}/{hashlib.sha256(orjson.dumps(which)).hexdigest()[:32]}"
 
 
@@ -126,7 +124,7 @@ async def foreign_keys(load: Load, listing: Json, user: str, id: str) -> str | N
     """What is wrong, if the server lists keys for this login whose private halves are not in the store."""
     if not (listed := field(field(listing, "device_keys", dict), user, dict).get(id)):
         return None
-    pickle = await load(stored_as(f"{user}/{id}", "account"))
+    pickle = await load(_stored_as(f"{user}/{id}", "account"))
     if pickle and device_of(listed, user) == Device(user, id, *_public(Account.from_pickle(pickle, PICKLE_KEY))):
         return None
     return (

@@ -23,10 +23,9 @@ from swarm.features.chat.platforms.matrix import health
 from swarm.features.chat.platforms.matrix.homeserver import ENCRYPTED, ask, connect, field
 from swarm.features.chat.platforms.matrix.late import Waiting
 from swarm.features.chat.platforms.matrix.rooms import CANNOT_DECRYPT, EVENT_ID, Rooms
-from swarm.features.chat.styled import Styled, escape_html, wrap_html
+from swarm.features.chat.styled import Styled, as_html
 
 log = logging.getLogger(__name__)
-
 
 _POLL_SECONDS = 25
 _HEALTH_SECONDS = 300
@@ -265,9 +264,12 @@ class Matrix(Platform):
 
     def _notice(self, room: str, id: str, sender: str, names: dict[str, str], text: str) -> Incoming:
         """About an encrypted event, whose own id stays unused. A mention would not show, so a group is told once."""
-        group = bool(names.keys() - {self._me, sender})
+        group = self._is_group(names, sender)
         id = f"encrypted:{f'{room}:{sender}' if group else id}"
         return Incoming(id, room, sender, name=names.get(sender, ""), group=group, mentioned=True, unreadable=text)
+
+    def _is_group(self, names: dict[str, str], sender: str) -> bool:
+        return bool(names.keys() - {self._me, sender})
 
     async def _meant(self, room: str, event: Json, names: dict[str, str]) -> list[Incoming]:
         if event["type"] == "m.reaction":
@@ -285,7 +287,7 @@ class Matrix(Platform):
         command = commands.get(field(relation, "key", str)[:1])  # without a skin tone
         if not (command and (offered := self._read(room, offer, names))):
             return []
-        group = bool(names.keys() - {self._me, sender})
+        group = self._is_group(names, sender)
         return [Incoming(event["event_id"], offered.chat, sender, command, names.get(sender, ""), group, True)]
 
     async def _with_quotes(self, room: str, event: Json, message: Incoming, names: dict[str, str]) -> Incoming:
@@ -309,7 +311,7 @@ class Matrix(Platform):
     def _read(self, room: str, event: Json, names: dict[str, str]) -> Incoming | None:
         """Servers pass on whatever content a client sends, so nothing in it is sure to have its type."""
         content, sender = field(event, "content", dict), event["sender"]
-        group, relation = bool(names.keys() - {self._me, sender}), field(content, "m.relates_to", dict)
+        group, relation = self._is_group(names, sender), field(content, "m.relates_to", dict)
         if not content or relation.get("rel_type") == "m.replace":  # deleted, or an edit
             return None
         thread = field(relation, "event_id", str) if relation.get("rel_type") == "m.thread" else ""
@@ -347,6 +349,5 @@ def _hidden_links(content: Json) -> list[str]:
 
 def _content(text: Styled) -> Json:
     """A notice, which bots do not answer, with an empty list of mentions, so that no word in it pings."""
-    html = text.render(lambda words: escape_html(words).replace("\n", "<br>"), wrap_html, escape_html)
-    formatted = {"format": "org.matrix.custom.html", "formatted_body": html}
+    formatted = {"format": "org.matrix.custom.html", "formatted_body": as_html(text)}
     return {"msgtype": "m.notice", "body": text.plain, "m.mentions": {}} | formatted

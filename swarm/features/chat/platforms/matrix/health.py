@@ -12,7 +12,7 @@ DEAD = "Encrypted rooms do not work."
 
 
 async def faults(client: Any, load: Load, user: str, device: str | None, identities: Mapping[str, str]) -> list[Fault]:
-    """It only reads. To do without the library is a choice, unless an identity is pinned."""
+    """It changes nothing. A missing library is only a warning, unless an identity is pinned."""
     try:
         from swarm.features.chat.platforms.matrix.account import foreign_keys
         from swarm.features.chat.platforms.matrix.devices import Directory

@@ -1,4 +1,4 @@
-"""Encrypted events whose keys have not come. They are stored with the sync position, which so can move on."""
+"""Encrypted events whose keys have not come. They are stored with the sync position, so that it can move on."""
 
 import logging
 import math
@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 NOTICE_SECONDS = 10
 _KEPT_SECONDS = 86_400
-_MOST = 1000  # of users who are let in, and as many of others
+_MOST = 1000  # events from users who are let in, and as many from strangers
 
 
 @dataclass(slots=True)

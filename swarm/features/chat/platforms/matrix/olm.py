@@ -43,10 +43,8 @@ class Olm:
     async def receive(self, event: Json, take: Callable[[Received], Awaitable[Json]]) -> None:
         """A message decrypts only once. So the values that `take` makes of it are stored with the session's advance."""
         sender, content = field(event, "sender", str), field(event, "content", dict)
-        curve25519, part = (
-            field(content, "sender_key", str),
-            field(content, "ciphertext", dict).get(self._own.device.curve25519),
-        )
+        curve25519 = field(content, "sender_key", str)
+        part = field(content, "ciphertext", dict).get(self._own.device.curve25519)
         if (event.get("type"), content.get("algorithm")) != (ENCRYPTED, OLM) or not part:
             return
         async with self._own.lock:

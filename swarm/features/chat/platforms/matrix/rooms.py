@@ -12,7 +12,7 @@ from nio.crypto import decrypt_attachment, encrypt_attachment
 from nio.exceptions import EncryptionError
 
 from swarm.core.errors import NotFound, Refused, Unavailable
-from swarm.core.files import File
+from swarm.core.files import UNKNOWN_TYPE, File
 from swarm.core.text import Json
 from swarm.core.threads import in_own_thread
 from swarm.features.chat.platforms.base import Fault, NotSent, Port, download
@@ -48,10 +48,8 @@ class Rooms:
         try:
             if not device:
                 raise Refused(health.NO_DEVICE)
-            own, directory = (
-                OwnDevice(self._client, self._port, user, device),
-                Directory(self._client, self._identities),
-            )
+            own = OwnDevice(self._client, self._port, user, device)
+            directory = Directory(self._client, self._identities)
             await own.publish(directory)
         except Refused as error:
             self._lack = str(error)
@@ -146,15 +144,12 @@ class Rooms:
         return {}
 
     async def upload(self, room: str, file: File) -> Json:
-        """The keys that give a message this file. Of an encrypted one, the server learns neither name nor type."""
+        """The fields that attach a file to a message. If it is encrypted, the server learns neither name nor type."""
         data, media_type, name, secret = file.data, file.media_type or "", file.name, None
         if (settings := await self.encryption(room)) is not None:
-            self._cipher(settings)
-            (data, secret), media_type, name = (
-                await in_own_thread(encrypt_attachment, data),
-                "application/octet-stream",
-                "",
-            )
+            self._cipher(settings)  # refuses if the message could not be encrypted
+            data, secret = await in_own_thread(encrypt_attachment, data)
+            media_type, name = UNKNOWN_TYPE, ""
 
         async def store() -> Any:
             return (await self._client.upload(io.BytesIO(data), media_type, name, filesize=len(data)))[0]
