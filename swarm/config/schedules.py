@@ -165,7 +165,7 @@ class Heartbeat(Timed):
 
 class ScheduleTool(Section):
     max_jobs: Positive = 20
-    """Reminders and jobs that the agent may have at once."""
+    """Reminders and jobs that the agent may have at once, for all its users together."""
     min_interval: Seconds = 60
     """The shortest time between two slots of one job."""
     children: bool = False

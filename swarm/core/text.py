@@ -22,6 +22,15 @@ def encoding_of(data: bytes) -> str:
     return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
 
 
+def as_text(data: bytes) -> str | None:
+    """A file's text, or `None` if it is binary or in a legacy encoding."""
+    try:
+        text = data.decode(encoding_of(data))
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text
+
+
 def valid(text: str) -> str:
     """Replace what JSON and the databases cannot hold: lone surrogates and NUL."""
     if not text.isascii():

@@ -17,7 +17,7 @@ import yaml
 from dotenv import dotenv_values
 
 from swarm.core.errors import Refused, TooLarge
-from swarm.core.text import Json, encoding_of, valid
+from swarm.core.text import Json, as_text, encoding_of, valid
 from swarm.core.yaml_limits import SafeLoader
 
 MAX_BYTES = 4 * 1024 * 1024
@@ -140,12 +140,7 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    data = read_bytes(path, limit)
-    try:
-        text = data.decode(encoding_of(data))
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
+    if (text := as_text(read_bytes(path, limit))) is None:
         raise Refused(f"{path} is not UTF-8 text. Save it as UTF-8")
     return re.sub(r"\r\n?", "\n", text)
 

@@ -3,7 +3,6 @@
 An entry is a list item with its indented continuation, or any other line that is not blank.
 """
 
-import codecs
 import re
 import unicodedata
 from collections import Counter
@@ -15,15 +14,8 @@ from difflib import SequenceMatcher
 from swarm.core.checklists import active_section
 from swarm.core.errors import Conflict, Refused
 from swarm.core.text import valid
+from swarm.tools.text_files import encoding
 
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-    b"": "utf-8",
-}
 NOT_UTF8 = "%s is not UTF-8, so the model cannot read some of its characters. Save it as UTF-8."
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _MARKER = re.compile(r"[ \t]*(?:[-*+•]|\d{1,9}[.)])[ \t]+")
@@ -43,8 +35,7 @@ class Item:
 class Notes:
     def __init__(self, content: bytes | None) -> None:
         content = content or b""
-        self._bom = next(bom for bom in _BOMS if content.startswith(bom))
-        self._codec = _BOMS[self._bom]
+        self._bom, self._codec = encoding(content)
         # Bytes of a legacy encoding pass through unharmed.
         self._errors = "surrogateescape" if self._codec == "utf-8" else "surrogatepass"
         try:

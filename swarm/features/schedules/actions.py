@@ -10,7 +10,7 @@ from swarm.config.root import Config
 from swarm.config.schedules import Heartbeat, Schedule
 from swarm.core.checklists import items_of
 from swarm.core.errors import SwarmError
-from swarm.core.text import Masker, clip, encoding_of, excerpt, valid
+from swarm.core.text import Masker, as_text, clip, excerpt, valid
 from swarm.features.schedules.jobs import Job
 from swarm.features.schedules.slots import Action, Broken, Skip, Work
 from swarm.tools import backends, spool
@@ -61,11 +61,7 @@ def _read(workspace: Path) -> str | None:
         data = file.read(_LARGEST_FILE + 1)
     if len(data) > _LARGEST_FILE:
         raise ValueError(f"it is larger than {_LARGEST_FILE:,} bytes. Shorten it")
-    try:
-        text = data.decode(encoding_of(data))
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
+    if (text := as_text(data)) is None:
         raise ValueError("it is not UTF-8 text. Save it as UTF-8")
     return text
 

@@ -37,7 +37,7 @@ class SocketLink:
         return await self.client.call(operation, **fields, **by)
 
     async def submit(self, agent: str, task: Json) -> str:
-        if not await self._is_up():
+        if not await self.client.is_up():
             raise Unavailable(f"No daemon is running on {self.client.home.path}. Start one with `swarm serve`.")
         return str((await self.ask("submit", {"agent": agent, "task": task}))["id"])
 
@@ -51,13 +51,8 @@ class SocketLink:
                 return
             except Unavailable:
                 await asyncio.sleep(_RECONNECT_SECONDS)
-                while not await self._is_up():
+                while not await self.client.is_up():
                     await asyncio.sleep(_RECONNECT_SECONDS)
-
-    async def _is_up(self) -> bool:
-        if connection := await self.client.connect():
-            connection[1].close()
-        return connection is not None
 
 
 async def serve(link: Link) -> None:
