@@ -23,7 +23,7 @@ from tests.support.site import ROOT
 RELEASE = "1381d58"
 
 _SYSTEM = "linux-image-cloud-amd64 systemd-sysv udev dbus-user-session libpam-systemd polkitd openssh-server procps"
-_ENGINES = "podman crun uidmap slirp4netns fuse-overlayfs catatonit docker.io docker-compose"
+_ENGINES = "podman crun uidmap slirp4netns fuse-overlayfs catatonit docker.io docker-compose apparmor"
 _GUEST = f"{_SYSTEM} {_ENGINES} python3-venv bubblewrap curl"
 _BASE = "passwd python3-venv python-is-python3 nats-server mosquitto"
 _TEST_LIBRARIES = ("hypothesis", "psutil", "pytest", "pytest-asyncio", "pytest-timeout")
