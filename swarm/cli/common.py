@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from swarm.client import Client
+from swarm.config.home import find_config
 from swarm.core.errors import Refused, SwarmError
 from swarm.core.text import Json, counted, encoding_of, harmless
 
 EXIT_CODES = {"completed": 0, "failed": 1, "exhausted": 3, "cancelled": 4}
 TIMED_OUT = 5
 _LARGEST_PROMPT = 1024 * 1024
+_BY_CONFIG = ("submit", "daemon.reload")  # whoever asks for these expects the file at hand to apply
 
 
 def call(op: str, *, bus: str | None = None, **fields: Any) -> Any:
@@ -25,9 +27,26 @@ def call(op: str, *, bus: str | None = None, **fields: Any) -> Any:
 
     async def ask() -> Any:
         async with Client(bus=bus) as client:
+            if op in _BY_CONFIG and not bus:
+                await warn_of_other_config(client)
             return await client.call(op, **fields)
 
     return asyncio.run(ask())
+
+
+async def warn_of_other_config(client: Client) -> None:
+    """Commands find the daemon by the state folder, so in a second project's folder they reach the first's."""
+    with suppress(SwarmError, OSError):
+        ours = find_config()
+        if (
+            ours
+            and await client.is_up()
+            and (theirs := await client.call("daemon.config"))
+            and not ours.samefile(theirs)
+        ):
+            note(
+                f"warning: the daemon runs on {theirs}, not on {ours}. Give each project its own --home or SWARM_HOME."
+            )
 
 
 def task_fields(
@@ -88,7 +107,6 @@ def start_time(text: str) -> float:
 def configured_zone() -> tzinfo | None:
     """The configuration's `timezone`. `None` is the host's: commands work even if that file is wrong."""
     from swarm.config.document import read_document
-    from swarm.config.home import find_config
     from swarm.core.timetable import parse_zone
 
     with suppress(SwarmError, ValueError):

@@ -12,7 +12,16 @@ from typing import Annotated
 import typer
 import uvloop
 
-from swarm.cli.common import EXIT_CODES, Ask, json_fields, note, queue_fields, say_result, task_fields
+from swarm.cli.common import (
+    EXIT_CODES,
+    Ask,
+    json_fields,
+    note,
+    queue_fields,
+    say_result,
+    task_fields,
+    warn_of_other_config,
+)
 from swarm.cli.options import AgentName, AsJson, Attach, Iterations, Prompt, SchemaFile, SessionName, TaskId
 from swarm.cli.progress import describe
 from swarm.client import Client, Disconnected
@@ -123,6 +132,7 @@ async def _cancel_when(interrupted: asyncio.Event, ask: Ask, id: str) -> None:
 async def reach(client: Client) -> AsyncIterator[Ask]:
     """A way to ask for operations: of the daemon if it is up, else of a worker that starts in this process."""
     if await client.is_up():
+        await warn_of_other_config(client)
         yield client.stream
         return
     from swarm.daemon.logs import log_as_command, prints_logged

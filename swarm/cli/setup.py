@@ -146,6 +146,7 @@ class Setup:
             raise ConfigError(f"A server of your own needs the model's name{'' if self._asks else ': --model'}.")
         variable = "MODEL_KEY" if url else f"{provider.upper()}_API_KEY"
         key = None if provider == "local" else self._secret(variable, is_needed=not url and provider in providers.OWN)
+        url = url or known(f"{provider.upper()}_BASE_URL")  # the key may be meant for that server alone
         fields = {"provider": provider, "base_url": url, "model": name, "api_key": key}
         model = {field: value for field, value in fields.items() if value}
         note(f"Trying {name}.")

@@ -103,7 +103,7 @@ def _troubles(report: Json) -> Iterator[str]:
     for name, why in daemon.get("failing", {}).items():
         yield f"{name} failed: {why}"
     if refused := daemon.get("refused_reload"):
-        yield f"The last reload was refused: {refused}"
+        yield f"The last reload failed: {refused}"
     if keys := daemon.get("needs_restart"):
         yield f"Changes to {', '.join(keys)} wait for a restart."
 

@@ -1,5 +1,6 @@
 """The checks of a configuration that belong to no feature, and those that several features share."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import orjson
@@ -39,6 +40,8 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
             require_tool(config, ("agents", name, "tools", index), tool, toolbox)
     if any(len(secret.get_secret_value()) < Masker.SHORTEST for secret in config.mask):
         yield f"A value under `mask` has fewer than {Masker.SHORTEST} characters, so it is not masked."
+    if any(re.fullmatch(r"\$[A-Z][A-Z0-9_]*", secret) for secret in config.secrets()):
+        yield "A key or token is written as $NAME, which is taken as it stands. For a variable, write ${NAME}."
 
 
 def require_name(config: Config, key: Key, name: str, known: Iterable[str], what: str) -> None:
@@ -78,9 +81,11 @@ def check_model(config: Config, key: Key, agent: str, name: str, cost: float | N
                 )
 
 
-def check_targets(config: Config, key: Key, targets: Sequence[Target]) -> None:
-    """Refuse a target that leads nowhere, or a subject on which swarm would read its own output."""
+def check_targets(config: Config, key: Key, targets: Sequence[Target]) -> list[str]:
+    """Refuse a target that leads nowhere, or a subject on which swarm would read its own output. Gives warnings."""
     hooks = config.webhooks.outgoing
+    meant = {"terminal": "terminal:<agent>", "chat": "chat:<bridge>:<chat>", "webhook": "webhook:<name>"}
+    meant |= {name: f"chat:{name}:<chat>" for name in config.bridges} | {name: f"webhook:{name}" for name in hooks}
     for lane, address in destinations(targets):
         if lane == "webhook" and address not in hooks:
             raise config.document.error(key, f"webhooks.outgoing has no {address!r}. {suggest(address, hooks)}")
@@ -91,3 +96,5 @@ def check_targets(config: Config, key: Key, targets: Sequence[Target]) -> None:
         if lane == "subject" and config.bus.subjects.is_own(address):
             message = f"{address!r} is one of swarm's own subjects. Name another, such as ops.reports"
             raise config.document.error(key, message)
+    place = ".".join(map(str, key))
+    return [f"{place}: {to!r} is a subject on the bus. Did you mean {meant[to]}?" for to in targets if to in meant]

@@ -39,7 +39,7 @@ class Node:
     notifier: Notifier = field(default_factory=Notifier)
     read_config: Callable[[], Config] | None = None  # for a reload, in place of reading the file
     reloading: asyncio.Lock = field(default_factory=asyncio.Lock)
-    refused_reload: str | None = None  # why the last reload failed
+    refused_reload: str | None = None  # why the last reload failed, as a whole or in part
     awaiting_restart: list[str] = field(default_factory=list)  # the fixed keys that the file has changed
     started: float = field(default_factory=time.time)
 

@@ -75,7 +75,7 @@ async def _apply(node: Node, wanted: Config) -> Reloaded:
     new = wanted.model_copy(update=kept | retained)
     toolbox, advice = checked_tools(new, node.features)
     faults = await _switch(node, new, toolbox)
-    node.refused_reload, node.awaiting_restart = None, list(kept)
+    node.refused_reload, node.awaiting_restart = " ".join(faults) or None, list(kept)
     warnings = [f"`{key}` cannot change while the daemon runs. Its old value holds until a restart." for key in kept]
     for agent, count in overview.stranded(await node.store.read(overview.unfinished), new.agents).items():
         warnings.append(

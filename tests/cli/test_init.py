@@ -1,4 +1,5 @@
 import re
+import socket
 
 import pytest
 
@@ -31,6 +32,24 @@ def test_the_settings_that_are_commented_out_are_valid_too(tmp_path, monkeypatch
     toolbox_of(config)
     assert (config.models["default"].window, config.agents["main"].permissions) == (32000, {"shell": "allow"})
     assert config.agents["main"].tools == [*DEFAULT_TOOLSETS, "shell"]
+
+
+def test_check_warns_of_what_is_valid_and_can_hardly_be_meant(site):
+    hooks = {"outgoing": {"pager": {"url": "http://127.0.0.1:9", "secret": "s" * 32}}}
+    site.configure(models={"default": {"api_key": "$MODEL_KEY"}}, alerts=["terminal", "pager", "ops"], webhooks=hooks)
+    terminal, pager, key = site.json("check")["warnings"]
+    assert terminal.endswith("terminal:<agent>?") and pager.endswith("webhook:pager?") and key.endswith("${NAME}.")
+
+
+def test_commands_say_if_the_daemon_runs_on_another_file_and_status_if_a_reload_failed_in_part(site):
+    site.serve()
+    (other := site.folder / "other.yaml").write_text("")
+    for words in (["run", "hi"], ["submit", "hi"], ["reload"]):
+        assert f"runs on {site.config}, not on {other}" in site.cli(*words, "--config", other).stderr
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        site.configure(http={"listen": taken.getsockname()[1], "token": "t" * 32})
+        assert "runs on" not in site.cli("reload").stderr
+    assert "cannot listen on" in site.cli("status").stdout
 
 
 def test_check_reports_a_mistake_with_its_place(site):

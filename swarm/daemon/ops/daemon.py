@@ -41,6 +41,12 @@ async def status(context: OpContext) -> Json:
     return report
 
 
+@op("config")
+async def config(context: OpContext) -> str | None:
+    """The file that the daemon was started with."""
+    return str(path) if (path := context.document.path) else None
+
+
 @op("reload")
 async def reload(context: OpContext) -> Json:
     from swarm.daemon import reload

@@ -14,8 +14,8 @@ from swarm.tools.registry import Toolbox
 log = logging.getLogger(__name__)
 
 
-def check(config: Config, toolbox: Toolbox) -> None:
-    check_targets(config, ("alerts",), config.alerts)
+def check(config: Config, toolbox: Toolbox) -> list[str]:
+    return check_targets(config, ("alerts",), config.alerts)
 
 
 async def start(node: Node) -> None:

@@ -18,13 +18,14 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
     for name, agent in config.agents.items():
         _check_permissions(config, toolbox, ("agents", name, "permissions"), agent.permissions)
         _check_permissions(config, toolbox, ("agents", name, "untrusted", "permissions"), agent.untrusted.permissions)
-        check_targets(config, ("agents", name, "approvals", "deliver"), agent.approvals.deliver)
+        yield from check_targets(config, ("agents", name, "approvals", "deliver"), agent.approvals.deliver)
         yield from _ways_around(config, toolbox, name)
         if (shell := toolbox.select(agent.tools or ()).get("shell")) and agent.backend.kind == "local":
             permission = permission_of(agent, shell)
             if permission.default == "allow" or permission.allow:
+                commands = "shell commands" if permission.default == "allow" else "the shell commands under `allow`"
                 yield (
-                    f"The agent {name} may run shell commands on `local` without asking. They can reach whatever the "
+                    f"The agent {name} may run {commands} on `local` without asking. They can reach whatever the "
                     "daemon's user can, this file and the state folder included. `backend: sandbox` confines them."
                 )
 

@@ -35,7 +35,7 @@ def check(config: Config, agent: str, name: str, trigger: Trigger) -> Iterator[s
         raise config.document.error((*key, "stream"), "is for NATS. Set `bus` to a nats:// URL")
     if trigger.retained and kind != "mqtt":
         raise config.document.error((*key, "retained"), "is for MQTT. Set `bus` to an mqtt:// URL")
-    check_targets(config, (*key, "deliver"), trigger.deliver)
+    yield from check_targets(config, (*key, "deliver"), trigger.deliver)
     if not trigger.when and any(":" not in to and matches(trigger.subject, to) for to in trigger.deliver):
         problem = (
             "is heard by this trigger, so each result would start another run. Name another subject, or add `when`"

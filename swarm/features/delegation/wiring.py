@@ -19,7 +19,7 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
         for index, other in enumerate(settings.agents):
             require_name(config, (*key, "agents", index), other, config.agents, "agent")
         for label, targets in settings.deliver.items():
-            check_targets(config, (*key, "deliver", label), targets)
+            yield from check_targets(config, (*key, "deliver", label), targets)
             if label in settings.agents:
                 raise config.document.error((*key, "deliver", label), "is also under messages.agents. Rename it")
         if bool(settings.agents or settings.deliver) != ("send_message" in (agent.tools or ())):

@@ -31,7 +31,7 @@ _SHORTEST_GOOD_SECRET = 16
 
 def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
     for name, hook in config.webhooks.incoming.items():
-        check_targets(config, ("webhooks", "incoming", name, "deliver"), hook.deliver)
+        yield from check_targets(config, ("webhooks", "incoming", name, "deliver"), hook.deliver)
         _require_agent(config, ("webhooks", "incoming", name, "agent"), hook.agent)
     if config.http:
         secrets = {f"webhooks.incoming.{name}.secret": hook.secret for name, hook in config.webhooks.incoming.items()}

@@ -16,7 +16,7 @@ from swarm.tools.registry import Toolbox
 def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
     for job in declared(config).values():
         key: Key = ("schedules", job.name) if job.name in config.schedules else ("agents", job.agent, "heartbeat")
-        check_targets(config, (*key, "deliver"), job.settings.deliver)
+        yield from check_targets(config, (*key, "deliver"), job.settings.deliver)
         agent = config.agents[job.agent]
         models = job.settings.model or config.model_of(agent), agent.compression.model, agent.verify.judge
         for model in filter(None, models):

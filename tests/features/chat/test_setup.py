@@ -60,6 +60,12 @@ def test_what_does_not_work_is_named_and_nothing_is_written(site, model, telegra
     assert cause in error and "wrong-token" not in error and set(site.folder.rglob("*")) == before
 
 
+def test_a_providers_address_in_the_environment_is_kept(site, model):
+    site.env |= {"OPENAI_API_KEY": "sk-for-the-gateway", "OPENAI_BASE_URL": model.url}
+    site.cli("init", "--provider", "openai")
+    assert yaml.safe_load(site.config.read_text())["models"]["default"]["base_url"] == model.url
+
+
 def test_on_a_terminal_it_asks_and_asks_again(site, model):
     trial = model.scripts["front door"]
     model.on(
