@@ -1,6 +1,6 @@
 // Asking the daemon. The browser keeps a pass that expires, never the token, and sends it only by this script.
 
-import { keepDraftsFor } from "./drafts.js";
+import { forgetDrafts, keepDraftsFor } from "./drafts.js";
 import { Problem, reworded } from "./problems.js";
 
 const PASS = "swarm.pass";
@@ -8,6 +8,7 @@ const PATIENCE_MS = 60_000;
 const SLOWEST_BYTES_PER_MS = 50;
 
 let offered = [];
+let reader; // for whom the pages hold answers and attached files in memory
 
 /** Whether a sign-in has ended by itself since the page was loaded. */
 export let hasExpired = false;
@@ -17,6 +18,8 @@ export const may = (operation) => offered.includes(operation);
 
 export async function takePulse() {
   const pulse = await ask("dashboard.pulse");
+  const now = JSON.stringify([pulse.identity, pulse.agents, pulse.operations]);
+  if ((reader ??= now) !== now) await new Promise(() => location.reload()); // none of that may reach the next reader
   offered = pulse.operations;
   keepDraftsFor(pulse.identity);
   return pulse;
@@ -26,8 +29,10 @@ export const isPass = (key) => key === PASS;
 export const isSignedIn = () => localStorage.getItem(PASS) !== null;
 
 export function signOut() {
+  forgetDrafts();
   localStorage.removeItem(PASS);
   hasExpired = false;
+  reader = "signed out";
 }
 
 /** `secret` is the token, or the code from a link. */
@@ -52,13 +57,13 @@ export async function request(path, { headers, ...options } = {}) {
     .catch(noAnswer);
   if (response.ok) return response;
   if (response.status === 401 && pass && localStorage.getItem(PASS) === pass && !headers?.["X-Swarm-Code"]) {
-    signOut();
+    localStorage.removeItem(PASS);
     hasExpired = true;
   }
   const { message } = await response.json().catch(() => ({}));
   if (message) throw new Problem(reworded(message), response.status);
   if (response.status >= 500) noAnswer();
-  throw new Problem(`A proxy before the daemon refused this (status ${response.status}).`, response.status);
+  throw new Problem(`A proxy in front of the daemon refused this (status ${response.status}).`, response.status);
 }
 
 function noAnswer() {

@@ -3,7 +3,6 @@
 
 import { isPass, isSignedIn, may, signOut, takePulse } from "./api.js";
 import { h, show } from "./dom.js";
-import { forgetDrafts } from "./drafts.js";
 import { setClock } from "./format.js";
 import { approvalsPage } from "./pages/approvals.js";
 import { conversationPage } from "./pages/conversation.js";
@@ -124,7 +123,6 @@ function navigation(place, pulse) {
 
 function actions(pulse) {
   const leave = () => {
-    forgetDrafts();
     signOut();
     refresh();
   };

@@ -1,7 +1,7 @@
 // One skill with all its files. Unlike other pages it is loaded once, so that nothing changes under its reader.
 // "Approve" names the digest of what was loaded, and the daemon refuses it if the skill has changed since.
 
-import { ask, may } from "../api.js";
+import { ask } from "../api.js";
 import { h } from "../dom.js";
 import { plural } from "../format.js";
 import { action, notify } from "../parts/acting.js";
@@ -21,7 +21,6 @@ let visit = {}; // `loading` the skill, and whether it `hasChanged` since
 addEventListener("hashchange", () => (visit = {}));
 
 export async function skillPage({ id, query: { user, status } }) {
-  if (!may("skills.review")) visit = {}; // another token has signed in
   const own = visit;
   const which = { name: decodeURIComponent(id), user, pending: status !== "active" };
   own.loading ??= ask("skills.review", which);

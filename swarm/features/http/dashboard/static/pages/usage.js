@@ -1,7 +1,7 @@
 // What was spent, by day, agent, user and source, and how many iterations tasks take.
 // A day is a UTC day, as it is for the daily caps.
 
-import { ask, may, remembering } from "../api.js";
+import { ask, remembering } from "../api.js";
 import { h } from "../dom.js";
 import { cost, count, now, plural, sum } from "../format.js";
 import { card, choice, empty, facts, table, tiles } from "../parts/basics.js";
@@ -31,7 +31,7 @@ const remembered = remembering();
 
 export async function usagePage({ query }) {
   const length = PERIODS.find((each) => each === Number(query.days)) ?? 30;
-  const key = may("usage") ? `${length} ${Math.floor(now() / FRESH_SECONDS)}` : null;
+  const key = `${length} ${Math.floor(now() / FRESH_SECONDS)}`;
   const [all, ofUsers, iterations] = await remembered(key, () =>
     Promise.all([
       ask("usage", { days: LONGEST }),
