@@ -246,6 +246,7 @@ def test_requests_are_settled_by_buttons_that_never_move(page, api, site, model)
     third.get_by_role("textbox").fill("teal")
     third.get_by_role("textbox").press("Enter")
     expect(page.locator(".request .badge")).to_have_text(["approved", "denied", "answered"])
+    expect(third).to_be_focused()
     site.wait(id), site.wait(asking)
     assert (site.workspace / "ran").read_text() == "x\n"
     assert "once is enough" in model.asked("go")[-1].last and "teal" in model.asked("ask")[-1].last

@@ -80,6 +80,7 @@ def test_memory_is_corrected_by_keyboard_on_a_phone_while_an_agent_writes(page, 
     text.fill(f"- Tea at four\n- Right\n- {LONG}\n")
     press(page, "Save")
     expect(entries).to_have_text(["Tea at five", "Right", LONG, MARKUP])
+    expect(card(page, "MEMORY.md")).to_be_focused()
     assert file.read_bytes() == f"- Tea at five\r\n- Right\r\n- {LONG}\r\n- {MARKUP}\r\n".encode()
     assert fits(page) and page.locator("#injected").count() == 0
 

@@ -14,7 +14,8 @@ export const moment = (time) => h("time", { datetime: new Date(time * 1000).toIS
 export const facts = (...parts) => h(".facts", parts.filter(Boolean).map((part) => h("span", part)));
 
 export function card(title, controls, ...content) {
-  return h("section.card", { "data-key": title }, h(".heading", h("h2", title), h(".actions", controls)), content);
+  const heading = h(".heading", h("h2", title), h(".actions", controls));
+  return h("section.card", { "data-key": title, tabindex: -1 }, heading, content);
 }
 
 /** Figures, each under its label. */

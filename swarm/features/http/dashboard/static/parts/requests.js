@@ -49,7 +49,7 @@ export function settledRow(request) {
 }
 
 function requestCard(request, isOpen) {
-  return h(isOpen ? "section.card.request.open" : "section.card.request", { "data-key": request.id },
+  return h(isOpen ? "section.card.request.open" : "section.card.request", { "data-key": request.id, tabindex: -1 },
     about(request, "h2", "asks"),
     h(".decision", isOpen ? controls(request) : outcomeOf(request)));
 }
