@@ -99,6 +99,9 @@ def test_a_task_is_submitted_watched_as_a_tree_and_cancelled(page, api, site, mo
     press(root, "Cancel")
     expect(page.get_by_text("Nothing is running.")).to_be_visible()
     assert [each["status"] for each in site.ask("runs")] == ["cancelled"] * 2
+    page.get_by_role("link", name="split").click()
+    expect(page.locator(".summary")).to_contain_text("cancelled from the dashboard")
+    expect(page.locator(".summary")).not_to_contain_text("cause")
 
 
 def test_a_click_shows_what_the_model_saw_and_all_text_stays_text(page, api, site, model):
@@ -156,7 +159,7 @@ def test_an_answer_comes_first_with_its_files_and_a_failed_call_opens_and_forks(
     page.get_by_text("Fork from here").click()
     page.get_by_label("A message for it").fill("shorter")
     button(page, "Fork").dblclick()
-    expect(page.locator(".summary")).to_contain_text("from fork")
+    expect(page.locator(".summary")).to_contain_text(f"forked from iteration 2 of {id}")
     fork, _ = site.ask("runs")
     site.wait(fork["id"])
     assert "shorter" in model.requests[-1].last and len(model.requests[-1].results) == 2
@@ -313,6 +316,9 @@ def test_tasks_are_paged_and_filtered_and_outlast_a_restart(page, api, site):
     site.run("find the needle")
     site.inside(write(backdate))
     words = page.get_by_label("Find runs")
+    words.fill("need")
+    words.press("Enter")
+    expect(page.locator("main .empty")).to_contain_text("Give whole words")
     words.fill("needles")
     words.press("Enter")
     expect(page.locator("tbody .title")).to_have_text(["find the needle"])

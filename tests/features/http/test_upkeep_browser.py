@@ -19,6 +19,7 @@ __all__ = ["telegram"]
 pytestmark = pytest.mark.slow
 
 LONG = "x" * 200
+WHEN = "until 2099-06-15T08:01:20+05:30"
 
 
 def card(page, title):
@@ -165,7 +166,7 @@ def test_the_queue_grants_and_status_say_what_holds_work_up(page, api, site, mod
     page.set_viewport_size(PHONE)
     enter(page, site, "queue")
     runs = card(page, "Runs").locator("tbody tr")
-    expect(runs).to_contain_text([re.compile("onerror.*priority 3.*not_before.*2099"), "an approval", "Overloaded"])
+    expect(runs).to_contain_text([re.compile("onerror.*priority 3.*its start time.*2099"), "an approval", "Overloaded"])
     assert fits(page)
     by_keyboard(page, link(card(page, "By user"), "bob"))
     expect(runs).to_contain_text(["risky"])
@@ -174,6 +175,9 @@ def test_the_queue_grants_and_status_say_what_holds_work_up(page, api, site, mod
     expect(runs).to_have_count(3)
     link(card(page, "By priority"), "0").click()
     expect(runs).to_have_count(2)
+
+    link(page, "Runs").click()
+    expect(page.locator(".tasks .flag")).to_contain_text(["its start time, until", re.compile(r"Overloaded.*\w, until")])
 
     link(page, "Status").click()
     states = {"default": "answering", "locked": "key refused", "gone": "away", "slow": "paced"}
@@ -197,7 +201,7 @@ def test_schedules_keep_their_own_clocks_and_usage_its_colours(page, api, site, 
 
     async def fill(tx):
         for number in range(30):
-            await schedules.record(tx, "heartbeat:main", now, "skipped", f"slot {number}")
+            await schedules.record(tx, "heartbeat:main", now, "skipped", f"slot {number}, {WHEN}")
         spent = [(0, "main", 1000, 5.0), (0, "other", 9000, 1.0), (20, "aide", 500_000, 70.0)]
         for age, agent, tokens, cost in spent:
             when, amounts = day(now - age * 86_400), (1, tokens, 0, 0, cost, 1)
@@ -219,6 +223,15 @@ def test_schedules_keep_their_own_clocks_and_usage_its_colours(page, api, site, 
     by_keyboard(page, link(page, "Older"))
     expect(ticks).to_contain_text([f"slot {number}" for number in range(4, -1, -1)])
     expect(ticks).to_have_count(5)
+    expect(ticks.first).to_contain_text(re.compile(r"until Mon, Jun 15, 2099, 8:01.AM$"))
+    ahead = "(all) => import('/dashboard/format.js').then((f) => all.map((seconds) => f.relative(f.now() + seconds)))"
+    assert page.evaluate(ahead, [-5, 170, 7080, 7195, 259_000]) == [
+        "5 s ago",
+        "in 3 min",
+        "in 1 h 58 min",
+        "in 2 h",
+        "in 2 d 23 h",
+    ]
     button(page, "Pause: heartbeat:main").dblclick(delay=150)
     expect(button(page, "Resume: heartbeat:main")).to_be_enabled()
     button(page, "Run now: digest").dblclick(delay=150)

@@ -36,7 +36,7 @@ async def around(tx: Tx, run: str, limit: int, scope: Scope) -> Json:
     rows = await _tasks(tx, top, scope, "DESC", limit + 1)
     session = await journal.session_id(tx, top["agent"], top["session"]) or 0
     turns = await _turns(tx, session, rows[:limit][::-1])
-    name, fork = session_name(top["session"]), await journal.fork_of(tx, session)
+    name = session_name(top["session"])
     # A follow-up may use no tool that the task before it could not.
     follow_up = {"session": name, "user": top["user_id"] or None, "tools": turns[-1]["tools"]}
     return {
@@ -44,7 +44,7 @@ async def around(tx: Tx, run: str, limit: int, scope: Scope) -> Json:
         "session": name,
         "user": follow_up["user"],
         "follow_up": None if name.startswith(RESERVED_SESSIONS) else follow_up,
-        "forked_from": fork and {"run": fork.run, "iteration": fork.iteration},
+        "forked_from": await summaries.forked_from(tx, top),
         "turns": turns,
         "has_earlier": len(rows) > limit,
     }

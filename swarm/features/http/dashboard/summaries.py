@@ -9,7 +9,7 @@ import orjson
 from swarm.core.text import Json
 from swarm.core.users import session_name
 from swarm.core.waits import Wait
-from swarm.store import results, waiting
+from swarm.store import journal, results, waiting
 from swarm.store.base import Row, Tx, marks
 
 _SHOWN = ("seq", "id", "agent", "parent", "source", "status", "cause", "hold", "created", "finished", "iterations")
@@ -30,6 +30,12 @@ async def of(tx: Tx, rows: Sequence[Row]) -> list[Json]:
         holds = (why["detail"] for each in below if (why := reasons.of(each)) and why["reason"] not in _FOR_RELATIVES)
         summaries.append(summary | {"child_waits_for": next(holds, None)})
     return summaries
+
+
+async def forked_from(tx: Tx, run: Row) -> Json | None:
+    """The run and the iteration from which this run's session was forked."""
+    fork = await journal.fork_of(tx, await journal.session_id(tx, run["agent"], run["session"]) or 0)
+    return {"run": fork.run, "iteration": fork.iteration} if fork else None
 
 
 def readable(stored: bytes | None) -> Json:

@@ -46,11 +46,10 @@ export function clock(time) {
   return then.toLocaleString([], { ...year, ...day, hour: "numeric", minute: "2-digit" });
 }
 
+/** To the second within a minute, and to the minute within a day. */
 export function relative(time) {
-  const seconds = Math.abs(time - now());
-  const units = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
-  const [unit, size] = units.find(([, size]) => seconds >= size) ?? [];
-  if (!unit) return "now";
-  const amount = `${Math.floor(seconds / size)} ${unit}`;
+  const seconds = Math.round(Math.abs(time - now()));
+  if (!seconds) return "now";
+  const amount = seconds < 60 ? `${seconds} s` : duration(60 * Math.round(seconds / 60)).replace(/ 0 \w+$/, "");
   return time > now() ? `in ${amount}` : `${amount} ago`;
 }

@@ -19,6 +19,9 @@ const REWORDINGS = [
 
 export const reworded = (message) => REWORDINGS.reduce((text, pair) => text.replace(...pair), message);
 
+/** What a run waits for, as words that a sentence can go on from. */
+export const awaited = (detail) => detail.replace(/^its not_before$/, "its start time").replace(/\.$/, "");
+
 /** For whatever was thrown. */
 export function wordsFor(problem) {
   if (problem instanceof Problem) return problem.message;

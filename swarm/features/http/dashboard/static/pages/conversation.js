@@ -8,6 +8,7 @@ import { badge, facts, moment, more } from "../parts/basics.js";
 import { messageBox } from "../parts/composer.js";
 import { cancelButton, flags, resumeButton } from "../parts/control.js";
 import { attachedFiles } from "../parts/files.js";
+import { forkLink } from "../parts/fork.js";
 import { keepCardsOf, requestsOf } from "../parts/requests.js";
 import { runLink } from "../route.js";
 
@@ -52,7 +53,7 @@ export async function conversationPage({ id, query, agents }) {
       facts(
         ["session ", h("code", session)],
         user && `for ${user}`,
-        fork && h("a", { href: runLink(fork.run) }, `forked from iteration ${fork.iteration} of ${fork.run}`))),
+        forkLink(fork))),
     conversation.has_earlier && more("Earlier messages", limit + PAGE),
     turns.map((each, index) => turn(each, answers[index], each === current && requests.cards, each === turns.at(-1))),
     replyBox(conversation, agents));

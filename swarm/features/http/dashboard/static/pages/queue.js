@@ -5,19 +5,21 @@ import { h } from "../dom.js";
 import { duration, now, plural, relative, sum } from "../format.js";
 import { card, empty, facts, moment, sentence, table } from "../parts/basics.js";
 import { pager } from "../parts/rows.js";
+import { awaited } from "../problems.js";
 import { changed, runLink } from "../route.js";
 
 const FILTERS = ["reason", "priority", "agent", "user"];
 const narrowed = (name, value, text = value) => h("a", { href: changed({ [name]: `${value}`, page: null }) }, text);
 const until = (why) => why?.until && why.until > now() && [moment(why.until), ` (${relative(why.until)})`];
+const inWords = (why) => why && sentence(awaited(why.detail));
 const REASONS = [
   { title: "Runs", cell: (group) => h("b", group.runs.toLocaleString("en")), kind: "number" },
-  { title: "Wait for", cell: (group) => narrowed("reason", group.reason, sentence(group.detail)), kind: "wide wraps" },
+  { title: "Wait for", cell: (group) => narrowed("reason", group.reason, inWords(group)), kind: "wide wraps" },
   { title: "Until (the soonest)", cell: until, kind: "number until" },
 ];
 const RUNS = [
   { title: "Task", cell: task, kind: "wide wraps" },
-  { title: "Waits for", cell: (run) => sentence(run.waiting_for?.detail ?? ""), kind: "wraps reason" },
+  { title: "Waits for", cell: (run) => inWords(run.waiting_for), kind: "wraps reason" },
   { title: "Until", cell: (run) => until(run.waiting_for), kind: "number until" },
 ];
 

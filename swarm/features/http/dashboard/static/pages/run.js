@@ -6,8 +6,9 @@ import { cost, count, date, duration, plural } from "../format.js";
 import { answerOf, reasonOf } from "../parts/answer.js";
 import { badge, card, facts } from "../parts/basics.js";
 import { budgetBars } from "../parts/budget.js";
-import { cancelButton, flags, resumeButton } from "../parts/control.js";
+import { cancelButton, causeOf, flags, resumeButton } from "../parts/control.js";
 import { attachedFiles } from "../parts/files.js";
+import { forkLink } from "../parts/fork.js";
 import { inspector } from "../parts/inspector.js";
 import { hasCard, requestsOf, settledRow } from "../parts/requests.js";
 import { stepsOf, timeSplit, waterfall } from "../parts/waterfall.js";
@@ -52,6 +53,7 @@ function summary(run, span) {
         run.agent,
         run.user && `for ${run.user}`,
         run.parent ? h("a", { href: runLink(run.parent) }, "its parent") : `from ${run.source}`,
+        forkLink(run.forked_from),
         !run.session.endsWith(run.id) && ["session ", h("code", run.session)],
         run.prompt.endsWith("…") && h("a", { href: changed({ span: span.id }) }, "the whole task")),
       facts(
@@ -59,7 +61,7 @@ function summary(run, span) {
         run.finished && `took ${duration(run.finished - run.created)}`,
         `${count(tree.tokens)} tokens${tree.runs > 1 ? ` in ${plural(tree.runs, "run")}` : ""}`,
         tree.cost != null && `cost ${cost(tree.cost)}`,
-        run.cause && `cause ${run.cause}`)),
+        causeOf(run))),
     budgetBars(run),
     attachedFiles(run.attached),
     flags(run),

@@ -5,10 +5,11 @@ import { h } from "../dom.js";
 import { cost, count, duration, now, plural } from "../format.js";
 import { badge, card, empty, facts, moment, table, tiles } from "../parts/basics.js";
 import { budgetBars } from "../parts/budget.js";
-import { cancelButton, flags } from "../parts/control.js";
+import { cancelButton, causeOf, flags } from "../parts/control.js";
 import { filters, isFiltered, wanted } from "../parts/filters.js";
 import { changed, here, runLink } from "../route.js";
 
+const NO_SUCH_WORDS = "None match. Give whole words. A task that has not started is found only by its id.";
 const ROLES = { user: "Asked", assistant: "Said", tool: "Read" };
 const titleOf = (run) => h("a.title", { href: runLink(run.id) }, run.prompt || run.id);
 const ageOf = (run) => duration((run.finished ?? now()) - run.created);
@@ -28,7 +29,7 @@ export async function runsPage({ query, agents }) {
     !isSearch && !query.before && ask("dashboard.live"),
     ask("dashboard.tasks", wanted(query)),
   ]);
-  const none = isSearch ? "None match." : "None yet.";
+  const none = query.words ? NO_SUCH_WORDS : isSearch ? "None match." : "None yet.";
   return [
     filters(query, agents, tasks),
     live && atWork(live),
@@ -44,11 +45,10 @@ const pageLink = (label, before) =>
 function about(run) {
   const { match, tree } = run;
   const isInTitle = match && run.prompt.replace(/\s+/g, " ").includes(match.text);
-  const cause = run.cause && run.cause !== run.status && `cause ${run.cause}`;
   return [
     titleOf(run),
     match && !isInTitle && h("p.match", h("b", `${ROLES[match.role]}: `), marked(match.text)),
-    h(".notes", facts(...originOf(run), tree.runs > 1 && plural(tree.runs, "run"), cause), flags(run)),
+    h(".notes", facts(...originOf(run), tree.runs > 1 && plural(tree.runs, "run"), causeOf(run)), flags(run)),
   ];
 }
 

@@ -9,6 +9,7 @@ import { concerning, pager, state } from "../parts/rows.js";
 import { go, runLink } from "../route.js";
 
 const PAGE = 25;
+const ISO_TIME = /(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d\d:\d\d)/;
 const timeOf = (iso) => Date.parse(iso) / 1000;
 const wallOf = (iso) => new Date(`${iso.slice(0, 19)}Z`);
 const offsetOf = (iso) => `UTC${iso.slice(19)}`.replace("+00:00", "");
@@ -39,6 +40,8 @@ function wallClock(iso) {
   return h("time", { datetime: iso }, text);
 }
 
+const withClocks = (text) => text.split(ISO_TIME).map((part, index) => (index % 2 ? wallClock(part) : sentence(part)));
+
 function line(schedule, task) {
   const { name, agent, paused, active_hours: hours } = schedule;
   const isJob = name.startsWith("job:"); // which an agent has set
@@ -54,7 +57,7 @@ function line(schedule, task) {
     h(".about",
       h("b.subject", name),
       h("p", task?.prompt),
-      facts(agent, task?.user && `for ${task.user}`, h("code", schedule.when_in_words), hours && `active ${hours}`),
+      facts(agent, task?.user && `for ${task.user}`, withClocks(schedule.when_in_words), hours && `active ${hours}`),
       troubleOf(schedule)),
     h(".next", nextOf(schedule)),
     h(".actions", buttons.filter(Boolean).map((button) => concerning(name, button))));
@@ -97,7 +100,7 @@ function history(ticks, schedules) {
     { title: "Status", cell: (tick) => badge(tick.status ?? "unknown") },
     { title: "Schedule", cell: ({ run, schedule }) => (run ? h("a", { href: runLink(run) }, schedule) : schedule) },
     { title: "Slot", cell: slot },
-    { title: "Reason", cell: (tick) => tick.reason && sentence(tick.reason), kind: "wide wraps" },
+    { title: "Reason", cell: (tick) => tick.reason && withClocks(tick.reason), kind: "wide wraps" },
   ];
   return h(".stacking", table(columns, ticks, (tick) => tick.id));
 }

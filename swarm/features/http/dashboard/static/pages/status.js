@@ -55,7 +55,7 @@ function model(key, report) {
       report.in_flight && `${plural(report.in_flight, "request")} in flight`,
       report.pace && `at most ${report.pace.toLocaleString("en")} a minute`,
       report.pause >= 1 && `next try ${relative(now() + report.pause)}`,
-      outcomes && `requests so far: ${outcomes}`),
+      outcomes && `requests since the daemon started: ${outcomes}`),
     complaint(report.trouble),
   ]);
 }
@@ -73,7 +73,10 @@ function bridge(key, report) {
   const { platform, trouble, faults, undelivered: lost, held_by: holder } = report;
   return row(key, stateOfBridge(report), [
     name(key),
-    facts(platform, holder && `on the worker ${holder}`, lost && `${plural(lost, "message")} undelivered`),
+    facts(
+      platform !== key && platform,
+      holder && `on the worker ${holder}`,
+      lost && `${plural(lost, "message")} undelivered`),
     [trouble, ...faults].map(complaint),
   ]);
 }

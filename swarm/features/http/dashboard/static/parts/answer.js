@@ -17,7 +17,7 @@ export async function answerOf(run, isFollowed) {
 }
 
 export const reasonOf = ({ status, reason }) =>
-  reason && h(status === "cancelled" ? "p.reason" : "p.reason.complaint", sentence(reason));
+  reason && reason !== status && h(status === "cancelled" ? "p.reason" : "p.reason.complaint", sentence(reason));
 
 function isJson(text) {
   try {

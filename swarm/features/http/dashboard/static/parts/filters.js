@@ -5,6 +5,7 @@ import { choice, field } from "./basics.js";
 
 const STATUSES = ["queued", "running", "waiting", "completed", "exhausted", "failed", "cancelled"];
 const SOURCES = ["bus", "chat", "cli", "fork", "heartbeat", "http", "schedule", "trigger", "webhook"];
+const CAUSES = ["answer", "approval", "billing", "deadline", "key", "model"];
 const FURTHER = ["agent", "status", "user", "source", "cause", "from", "to"];
 const FIRST_PAGE = { before: null };
 
@@ -42,7 +43,7 @@ export function filters(query, agents, tasks) {
         h("label", "Status", menu("status", STATUSES)),
         h("label", "User", suggesting("user")),
         h("label", "Source", suggesting("source", SOURCES)),
-        h("label", "Cause", suggesting("cause")),
+        h("label", "Cause", suggesting("cause", CAUSES)),
         h("label", "From", input("from", null, { type: "date" })),
         h("label", "To", input("to", null, { type: "date" })))));
 }

@@ -6,6 +6,9 @@ import { draft } from "../drafts.js";
 import { go, runLink } from "../route.js";
 import { form } from "./acting.js";
 
+export const forkLink = (fork) =>
+  fork && h("a", { href: runLink(fork.run) }, `forked from iteration ${fork.iteration} of ${fork.run}`);
+
 export function forkForm(run, iteration) {
   async function fork({ message }) {
     const [id, done] = idFor([run, iteration, message]);
