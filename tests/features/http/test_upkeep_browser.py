@@ -259,6 +259,10 @@ def test_schedules_keep_their_own_clocks_and_usage_its_colours(page, api, site, 
     link(page, "Tokens").click()
     expect(agents).to_contain_text(["other", "main"])
     assert colours() == {name: at_first[name] for name in ("main", "other")}
+    write(site, lambda tx: tx.run("INSERT INTO usage VALUES (?, 'able', 'cli', 1, 1, 0, 0, 1, 1)", day(now)))
+    page.reload()
+    expect(agents).to_have_count(3)
+    assert [colours()[name] for name in ("main", "other")] == [at_first["main"], at_first["other"]]
 
 
 def test_the_pages_that_are_left_work_without_the_other_features(page, api, site):

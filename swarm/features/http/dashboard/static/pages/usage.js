@@ -83,10 +83,20 @@ function largestFirst(rows, name, measure) {
   return [...Map.groupBy(rows, (row) => row[name])].sort(([, a], [, b]) => measure.of(b) - measure.of(a));
 }
 
-/** The busiest agents of the longest period have the colours, so neither the period nor the measure moves one. */
+/**
+ * The busiest agents of the longest period have the colours, so neither the period nor the measure moves one.
+ * Nor does a new agent: each takes the first free colour from a place that its name gives, and the oldest go first.
+ */
 function coloursOf(all) {
   const busiest = largestFirst(all, "agent", MEASURES.tokens).slice(0, COLOURS);
-  return new Map(busiest.map(([agent]) => agent).sort().map((agent, colour) => [agent, colour]));
+  const seniority = ([agent, rows]) => `${rows.map((row) => row.day).sort()[0]} ${agent}`;
+  const colours = new Map();
+  for (const [agent] of busiest.sort((a, b) => (seniority(a) < seniority(b) ? -1 : 1))) {
+    let colour = sum([...agent].map((letter) => letter.codePointAt(0))) % COLOURS;
+    while ([...colours.values()].includes(colour)) colour = (colour + 1) % COLOURS;
+    colours.set(agent, colour);
+  }
+  return colours;
 }
 
 function spendChart(rows, days, chosen, measure, colours) {
