@@ -221,6 +221,7 @@ def test_schedules_keep_their_own_clocks_and_usage_its_colours(page, api, site, 
     ticks = card(page, "History").locator("tbody tr")
     expect(ticks).to_have_count(25)
     by_keyboard(page, link(page, "Older"))
+    expect(ticks.first).to_be_in_viewport()
     expect(ticks).to_contain_text([f"slot {number}" for number in range(4, -1, -1)])
     expect(ticks).to_have_count(5)
     expect(ticks.first).to_contain_text(re.compile(r"until Mon, Jun 15, 2099, 8:01.AM$"))

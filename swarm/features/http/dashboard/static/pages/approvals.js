@@ -1,7 +1,8 @@
 // What waits for a person, and what became of earlier requests.
 
 import { may } from "../api.js";
-import { card, choice, empty, more } from "../parts/basics.js";
+import { card, choice, empty } from "../parts/basics.js";
+import { more } from "../parts/paging.js";
 import { requestsOf, settledRow } from "../parts/requests.js";
 
 const PAGE = 25;
@@ -15,6 +16,6 @@ export async function approvalsPage({ query: { outcome, ...query } }) {
     cards.length ? cards : card("Approvals", null, empty("Nothing waits for you.")),
     may("dashboard.requests") && card("Settled", menu,
       settled.length ? settled.map(settledRow) : empty("None lately. A run's steps keep its requests for good."),
-      settled.length === limit && more("More", limit + PAGE)),
+      settled.length === limit && more("More", { limit: limit + PAGE })),
   ];
 }

@@ -4,11 +4,12 @@ import { ask, may } from "../api.js";
 import { h } from "../dom.js";
 import { cost } from "../format.js";
 import { answerOf, reasonOf } from "../parts/answer.js";
-import { badge, facts, moment, more } from "../parts/basics.js";
+import { badge, facts, moment } from "../parts/basics.js";
 import { messageBox } from "../parts/composer.js";
 import { cancelButton, flags, resumeButton } from "../parts/control.js";
 import { attachedFiles } from "../parts/files.js";
 import { forkLink } from "../parts/fork.js";
+import { more } from "../parts/paging.js";
 import { keepCardsOf, requestsOf } from "../parts/requests.js";
 import { runLink } from "../route.js";
 
@@ -54,7 +55,7 @@ export async function conversationPage({ id, query, agents }) {
         ["session ", h("code", session)],
         user && `for ${user}`,
         forkLink(fork))),
-    conversation.has_earlier && more("Earlier messages", limit + PAGE),
+    conversation.has_earlier && more("Earlier messages", { limit: limit + PAGE }),
     turns.map((each, index) => turn(each, answers[index], each === current && requests.cards, each === turns.at(-1))),
     replyBox(conversation, agents));
 }

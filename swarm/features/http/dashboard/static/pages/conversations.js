@@ -2,9 +2,10 @@
 
 import { ask, may, newId } from "../api.js";
 import { h } from "../dom.js";
-import { badge, card, empty, facts, moment, more } from "../parts/basics.js";
+import { badge, card, empty, facts, moment } from "../parts/basics.js";
 import { agentMenu, messageBox, userField } from "../parts/composer.js";
 import { flags } from "../parts/control.js";
+import { more } from "../parts/paging.js";
 import { conversationLink, go } from "../route.js";
 
 const PAGE = 25;
@@ -17,7 +18,7 @@ export async function conversationsPage({ query, agents }) {
     may("web.submit") && opening(agents),
     card("Conversations", null,
       latest.length ? latest.map(line) : empty("None yet. Any run can be continued from its page."),
-      latest.length === limit && more("More", limit + PAGE)));
+      latest.length === limit && more("More", { limit: limit + PAGE })));
 }
 
 function opening(agents) {

@@ -3,9 +3,10 @@
 import { ask } from "../api.js";
 import { h } from "../dom.js";
 import { action, notify } from "../parts/acting.js";
-import { card, choice, empty, facts, field, moment } from "../parts/basics.js";
+import { card, choice, empty, facts, field, moment, usualAgent } from "../parts/basics.js";
 import { beginEdit, editor, isEditing, sizeOf } from "../parts/editor.js";
-import { concerning, pager, tabs } from "../parts/rows.js";
+import { more } from "../parts/paging.js";
+import { concerning, tabs } from "../parts/rows.js";
 import { Problem } from "../problems.js";
 import { runLink } from "../route.js";
 
@@ -31,7 +32,7 @@ const CHANGES = {
 const nameOf = (file) => `${file.toUpperCase()}.md`;
 
 export async function memoryPage({ query, agents }) {
-  const agent = query.agent ?? (agents.includes("main") ? "main" : agents[0]);
+  const agent = query.agent ?? usualAgent(agents);
   const file = FILES.has(query.file) ? query.file : "memory";
   const { users, owner, files: ownFiles } = await ask("memory.users", { agent });
   const user = ownFiles.includes(file) ? query.user : undefined;
@@ -91,7 +92,7 @@ function entries(which, shown) {
 function historyCard(changes, limit, { containing }) {
   return card("History", field("containing", containing, "Find a change"),
     changes.length ? changes.slice(0, limit).map(change) : empty(containing ? "No change holds that." : "No changes."),
-    pager({ More: changes.length > limit && { limit: limit + 5 * PAGE } }));
+    changes.length > limit && more("More", { limit: limit + 5 * PAGE }));
 }
 
 function change({ id, action: kind, at, run, diff }) {

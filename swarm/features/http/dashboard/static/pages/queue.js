@@ -4,7 +4,7 @@ import { ask } from "../api.js";
 import { h } from "../dom.js";
 import { duration, now, plural, relative, sum } from "../format.js";
 import { card, empty, facts, moment, sentence, table } from "../parts/basics.js";
-import { pager } from "../parts/rows.js";
+import { pager } from "../parts/paging.js";
 import { awaited } from "../problems.js";
 import { changed, runLink } from "../route.js";
 

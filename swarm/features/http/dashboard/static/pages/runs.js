@@ -7,7 +7,8 @@ import { badge, card, empty, facts, moment, table, tiles } from "../parts/basics
 import { budgetBars } from "../parts/budget.js";
 import { cancelButton, causeOf, flags } from "../parts/control.js";
 import { filters, isFiltered, wanted } from "../parts/filters.js";
-import { changed, here, runLink } from "../route.js";
+import { pager } from "../parts/paging.js";
+import { here, runLink } from "../route.js";
 
 const NO_SUCH_WORDS = "None match. Give whole words. A task that has not started is found only by its id.";
 const ROLES = { user: "Asked", assistant: "Said", tool: "Read" };
@@ -35,12 +36,9 @@ export async function runsPage({ query, agents }) {
     live && atWork(live),
     card("Tasks", null,
       tasks.length ? h(".tasks", table(COLUMNS, tasks, (run) => run.id)) : empty(none),
-      h(".actions.pager", query.before && pageLink("Newest", null), older && pageLink("Older", older))),
+      pager({ Newest: query.before && { before: null }, Older: older && { before: older } })),
   ];
 }
-
-const pageLink = (label, before) =>
-  h("a.button", { href: changed({ before }), "data-key": label, onclick: () => scrollTo(0, 0) }, label);
 
 function about(run) {
   const { match, tree } = run;

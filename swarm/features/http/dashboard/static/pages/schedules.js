@@ -5,7 +5,8 @@ import { h } from "../dom.js";
 import { clock, now, plural, relative } from "../format.js";
 import { action } from "../parts/acting.js";
 import { badge, card, choice, empty, facts, sentence, table } from "../parts/basics.js";
-import { concerning, pager, state } from "../parts/rows.js";
+import { pager } from "../parts/paging.js";
+import { concerning, state } from "../parts/rows.js";
 import { go, runLink } from "../route.js";
 
 const PAGE = 25;

@@ -6,7 +6,8 @@ import { h } from "../dom.js";
 import { cost, count, now, plural, sum } from "../format.js";
 import { card, choice, empty, facts, table, tiles } from "../parts/basics.js";
 import { chart, COLOURS, swatch } from "../parts/chart.js";
-import { pager, tabs } from "../parts/rows.js";
+import { more } from "../parts/paging.js";
+import { tabs } from "../parts/rows.js";
 import { changed } from "../route.js";
 
 const PERIODS = [7, 30, 90];
@@ -130,7 +131,7 @@ function totalsCard(name, rows, measure, isWhole, label) {
   ];
   return card(`By ${name}`, null,
     groups.length ? h(".totals", table(columns, shown, ([key]) => key)) : empty("Nothing was spent."),
-    pager({ [`All ${groups.length}`]: !isWhole && groups.length > MOST_ROWS && { all: name } }));
+    shown.length < groups.length && more(`All ${groups.length}`, { all: name }));
 }
 
 /** `counts` are pairs of a number of iterations and how many tasks took that many. */

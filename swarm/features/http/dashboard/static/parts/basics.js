@@ -4,14 +4,13 @@ import { h } from "../dom.js";
 import { clock } from "../format.js";
 import { changed, go } from "../route.js";
 
-const LONGEST_LIST = 1000;
-
 /** Text in which what stands between backticks is code. */
 export const sentence = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
 export const empty = (text) => h("p.empty", sentence(text));
 export const badge = (status) => h("span.badge", { "data-status": status }, status);
 export const moment = (time) => h("time", { datetime: new Date(time * 1000).toISOString() }, clock(time));
 export const facts = (...parts) => h(".facts", parts.filter(Boolean).map((part) => h("span", part)));
+export const usualAgent = (agents) => (agents.includes("main") ? "main" : agents[0]);
 
 export function card(title, controls, ...content) {
   const heading = h(".heading", h("h2", title), h(".actions", controls));
@@ -45,9 +44,4 @@ export function field(name, value, placeholder, alsoChange = {}, attributes = {}
   const oninput = (event) => event.target.type === "search" && !event.target.value && onchange(event);
   const usual = { type: "search", "data-key": name, "aria-label": name, value, placeholder, onchange, oninput };
   return h("input", { ...usual, ...attributes });
-}
-
-/** A link that raises the page's `limit`. */
-export function more(label, limit) {
-  return limit <= LONGEST_LIST && h(".actions.pager", h("a.button", { href: changed({ limit }) }, label));
 }

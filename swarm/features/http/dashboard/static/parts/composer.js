@@ -6,6 +6,7 @@ import { draft } from "../drafts.js";
 import { Problem } from "../problems.js";
 import { go, refresh, runLink } from "../route.js";
 import { form, sendOnEnter } from "./acting.js";
+import { usualAgent } from "./basics.js";
 import { attachments, encoded } from "./files.js";
 
 export function openComposer(agents) {
@@ -41,7 +42,7 @@ export function openComposer(agents) {
 }
 
 export function agentMenu(name, agents) {
-  const value = agents.includes("main") ? "main" : agents[0];
+  const value = usualAgent(agents);
   return h("label", "Agent", draft("select", name, { name: "agent", value }, agents.map((each) => h("option", each))));
 }
 

@@ -16,12 +16,6 @@ export function concerning(subject, button) {
   return button;
 }
 
-/** Links to other pages of a list: by its label, what each changes in the address. */
-export function pager(links) {
-  const link = ([label, changes]) => changes && h("a.button", { href: changed(changes), "data-key": label }, label);
-  return h(".actions.pager", Object.entries(links).map(link));
-}
-
 /** Links of which one is the present view. `options` are pairs of a text and what it changes in the address. */
 export function tabs(label, options, current) {
   const link = ([text, changes]) =>
