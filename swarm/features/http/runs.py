@@ -15,6 +15,7 @@ from swarm.core.task import FINAL, trace_of
 from swarm.core.text import Json, encoding_of
 from swarm.daemon.intake import read_task
 from swarm.features.http.exchange import Exchange, answer
+from swarm.features.http.streams import KEEP_ALIVE, event_stream
 
 _LONGEST_KEY = 255
 
@@ -59,7 +60,7 @@ async def download(exchange: Exchange) -> web.StreamResponse:
 async def follow(exchange: Exchange) -> web.StreamResponse:
     request = exchange.request
     fields = {"id": request.match_info["id"], "after": request.headers.get("Last-Event-ID") or 0}
-    response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
+    response = event_stream()
     async with aclosing(exchange.perform("web.follow", fields)) as events:
         event = await anext(events)  # an unknown run is refused while a status can still be sent
         with suppress(ConnectionError, StopAsyncIteration, SwarmError):
@@ -72,7 +73,7 @@ async def follow(exchange: Exchange) -> web.StreamResponse:
 
 def _frame(event: Json | None) -> bytes:
     if event is None:
-        return b": alive\n\n"
+        return KEEP_ALIVE
     position = b"id: %d\n" % event.pop("position") if "position" in event else b""
     return b"%sevent: %s\ndata: %s\n\n" % (position, event["type"].encode(), orjson.dumps(event))
 

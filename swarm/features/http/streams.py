@@ -1,4 +1,4 @@
-"""Server-sent events that hold only data, as other protocols than swarm's own send them."""
+"""Server-sent events. Other protocols than swarm's own send them with data alone."""
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
@@ -14,12 +14,18 @@ from swarm.features.http.exchange import Exchange
 Data = Json | str | None
 """`None` is a keep-alive."""
 
+KEEP_ALIVE = b": alive\n\n"
+
+
+def event_stream() -> web.StreamResponse:
+    return web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
+
 
 async def send_events(
     exchange: Exchange, first: Data, rest: AsyncGenerator[Data, None], failure: Callable[[SwarmError], Json]
 ) -> web.StreamResponse:
     """Once the status is sent, an error can only be the last event, which `failure` makes."""
-    response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
+    response = event_stream()
     async with aclosing(rest):
         with suppress(ConnectionError):
             await response.prepare(exchange.request)
@@ -37,5 +43,5 @@ async def send_events(
 
 def _frame(data: Data) -> bytes:
     if data is None:
-        return b": alive\n\n"
+        return KEEP_ALIVE
     return b"data: %b\n\n" % (data.encode() if isinstance(data, str) else orjson.dumps(data))

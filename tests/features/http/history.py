@@ -3,6 +3,13 @@
 import time
 
 
+def write(site, *operation):
+    async def inside():
+        await site.node.store.write(*operation)
+
+    site.inside(inside())
+
+
 async def add_past(tx, count):
     """Completed tasks of the agent `main`, named past-1 and so on, the last one the newest."""
     await tx.run(

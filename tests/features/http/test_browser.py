@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from swarm.store import warnings
 from tests.features.http.browser import MARKUP, PHONE, button, enter, fits, press, sign_in
-from tests.features.http.history import add_past
+from tests.features.http.history import add_past, write
 from tests.features.http.support import TOKEN
 from tests.support.model import Raw, call, say
 from tests.support.pictures import picture
@@ -291,15 +291,12 @@ def test_schedules_memory_and_usage_show_what_happened_also_on_a_dark_phone(page
 
 
 def test_tasks_are_paged_and_filtered_and_outlast_a_restart(page, api, site):
-    async def write(*operation):
-        await site.node.store.write(*operation)
-
     async def backdate(tx):
         await tx.run("UPDATE runs SET created = 1e9 WHERE id = 'past-2'")
         await warnings.add(tx, warnings.make("outcome_unknown", "past-2", "call", "shell", "It was cut off."))
 
     api.start()
-    site.inside(write(add_past, 30))
+    write(site, add_past, 30)
     enter(page, site)
     expect(page.locator("tbody tr")).to_have_count(25)
     page.get_by_role("link", name="Older").click()
@@ -314,7 +311,7 @@ def test_tasks_are_paged_and_filtered_and_outlast_a_restart(page, api, site):
     page.go_back()
     expect(page.get_by_label("status")).to_have_value("")
     site.run("find the needle")
-    site.inside(write(backdate))
+    write(site, backdate)
     words = page.get_by_label("Find runs")
     words.fill("need")
     words.press("Enter")

@@ -14,21 +14,18 @@ from swarm.store import feed, leases, overview, results
 from swarm.store.schema import migrations
 from swarm.store.scope import EVERYTHING, Scope
 from swarm.store.sqlite import SqliteTx
-from tests.features.http.history import add_past
+from tests.features.http.history import add_past, write
 from tests.support.model import Raw, call, say
 from tests.support.waiting import eventually
 
 
 @pytest.mark.both_stores
 def test_live_trees_past_tasks_and_their_iterations(site, model, gate, monkeypatch):
-    async def fill():
-        await site.node.store.write(add_past, 28)
-
     model.on("split", call("delegate", task="quick") + call("delegate", task="slow"))
     model.on("slow", say("done").after(gate))
     site.configure({"budget": {"iterations": 60, "tokens": 90_000}}, mask=["hunter2-hunter2"])
     site.start()
-    site.inside(fill())
+    write(site, add_past, 28)
     id = site.submit("split hunter2-hunter2", budget={"iterations": 7})
     eventually(lambda: model.asked("slow"))
     eventually(lambda: site.ask("dashboard.live")["queue"] == {"running": 1, "waiting": 1, "queued": 0})

@@ -12,6 +12,7 @@ from swarm.features import FEATURES
 from swarm.features.schedules import queries as schedules
 from tests.features.chat.conftest import telegram
 from tests.features.http.browser import MARKUP, PHONE, button, enter, fits, press
+from tests.features.http.history import write
 from tests.support.model import Raw, call, say
 from tests.support.waiting import eventually
 
@@ -38,13 +39,6 @@ def by_keyboard(page, target):
             return page.keyboard.press("Enter")
         page.keyboard.press("Tab")
     raise AssertionError(f"Tab never reaches {target}")
-
-
-def write(site, operation):
-    async def inside():
-        await site.node.store.write(operation)
-
-    site.inside(inside())
 
 
 def test_memory_is_corrected_by_keyboard_on_a_phone_while_an_agent_writes(page, api, site, model):

@@ -14,6 +14,7 @@ import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { signInPage, useLink } from "./pages/signin.js";
+import { skillPage } from "./pages/skill.js";
 import { skillsPage } from "./pages/skills.js";
 import { statusPage } from "./pages/status.js";
 import { usagePage } from "./pages/usage.js";
@@ -33,7 +34,7 @@ const SECTIONS = new Map([
   ["queue", { title: "Queue", needs: "queue.show", page: queuePage }],
   ["schedules", { title: "Schedules", needs: "schedule.list", page: schedulesPage }],
   ["memory", { title: "Memory", needs: "memory.show", page: memoryPage }],
-  ["skills", { title: "Skills", needs: "skills.list", page: skillsPage }],
+  ["skills", { title: "Skills", needs: "skills.list", page: skillsPage, pageOfOne: skillPage }],
   ["usage", { title: "Usage", needs: "usage", page: usagePage }],
   ["status", { title: "Status", needs: "daemon.status", page: statusPage }],
 ]);

@@ -13,9 +13,10 @@ export function setClock(time) {
 
 export const now = () => Date.now() / 1000 + skew;
 export const count = (number) => compact.format(number);
+export const figure = (number) => number.toLocaleString("en");
 export const percent = (share) => `${100 * share}%`;
 export const date = (time) => new Date(time * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "long" });
-export const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const plural = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const sum = (numbers) => numbers.reduce((total, each) => total + (each ?? 0), 0);
 
 /** In the unit of the model's price, which has no currency. */

@@ -2,7 +2,7 @@
 
 import { ask } from "../api.js";
 import { h } from "../dom.js";
-import { duration, now, plural, relative, sum } from "../format.js";
+import { duration, figure, now, plural, relative, sum } from "../format.js";
 import { card, empty, facts, moment, sentence, table } from "../parts/basics.js";
 import { pager } from "../parts/paging.js";
 import { awaited } from "../problems.js";
@@ -13,7 +13,7 @@ const narrowed = (name, value, text = value) => h("a", { href: changed({ [name]:
 const until = (why) => why?.until && why.until > now() && [moment(why.until), ` (${relative(why.until)})`];
 const inWords = (why) => why && sentence(awaited(why.detail));
 const REASONS = [
-  { title: "Runs", cell: (group) => h("b", group.runs.toLocaleString("en")), kind: "number" },
+  { title: "Runs", cell: (group) => h("b", figure(group.runs)), kind: "number" },
   { title: "Wait for", cell: (group) => narrowed("reason", group.reason, inWords(group)), kind: "wide wraps" },
   { title: "Until (the soonest)", cell: until, kind: "number until" },
 ];
@@ -52,7 +52,7 @@ export async function queuePage({ query }) {
 /** `pairs` are a value and its number of runs. An empty value is none, and null stands for all the rest. */
 function counts(name, pairs) {
   const label = (value) => (value === null ? "others" : value === "" ? `no ${name}` : narrowed(name, value));
-  const line = ([value, runs]) => h("li", h("span", label(value)), h("b", runs.toLocaleString("en")));
+  const line = ([value, runs]) => h("li", h("span", label(value)), h("b", figure(runs)));
   return card(`By ${name}`, null, h("ul.counts", pairs.map(line)));
 }
 

@@ -4,12 +4,10 @@ import { ask } from "../api.js";
 import { h } from "../dom.js";
 import { card, empty, facts, sentence } from "../parts/basics.js";
 import { row, state } from "../parts/rows.js";
-import { skillPage } from "./skill.js";
 
 const keyOf = ({ user, name }) => JSON.stringify([user, name]);
 
-export async function skillsPage(place) {
-  if (place.id) return skillPage(place);
+export async function skillsPage() {
   const { skills, warnings } = await ask("skills.list");
   const [pending, active] = ["pending", "active"].map((status) => skills.filter((each) => each.status === status));
   const inUse = new Set(active.map(keyOf));

@@ -2,7 +2,7 @@
 
 import { ask, may } from "../api.js";
 import { h } from "../dom.js";
-import { duration, now, plural, relative } from "../format.js";
+import { duration, figure, now, plural, relative } from "../format.js";
 import { card, facts, moment, sentence } from "../parts/basics.js";
 import { row, state } from "../parts/rows.js";
 
@@ -47,13 +47,13 @@ function stateOfModel({ trouble, failure, pause, pace, requests }) {
 }
 
 function model(key, report) {
-  const outcome = ([kind, times]) => `${times.toLocaleString("en")} ${OUTCOMES[kind] ?? kind}`;
+  const outcome = ([kind, times]) => `${figure(times)} ${OUTCOMES[kind] ?? kind}`;
   const outcomes = Object.entries(report.requests).map(outcome).join(", ");
   return row(key, state(...stateOfModel(report)), [
     name(key),
     facts(
       report.in_flight && `${plural(report.in_flight, "request")} in flight`,
-      report.pace && `at most ${report.pace.toLocaleString("en")} a minute`,
+      report.pace && `at most ${figure(report.pace)} a minute`,
       report.pause >= 1 && `next try ${relative(now() + report.pause)}`,
       outcomes && `requests since the daemon started: ${outcomes}`),
     complaint(report.trouble),
@@ -98,7 +98,7 @@ function toolServer(key, words) {
 }
 
 function daemon({ daemon: { stopping, started, pid, needs_restart: waiting }, home, config, stranded, outbox }) {
-  const unsent = each(outbox, (lane, messages) => `${messages.toLocaleString("en")} (${lane})`).join(", ");
+  const unsent = each(outbox, (lane, messages) => `${figure(messages)} (${lane})`).join(", ");
   return row("daemon", stopping ? state("stopping", "wary") : state("running", "good"), [
     name(`Up for ${duration(now() - started)}`),
     facts(["since ", moment(started)], `pid ${pid}`, unsent && `yet to send: ${unsent}`),

@@ -4,13 +4,13 @@
 import { ask } from "../api.js";
 import { h } from "../dom.js";
 import { draft, readDraft, writeDraft } from "../drafts.js";
+import { figure } from "../format.js";
 import { Problem } from "../problems.js";
 import { refresh } from "../route.js";
 import { action, form, notify } from "./acting.js";
 
 const textDraft = ({ path }) => `memory text ${path}`;
 const baseDraft = ({ path }) => `memory base ${path}`;
-const figure = (number) => number.toLocaleString("en");
 
 export const isEditing = (shown) => readDraft(baseDraft(shown)) !== null;
 

@@ -2,7 +2,7 @@
 
 import { request } from "../api.js";
 import { h } from "../dom.js";
-import { bytes } from "../format.js";
+import { bytes, sum } from "../format.js";
 import { Problem } from "../problems.js";
 import { action } from "./acting.js";
 
@@ -79,7 +79,7 @@ export function attachments(name, redraw) {
 
 /** As the `attachments` of a task. */
 export async function encoded(files) {
-  if (files.length > MOST_FILES || files.reduce((total, { size }) => total + size, 0) > MOST_BYTES) {
+  if (files.length > MOST_FILES || sum(files.map(({ size }) => size)) > MOST_BYTES) {
     throw new Problem(`A message takes up to ${MOST_FILES} files, of ${bytes(MOST_BYTES)} in all. Remove some.`);
   }
   const read = (file) =>

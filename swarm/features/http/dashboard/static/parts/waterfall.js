@@ -37,7 +37,7 @@ export function waterfall(steps, selected) {
 
 /** Where a run's own time went. It is also the key to the waterfall's colours. */
 export function timeSplit({ time }) {
-  const entry = ([part, kind]) => h("span", { "data-kind": kind }, h("i"), `${part} ${duration(time[part])}`);
+  const entry = ([part, kind]) => h("span", { "data-kind": kind }, h("i.swatch"), `${part} ${duration(time[part])}`);
   return h(".legend", Object.entries(TIMES).map(entry));
 }
 
@@ -49,7 +49,7 @@ function row(step, place, isSelected, isOpen) {
   return h(".step", { "data-key": span.id, "data-kind": hasFailed ? "fault" : span.kind, style: { "--depth": depth } },
     span.kind === "run" && depth > 0 && folder(span.id, isOpen(span.id)),
     h("a", { href: changed({ span: span.id }), "aria-current": isSelected && "true" },
-      h("span.name", h("i"), h("b", nameOf(step)), h("span", hintOf(span))),
+      h("span.name", h("i.swatch"), h("b", nameOf(step)), h("span", hintOf(span))),
       h("span.lane", h(span.end ? "i" : "i.live", { style: extent })),
       h("span.took", duration(end - span.start))));
 }
