@@ -171,7 +171,9 @@ def test_the_queue_grants_and_status_say_what_holds_work_up(page, api, site, mod
     expect(runs).to_have_count(2)
 
     link(page, "Runs").click()
-    expect(page.locator(".tasks .flag")).to_contain_text(["its start time, until", re.compile(r"Overloaded.*\w, until")])
+    expect(page.locator(".tasks .flag")).to_contain_text(
+        ["its start time, until", re.compile(r"Overloaded.*\w, until")]
+    )
 
     link(page, "Status").click()
     states = {"default": "answering", "locked": "key refused", "gone": "away", "slow": "paced"}

@@ -97,7 +97,7 @@ async def _pulse(exchange: Exchange, caller: Caller) -> Json:
     pulse: Json = await exchange.ask("dashboard.pulse")
     token, areas = caller.token, pulse.pop("areas")
     offered = [name for name, need in OPERATIONS.items() if caller.meets(need) and name.rpartition(".")[0] in areas]
-    pulse["identity"] = caller.identity
+    pulse |= {"identity": caller.identity, "token": caller.name}
     pulse["operations"] = [name for name in offered if name in RULES or not token.is_bound]
     return pulse if token.may("admin") and not token.is_bound else pulse | {"troubles": []}
 

@@ -31,8 +31,8 @@ async def live(tx: Tx, limit: int, runs_each: int, scope: Scope = EVERYTHING) ->
 async def run(tx: Tx, id: str) -> Json:
     (summary,) = await summaries.of(tx, [row := await results.find(tx, id)])
     origin = summaries.readable(await tx.value("SELECT origin FROM tasks WHERE run = ?", id))
-    summary |= {"attached": origin.get("files", []), "forked_from": await summaries.forked_from(tx, row)}
-    return summary | await results.show(tx, id)
+    fork = await summaries.forked_from(tx, row) if row["source"] == "fork" else None
+    return summary | await results.show(tx, id) | {"attached": origin.get("files", []), "forked_from": fork}
 
 
 async def requests(tx: Tx, run: str | None, limit: int, outcome: str | None, scope: Scope) -> dict[str, list[Json]]:

@@ -8,7 +8,7 @@ const PATIENCE_MS = 60_000;
 const SLOWEST_BYTES_PER_MS = 50;
 
 let offered = [];
-let reader; // for whom the pages hold answers and attached files in memory
+let reader; // the name of the token for which the pages hold answers and attached files in memory
 
 /** Whether a sign-in has ended by itself since the page was loaded. */
 export let hasExpired = false;
@@ -18,8 +18,8 @@ export const may = (operation) => offered.includes(operation);
 
 export async function takePulse() {
   const pulse = await ask("dashboard.pulse");
-  const now = JSON.stringify([pulse.identity, pulse.agents, pulse.operations]);
-  if ((reader ??= now) !== now) await new Promise(() => location.reload()); // none of that may reach the next reader
+  reader ??= pulse.token;
+  if (reader !== pulse.token) await new Promise(() => location.reload()); // none of that may reach the next reader
   offered = pulse.operations;
   keepDraftsFor(pulse.identity);
   return pulse;

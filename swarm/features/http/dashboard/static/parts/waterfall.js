@@ -8,7 +8,7 @@ const STEPS_SHOWN_UNFOLDED = 400; // a larger tree starts with its children fold
 const TIMES = { queue: "queue", model: "model", tools: "tool", waiting: "wait" };
 const toggled = new Map();
 
-/** Every span as a step: with its run, iteration and depth, and the runs above it. An iteration is shown by its parts. */
+/** Every span as a step: with its run, iteration and depth, and the runs above it. An iteration gives its parts. */
 export function stepsOf(span, { run, iteration, depth = 0, above = [] } = {}) {
   if (span.kind === "iteration") {
     return span.children.flatMap((child) => stepsOf(child, { run, iteration: span.iteration, depth, above }));
