@@ -82,7 +82,9 @@ function drawPage(place, { pulse, content }) {
   show(header, skipLink(), brand(), navigation(place, pulse), actions(pulse));
   const isNew = place.path !== shownPath;
   if (isNew) scrollTo(0, 0);
+  const focusedCard = document.activeElement.closest(".card");
   show(main, h(".page", { "data-key": `/${place.path}` }, content));
+  if (document.activeElement === document.body) focusedCard?.focus({ preventScroll: true }); // a button has gone
   leaveUnseenStream();
   if (isNew && shownPath !== undefined) enterPage();
   shownPath = place.path;

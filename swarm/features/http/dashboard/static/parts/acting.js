@@ -59,7 +59,6 @@ async function once(element, work, complain) {
   if (element.ariaDisabled) return;
   hasClickActed = true;
   element.ariaDisabled = "true";
-  const home = element.closest(".card");
   const rest = new Promise((resolve) => setTimeout(resolve, REST_MS));
   try {
     await work();
@@ -68,7 +67,6 @@ async function once(element, work, complain) {
   }
   await Promise.all([refresh(), rest]);
   element.ariaDisabled = null;
-  if (document.activeElement === document.body) home?.focus({ preventScroll: true }); // the button has gone
 }
 
 // By the second click of a pair, another button or a link may have moved under the pointer.
