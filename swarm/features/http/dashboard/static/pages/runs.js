@@ -36,7 +36,7 @@ export async function runsPage({ query, agents }) {
     live && atWork(live),
     card("Tasks", null,
       tasks.length ? h(".tasks", table(COLUMNS, tasks, (run) => run.id)) : empty(none),
-      pager({ Newest: query.before && { before: null }, Older: older && { before: older } })),
+      pager({ Newest: query.before && { before: null }, Older: older && { before: older } }, "body")),
   ];
 }
 

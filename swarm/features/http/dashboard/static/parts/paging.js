@@ -7,9 +7,9 @@ const LONGEST_LIST = 1000; // that the daemon gives
 
 const link = (label, changes, onclick) => h("a.button", { href: changed(changes), "data-key": label, onclick }, label);
 
-/** Links to other pages of a card's list: by its label, what each changes in the address. Each is read from its top. */
-export function pager(links) {
-  const onclick = ({ currentTarget }) => currentTarget.closest(".card").scrollIntoView();
+/** Links to other pages of a list: by its label, what each changes in the address. They scroll up to `frame`. */
+export function pager(links, frame = ".card") {
+  const onclick = ({ currentTarget }) => currentTarget.closest(frame).scrollIntoView();
   const shown = Object.entries(links).filter(([, changes]) => changes);
   return h(".actions.pager", shown.map(([label, changes]) => link(label, changes, onclick)));
 }
