@@ -37,16 +37,10 @@ def call(op: str, *, bus: str | None = None, **fields: Any) -> Any:
 async def warn_of_other_config(client: Client) -> None:
     """Commands find the daemon by the state folder, so in a second project's folder they reach the first's."""
     with suppress(SwarmError, OSError):
-        ours = find_config()
-        if (
-            ours
-            and await client.is_up()
-            and (theirs := await client.call("daemon.config"))
-            and not ours.samefile(theirs)
-        ):
-            note(
-                f"warning: the daemon runs on {theirs}, not on {ours}. Give each project its own --home or SWARM_HOME."
-            )
+        if (ours := find_config()) and await client.is_up():
+            theirs = await client.call("daemon.config")
+            if theirs and not ours.samefile(theirs):
+                note(f"warning: the daemon runs on {theirs}, not on {ours}. Give each project its own SWARM_HOME.")
 
 
 def task_fields(
