@@ -50,6 +50,8 @@ def reload(as_json: AsJson = False) -> None:
 
 def _daemon(report: Json) -> list[str]:
     daemon = report["daemon"]
+    if not daemon["running"] and report["fleet"]:
+        return ["not running on this state folder. `swarm workers` lists the fleet's."]
     if not daemon["running"]:
         return ["not running. Stored runs go on when `swarm serve` starts."]
     state = "stopping" if daemon["stopping"] else "running"

@@ -4,10 +4,13 @@
 in SQLite's types, in capitals, which are translated for PostgreSQL. A released migration never changes.
 """
 
+import logging
 import re
 from pathlib import Path
 
 from swarm.core.errors import ConfigError
+
+log = logging.getLogger(__name__)
 
 _FOLDER = Path(__file__).with_name("migrations")
 _POSTGRES = {
@@ -36,6 +39,12 @@ def for_postgres(migration: Path) -> str:
         for pattern, replacement in _POSTGRES.items():
             script = re.sub(rf"\b{pattern}\b", replacement, script)
     return script
+
+
+def log_upgrade(where: str, version: int) -> None:
+    """Any command may be the one that migrates, and there is no way back."""
+    if 0 < version < VERSION:
+        log.warning("Upgraded the store %s from schema %d to %d. No older swarm can open it.", where, version, VERSION)
 
 
 def pending(dialect: str, version: int, where: str) -> dict[int, Path]:

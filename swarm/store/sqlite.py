@@ -194,6 +194,7 @@ def _migrated(home: Home) -> sqlite3.Connection:
             if pending:
                 scripts = "\n".join(path.read_text() for path in pending.values())
                 connection.executescript(f"BEGIN IMMEDIATE;\n{scripts}\nPRAGMA user_version = {max(pending)}; COMMIT")
+                schema.log_upgrade(str(home.database), version)
     except BaseException:
         connection.close()
         raise

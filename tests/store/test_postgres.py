@@ -187,6 +187,9 @@ async def test_the_parameters_of_a_hosted_services_url_work(postgres, query):
         ("connect_timeout=soon", "`connect_timeout`"),
         ("sslrootcert=system&sslmode=require", "`sslmode` must be verify-full"),
         ("sslrootcert=system&sslcert=mine.pem", "`sslcert`"),
+        ("ssl=true", "`ssl`"),
+        ("sslmode=requir", "`sslmode` must be one of"),
+        ("sslmode=verify-full", "needs `sslrootcert`"),
         ("pgbouncer=true", '"pgbouncer"'),
     ],
 )
@@ -214,7 +217,34 @@ async def test_pgbouncer_in_session_mode_carries_writes_and_signals(stores, post
         await asyncio.gather(here.close(), there.close())
 
 
-async def test_an_upgrade_waits_until_older_workers_have_stopped_and_then_shuts_them_out(stores, postgres, database):
+async def test_a_missing_certificate_is_named_and_waited_for_as_an_outage(postgres, tmp_path):
+    with pytest.raises(StoreUnavailable, match="`sslrootcert` names absent"):
+        await open_store(f"{postgres.url('postgres')}?sslmode=verify-ca&sslrootcert=absent.pem", Home(tmp_path))
+
+
+async def test_a_full_pool_is_named(postgres, database, monkeypatch):
+    with postgres.pooled(database, "default_pool_size = 1") as url:
+        async with (first := LazyConnection(url)).use():
+            monkeypatch.setattr("swarm.store.pg.wire.CONNECT_SECONDS", 2.0)
+            with pytest.raises(StoreUnavailable, match="its pool may be full"):
+                async with LazyConnection(url).use():
+                    pass
+        first.drop()
+
+
+async def test_a_pooler_in_transaction_mode_is_named(stores, postgres, database):
+    with postgres.pooled(database, "pool_mode = transaction\nserver_round_robin = 1") as url:
+        holder = await asyncpg.connect(url)
+        async with holder.transaction():  # so that the pool has two connections to alternate between
+            await (other := await asyncpg.connect(url)).execute("SELECT 1")
+        await asyncio.gather(holder.close(), other.close())
+        with pytest.raises(ConfigError, match="`pool_mode` to session"):
+            await stores(url)
+
+
+async def test_an_upgrade_waits_until_older_workers_have_stopped_and_then_shuts_them_out(
+    stores, postgres, database, caplog
+):
     postgres.restore(database, ROOT / "tests/released/0.1.0/postgres/dump.sql")
     old = await asyncpg.connect(database, server_settings={"application_name": "swarm"})
     await old.execute("INSERT INTO workers VALUES ('w', 'elder', 7, 0, date_part('epoch', now()), 3600)")
@@ -223,6 +253,7 @@ async def test_an_upgrade_waits_until_older_workers_have_stopped_and_then_shuts_
     assert await old.fetchval("SELECT version FROM swarm_schema") < schema.VERSION
     await old.execute("UPDATE workers SET seen = 0")
     await stores()
+    assert f"from schema 8 to {schema.VERSION}" in caplog.text
     with pytest.raises(asyncpg.CheckViolationError, match="this_swarm_is_too_old"):
         await old.execute("INSERT INTO swarm_receipts VALUES ('w', 1, now())")  # as in each of its commits
     await old.close()

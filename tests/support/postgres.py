@@ -107,10 +107,10 @@ class Postgres:
         return self.folder / "data/server.crt"
 
     @contextmanager
-    def pooled(self, url):
-        """The URL of a database behind PgBouncer, in session mode."""
+    def pooled(self, url, settings=""):
+        """The URL of a database behind PgBouncer, by default in session mode."""
         port = free_port()
-        (self.folder / "pool.ini").write_text(_POOL.format(server=self.port, port=port))
+        (self.folder / "pool.ini").write_text(_POOL.format(server=self.port, port=port) + settings)
         command = [program("pgbouncer"), "-q", "pool.ini"]
         with subprocess.Popen(command, cwd=self.folder, **self._user) as pooler:
             try:

@@ -29,6 +29,7 @@ async def status(context: OpContext) -> Json:
     report: Json = {"home": str(context.home.path), "config": context.document.path and str(context.document.path)}
     report |= {"daemon": _daemon(node) if node else {"running": False, "failing": {}}, "agents": context.agents}
     report["models"] = _models(node) if node else {}
+    report["fleet"] = context.store.shared
     trouble = context.store.trouble
     try:
         report |= await _stored(context)

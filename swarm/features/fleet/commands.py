@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from swarm.cli.common import call, note, say_json, say_table
+from swarm.cli.common import call, clock_time, note, say_json, say_table
 from swarm.cli.options import AsJson, group
 from swarm.config.document import read_document
 from swarm.config.home import Home, find_config
@@ -61,9 +61,10 @@ def workers(as_json: AsJson = False) -> None:
     elif not live:
         note("No worker is running. Start one with `swarm serve`.")
     else:
-        say_table(("WORKER", "HOST", "PID", "RUNS", "AGENTS", "DUTIES"), map(_row, live))
+        say_table(("WORKER", "HOST", "PID", "LAST SEEN", "RUNS", "AGENTS", "DUTIES"), map(_row, live))
 
 
 def _row(worker: Json) -> tuple[object, ...]:
     agents, duties = ", ".join(worker["agents"]) or None, ", ".join(worker["duties"]) or None
-    return worker["id"], worker["host"], worker["pid"], f"{worker['runs']}/{worker['slots']}", agents, duties
+    load = f"{worker['runs']}/{worker['slots']}"
+    return worker["id"], worker["host"], worker["pid"], clock_time(worker["seen"]), load, agents, duties

@@ -34,6 +34,9 @@ async def migrate(line: LazyConnection, gate: Gate) -> None:
                 await connection.execute(schema.for_postgres(path), timeout=_MIGRATION_SECONDS)
                 await connection.execute("UPDATE swarm_schema SET version = $1", number)
             await connection.execute("COMMIT")
+            schema.log_upgrade(line.where, version)
+    except (asyncpg.DuplicatePreparedStatementError, asyncpg.InvalidSQLStatementNameError):
+        raise ConfigError(f"The store {line.where} is behind a pooler. Set its `pool_mode` to session.") from None
     except asyncpg.PostgresError as error:
         advice = "Give swarm a database of its own, which its user owns."
         raise ConfigError(f"Cannot set up the store {line.where}: {error}. {advice}") from None

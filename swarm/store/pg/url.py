@@ -1,6 +1,7 @@
 """The parameters of a libpq URL that the driver does not know, and would send to the server as settings."""
 
 import ssl
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
 
@@ -22,9 +23,15 @@ _LACKING = {
     "requirepeer": (),
     "hostaddr": (),
     "sslcrldir": (),
+    "ssl": (),
 }
+_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
+_FILES = ("sslrootcert", "sslcert", "sslkey", "sslcrl")
 _IN_THE_CONTEXT = ("sslmode", "sslrootcert")
-_INSTEAD = {"channel_binding": " To be sure of the server, set sslmode=verify-full and sslrootcert=system instead."}
+_INSTEAD = {
+    "channel_binding": " To be sure of the server, set sslmode=verify-full and sslrootcert=system instead.",
+    "ssl": " For TLS, set sslmode=require instead.",
+}
 
 
 def for_driver(url: str, timeout: float) -> dict[str, Any]:
@@ -43,6 +50,19 @@ def for_driver(url: str, timeout: float) -> dict[str, Any]:
         options["ssl"] = _trusting_the_system(given)
     kept = {name: value for name, value in given.items() if "ssl" not in options or name not in _IN_THE_CONTEXT}
     return options | {"dsn": f"{address}?{urlencode(kept, quote_via=quote)}" if kept else address}
+
+
+def tls_fault(url: str) -> str | None:
+    """What is wrong with the TLS parameters of a URL that the driver has refused. Its own errors do not name them."""
+    given = dict(parse_qsl(url.partition("?")[2]))
+    if (mode := given.get("sslmode", "prefer")) not in _MODES:
+        return f"store: the URL's `sslmode` must be one of {', '.join(_MODES)}."
+    if mode.startswith("verify") and "sslrootcert" not in given:
+        return f"store: sslmode={mode} needs `sslrootcert` in the URL: a file, or `system`."
+    for name in _FILES:
+        if given.get(name, "system") != "system" and not Path(given[name]).exists():
+            return f"store: the URL's `{name}` names {given[name]}, and there is no such file."
+    return None
 
 
 def _trusting_the_system(given: dict[str, str]) -> ssl.SSLContext:

@@ -12,7 +12,7 @@ import asyncpg
 from swarm.core.errors import ConfigError
 from swarm.store import schema
 from swarm.store.base import Bound, LoneTx, OpResult, Row, Signal, StoreUnavailable
-from swarm.store.pg.url import for_driver
+from swarm.store.pg.url import for_driver, tls_fault
 
 APPLICATION = f"swarm {schema.VERSION}"
 CLOCK = "date_part('epoch', clock_timestamp())"
@@ -77,15 +77,26 @@ class LazyConnection:
             )
         except (asyncpg.UndefinedObjectError, asyncpg.InvalidParameterValueError) as error:
             raise ConfigError(f"store: the server refused a parameter of the URL: {error}. Remove it.") from None
+        except FileNotFoundError:  # a certificate may be away for a moment, as it is renewed
+            if fault := tls_fault(self._url):
+                raise StoreUnavailable(fault) from None
+            raise
         except (ValueError, OverflowError, IndexError) as error:
             if isinstance(error, OSError):  # a certificate that is not trusted
                 raise
             raise ConfigError(  # the driver's own words could quote the password
-                "store: this is not a valid PostgreSQL URL. Write postgresql://user:password@host:5432/database, "
+                tls_fault(self._url)
+                or "store: this is not a valid PostgreSQL URL. Write postgresql://user:password@host:5432/database, "
                 "with any special character in the password percent-encoded."
             ) from None
         self._connection = connection  # so that an error from here on drops it
-        await connection.execute(_SETTINGS.format(self._lock_timeout * 1000), timeout=CONNECT_SECONDS)
+        try:
+            await connection.execute(_SETTINGS.format(self._lock_timeout * 1000), timeout=CONNECT_SECONDS)
+        except TimeoutError:
+            raise StoreUnavailable(
+                f"The store {self.where} took the login, and then did not answer. If it is behind PgBouncer, "
+                "its pool may be full: each worker needs up to 11 connections."
+            ) from None
         # Sums of integers are `numeric` here, and plain numbers in SQLite.
         await connection.set_type_codec("numeric", schema="pg_catalog", encoder=str, decoder=_number)
         return connection
