@@ -1,6 +1,7 @@
 """The `schedule` tool: an agent's own reminders and jobs."""
 
 import hashlib
+import re
 import time
 from dataclasses import replace
 from functools import partial
@@ -24,6 +25,7 @@ from swarm.store.base import Tx
 from swarm.tools.registry import tool
 
 _SLOTS_COMPARED = 100
+_TIME_OF_DAY = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)(?::00)?")
 
 
 async def _schedule(
@@ -44,7 +46,7 @@ async def _schedule(
         after: Once, after this long, such as 20m or 2h.
         at: Once, at this ISO time.
         every: Repeatedly, at an interval such as 30m or 1d.
-        cron: Repeatedly, by five cron fields.
+        cron: Repeatedly at a time of day, by five cron fields, such as 30 18 * * *.
         timezone: An IANA name, for `at` and `cron`. By default the user's.
         id: The job to cancel.
     """
@@ -83,6 +85,9 @@ def restrict(run: Run) -> None:
 async def _set(run: Run, name: str, prompt: str | None, times: dict[str, Any], zone: str | None) -> dict[str, Any]:
     if not prompt or len(given := {key: value for key, value in times.items() if value}) != 1:
         raise ToolError(f"`set` needs a `prompt` and exactly one of {', '.join(times)}.")
+    if clock := _TIME_OF_DAY.fullmatch(*given.values()):
+        daily = f"{int(clock[2])} {int(clock[1])} * * *"
+        raise ToolError(f'{clock[0]} names no day. For every day, give `cron` "{daily}". For once, give `at` a date.')
     lease, limits = run.lease, run.agent.schedule
     prompt = make_task({"prompt": run.harness.mask(prompt)}).prompt
     # The job may do no more than the task that sets it.

@@ -77,6 +77,9 @@ def test_a_wrong_time_gets_an_error_that_the_model_can_act_on(site, model):
         ({"cron": "0 0 30 2 *"}, "never fire"),
         ({"at": "2001-01-01T09:00"}, "has passed"),
         ({"after": "soon"}, "not a length of time"),
+        ({"after": "07:00"}, 'every day, give `cron` "0 7 '),
+        ({"at": "7:05"}, 'every day, give `cron` "5 7 '),
+        ({"every": "18:30:00"}, 'every day, give `cron` "30 18 '),
     ]
     answers = results_of(site, model, *(call("schedule", action="set", prompt="tea", **times) for times, _ in wrong))
     assert all(re.match(f"Error: .*{hint}", answer) for answer, (_, hint) in zip(answers, wrong, strict=True)), answers
