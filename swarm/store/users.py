@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from swarm.core.users import session_key
+from swarm.core.users import OF_USER, session_key
 from swarm.store import journal, queue
 from swarm.store.base import Tx, marks
 from swarm.store.outbox import Destination
@@ -27,6 +27,11 @@ async def read_by(tx: Tx, names: Sequence[str]) -> list[Destination]:
     """The destinations that only the user of these names reads."""
     sql = f"SELECT lane, address FROM readers WHERE user_id IN ({marks(names)}) ORDER BY lane, address"
     return [Destination(*row) for row in await tx.all(sql, *names)]
+
+
+def session_named(column: str, name: str) -> tuple[str, str]:
+    """A condition and its value: the session's key in `column` has this name, whichever user's it is."""
+    return f"substr({column} || '{OF_USER}', 1, {len(name) + 1}) = ?", name + OF_USER
 
 
 async def inherit_session(tx: Tx, agent: str, name: str, names: Sequence[str]) -> None:

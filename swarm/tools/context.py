@@ -80,3 +80,9 @@ class Context:
     def workspace(self) -> Path:
         self.run.workspace.mkdir(parents=True, exist_ok=True)
         return self.run.workspace
+
+
+def lasting_key(context: Context) -> str:
+    """A call's key, for what is stored longer than its run."""
+    # In a run that version 0.1.0 began, `key` alone may come again after retention. Its session's number never does.
+    return f"{context.run.lease.session_id}-{context.key}"

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from swarm.core.errors import Conflict, Refused
 from swarm.core.task import Origin, Task
 from swarm.core.text import Json
-from swarm.core.users import OF_USER, session_name
+from swarm.core.users import session_name
 from swarm.daemon.intake import Intake, attach
 from swarm.features.a2a import wire
 from swarm.features.approvals import queries as approvals
 from swarm.features.http.access import Rejected
 from swarm.features.http.operations import state_of
 from swarm.features.http.telling import takes_tasks, verdict_in
-from swarm.store import admission, results
+from swarm.store import admission, results, users
 from swarm.store.base import Row, Tx, concurrent, marks
 from swarm.store.scope import Scope
 
@@ -77,9 +77,10 @@ async def listing(tx: Tx, scope: Scope, agent: str, wanted: wire.Listing) -> Jso
     within, bounds = scope.condition("r")
     conditions: list[str] = [within, "r.agent = ?", "r.id IN (SELECT run FROM a2a_messages)"]
     values: list[object] = [*bounds, agent]
-    if context := wanted.context_id:  # a user's session is stored with the user's name after its own
-        conditions.append("(r.session = ? OR substr(r.session, 1, ?) = ?)")
-        values += [context, len(context) + 1, context + OF_USER]
+    if wanted.context_id:
+        condition, value = users.session_named("r.session", wanted.context_id)
+        conditions.append(condition)
+        values.append(value)
     if wanted.status_timestamp_after:
         conditions.append(f"{_CHANGED} >= ?")
         values.append(wanted.status_timestamp_after.timestamp())

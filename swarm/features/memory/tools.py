@@ -14,7 +14,7 @@ from swarm.features.memory.files import Files, GuardedFile, files_of
 from swarm.features.memory.notes import Notes, plain
 from swarm.features.memory.revisions import Change
 from swarm.store import journal
-from swarm.tools.context import Context
+from swarm.tools.context import Context, lasting_key
 from swarm.tools.registry import tool
 
 Action = Literal["add", "replace", "remove"]
@@ -76,8 +76,7 @@ async def change_entry(
 
 def change_by(context: Context, action: revisions.Action) -> Change:
     """The change that a tool call makes, under a key that applies it once."""
-    # The call's key in a run that version 0.1.0 began may come again after retention. Its session's number never does.
-    return Change(f"{context.run.lease.session_id}-{context.key}", action, context.run_id)
+    return Change(lasting_key(context), action, context.run_id)
 
 
 def _quoted(action: Action, text: str, old: str | None) -> str:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from swarm.core.entries import Entry, Target, decode
 from swarm.core.errors import Damaged
 from swarm.core.task import Origin, Task
-from swarm.core.users import OF_USER, session_name
-from swarm.store import journal, results
+from swarm.core.users import session_name
+from swarm.store import journal, results, users
 from swarm.store.base import Row, Tx, marks
 from swarm.store.journal import Line
 
@@ -79,7 +79,7 @@ async def sessions(
     filters = {"s.id > ?": after, "agent = ?": agent, f"{newest} >= ?": since}
     filters["(s.agent, s.name) IN (SELECT agent, session FROM runs WHERE id = ?)"] = run
     if name is not None:
-        filters[f"substr(name || '{OF_USER}', 1, {len(name) + 1}) = ?"] = name + OF_USER
+        filters.update([users.session_named("name", name)])
     used = {condition: value for condition, value in filters.items() if value is not None}
     sql = f"SELECT s.id, agent, name FROM sessions s WHERE {' AND '.join(used)} ORDER BY s.id LIMIT ?"
     return [(id, agent, session_name(key)) for id, agent, key in await tx.all(sql, *used.values(), limit)]

@@ -63,7 +63,7 @@ async def declare(tx: Tx, agents: Sequence[str], jobs: dict[str, Job]) -> None:
 
 
 @concurrent(queries.TRACK)
-async def claim(tx: Tx, intake: Intake, job: Job, due: float, action: Action, *, seen: float, up_since: float) -> None:
+async def claim(tx: Tx, intake: Intake, job: Job, due: float, action: Action, seen: float, up_since: float) -> None:
     """Take the slots from `due` until `seen`, and admit at most one run for them. Whoever comes second finds none."""
     settings = job.settings
     state = await outcomes.settle(tx, job.name, settings)  # which locks the schedule

@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
-from functools import partial, wraps
 
 from swarm.agent.run import Harness
 from swarm.config.schedules import Heartbeat, Timed
@@ -85,10 +84,8 @@ class Ticker:
                 return
             seen = time.time()
             action = await actions.action_for(job, self._harness.config, self._harness.home)
-            # `wraps` keeps its `@concurrent` mark.
-            claim = wraps(slots.claim)(partial(slots.claim, seen=seen, up_since=self._up_since))
             intake = Intake.of(self._harness.config, self._harness.mask)
-            await self._store.write(claim, intake, job, state.next_at, action, retry=True)
+            await self._store.write(slots.claim, intake, job, state.next_at, action, seen, self._up_since, retry=True)
         elif state.job:
             await self._store.write(slots.end_unreadable, state.name, retry=True)
 

@@ -22,6 +22,7 @@ from swarm.features.schedules.jobs import SOURCES, Job, job_of
 from swarm.features.schedules.queries import State
 from swarm.store import outbox
 from swarm.store.base import Tx
+from swarm.tools.context import lasting_key
 from swarm.tools.registry import tool
 
 _SLOTS_COMPARED = 100
@@ -55,8 +56,7 @@ async def _schedule(
     match action:
         case "set":
             times = {"after": after, "at": at, "every": every, "cron": cron}
-            # In a run that version 0.1.0 began, `context.key` alone is not unique. The session's id makes it so.
-            key = hashlib.sha256(f"{run.lease.session_id}-{context.key}".encode()).hexdigest()
+            key = hashlib.sha256(lasting_key(context).encode()).hexdigest()
             return await _set(run, f"job:{key[:12]}", prompt, times, timezone)
         case "list":
             own = [each for each in await run.store.read(_own_jobs, agent, names) if each[0].next_at]

@@ -198,8 +198,7 @@ async def test_no_memory_write_is_overwritten_and_no_mirror_skips_one(hosts, pat
 async def test_a_slot_fires_once_and_its_run_is_not_brought_back_from_a_cancel(hosts, config, intake, sql):
     (a, _), job = hosts, jobs.declared(config)["tick"]
     due = (await a.write(slots.register, job)).next_at
-    claim = wraps(slots.claim)(partial(slots.claim, seen=due, up_since=0))
-    await race(hosts, lambda host: host.write(claim, intake, job, due, slots.Work("tick")))
+    await race(hosts, lambda host: host.write(slots.claim, intake, job, due, slots.Work("tick"), due, 0))
     assert await sql.fetchval("SELECT count(*) FROM ticks") == 1
 
     await a.write(slots.run_now, intake, job, "behind", slots.Work("tick"))

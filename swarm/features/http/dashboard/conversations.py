@@ -25,9 +25,9 @@ async def latest(tx: Tx, limit: int, scope: Scope) -> list[Json]:
                   ) named GROUP BY agent, session
               ) ORDER BY seq DESC LIMIT ?"""
     rows = await tx.all(sql, OF_USER, *values, limit)
-    firsts = await summaries.of(tx, [(await _tasks(tx, row, scope, "ASC", 1))[0] for row in rows])
+    openings = await summaries.prompts(tx, [(await _tasks(tx, row, scope, "ASC", 1))[0]["id"] for row in rows])
     lasts = await summaries.of(tx, rows)
-    return [last | {"opening": first["prompt"]} for first, last in zip(firsts, lasts, strict=True)]
+    return [last | {"opening": opening} for opening, last in zip(openings, lasts, strict=True)]
 
 
 async def around(tx: Tx, run: str, limit: int, scope: Scope) -> Json:

@@ -7,7 +7,7 @@ from swarm.core.text import Json
 from swarm.features.approvals import queries as approvals
 from swarm.features.http.dashboard import summaries
 from swarm.store import results
-from swarm.store.base import Tx, marks
+from swarm.store.base import Tx
 from swarm.store.scope import EVERYTHING, Scope
 
 
@@ -42,10 +42,9 @@ async def requests(tx: Tx, run: str | None, limit: int, outcome: str | None, sco
         "settled": await approvals.settled(tx, run, limit, outcome, scope),
     }
     if roots := list({each["root"] for listed in found.values() for each in listed}):
-        stored = await tx.all(f"SELECT run, task FROM tasks WHERE run IN ({marks(roots)})", *roots)
-        prompts = {run: summaries.readable(task).get("prompt", "") for run, task in stored}
+        prompts = dict(zip(roots, await summaries.prompts(tx, roots), strict=True))
         for each in (*found["open"], *found["settled"]):
-            each["task"] = prompts.get(each["root"], "")
+            each["task"] = prompts[each["root"]]
     return found
 
 

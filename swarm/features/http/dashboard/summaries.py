@@ -32,6 +32,12 @@ async def of(tx: Tx, rows: Sequence[Row]) -> list[Json]:
     return summaries
 
 
+async def prompts(tx: Tx, ids: Sequence[str]) -> list[str]:
+    found = await tx.all(f"SELECT run, task FROM tasks WHERE run IN ({marks(ids)})", *ids)
+    by_run = {run: readable(task).get("prompt", "") for run, task in found}
+    return [by_run.get(id, "") for id in ids]
+
+
 async def forked_from(tx: Tx, run: Row) -> Json | None:
     """The run and the iteration from which this run's session was forked."""
     fork = await journal.fork_of(tx, await journal.session_id(tx, run["agent"], run["session"]) or 0)
