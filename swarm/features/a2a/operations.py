@@ -2,6 +2,7 @@
 
 import hashlib
 
+from swarm.core.errors import Conflict
 from swarm.core.text import Json
 from swarm.daemon.intake import read_task
 from swarm.daemon.ops import op
@@ -11,10 +12,19 @@ from swarm.features.a2a import queries, wire
 
 @op("start")
 async def start(context: OpContext, agent: str, task: Json, message: str, caller: str) -> str:
-    """The same message from the same caller is the same task."""
-    source = ascii((caller, task.get("user"), agent, task.get("session"), message))
-    whole = await read_task(task | {"id": f"t{hashlib.sha256(source.encode()).hexdigest()[:31]}"})
-    return await context.store.write(queries.start, context.intake, agent, whole, message)
+    """The same message from the same caller, in the same context, is the same task."""
+
+    def id_in(session: object) -> str:
+        source = ascii((caller, task.get("user"), agent, session, message))
+        return f"t{hashlib.sha256(source.encode()).hexdigest()[:31]}"
+
+    if task.get("session") == id_in(None):  # the context that this very message was given
+        task = task | {"session": None}
+    whole = await read_task(task | {"id": id_in(task.get("session"))})
+    try:
+        return await context.store.write(queries.start, context.intake, agent, whole, message)
+    except Conflict:
+        raise Conflict("This messageId belongs to another message. Give this one a new messageId.") from None
 
 
 @op("add")

@@ -1,6 +1,6 @@
 """A run's events as one reply, which ends when the run does or when it needs a person."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
@@ -15,6 +15,7 @@ from swarm.features.http.telling import failure_text, progress_in, request_text
 class Finish:
     reason: str
     usage: Json | None = None
+    warnings: Sequence[Json] = ()
 
 
 Piece = Json | Finish | None
@@ -83,7 +84,7 @@ async def reply_to(exchange: Exchange, begun: Json, *, is_live: bool, is_parsed:
     }
     await exchange.ask("completions.end", fields)
     usage = state["tree_usage"] if state["status"] in FINAL else None  # once for each run
-    yield Finish("length" if state["status"] == "exhausted" else "stop", usage)
+    yield Finish("length" if state["status"] == "exhausted" else "stop", usage, state["warnings"])
 
 
 def _answer(result: Json, address: str) -> str:

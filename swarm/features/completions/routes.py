@@ -137,7 +137,8 @@ async def _at_once(exchange: Exchange, head: Json, pieces: AsyncGenerator[Piece,
         return answer(_failure(error), error.status, {"X-Should-Retry": "false"})
     message = {"role": "assistant", "content": None if refusal else text, "refusal": refusal}
     choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": finish.reason}
-    return answer(head | {"object": "chat.completion", "choices": [choice], "usage": _usage(finish)})
+    whole = {"object": "chat.completion", "choices": [choice], "usage": _usage(finish), "warnings": finish.warnings}
+    return answer(head | whole)
 
 
 async def _chunks(head: Json, pieces: AsyncGenerator[Piece, None], *, with_usage: bool) -> AsyncGenerator[Data, None]:
@@ -150,7 +151,7 @@ async def _chunks(head: Json, pieces: AsyncGenerator[Piece, None], *, with_usage
         yield chunk({"role": "assistant", "content": ""})
         async for piece in pieces:
             if isinstance(piece, Finish):
-                yield chunk({}, piece.reason)
+                yield chunk({}, piece.reason) | {"warnings": piece.warnings}
                 if with_usage:
                     yield head | {"choices": [], "usage": _usage(piece)}
             else:

@@ -72,6 +72,9 @@ async def test_questions_contexts_repeats_lists_and_cancelling(api, model, site)
         task = await send(client, "ask", message_id="m1")
         assert task.status.state == TaskState.TASK_STATE_INPUT_REQUIRED and "Which?" in str(task.status.message)
         assert (await send(client, "ask", message_id="m1")).id == task.id
+        assert (await send(client, "ask", message_id="m1", context_id=task.context_id)).id == task.id
+        with pytest.raises(errors.A2AError, match="a new messageId"):
+            await send(client, "something else", message_id="m1")
         for _ in range(2):  # the repeat does not answer the next question
             assert "Sure?" in str((await send(client, "Blue", task_id=task.id, message_id="m2")).status.message)
         done = await send(client, "Yes", task_id=task.id)

@@ -174,6 +174,18 @@ def test_the_next_message_settles_an_approval_and_a_question(api, model, site, w
     assert (site.workspace / "made").exists() == is_run and len(site.ask("runs")) == 1
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_reply_carries_its_runs_warnings(api, model, stream):
+    model.on("risky", call("shell", command="touch made"), say("Done."))
+    api.start({"tools": ["shell"]})
+    create = sdk(api).chat.completions.create
+    asking = create(model="main", messages=[user("risky")]).choices[0].message.content
+    history = [user("risky"), {"role": "assistant", "content": asking}, user("no")]
+    reply = create(model="main", messages=history, stream=stream)
+    last = list(reply)[-1] if stream else reply
+    assert [each["kind"] for each in last.warnings] == ["approval_denied"]
+
+
 def test_a_token_without_the_right_settles_nothing_and_keeps_its_user(api, model, site):
     model.on("risky", call("shell", command="touch made"), say("Done."))
     tokens = {"ann": {"token": NARROW, "user": "ann", "agents": "main"}}
