@@ -116,9 +116,13 @@ async def reconsider(tx: Tx) -> None:
 
 
 async def refuse(tx: Tx, firing: Firing, trigger: Trigger | None, error: Refused, broker: Broker) -> None:
-    """Keep a message that can make no run as a dead letter: the task without the parts that its sender chose."""
-    fields = _task_fields(firing, trigger, tx.now)
-    payload = orjson.dumps({"prompt": firing.prompt, "budget": fields.get("budget")})
+    """Keep a message that can make no run as a dead letter: the task without the user and session that it named.
+
+    Its id stays, unless that is another's, so that a retry and a corrected message do not both run.
+    """
+    kept = {"prompt": firing.prompt, "budget": _task_fields(firing, trigger, tx.now).get("budget")}
+    is_named = trigger and trigger.id and not isinstance(error, Conflict)
+    payload = orjson.dumps(kept | {"id": firing.id} if is_named else kept)
     reason = f"Trigger {firing.name} made no run for a message on {firing.subject!r}. {error}"
     id = f"d{hashlib.sha256(payload + (firing.id + reason).encode()).hexdigest()[:16]}"  # the same at a redelivery
     letter = dead_letters.DeadLetter(id, firing.agent, None, error.code, reason, payload)

@@ -156,6 +156,16 @@ def test_a_message_is_filtered_and_names_its_run_user_and_session(site, model, s
     assert site.wait(site.ask("bus.retry", id=dead[0]["dead_letter"])["id"])["cause"] == "budget.iterations"
 
 
+def test_a_retried_letter_keeps_its_id_so_the_corrected_message_makes_no_second_run(site, start):
+    peer = start({"subject": "in", "id": "order-{{payload.n}}", "when": {"sum": {"above": 0}}})
+    peer.publish("in", {"n": 7, "sum": "5"})
+    (letter,) = eventually(lambda: site.ask("bus.dead"))
+    assert site.ask("bus.retry", id=letter["id"])["id"] == "order-7"
+    peer.publish("in", {"n": 7, "sum": 5})
+    (letter,) = eventually(lambda: site.ask("bus.dead"))
+    assert letter["error"] == "conflict" and len(site.ask("runs")) == 1
+
+
 def test_a_message_cannot_enter_a_session_of_swarms_own_or_pass_for_another_run(site, start):
     peer = start({"subject": "in", "id": "{{payload.id}}", "session": "{{payload.session}}"})
     site.run("mine", id="taken")
