@@ -92,6 +92,8 @@ class _Workspace:
             former = None
             with suppress(FileNotFoundError):
                 former = self._load_unchanged(path, real)
+            if former and decoded(former) is None and decoded(content.encode()) is not None:
+                raise Refusal(f"{path} is not a text file, and writing text would destroy it. Choose another path.")
             self._replace(folder, real, content.encode())
         return f"Wrote {len(content)} characters to {path}.{_change_of_form(former or b'', content)}"
 

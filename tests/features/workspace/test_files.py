@@ -75,6 +75,12 @@ def test_a_write_is_exact_and_tells_of_a_change_of_form(files, former, note):
     assert note in told and ("Note" in told) == bool(note) and (files.root / "a").read_bytes() == b"c\n"
 
 
+@pytest.mark.parametrize("former", [b"PK\x03\x04\x14\0", b"%PDF-1.7\n"])
+def test_text_does_not_take_the_place_of_a_document(files, former):
+    (files.root / "a").write_bytes(former)
+    assert "would destroy it" in files("write", "a", "c,d\n") and (files.root / "a").read_bytes() == former
+
+
 def test_what_cannot_be_read_is_named_for_what_it_is(files):
     (files.root / "binary").write_bytes(b"a\0b")
     (files.root / "large").write_bytes(b"a" * 10_001)
