@@ -55,6 +55,11 @@ async def save(tx: Tx, state: State) -> None:
     tx.signal("schedule")
 
 
+async def slot_of(tx: Tx, run: str) -> float | None:
+    slot: float | None = await tx.value("SELECT slot FROM ticks WHERE run = ?", run)
+    return slot
+
+
 async def end(tx: Tx, name: str) -> None:
     """Take away a job's coming slots."""
     await tx.run("UPDATE schedules SET next_at = NULL WHERE name = ?", name)

@@ -1,7 +1,13 @@
 """What a run is told about schedules: that one started it, and who gets its answer."""
 
+import time
+
 from swarm.agent.run import Run
+from swarm.core.timetable import iso
+from swarm.features.schedules import queries
 from swarm.store import outbox
+
+_ON_TIME_SECONDS = 60
 
 
 async def why_it_runs(run: Run) -> str:
@@ -21,6 +27,9 @@ async def why_it_runs(run: Run) -> str:
     else:
         cause = f"The request below comes from the schedule {name}, and nobody is there to answer questions"
     silence = " Only if a check finds nothing to tell, reply with the single word NO_REPLY." if listeners else ""
+    slot = await run.store.read(queries.slot_of, run.lease.id)
+    if slot and time.time() + run.store.lead - slot > _ON_TIME_SECONDS:
+        cause += f". It runs late: its time was {iso(slot, run.zone)}"
     return f"{cause}. Your reply {goes}.{silence}"
 
 

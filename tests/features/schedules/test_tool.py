@@ -42,6 +42,23 @@ def test_a_reminder_outlasts_a_restart_and_reaches_whoever_asked(site, model):
     assert site.ask("schedule.list") == []
 
 
+def test_a_job_that_runs_late_is_told_when_it_was_due(site, model):
+    model.on("say tea", say("Tea!"))
+    site.configure(TOOLS, timezone="UTC")
+    site.start()
+    results_of(site, model, call("schedule", action="set", prompt="say tea", after="1h"))
+    site.inside(_backdate(site.node.store))
+    assert "It runs late: its time was 2001-09-09T01:46:40+00:00" in eventually(lambda: model.asked("say tea"))[0].last
+
+
+async def _backdate(store):
+    async def move(tx):
+        await tx.run("UPDATE schedules SET next_at = 1e9")
+        tx.signal("schedule")
+
+    await store.write(move)
+
+
 def test_jobs_are_capped_listed_and_cancelled_by_their_own_user(site, model):
     site.configure(TOOLS | {"schedule": {"max_jobs": 1}})
     site.start()
