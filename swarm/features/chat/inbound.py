@@ -289,7 +289,10 @@ async def _withdraw(
     for request in requests:
         await approvals.withdraw(tx, request, context.person)
     names = ", ".join(f"{each.tool} ({each.id})" for each in requests)
-    hint = ' To approve a request, answer it with "yes" and nothing else.' * context.may_approve
+    hint = (
+        ' To approve a request, make "yes" a reply to it, or send it before anything else is posted.'
+        * context.may_approve
+    )
     return f"Withdrawn, and not run: {names}. I will read your message instead.{hint}"
 
 

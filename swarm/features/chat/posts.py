@@ -189,7 +189,8 @@ async def _author_and_text(tx: Tx, message: OutboxMessage) -> tuple[str | None, 
         return None, ""
     fields = orjson.loads(message.payload)
     if message.kind == "approval":  # not its arguments, which a child with untrusted text may have written
-        return fields["root"], f"(A request about {fields['tool']}, which only the user can settle.)"
+        how = f"by replying to it, or with a command that names its id, {fields['id']}"
+        return fields["root"], f"(A request about {fields['tool']}, which only the user can settle: {how}.)"
     lines = [fields["output"], *(f"(Sent the file {file['path']}.)" for file in fields.get("files", ()))]
     if fields["status"] != "completed":
         lines.append(f"(The run ended as {fields['status']}: {fields['reason']})")
