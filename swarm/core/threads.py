@@ -5,7 +5,7 @@ import contextvars
 import os
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import ParamSpec, TypeVar
@@ -20,22 +20,24 @@ _spare: list[Jobs] = []  # of threads that wait for another call, as to start on
 
 def in_own_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
     """A few slow calls would fill a pool that other runs need, and keep the process from ending."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[T] = loop.create_future()
 
     def work() -> None:
         try:
-            future.set_result(function(*args, **kwargs))
+            settle = partial(future.set_result, function(*args, **kwargs))
         except BaseException as error:
             portable = isinstance(error, Exception) and not isinstance(error, StopIteration)
-            future.set_exception(error if portable else RuntimeError(f"the tool raised {error!r}"))
+            settle = partial(future.set_exception, error if portable else RuntimeError(f"the tool raised {error!r}"))
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(lambda: future.cancelled() or settle())
 
     try:
         jobs = _spare.pop()
     except IndexError:
         threading.Thread(target=_serve, args=(jobs := Jobs(),), daemon=True).start()
     jobs.put(partial(contextvars.copy_context().run, work))
-    return asyncio.wrap_future(future)
+    return future
 
 
 def _serve(jobs: Jobs) -> None:

@@ -1,6 +1,7 @@
 """The user's own tools, which may hang or exit at the cost of that call alone."""
 
 import asyncio
+from concurrent import futures
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -26,7 +27,7 @@ async def _call(tool: Tool, context: Context, arguments: Arguments) -> Any:
         raise
     except SystemExit as error:
         raise ToolError(f"the tool raised {error!r}") from None
-    except asyncio.CancelledError:
+    except (asyncio.CancelledError, futures.CancelledError):
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise OutcomeUnknown(f"Something that {tool.name} waited for was cancelled.") from None

@@ -145,7 +145,7 @@ class _Workspace:
         return Search(self._bounds, limits, path, glob, ignored).run(text, regex)
 
     def _name(self, real: str) -> str:
-        return os.fsencode(os.path.relpath(real, self._bounds.root)).decode(errors="replace")
+        return os.fsencode(real[len(self._bounds.root) :].lstrip("/") or ".").decode(errors="replace")
 
     def _parent(self, real: str) -> str:
         if real == self._bounds.root:

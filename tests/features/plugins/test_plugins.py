@@ -127,6 +127,7 @@ def test_more_blocking_calls_than_any_pool_holds_stall_no_other_run(site, model)
         ("async def", "sys.exit(1)", "SystemExit"),
         ("def", "next(iter([]))", "StopIteration"),
         ("async def", "raise asyncio.CancelledError", "Outcome unknown"),
+        ("def", "import concurrent.futures; raise concurrent.futures.CancelledError", "Outcome unknown"),
         ("async def", "await asyncio.sleep(99)", "plugin_timeout (0.1 s)"),
     ],
 )
