@@ -1,9 +1,10 @@
 """What every section of `agents.yaml` is built from."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -55,6 +56,15 @@ def require(key: Key, name: str, known: Iterable[str], what: str) -> None:
     known = list(known)
     if name not in known:
         raise InvalidValue(key, f"there is no {what} named {name!r}. {suggest(name, known)}")
+
+
+def is_address(text: str, schemes: Collection[str] = ("http", "https")) -> bool:
+    """Whether a URL has one of these schemes, a host, and no port that cannot be."""
+    try:
+        url = urlsplit(text)
+        return url.scheme in schemes and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
 
 
 def parse_seconds(value: Any) -> Any:

@@ -2,17 +2,15 @@
 
 import re
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, WithJsonSchema, field_validator
 
-from swarm.config.base import Folded, InvalidValue, Listed, Name, Positive, Seconds, Section
+from swarm.config.base import Folded, InvalidValue, Listed, Name, Positive, Seconds, Section, is_address
 from swarm.config.mail import Mail, mail_address
 
 
 def _base_url(url: str) -> str:
-    parts = urlsplit(url := url.strip())
-    if parts.scheme not in ("http", "https", "ws", "wss") or not parts.hostname:
+    if not is_address(url := url.strip(), ("http", "https", "ws", "wss")):
         raise ValueError("must be a whole address, such as https://chat.example.org")
     return url.rstrip("/")
 

@@ -28,6 +28,7 @@ from swarm.config.base import (
     Seconds,
     Section,
     beside_file,
+    is_address,
     parse_seconds,
 )
 from swarm.config.document import variable
@@ -45,8 +46,8 @@ _SPECIAL_TOKENS = (b"bos_token", b"eos_token", b"pad_token")
 def http_url(url: str) -> str:
     if url and not url.lower().startswith(("http://", "https://")):
         raise ValueError("must start with http:// or https://")
-    if url and (not urlsplit(url).hostname or urlsplit(url).port == 0):
-        raise ValueError("needs a host, as in http://127.0.0.1:11434/v1")
+    if url and not is_address(url):
+        raise ValueError("needs a host, and any port must be usable, as in http://127.0.0.1:11434/v1")
     return url.rstrip("/")
 
 

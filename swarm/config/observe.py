@@ -1,10 +1,8 @@
 """The keys for telemetry."""
 
-from urllib.parse import urlsplit
-
 from pydantic import Field, SecretStr, field_validator
 
-from swarm.config.base import Positive, Seconds, Section
+from swarm.config.base import Positive, Seconds, Section, is_address
 
 
 class Telemetry(Section):
@@ -28,8 +26,7 @@ class Telemetry(Section):
     def _is_http(cls, endpoint: SecretStr) -> SecretStr | None:
         if not (text := endpoint.get_secret_value().strip()):
             return None
-        url = urlsplit(text)
-        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+        if not is_address(text):
             raise ValueError("must be the address of a collector's OTLP/HTTP port, such as http://127.0.0.1:4318")
         return SecretStr(text)
 

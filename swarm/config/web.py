@@ -2,11 +2,10 @@
 
 import re
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from swarm.config.base import Folded, InvalidValue, Listed, Name, Positive, Seconds, Section, UserName
+from swarm.config.base import Folded, InvalidValue, Listed, Name, Positive, Seconds, Section, UserName, is_address
 from swarm.config.queueing import Queueing
 from swarm.config.targets import Targets
 from swarm.core.subjects import check_pattern
@@ -42,12 +41,7 @@ def _token(secret: SecretStr) -> SecretStr:
 
 
 def _url(secret: SecretStr) -> SecretStr:
-    try:
-        url = urlsplit(text := secret.get_secret_value())
-        is_good = url.scheme in ("http", "https") and url.hostname and url.port != 0 and " " not in text
-    except ValueError:
-        is_good = False
-    if not is_good:
+    if not is_address(text := secret.get_secret_value()) or " " in text:
         raise ValueError("must be an http:// or https:// address")
     return secret
 

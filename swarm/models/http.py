@@ -4,7 +4,6 @@ import asyncio
 import re
 from contextlib import suppress
 from typing import Any
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import orjson
@@ -13,7 +12,7 @@ from yarl import URL
 
 from swarm.config.models import Model
 from swarm.core.entries import Reply, Target
-from swarm.core.errors import ConfigError
+from swarm.core.http import proxy_for
 from swarm.core.text import Json, Masker, valid
 from swarm.models.base import ModelError, OnText
 from swarm.models.encoding import origin_of
@@ -141,6 +140,7 @@ class HttpProvider:
 
 
 async def _start_of(response: aiohttp.ClientResponse, size: int) -> bytes:
+    """If the body breaks off, as much as came."""
     data = b""
     with suppress(aiohttp.ClientError):
         while len(data) < size and (more := await response.content.readany()):
@@ -156,16 +156,3 @@ def url_of(model: Model, path: str) -> URL:
     """The address of an API on a model's server. `base_url` may already end in that API's path, or another's."""
     base = URL(model.base_url)
     return base.with_path(_API_PATH.sub("", base.path.rstrip("/")) + path).with_query(base.query)
-
-
-def proxy_for(url: URL) -> URL | None:
-    """The environment's proxy for an address. aiohttp's `trust_env` would look it up on a thread for each request."""
-    proxies = getproxies()
-    scheme = url.scheme if url.scheme in proxies else "all"
-    if scheme not in proxies or proxy_bypass(f"{url.host}:{url.port}"):
-        return None
-    with suppress(ValueError):
-        proxy = URL(proxies[scheme] if "://" in proxies[scheme] else f"http://{proxies[scheme]}")
-        if proxy.scheme in ("http", "https") and proxy.host:
-            return proxy
-    raise ConfigError(f"{scheme.upper()}_PROXY must be an http:// or https:// address. Or add {url.host} to NO_PROXY.")

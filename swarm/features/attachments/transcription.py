@@ -12,8 +12,8 @@ from swarm.config.transcription import Transcription
 from swarm.core.backoff import backoff
 from swarm.core.errors import DECODING_ERRORS, Refused, Unavailable
 from swarm.core.files import StoredFile
+from swarm.core.http import proxy_for, read_capped
 from swarm.core.text import Masker, excerpt
-from swarm.models.http import proxy_for
 
 _ATTEMPTS = 3
 _LONGEST_ANSWER = 10_000_000
@@ -52,9 +52,7 @@ async def _attempt(settings: Transcription, file: StoredFile, data: bytes) -> st
                 url, data=_form(settings, file, data), headers=headers, proxy=proxy_for(url), allow_redirects=False
             ) as response,
         ):
-            body = bytearray()
-            while len(body) < _LONGEST_ANSWER and (piece := await response.content.readany()):
-                body += piece
+            body, _ = await read_capped(response.content, _LONGEST_ANSWER)
     except TimeoutError:
         raise Refused(f"no answer came within transcription.timeout ({settings.timeout:g} s)") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:

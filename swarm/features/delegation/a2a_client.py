@@ -8,9 +8,9 @@ from yarl import URL
 
 from swarm.config.tools import RemoteAgent, revealed
 from swarm.core.errors import Refused, Unavailable
+from swarm.core.http import proxy_for, read_capped
 from swarm.core.task import MAX_TASK_BYTES
 from swarm.core.text import Json, excerpt
-from swarm.models.http import proxy_for
 
 _CARD = "/.well-known/agent-card.json"
 _SECONDS = 30.0  # for a request that starts no work
@@ -52,18 +52,17 @@ class A2aClient:
         raise Refused("its card offers no interface for A2A 1.0 over JSON-RPC")
 
     async def _request(self, url: str, body: Json | None, seconds: float) -> Any:
-        timeout, data = aiohttp.ClientTimeout(total=seconds, connect=_SECONDS), bytearray()
+        timeout = aiohttp.ClientTimeout(total=seconds, connect=_SECONDS)
         method, proxy = "POST" if body else "GET", proxy_for(URL(url))
         try:
             async with self._http.request(
                 method, url, json=body, headers=self._headers, timeout=timeout, proxy=proxy, allow_redirects=False
             ) as response:
-                async for piece in response.content.iter_any():
-                    data += piece
-                    if len(data) > MAX_TASK_BYTES:
-                        raise Refused(f"its answer has more than {MAX_TASK_BYTES:,} bytes")
+                data, cut = await read_capped(response.content, MAX_TASK_BYTES)
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unavailable(f"it cannot be reached ({type(error).__name__})") from None
+        if cut:
+            raise Refused(f"its answer has more than {MAX_TASK_BYTES:,} bytes")
         if response.status != 200:
             kind = Unavailable if response.status >= 500 or response.status in (408, 429) else Refused
             raise kind(f"it answered with HTTP {response.status}: {excerpt(data[:2000].decode(errors='replace'), 300)}")

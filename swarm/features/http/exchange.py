@@ -11,6 +11,7 @@ from aiohttp import web
 
 from swarm.config.web import Http, Right, Webhooks
 from swarm.core.errors import Refused, TooLarge
+from swarm.core.http import read_capped
 from swarm.core.task import MAX_TEXT_TASK_BYTES
 from swarm.core.text import Json, encoding_of
 from swarm.features.http.access import Caller, Rejected, identify
@@ -75,19 +76,17 @@ class Exchange:
             raise too_large
         if request.headers.get("Content-Encoding", "identity").lower() != "identity":
             raise Rejected(415, "refused", "Send the body as it is, with no Content-Encoding.")
-        body = bytearray()
         try:
             async with asyncio.timeout(settings.body_seconds):
-                async for piece in request.content.iter_any():
-                    body += piece
-                    if len(body) > most:
-                        raise too_large
+                body, cut = await read_capped(request.content, most)
         except TimeoutError:
             late = f"The body did not arrive in time: http.body_seconds is {settings.body_seconds:g}."
             raise Rejected(408, "timeout", late) from None
         except (web.RequestPayloadError, ConnectionError):
             raise Refused("The body is cut short, or its chunks are malformed.") from None
-        return bytes(body)
+        if cut:
+            raise too_large
+        return body
 
     async def fields(self, *, takes_files: bool = False) -> Json:
         """The body as a JSON object. An empty one has no fields."""

@@ -9,9 +9,9 @@ from yarl import URL
 
 from swarm.config.web import Outgoing
 from swarm.core.errors import Refused, Unavailable
+from swarm.core.http import proxy_for
 from swarm.core.version import VERSION
 from swarm.features.http.signing import SIGNATURE, sign
-from swarm.models.http import proxy_for
 from swarm.store.outbox import OutboxMessage
 
 log = logging.getLogger(__name__)

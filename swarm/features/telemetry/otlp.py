@@ -11,8 +11,8 @@ from yarl import URL
 
 from swarm.config.observe import Telemetry
 from swarm.core.errors import Refused, Unavailable
+from swarm.core.http import proxy_for
 from swarm.features.telemetry.conventions import OtelSpan
-from swarm.models.http import proxy_for
 
 _PATH = "/v1/traces"
 _REQUEST_BYTES = 1 << 20

@@ -11,6 +11,7 @@ from yarl import URL
 
 from swarm.config.backends import Web
 from swarm.core.errors import ToolError
+from swarm.core.http import read_capped
 from swarm.core.text import excerpt
 from swarm.features.web.addresses import permitted
 from swarm.features.web.content import Download, is_file, is_text, shown
@@ -79,14 +80,6 @@ async def session(
         raise ToolError(f"{excerpt(what)} failed: {str(error) or type(error).__name__}") from None
 
 
-async def read_capped(response: aiohttp.ClientResponse, most: int) -> tuple[bytes, bool]:
-    """The start of the body, and whether there was more."""
-    body = bytearray()
-    while len(body) <= most and (piece := await response.content.read(65536)):
-        body += piece
-    return bytes(body[:most]), len(body) > most
-
-
 async def _download(response: aiohttp.ClientResponse, limits: Web) -> Download:
     """Servers are often wrong about the type of a document or an image, so its first bytes decide."""
     kind, most = response.content_type, limits.max_bytes
@@ -98,7 +91,7 @@ async def _download(response: aiohttp.ClientResponse, limits: Web) -> Download:
         most = limits.file_bytes
     elif not is_text(kind):
         most = 0
-    rest, cut = await read_capped(response, max(most - len(body), 0))
+    rest, cut = await read_capped(response.content, max(most - len(body), 0))
     if binary and cut and response.ok:
         raise ToolError(f"{response.url} is larger than web.max_file_bytes ({most:,}).")
     failure = "" if response.ok else f"{response.status} {response.reason}"

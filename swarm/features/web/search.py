@@ -7,9 +7,9 @@ from yarl import URL
 
 from swarm.config.backends import Web, WebSearch
 from swarm.core.errors import ToolError
+from swarm.core.http import proxy_for, read_capped
 from swarm.core.text import excerpt
-from swarm.features.web.fetch import read_capped, session
-from swarm.models.http import proxy_for
+from swarm.features.web.fetch import session
 
 _HINTS = {
     ("searxng", 403): " Its settings must list `json` under search.formats.",
@@ -38,7 +38,7 @@ async def search(query: str, count: int, service: WebSearch, limits: Web) -> str
         session("The search", limits) as http,
         http.get(url, params=parameters, headers=headers, proxy=proxy_for(url), allow_redirects=False) as reply,
     ):
-        body, cut = await read_capped(reply, limits.max_bytes)
+        body, cut = await read_capped(reply.content, limits.max_bytes)
     if reply.status != 200:
         hint = _HINTS.get((service.provider, reply.status), "")
         raise ToolError(f"The search service answered {reply.status} {reply.reason}.{hint}")

@@ -11,9 +11,9 @@ from yarl import URL
 from swarm.config.bridges import Bridge
 from swarm.core.errors import Refused, TooLarge, Unavailable
 from swarm.core.files import File
+from swarm.core.http import proxy_for, read_capped
 from swarm.core.task import new_id
 from swarm.features.chat.styled import Styled
-from swarm.models.http import proxy_for
 
 AGAIN = Styled.of("(Sent again: this may have reached you already.)\n")
 
@@ -188,12 +188,11 @@ class Platform(ABC):
 
 async def download(url: str, most: int, headers: Mapping[str, str] | None = None) -> bytes:
     """A file's content, if it has no more than `most` bytes."""
-    data, proxy = bytearray(), proxy_for(URL(url))
+    proxy = proxy_for(URL(url))
     async with aiohttp.ClientSession() as session, session.get(url, headers=headers, proxy=proxy) as response:
         if response.status != 200:
             raise Unavailable(f"The download ended with status {response.status}.")
-        async for chunk in response.content.iter_any():
-            data += chunk
-            if len(data) > most:
-                raise TooLarge(f"The file has more than {most:,} bytes.")
-    return bytes(data)
+        data, cut = await read_capped(response.content, most)
+    if cut:
+        raise TooLarge(f"The file has more than {most:,} bytes.")
+    return data

@@ -18,10 +18,10 @@ from yarl import URL
 from swarm.config.bridges import Bridge
 from swarm.core.errors import ConfigError, Refused, Unavailable
 from swarm.core.files import File
+from swarm.core.http import proxy_for
 from swarm.daemon.services import cancel_all
 from swarm.features.chat.platforms.base import Attachment, Choice, Incoming, NotSent, Platform, Port, Quote
 from swarm.features.chat.styled import Style, Styled, utf16_length
-from swarm.models.http import proxy_for
 
 log = logging.getLogger(__name__)
 

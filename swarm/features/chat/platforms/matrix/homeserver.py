@@ -10,9 +10,9 @@ from yarl import URL
 
 from swarm.config.bridges import Bridge
 from swarm.core.errors import ConfigError, NotFound, Refused, SwarmError, Unavailable
+from swarm.core.http import proxy_for
 from swarm.core.text import Json
 from swarm.features.chat.platforms.base import NotSent
-from swarm.models.http import proxy_for
 
 MEGOLM, OLM = "m.megolm.v1.aes-sha2", "m.olm.v1.curve25519-aes-sha2"
 ENCRYPTED = "m.room.encrypted"
