@@ -131,7 +131,7 @@ def commands(url: str, source: Path) -> Figures:
         lines = {
             _IMPORTS: [sys.executable, "-c", _IMPORTS],
             "swarm --help": [*swarm, "--help"],
-            "swarm submit": [*swarm, "submit", "steps=0 latency=0", "--home", daemon.client.home.path],
+            "swarm submit": [*swarm, "submit", "steps=0 latency=0", *daemon.flags],
         }
         times = {name: [] for name in lines}
         for _ in range(21):

@@ -75,7 +75,7 @@ def compare_starts(sources: dict[str, Path], url: str) -> None:
                 samples[name]["serve"].append(time.perf_counter() - began)
                 for what, words in commands.items():
                     began = time.perf_counter()
-                    command = [sys.executable, "-m", "swarm", *words, "--home", daemon.client.home.path]
+                    command = [sys.executable, "-m", "swarm", *words, *daemon.flags]
                     subprocess.run(command, cwd=source, check=True, capture_output=True)
                     samples[name][what].append(time.perf_counter() - began)
     print(f"\n{'start':<16}" + "".join(f"{what:>9}" for what in samples["swarm"]))

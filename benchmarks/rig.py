@@ -115,6 +115,7 @@ class Daemon(Contender):
     def __init__(self, started: Popen, client: Client) -> None:
         super().__init__(started)
         self.client = client
+        self.flags = "--home", client.home.path, "--config", client.home.path.with_name("agents.yaml")  # for commands
 
     def start(self, prompt: str, ids: list[str], again: bool = False) -> None:
         if not again:  # after a kill it needs no telling
