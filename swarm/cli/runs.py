@@ -131,7 +131,8 @@ async def _outcome(id: str, timeout: float | None, bus: str | None) -> Json:
 
 def _run_row(run: Json) -> tuple[object, ...]:
     cost = None if run["usage"]["cost"] is None else f"{run['usage']['cost']:.4f}"
-    texts = excerpt(run["prompt"], 40), excerpt(run["reason"] or run["output"] or "", 50)
+    outcome = f"waits for {why['detail']}" if (why := run.get("waiting_for")) else run["reason"] or run["output"]
+    texts = excerpt(run["prompt"], 40), excerpt(outcome or "", 50)
     return run["id"], run["agent"], run["status"], run["iterations"], cost, clock_time(run["created"]), *texts
 
 

@@ -74,6 +74,7 @@ async def _apply(node: Node, wanted: Config) -> Reloaded:
     retained = {"agents": _Retaining(wanted.agents, old.agents), "models": _Retaining(wanted.models, old.models)}
     new = wanted.model_copy(update=kept | retained)
     toolbox, advice = checked_tools(new, node.features)
+    is_recoded = _modules(toolbox) != _modules(node.harness.toolbox)
     faults = await _switch(node, new, toolbox)
     node.refused_reload, node.awaiting_restart = " ".join(faults) or None, list(kept)
     warnings = [f"`{key}` cannot change while the daemon runs. Its old value holds until a restart." for key in kept]
@@ -83,7 +84,7 @@ async def _apply(node: Node, wanted: Config) -> Reloaded:
             "the others wait until the agent is back, or `swarm cancel` ends them."
         )
     warnings += advice
-    changed = _changes(old, new)
+    changed = list(dict.fromkeys([*_changes(old, new), *["plugins"] * is_recoded]))
     log.info("Reloaded. Changed: %s.", ", ".join(changed) or "nothing")
     for warning in warnings:
         log.warning("%s", warning)
@@ -105,6 +106,12 @@ async def _switch(node: Node, config: Config, toolbox: Toolbox) -> list[str]:
     await capacity.reconsider(node.harness)
     node.supervisor.wake()
     return faults
+
+
+def _modules(toolbox: Toolbox) -> set[str]:
+    """Those of the plug-ins. A file's module is named after its content."""
+    modules = (getattr(tool.function, "__module__", None) or "" for tool in toolbox.tools.values())
+    return {module for module in modules if module.partition(".")[0] != "swarm"}
 
 
 def _changes(old: Config, new: Config) -> list[str]:

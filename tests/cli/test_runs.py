@@ -23,6 +23,7 @@ def test_a_task_submitted_while_the_daemon_is_down_warns_and_runs_later(site):
     id = submitted.stdout.strip()
     assert str(site.home.path) in submitted.stderr
     assert site.json("wait", id, "--timeout", 0.1, code=5)["status"] == "queued"
+    assert "waits for a daemon" in site.cli("runs").stdout
     site.serve()
     assert site.cli("wait", id).stdout == "ok\n"
     assert "completed" in site.cli("show", id).stdout

@@ -100,6 +100,8 @@ async def execute(tx: Tx, context: CommandContext, command: Command) -> str | No
             case "grants":
                 listed = map(grants.describe, await grants.listing(tx, context.scope))
                 return "\n\n".join(listed) or "There are no grants."
+            case "revoke" if not command.words:
+                return f"Say which: {context.prefix}revoke ID. {context.prefix}grants lists them."
             case "revoke":
                 return f"Revoked:\n{(await grants.revoke(tx, command.words, context.scope))['text']}"
             case "start":  # Telegram opens each chat with it

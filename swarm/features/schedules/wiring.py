@@ -1,5 +1,6 @@
 """Checks the schedules, and starts the ticker."""
 
+import re
 from collections.abc import Iterator
 
 from swarm.config.document import Key
@@ -17,6 +18,8 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
     for job in declared(config).values():
         key: Key = ("schedules", job.name) if job.name in config.schedules else ("agents", job.agent, "heartbeat")
         yield from check_targets(config, (*key, "deliver"), job.settings.deliver)
+        if re.fullmatch(r"[0-9]{1,2}", bare := str(config.document.expanded(*map(str, key), "every"))):
+            yield f"{'.'.join(map(str, key))}.every is {bare} seconds. For minutes write {bare}m, or else {bare}s."
         agent = config.agents[job.agent]
         models = job.settings.model or config.model_of(agent), agent.compression.model, agent.verify.judge
         for model in filter(None, models):

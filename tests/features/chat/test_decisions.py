@@ -161,6 +161,7 @@ def test_grants_are_given_listed_and_revoked_in_the_users_own_chat(site, telegra
         telegram.ask("/new")
     (grant,) = site.ask("approvals.grants")
     assert telegram.ask("/grants", user=BOB) == "There are no grants."
+    assert "/revoke ID" in telegram.ask("/revoke")
     assert "no grant" in telegram.ask(f"/revoke {grant['id']}", user=BOB)
     assert "echo x" in telegram.ask("/grants") and "Revoked" in telegram.ask(f"/revoke {grant['id']}")
     assert request(telegram) and ran(site) == 4

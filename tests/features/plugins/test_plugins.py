@@ -90,8 +90,9 @@ def test_a_reload_takes_up_a_changed_file(site, model):
     plug(site, GREET)
     model.on("go", call("greet", name="Ada"), say("done"))
     site.start()
+    assert site.ask("daemon.reload")["changed"] == []
     plug(site, GREET.replace("Héllo", "Howdy"))
-    site.ask("daemon.reload")
+    assert site.ask("daemon.reload")["changed"] == ["plugins"]
     site.run("go")
     assert model.requests[-1].results == ["Howdy Ada"]
 

@@ -177,6 +177,13 @@ def test_a_budget_above_the_agents_gets_a_warning(site):
     assert any("so 90 applies" in each for each in warnings_of(config))
 
 
+@pytest.mark.parametrize(("every", "is_warned"), [(30, True), ("30", True), ("30s", False), (1800, False)])
+def test_a_number_that_may_have_meant_minutes_gets_a_warning(site, every, is_warned):
+    site.configure({"heartbeat": {"every": every}}, schedules={"digest": {"prompt": "Sum up.", "every": every}})
+    warned = [each.split()[0] for each in warnings_of(load_config(site.config)) if "write 30m" in each]
+    assert sorted(warned) == ["agents.main.heartbeat.every", "schedules.digest.every"] * is_warned
+
+
 @pytest.mark.both_stores
 def test_status_says_that_a_renamed_agents_run_blocks_its_schedule(site, model):
     model.on("away", Raw("later", 429, {"Retry-After": "600"}))
