@@ -87,4 +87,5 @@ def test_a_broker_joins_and_carries_an_operators_task(guest, images, greeting, b
     until_ready(guest)
     guest.model.on(f"over {bus}", say("Carried."))
     url = f"{bus}://operator:$OPERATOR_PASSWORD@127.0.0.1"
-    assert guest.sh(f". /srv/swarm/deploy/.env; swarm run --bus {url} 'over {bus}'") == "Carried."
+    script = f"swarm wait --bus {url} --timeout 120 $(swarm submit --bus {url} 'over {bus}')"
+    assert guest.sh(f". /srv/swarm/deploy/.env; {script}") == "Carried."
