@@ -1,6 +1,7 @@
 """Workers on PostgreSQL, with fsync, and NATS: what they finish, and what an iteration asks of the store.
 
 writes    round trips, rows and bytes for one iteration and for one run. Counts, which no load on the machine changes.
+cpu       what an iteration costs a busy worker, and the database
 distance  iterations a second with a model that answers at once, and the database 0, 2 and 10 ms away
 scaling   runs a second with a slow model and few slots, of one worker and of four, with the database 2 ms away
 dbos      iterations a second of one worker, and of pydantic-ai on DBOS, on the same server
@@ -118,6 +119,24 @@ def writes(postgres: Postgres, model: str, _options: argparse.Namespace) -> None
             print(f"{name:<26}{each:>14.1f}{short - each:>16.1f}")
 
 
+def cpu(postgres: Postgres, model: str, options: argparse.Namespace) -> None:
+    """With all runs at once, and until the search index has caught up."""
+    runs, samples = options.runs or 600, []
+    is_indexed = "SELECT max(id) >= (SELECT max(id) FROM journal WHERE kind = 'Reply') FROM archive"
+    for _ in range(options.repeats):
+        with fleet(postgres, model, workers=1, slots=runs) as one:
+            both = rig.Contender(one.workers[0]), rig.Contender(postgres.process)
+            one.batch(runs // 10, steps=1)
+            before = [each.cpu_seconds() for each in both]
+            one.batch(runs, _STEPS)
+            rig.until(lambda: one.sql(is_indexed) == "t", pause=2)
+            time.sleep(1)  # until that question's session has ended
+            spent = (each.cpu_seconds() - earlier for each, earlier in zip(both, before, strict=True))
+            samples.append([seconds * 1000 / (runs * (_STEPS + 1)) for seconds in spent])
+    worker, database = map(median, zip(*samples, strict=True))
+    print(f"An iteration takes {worker:.2f} ms of the worker's CPU, and {database:.2f} ms of the database's.")
+
+
 def distance(postgres: Postgres, model: str, options: argparse.Namespace) -> None:
     """Two workers with a slot for every run. With no delay they pass through the relay too, as it costs CPU."""
     runs, rates = options.runs or 600, {0: [], 2: [], 10: []}
@@ -174,7 +193,7 @@ def failover(postgres: Postgres, model: str, options: argparse.Namespace) -> Non
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (writes, distance, scaling, dbos, failover)}
+    parts = {part.__name__: part for part in (writes, cpu, distance, scaling, dbos, failover)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--repeats", type=int, default=3)
