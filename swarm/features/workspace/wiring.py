@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from swarm.agent.run import Run
 from swarm.config.home import Home
@@ -22,10 +24,26 @@ _SWEEP_SECONDS = 10
 
 
 def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
-    for name in config.agents:
+    taken = {agent.workspace for agent in config.agents.values()}
+    for name, agent in config.agents.items():
         backend = backends.at(Place(config, Home(), name))
         if lack := backend.lack():
             yield str(backend.unavailable(lack))
+        if agent.workspace and (meant := _meant_by(agent.workspace)) and meant not in taken:
+            yield f"agents.{name}.workspace: {agent.workspace} does not exist, and starts empty. Did you mean {meant}?"
+
+
+def _meant_by(folder: Path) -> Path | None:
+    """For a folder that does not exist, one that does and has nearly its path."""
+    with suppress(OSError):
+        if missing := next((each for each in (*reversed(folder.parents), folder) if not each.exists()), None):
+            from difflib import get_close_matches
+
+            rest = folder.relative_to(missing)
+            beside = {each.name.casefold(): each / rest for each in missing.parent.iterdir() if (each / rest).is_dir()}
+            for near in get_close_matches(missing.name.casefold(), beside, n=1, cutoff=0.75):
+                return beside[near]
+    return None
 
 
 async def start(node: Node) -> None:
