@@ -11,7 +11,7 @@ from swarm.core.entries import Begun
 from swarm.features.http.dashboard import conversations, finding
 from swarm.features.http.dashboard.finding import Wanted
 from swarm.features.memory.search import catch_up
-from swarm.store import journal, open_store
+from swarm.store import journal, open_store, warnings
 from swarm.store.base import Store, Tx
 from swarm.store.scope import EVERYTHING, Scope
 from tests.features.http.history import add_past
@@ -25,6 +25,7 @@ async def fill(tx: Tx, size: int) -> None:
     """Each run has one message. The oldest alone has a user, a source and a cause of its own."""
     await add_past(tx, size)
     await tx.run("UPDATE runs SET user_id = 'ann', source = 'webhook:shop', cause = 'deadline' WHERE id = 'past-1'")
+    await warnings.add(tx, warnings.make("outcome_unknown", "past-1", "call", "shell", ""))
     session = await journal.start_session(tx, "main", "past")
     lines = [
         (session, f"past-{n}", tx.now, *journal.encoded(Begun(f"past-{n}", f"Look up order n{n}"))[:2])
@@ -48,6 +49,7 @@ async def measure(store: Store, size: int) -> None:
         ("that, for a rare user", Wanted("order", scope=ann), "past-1"),
         ("user", Wanted(scope=ann), "past-1"),
         ("cause", Wanted(cause="deadline"), "past-1"),
+        ("an unknown outcome", Wanted(cause="outcome_unknown"), "past-1"),
         ("source", Wanted(source="webhook"), "past-1"),
         ("date", Wanted(until=oldest + 0.5), "past-1"),
     ]:

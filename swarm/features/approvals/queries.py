@@ -68,18 +68,22 @@ async def listing(tx: Tx, run: str | None = None, scope: Scope = EVERYTHING) -> 
 
 
 async def settled(tx: Tx, run: str | None, limit: int, outcome: str | None, scope: Scope = EVERYTHING) -> list[Json]:
-    """Requests that are no longer open, newest first, with their `outcome`, `by` whom, and that person's `words`."""
+    """Requests that are no longer open, newest first, with their `outcome`, `by` whom, and that person's `words`.
+
+    An approval that has made a grant `stands` for its span, while the grant lasts.
+    """
     where, values = scope.condition("r")
     if run is not None:
         _, below = await _subtree(tx, run)
         where, values = f"a.run IN ({marks(list(below))})", list(below)
     ending = f"coalesce(a.outcome, CASE WHEN NOT ({_LIVE}) THEN 'withdrawn' WHEN a.expires <= ? THEN 'expired' END)"
     sql = f"{_SELECT} WHERE {where} AND {ending} LIKE ? ORDER BY a.created DESC, a.id LIMIT ?"
+    rows = await tx.all(sql, *values, tx.now, outcome or "%", limit)
     return [
         asdict(_from_row(row))
         | {"outcome": row["outcome"] or ("expired" if row["live"] else "withdrawn")}
-        | {"by": row["person"], "words": row["answer"]}
-        for row in await tx.all(sql, *values, tx.now, outcome or "%", limit)
+        | {"by": row["person"], "words": row["answer"], "stands": span}
+        for row, span in zip(rows, await grants.spans_from(tx, rows), strict=True)
     ]
 
 

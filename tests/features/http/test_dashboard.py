@@ -135,6 +135,43 @@ def test_conversations_and_settled_requests(site, model):
     assert settled(outcome="denied") == settled(id=second) == [denied]
 
 
+@pytest.mark.both_stores
+def test_an_approval_says_how_far_it_reaches_while_its_grant_lasts(site, model):
+    def spans():
+        return [each["stands"] for each in reversed(site.ask("dashboard.requests")["settled"])]
+
+    model.on("go", call("shell", command="true"), say("done"))
+    site.configure({"tools": ["shell"]})
+    site.start()
+    for span, expected in ("once", [None]), ("session", [None, "session"]), ("always", [None, None, "always"]):
+        id = site.submit("go")
+        site.ask("approvals.approve", id=eventually(lambda: site.ask("approvals.list"))[0]["id"], grant=span)
+        site.wait(id)
+        assert spans() == expected
+    site.ask("approvals.revoke", id=site.ask("approvals.grants")[0]["id"])
+    assert spans() == [None] * 3
+
+
+@pytest.mark.both_stores
+def test_tasks_are_found_by_an_unknown_outcome_anywhere_in_their_tree(site, model):
+    def found(**wanted):
+        return [each["id"] for each in site.ask("dashboard.tasks", cause="outcome_unknown", **wanted)["tasks"]]
+
+    source = 'import time, swarm\n@swarm.tool\ndef hang() -> None:\n    "Hang."\n    time.sleep(60)'
+    (site.folder / "hangs.py").write_text(source)
+    model.on("pass it on", call("delegate", task="hang on"), say("done"))
+    model.on("hang on", call("hang"), say("done"))
+    model.on("risky", call("shell", command="true"), say("done"))
+    site.configure({"tools": ["delegate", "hang", "shell"], "plugin_timeout": 0.05}, plugins=["hangs.py"])
+    site.start()
+    site.run("pass it on", id="tree")
+    denied = site.submit("risky")
+    eventually(lambda: site.ask("approvals.list"))
+    site.ask("approvals.deny", id=denied, reason='"kind":"outcome_unknown"')
+    assert site.wait(denied)["warnings"]
+    assert found() == found(words="hang") == ["tree"] and found(words="risky") == []
+
+
 def test_each_attempt_at_a_model_has_its_own_request_also_one_that_was_cancelled(site, model, gate):
     attempts = iter([Raw("overloaded", 503), call("list_files"), say("never").after(gate)])
     model.on("go", lambda _: next(attempts))

@@ -15,6 +15,7 @@ _MESSAGES = 1000  # that one page looks at, of those that hold the words
 _SHORTEST_START = 4  # of an id
 _MOST_BY_ID = 5
 _MATCH_CHARS = 180
+_UNKNOWN = "outcome_unknown"
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,7 @@ class Wanted:
     agent: str | None = None
     status: str | None = None
     source: str | None = None  # "chat" also stands for "chat:telegram"
-    cause: str | None = None  # for which any run of the tree has ended, or is parked
+    cause: str | None = None  # for which any run of the tree has ended, or is parked. Or `outcome_unknown`
     since: float | None = None
     until: float | None = None
     before: int | None = None  # the previous page's `older`
@@ -39,7 +40,7 @@ async def tasks(tx: Tx, size: int, wanted: Wanted) -> Page:
     """Top-level runs, newest first. Runs that are found by their id come before those, and may be children."""
     if wanted.words:
         return await _search(tx, size, wanted)
-    where, values = _condition(wanted, is_listing=True)
+    where, values = _condition(tx, wanted, is_listing=True)
     sql = f"SELECT * FROM runs r WHERE parent IS NULL AND {where} ORDER BY seq DESC LIMIT ?"
     rows = await tx.all(sql, *values, size + 1)
     return Page(await summaries.of(tx, rows[:size]), rows[size - 1]["seq"] if rows[size:] else None)
@@ -47,7 +48,7 @@ async def tasks(tx: Tx, size: int, wanted: Wanted) -> Page:
 
 async def _search(tx: Tx, size: int, wanted: Wanted) -> Page:
     """Each task has the `match` in its tree that is newest."""
-    where, values = _condition(wanted, is_listing=False)
+    where, values = _condition(tx, wanted, is_listing=False)
     by_id = [] if wanted.before else await _by_id(tx, wanted.words, Condition(where, values))
     # Not a join or `EXISTS`: PostgreSQL would then go through the runs, and not through the matches.
     passes = f"(SELECT TRUE FROM runs own JOIN runs r ON r.id = own.root WHERE own.id = a.run AND {where})"
@@ -77,7 +78,7 @@ async def _trees_of(tx: Tx, messages: list[int]) -> dict[int, int]:
     return {row[0]: row[1] for row in await tx.all(sql, *messages)}
 
 
-def _condition(wanted: Wanted, *, is_listing: bool) -> Condition:
+def _condition(tx: Tx, wanted: Wanted, *, is_listing: bool) -> Condition:
     """For the row `r` of `runs`."""
     within, values = wanted.scope.condition("r", is_listing=is_listing)
     conditions = [Condition(within, tuple(values))]
@@ -91,7 +92,11 @@ def _condition(wanted: Wanted, *, is_listing: bool) -> Condition:
     conditions += [Condition(sql, (value,)) for sql, value in filters.items() if value is not None]
     if source := wanted.source:  # `;` follows `:`
         conditions.append(Condition("(r.source = ? OR r.source BETWEEN ? AND ?)", (source, f"{source}:", f"{source};")))
-    if cause := wanted.cause:
+    if wanted.cause == _UNKNOWN:
+        place = "instr(warnings, ?)" if tx.dialect == "sqlite" else "position(? IN warnings)"
+        warned = f"r.id IN (SELECT run FROM tasks WHERE {place} > 0)"
+        conditions.append(Condition(warned, (f'"kind":"{_UNKNOWN}"'.encode(),)))
+    elif cause := wanted.cause:
         trees = "SELECT root FROM runs WHERE cause = ? UNION ALL SELECT root FROM runs WHERE hold = ?"
         conditions.append(Condition(f"r.id IN ({trees})", (cause, cause)))
     return all_of(conditions)

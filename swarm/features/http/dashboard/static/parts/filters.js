@@ -5,7 +5,7 @@ import { choice, field } from "./basics.js";
 
 const STATUSES = ["queued", "running", "waiting", "completed", "exhausted", "failed", "cancelled"];
 const SOURCES = ["bus", "chat", "cli", "fork", "heartbeat", "http", "schedule", "trigger", "webhook"];
-const CAUSES = ["answer", "approval", "billing", "deadline", "key", "model"];
+const CAUSES = ["answer", "approval", "billing", "deadline", "key", "model", "outcome_unknown"];
 const FURTHER = ["agent", "status", "user", "source", "cause", "from", "to"];
 const FIRST_PAGE = { before: null };
 

@@ -69,10 +69,12 @@ function about({ agent, kind, tool, run, root, task, user, created, expires, unt
   ];
 }
 
-function outcomeOf({ outcome, by, words }) {
+function outcomeOf({ outcome, by, words, stands }) {
   const who = by?.startsWith("grant ") ? `by the standing approval ${by.slice("grant ".length)}` : by && `by ${by}`;
   return h("p.outcome",
-    badge(outcome ?? "no longer open"), " ", ENDINGS[outcome] ?? who, words && [": ", h("q", words)]);
+    badge(outcome ?? "no longer open"), " ", ENDINGS[outcome] ?? who,
+    stands && [", ", h("a", { href: "#/grants" }, Object.fromEntries(SPANS)[stands])],
+    words && [": ", h("q", words)]);
 }
 
 function controls(request) {
