@@ -94,7 +94,7 @@ def _condition(tx: Tx, wanted: Wanted, *, is_listing: bool) -> Condition:
         conditions.append(Condition("(r.source = ? OR r.source BETWEEN ? AND ?)", (source, f"{source}:", f"{source};")))
     if wanted.cause == _UNKNOWN:
         place = "instr(warnings, ?)" if tx.dialect == "sqlite" else "position(? IN warnings)"
-        warned = f"r.id IN (SELECT run FROM tasks WHERE {place} > 0)"
+        warned = f"r.id IN (SELECT run FROM tasks WHERE warnings IS NOT NULL AND {place} > 0)"
         conditions.append(Condition(warned, (f'"kind":"{_UNKNOWN}"'.encode(),)))
     elif cause := wanted.cause:
         trees = "SELECT root FROM runs WHERE cause = ? UNION ALL SELECT root FROM runs WHERE hold = ?"
