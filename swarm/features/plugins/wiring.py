@@ -9,6 +9,7 @@ from functools import partial
 from hashlib import sha256
 from importlib import import_module, invalidate_caches
 from importlib.metadata import entry_points
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
@@ -78,8 +79,9 @@ def _from_file(path: Path) -> ModuleType:
         sys.path.append(str(path.parent))  # last, so that a file beside it cannot take a library's place
     invalidate_caches()
     if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__, module.__path__, module.__package__ = str(path), [str(path.parent)], name
+        spec = spec_from_file_location(name, path, submodule_search_locations=[str(path.parent)])
+        assert spec is not None
+        module = sys.modules[name] = module_from_spec(spec)
         try:
             text = source if (encoding := encoding_of(source)) == "utf-8" else source.decode(encoding)
             exec(compile(text, path, "exec"), vars(module))
