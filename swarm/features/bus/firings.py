@@ -72,7 +72,10 @@ async def room(tx: Tx, agent: str, name: str, trigger: Trigger, queued_tasks: in
     """How many messages to take from a stream now. The rest wait there."""
     period = await periods.overall(tx, agent, name, trigger)
     free = queued_tasks - await queue.length(tx) - await _waiting(tx, agent, name)
-    return min(free, _BATCH, _BATCH if period.most is None else period.most - period.runs)
+    if period.most is None:
+        return min(free, _BATCH)
+    due = await tx.value("SELECT count(*) FROM firings WHERE agent = ? AND name = ? AND due <= ?", agent, name, tx.now)
+    return min(free, _BATCH, period.most - period.runs - int(due))
 
 
 async def next_due(tx: Tx, agents: Sequence[str]) -> float | None:

@@ -1,9 +1,12 @@
 """What a trigger makes of a message, and triggers on the user's own streams."""
 
 import json
+from unittest.mock import AsyncMock
 
 import pytest
 
+from swarm.config.triggers import Trigger
+from swarm.features.bus import firings
 from swarm.store import results
 from tests.support.model import call, say
 from tests.support.waiting import eventually
@@ -106,8 +109,16 @@ def test_a_streams_limits_put_messages_off_and_drop_none(site, desk, start):
 def test_a_stream_waits_at_max_runs(site, desk, start):
     desk.file(range(9))
     start(TICKETS | {"max_runs": 2})
-    eventually(lambda: len(site.ask("runs", status="completed")) == 2)
-    assert desk.unread >= 5 and len(site.ask("runs")) == 2
+    eventually(lambda: len(site.ask("runs", status="completed")) == 2 and desk.unread == 7)
+    assert len(site.ask("runs")) == 2
+
+
+def test_messages_that_are_about_to_become_runs_count_toward_max_runs(site, desk, start, monkeypatch):
+    monkeypatch.setattr(firings, "next_due", AsyncMock(return_value=None))
+    desk.file(range(2))
+    start(TICKETS | {"max_runs": 3})
+    eventually(lambda: site.read(firings.room, "main", "t", Trigger(**TICKETS, max_runs=3), 100) == 1)
+    assert site.ask("runs") == []
 
 
 def test_a_missing_stream_raises_an_alert_and_holds_up_nothing_else(site, nats_server, start, monkeypatch):
