@@ -1,6 +1,7 @@
 """`swarm init`."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -74,5 +75,7 @@ def init(
         Setup(path, flags).run()
         return
     create(path, TEMPLATE)
+    with suppress(OSError):  # `swarm check` then says what is wrong with it
+        path.with_name("work").mkdir()
     say(str(path))
     note('Edit it, then try `swarm check` and `swarm run "your task"`.')

@@ -80,7 +80,7 @@ class Agent(
     description: str = ""
     """What other agents are told about this one."""
     workspace: Location | None = None
-    """The folder that its tools work in. By default `workspaces/<agent>` in the state folder."""
+    """The folder that its tools work in, made at first use. By default `workspaces/<agent>` in the state folder."""
     isolation: Annotated[Literal["agent", "user"], Folded] = "agent"
     """With `user`, each user has a workspace, a MEMORY.md and learned skills of their own."""
     concurrent: Positive | None = None

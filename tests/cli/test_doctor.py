@@ -99,7 +99,8 @@ async def test_loose_permissions_come_with_their_commands(site):
     site.home.path.chmod(0o755)
     site.configure({"workspace": "agents.yaml/work"}, models={"default": {"api_key": "sk-in-the-file"}})
     site.config.chmod(0o666)
-    mends = [each.mend for each in await doctor.examine(site.config, site.home, FEATURES) if each.verdict != "ok"]
+    findings = await doctor.examine(site.config, site.home, FEATURES)
+    mends = [each.mend for each in findings if each.verdict != "ok" and each.check != "configuration"]
     for expected, mend in zip(["chmod 700", "chmod o-w", "${NAME}", "Make it a folder"], mends, strict=True):
         assert expected in mend
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,9 @@ class Settings:
             self._report_clashes()
         elif not (dry_run or exists):
             create(path, content)
+            for folder in filter(None, (agent.workspace for agent in self.config.agents.values())):
+                with suppress(OSError):  # `swarm check` then says what is wrong with it
+                    folder.mkdir()
         if self._plan.timezone:
             report.came("time zone", self._plan.timezone)
         report.came(path.name, str(path))

@@ -1,7 +1,7 @@
 """Tells a run what its workspace holds, and looks after the back ends."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -29,21 +29,22 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
         backend = backends.at(Place(config, Home(), name))
         if lack := backend.lack():
             yield str(backend.unavailable(lack))
-        if agent.workspace and (meant := _meant_by(agent.workspace)) and meant not in taken:
-            yield f"agents.{name}.workspace: {agent.workspace} does not exist, and starts empty. Did you mean {meant}?"
+        with suppress(OSError):  # `swarm doctor` reports a folder that is closed to the daemon
+            if (folder := agent.workspace) and agent.backend.kind != "ssh" and not folder.is_dir():
+                yield f"agents.{name}.workspace: {folder} {_fault_of(folder, taken)}"
 
 
-def _meant_by(folder: Path) -> Path | None:
-    """For a folder that does not exist, one that does and has nearly its path."""
-    with suppress(OSError):
-        if missing := next((each for each in (*reversed(folder.parents), folder) if not each.exists()), None):
-            from difflib import get_close_matches
+def _fault_of(folder: Path, taken: Container[Path | None]) -> str:
+    """A path that is nearly that of a folder was probably meant for it, unless another agent has `taken` that."""
+    from difflib import get_close_matches
 
-            rest = folder.relative_to(missing)
-            beside = {each.name.casefold(): each / rest for each in missing.parent.iterdir() if (each / rest).is_dir()}
-            for near in get_close_matches(missing.name.casefold(), beside, n=1, cutoff=0.75):
-                return beside[near]
-    return None
+    missing = next((each for each in (*reversed(folder.parents), folder) if not each.is_dir()), folder)
+    if missing.exists():
+        return f"cannot be used, as {missing.name} is not a folder."
+    beside = {each.name.casefold(): each / folder.relative_to(missing) for each in missing.parent.glob("*")}
+    names = {name: path for name, path in beside.items() if path not in taken and path.is_dir()}
+    near = get_close_matches(missing.name.casefold(), names, n=1, cutoff=0.75)
+    return "does not exist, and starts empty." + (f" Did you mean {names[near[0]]}?" if near else "")
 
 
 async def start(node: Node) -> None:

@@ -12,10 +12,18 @@ def test_a_mistyped_workspace_gets_a_warning(site, written):
     )
 
 
-@pytest.mark.parametrize("written", ["shop/work", "shop/new", "shop/desk2", "shpo/new", "shop/notes", "shop/note/a"])
-def test_a_workspace_that_exists_or_is_plainly_new_gets_none(site, written):
+@pytest.mark.parametrize("written", ["shop/new", "shop/desk2", "shpo/new", "shop/notes"])
+def test_a_workspace_that_is_plainly_new_gets_no_guess(site, written):
     for folder in ("work", "desk1"):
         (site.folder / "shop" / folder).mkdir(parents=True)
     (site.folder / "shop/note").touch()
     site.configure({"workspace": written}, agents={"other": {"workspace": "shop/desk1"}})
-    assert "Did you mean" not in site.cli("check").stderr
+    assert f"{site.folder / written} does not exist, and starts empty.\n" in site.cli("check").stderr
+
+
+@pytest.mark.parametrize("written", ["agents.yaml", "agents.yaml/work"])
+def test_a_workspace_must_be_a_folder(site, written):
+    site.configure()
+    assert "workspace" not in site.cli("check").stderr
+    site.configure({"workspace": written})
+    assert "agents.yaml is not a folder" in site.cli("check").stderr
