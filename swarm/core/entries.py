@@ -264,6 +264,7 @@ class Released:
     call: str
     by: str = ""
     grant: str = ""  # the standing approval that released it, if no person did
+    span: str = ""  # for which a person approved it: once, session or always
 
 
 @entry("ToolResult")

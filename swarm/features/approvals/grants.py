@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import secrets
 from collections.abc import Sequence
 from typing import Literal
 
@@ -22,8 +23,8 @@ def digest_of(tool: str, arguments: Json) -> str:
     return hashlib.sha256(json.dumps([tool, arguments], sort_keys=True).encode()).hexdigest()
 
 
-async def add(tx: Tx, request: Row, span: Span, by: str) -> None:
-    """From a row of `approvals` with its run's `root`, `agent` and `user_id`."""
+async def add(tx: Tx, request: Row, span: Span, by: str) -> str:
+    """From a row of `approvals` with its run's `root`, `agent` and `user_id`. Gives the grant's id."""
     tx.lock_store()  # grants span trees
     await tx.run("DELETE FROM grants WHERE session IS NOT NULL AND session NOT IN (SELECT id FROM sessions)")
     top, session = await _top_of(tx, request["root"])
@@ -32,7 +33,8 @@ async def add(tx: Tx, request: Row, span: Span, by: str) -> None:
     sql = "DELETE FROM grants WHERE digest = ? AND agent = ? AND top = ? AND user_id = ? AND (? = 0 OR session = ?)"
     await tx.run(sql, *same, only or 0, only or 0)  # those that this one covers
     sql = "INSERT INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-    await tx.run(sql, _id_for(request), *same, only, request["shown"], by, tx.now)
+    await tx.run(sql, id := f"g{secrets.token_hex(4)}", *same, only, request["shown"], by, tx.now)
+    return id
 
 
 async def covering(tx: Tx, digest: str, run: Row, users: Sequence[str]) -> str | None:
@@ -43,11 +45,9 @@ async def covering(tx: Tx, digest: str, run: Row, users: Sequence[str]) -> str |
     return found
 
 
-async def spans_from(tx: Tx, requests: Sequence[Row]) -> list[Span | None]:
-    """For each request, how far its approval reaches, if it made a grant that still stands."""
-    ids = [_id_for(request) for request in requests]
-    sessions = {row["id"]: row["session"] for row in await tx.all(f"{_SELECT} AND g.id IN ({marks(ids)})", *ids)}
-    return [None if id not in sessions else "session" if sessions[id] else "always" for id in ids]
+async def standing(tx: Tx, ids: Sequence[str]) -> set[str]:
+    """Those of these grants that still hold."""
+    return {row["id"] for row in await tx.all(f"{_SELECT} AND g.id IN ({marks(ids)})", *ids)}
 
 
 async def listing(tx: Tx, scope: Scope) -> list[Json]:
@@ -74,10 +74,6 @@ def describe(grant: Json) -> str:
     when = f"in session {grant['session']}" if grant["session"] else "always"
     by = grant["by"] or "a person"
     return f"{grant['id']}  {grant['agent']} may call this{whom}, {when} (by {by}):\n{grant['text']}"
-
-
-def _id_for(request: Row) -> str:
-    return "g" + hashlib.sha256(f"{request['id']} {request['created']}".encode()).hexdigest()[:8]
 
 
 async def _top_of(tx: Tx, root: str) -> tuple[str, int]:

@@ -70,7 +70,7 @@ async def listing(tx: Tx, run: str | None = None, scope: Scope = EVERYTHING) -> 
 async def settled(tx: Tx, run: str | None, limit: int, outcome: str | None, scope: Scope = EVERYTHING) -> list[Json]:
     """Requests that are no longer open, newest first, with their `outcome`, `by` whom, and that person's `words`.
 
-    An approval that has made a grant `stands` for its span, while the grant lasts.
+    One that has made a `grant` has its id and `span`, and says whether it still `stands`.
     """
     where, values = scope.condition("r")
     if run is not None:
@@ -79,11 +79,13 @@ async def settled(tx: Tx, run: str | None, limit: int, outcome: str | None, scop
     ending = f"coalesce(a.outcome, CASE WHEN NOT ({_LIVE}) THEN 'withdrawn' WHEN a.expires <= ? THEN 'expired' END)"
     sql = f"{_SELECT} WHERE {where} AND {ending} LIKE ? ORDER BY a.created DESC, a.id LIMIT ?"
     rows = await tx.all(sql, *values, tx.now, outcome or "%", limit)
+    standing = await grants.standing(tx, [row["grant_id"] for row in rows if row["grant_id"]])
     return [
         asdict(_from_row(row))
         | {"outcome": row["outcome"] or ("expired" if row["live"] else "withdrawn")}
-        | {"by": row["person"], "words": row["answer"], "stands": span}
-        for row, span in zip(rows, await grants.spans_from(tx, rows), strict=True)
+        | {"by": row["person"], "words": row["answer"]}
+        | {"grant": row["grant_id"], "span": row["span"], "stands": row["grant_id"] in standing}
+        for row in rows
     ]
 
 
@@ -116,7 +118,8 @@ async def settle(
         if row["digest"] is None:
             why = "untrusted text is the reason for it" if orjson.loads(row["untrusted"]) else "it predates grants"
             raise Refused(f"{row['id']} can only be approved once, as {why}.")
-        await grants.add(tx, row, span, by)
+        grant = await grants.add(tx, row, span, by)
+        await tx.run("UPDATE approvals SET span = ?, grant_id = ? WHERE id = ?", span, grant, row["id"])
     sql = "UPDATE approvals SET outcome = ?, person = ?, answer = ? WHERE id = ?"
     await tx.run(sql, outcome, by, text or None, row["id"])
     if outcome == "denied":
@@ -125,7 +128,7 @@ async def settle(
             tx, row, "approval_denied", f"{by or 'A person'} {what}." + (f" Their reason: {text}" if text else "")
         )
     else:
-        await inbox.post(tx, row["run"], Released(row["call_id"], by))
+        await inbox.post(tx, row["run"], Released(row["call_id"], by, span=span))
     return _from_row(row)
 
 

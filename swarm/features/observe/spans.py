@@ -225,7 +225,7 @@ class Timeline:
     def _advance(self, entry: Started | Waiting | Released, line: int, at: float) -> None:
         tool = self._open[entry.call]
         self._start(entry.call, at)
-        self._end_wait(entry.call, at, f"released by {entry.by}" if isinstance(entry, Released) and entry.by else None)
+        self._end_wait(entry.call, at, _release(entry) if isinstance(entry, Released) else None)
         if isinstance(entry, Waiting) and entry.on is Wait.CHILD:
             tool.details["child"] = entry.ref
         elif isinstance(entry, Waiting) and entry.on is not Wait.STEPS:
@@ -289,3 +289,8 @@ class Timeline:
         model = Span(span_id(self._run, "model/live"), "model", name, self._clock)
         model.input = "\n\n".join(self._unseen) if is_turn else None
         self.steps.append(self._iteration(self._iterations + 1, self._clock, [model]) if is_turn else model)
+
+
+def _release(entry: Released) -> str | None:
+    reach = {"session": ", for its session", "always": ", for always"}.get(entry.span, "")
+    return f"released by {entry.by}{reach}" if entry.by else None

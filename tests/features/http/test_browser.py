@@ -250,7 +250,7 @@ def test_requests_are_settled_by_buttons_that_never_move(page, api, site, model)
     third.get_by_role("textbox").fill("teal")
     third.get_by_role("textbox").press("Enter")
     expect(page.locator(".request .badge")).to_have_text(["approved", "denied", "answered"])
-    expect(first.locator(".outcome")).to_have_text("approved by dashboard, from now on")
+    expect(first.locator(".outcome")).to_have_text(re.compile(r"approved by dashboard, from now on \(g\w+\)"))
     expect(third).to_be_focused()
     site.wait(id), site.wait(asking)
     assert (site.workspace / "ran").read_text() == "x\n"
@@ -261,6 +261,26 @@ def test_requests_are_settled_by_buttons_that_never_move(page, api, site, model)
     page.get_by_role("link", name="go", exact=True).click()
     page.get_by_role("link", name="shell", exact=True).click()  # among the run's warnings
     expect(page.locator("[data-role=output]")).to_contain_text("once is enough")
+
+
+def test_a_page_that_loads_after_the_reader_has_left_lends_no_requests_to_the_next(page, api, site, model):
+    model.on("risky", call("shell", command="true"))
+    api.start({"tools": ["shell"]})
+    other = site.run("harmless")["id"]
+    site.submit("risky")
+    enter(page, site, "approvals")
+    expect(page.locator(".request")).to_have_count(1)
+    held = []
+    page.route("**/dashboard.pulse", lambda route: held.append(route), times=1)
+    while not held:
+        page.wait_for_timeout(50)
+    page.evaluate(f"new Promise((done) => {{ onhashchange = done; location.hash = '#/runs/{other}'; }}).then(() => 0)")
+    with page.expect_response("**/dashboard.requests"):
+        held[0].continue_()
+    for _ in range(2):
+        page.wait_for_event("response", lambda response: response.url.endswith("dashboard.run"))
+    expect(page.get_by_role("heading", name="Steps")).to_be_visible()
+    assert page.locator(".request").count() == 0
 
 
 def test_schedules_memory_and_usage_show_what_happened_also_on_a_dark_phone(page, api, site, model):

@@ -82,6 +82,7 @@ def test_tasks_are_found_and_their_rows_tell_of_the_whole_tree(site, model, monk
         ({"source": "web"}, []),
         ({"cause": "request"}, ["tree"]),
         ({"cause": "approval"}, ["held"]),
+        ({"cause": " Approval"}, ["held"]),
         ({"since": hook["created"]}, ["held", "tree-hook"]),
         ({"until": hook["created"], "words": "catch"}, ["tree"]),
     ]:
@@ -136,26 +137,27 @@ def test_conversations_and_settled_requests(site, model):
 
 
 @pytest.mark.both_stores
-def test_an_approval_says_how_far_it_reaches_while_its_grant_lasts(site, model):
-    def spans():
-        return [each["stands"] for each in reversed(site.ask("dashboard.requests")["settled"])]
+def test_an_approval_says_how_far_it_reached_also_once_its_grant_has_ended(site, model):
+    def reach():
+        return [(each["span"], each["stands"]) for each in reversed(site.ask("dashboard.requests")["settled"])]
 
     model.on("go", call("shell", command="true"), say("done"))
     site.configure({"tools": ["shell"]})
     site.start()
-    for span, expected in ("once", [None]), ("session", [None, "session"]), ("always", [None, None, "always"]):
+    for span, words in ("once", ""), ("session", ", for its session"), ("always", ", for always"):
         id = site.submit("go")
-        site.ask("approvals.approve", id=eventually(lambda: site.ask("approvals.list"))[0]["id"], grant=span)
+        site.ask("approvals.approve", id=eventually(lambda: site.ask("approvals.list"))[0]["id"], grant=span, by="Ann")
         site.wait(id)
-        assert spans() == expected
-    site.ask("approvals.revoke", id=site.ask("approvals.grants")[0]["id"])
-    assert spans() == [None] * 3
+        assert f"'released by Ann{words}'" in str(site.ask("observe.trace", id=id))
+    assert reach() == [(None, False), ("session", False), ("always", True)]
+    site.ask("approvals.revoke", id=site.ask("dashboard.requests")["settled"][0]["grant"])
+    assert reach() == [(None, False), ("session", False), ("always", False)]
 
 
 @pytest.mark.both_stores
 def test_tasks_are_found_by_an_unknown_outcome_anywhere_in_their_tree(site, model):
     def found(**wanted):
-        return [each["id"] for each in site.ask("dashboard.tasks", cause="outcome_unknown", **wanted)["tasks"]]
+        return [each["id"] for each in site.ask("dashboard.tasks", cause="Outcome unknown", **wanted)["tasks"]]
 
     source = 'import time, swarm\n@swarm.tool\ndef hang() -> None:\n    "Hang."\n    time.sleep(60)'
     (site.folder / "hangs.py").write_text(source)

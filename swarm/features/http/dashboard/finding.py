@@ -92,11 +92,11 @@ def _condition(tx: Tx, wanted: Wanted, *, is_listing: bool) -> Condition:
     conditions += [Condition(sql, (value,)) for sql, value in filters.items() if value is not None]
     if source := wanted.source:  # `;` follows `:`
         conditions.append(Condition("(r.source = ? OR r.source BETWEEN ? AND ?)", (source, f"{source}:", f"{source};")))
-    if wanted.cause == _UNKNOWN:
+    if (cause := "_".join((wanted.cause or "").lower().split())) == _UNKNOWN:
         place = "instr(warnings, ?)" if tx.dialect == "sqlite" else "position(? IN warnings)"
         warned = f"r.id IN (SELECT run FROM tasks WHERE warnings IS NOT NULL AND {place} > 0)"
         conditions.append(Condition(warned, (f'"kind":"{_UNKNOWN}"'.encode(),)))
-    elif cause := wanted.cause:
+    elif cause:
         trees = "SELECT root FROM runs WHERE cause = ? UNION ALL SELECT root FROM runs WHERE hold = ?"
         conditions.append(Condition(f"r.id IN ({trees})", (cause, cause)))
     return all_of(conditions)

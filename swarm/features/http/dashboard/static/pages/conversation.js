@@ -10,7 +10,7 @@ import { cancelButton, flags, resumeButton } from "../parts/control.js";
 import { attachedFiles } from "../parts/files.js";
 import { forkLink } from "../parts/fork.js";
 import { more } from "../parts/paging.js";
-import { keepCardsOf, requestsOf } from "../parts/requests.js";
+import { requestsOf } from "../parts/requests.js";
 import { runLink } from "../route.js";
 
 const PAGE = 25;
@@ -43,7 +43,6 @@ export async function conversationPage({ id, query, agents }) {
   const { agent, session, user, turns, forked_from: fork } = conversation;
   const unfinished = turns.filter(({ finished }) => !finished);
   const current = unfinished.find(({ hold }) => hold !== "session") ?? unfinished[0];
-  keepCardsOf(current?.id);
   const [requests, ...answers] = await Promise.all([
     current && requestsOf({ id: current.id }),
     ...turns.map((each) => answerOf(each, each === current)),

@@ -10,7 +10,7 @@ import { cancelButton, causeOf, flags, resumeButton } from "../parts/control.js"
 import { attachedFiles } from "../parts/files.js";
 import { forkLink } from "../parts/fork.js";
 import { inspector } from "../parts/inspector.js";
-import { hasCard, requestsOf, settledRow } from "../parts/requests.js";
+import { requestsOf, settledRow } from "../parts/requests.js";
 import { stepsOf, timeSplit, waterfall } from "../parts/waterfall.js";
 import { changed, conversationLink, runLink } from "../route.js";
 
@@ -26,7 +26,7 @@ export async function runPage({ id, query }) {
   const [steps, answer] = await Promise.all([trace.then((span) => stepsOf(span)), answerOf(run, !run.finished)]);
   isStill = steps.every(({ span }) => span.end);
   const selected = steps.find(({ span }) => span.id === query.span);
-  const settled = requests.settled.filter((request) => !hasCard(request));
+  const settled = requests.withoutCard;
   return [
     summary(run, steps[0].span),
     requests.cards,

@@ -11,6 +11,7 @@ import { pager } from "../parts/paging.js";
 import { here, runLink } from "../route.js";
 
 const NO_SUCH_WORDS = "None match. Give whole words. A task that has not started is found only by its id.";
+const NOT_SO_WRITTEN = "None match. A user, source or cause must be written in full, as its field suggests it.";
 const ROLES = { user: "Asked", assistant: "Said", tool: "Read" };
 const titleOf = (run) => h("a.title", { href: runLink(run.id) }, run.prompt || run.id);
 const ageOf = (run) => duration((run.finished ?? now()) - run.created);
@@ -30,7 +31,8 @@ export async function runsPage({ query, agents }) {
     !isSearch && !query.before && ask("dashboard.live"),
     ask("dashboard.tasks", wanted(query)),
   ]);
-  const none = query.words ? NO_SUCH_WORDS : isSearch ? "None match." : "None yet.";
+  const hint = query.user || query.source || query.cause ? NOT_SO_WRITTEN : query.words && NO_SUCH_WORDS;
+  const none = hint || (isSearch ? "None match." : "None yet.");
   return [
     filters(query, agents, tasks),
     live && atWork(live),

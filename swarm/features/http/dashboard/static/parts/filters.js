@@ -31,13 +31,14 @@ export function filters(query, agents, tasks) {
     const options = [...values].sort().map((value) => h("option", { value }));
     return [input(name, "any", { list: `${name}s` }), h("datalist", { id: `${name}s` }, options)];
   }
-  const isOpen = matchMedia("(min-width: 801px)").matches || FURTHER.some((name) => query[name]);
+  const used = FURTHER.filter((name) => query[name]);
+  const isOpen = matchMedia("(min-width: 801px)").matches || used.length > 0;
   return h("search.card.filters", { "data-key": "filters" },
     h(".actions",
       input("words", "Find runs by words or id", { "aria-label": "Find runs by words or id" }),
       isFiltered(query) && h("a.button", { href: "#/runs" }, "Clear")),
     h("details", { open: isOpen },
-      h("summary", "Filters"),
+      h("summary", "Filters", used.length > 0 && `: ${used.join(", ")}`),
       h(".fields",
         h("label", "Agent", menu("agent", agents)),
         h("label", "Status", menu("status", STATUSES)),

@@ -12,36 +12,30 @@ import { badge, facts, moment } from "./basics.js";
 
 const SPANS = [["once", "this once"], ["session", "for this session"], ["always", "from now on"]];
 const ENDINGS = { expired: "Nobody answered in time.", withdrawn: "Its run stopped first." };
-const seen = new Map();
+const seenByRun = new Map(); // a page that the reader has left may still be loading, for another run or for all
 let seenAt = here().path;
 
 addEventListener("hashchange", () => {
-  if (here().path !== seenAt) seen.clear();
+  if (here().path !== seenAt) seenByRun.clear();
   seenAt = here().path;
 });
 
 /**
  * Of all runs, or of the run `id` and those below it: the `cards` of requests that have been open on this page, and
- * the `settled` ones. A token that may not read runs is told neither of their tasks nor of the past.
+ * the `settled` ones, with or `withoutCard`. A token that may not read runs is told neither of their tasks nor of
+ * the past.
  */
 export async function requestsOf(filters = {}) {
-  const path = here().path;
   const { open, settled } = may("dashboard.requests")
     ? await ask("dashboard.requests", filters)
     : { open: await ask("approvals.list", { id: filters.id }), settled: [] };
-  if (path !== here().path) return { cards: [], settled };
+  const seen = seenByRun.get(filters.id) ?? new Map();
+  seenByRun.set(filters.id, seen);
   for (const request of open) if (!seen.has(request.id)) seen.set(request.id, request);
   for (const request of settled) if (seen.has(request.id)) seen.set(request.id, request);
   const openIds = new Set(open.map(({ id }) => id));
   const cards = [...seen.values()].map((request) => requestCard(request, openIds.has(request.id)));
-  return { cards, settled };
-}
-
-export const hasCard = ({ id }) => seen.has(id);
-
-/** For a page that stays while the run that it asks about changes. */
-export function keepCardsOf(root) {
-  for (const [id, request] of seen) if (request.root !== root) seen.delete(id);
+  return { cards, settled, withoutCard: settled.filter(({ id }) => !seen.has(id)) };
 }
 
 export function settledRow(request) {
@@ -69,11 +63,12 @@ function about({ agent, kind, tool, run, root, task, user, created, expires, unt
   ];
 }
 
-function outcomeOf({ outcome, by, words, stands }) {
+function outcomeOf({ outcome, by, words, grant, span, stands }) {
   const who = by?.startsWith("grant ") ? `by the standing approval ${by.slice("grant ".length)}` : by && `by ${by}`;
   return h("p.outcome",
     badge(outcome ?? "no longer open"), " ", ENDINGS[outcome] ?? who,
-    stands && [", ", h("a", { href: "#/grants" }, Object.fromEntries(SPANS)[stands])],
+    grant && [`, ${Object.fromEntries(SPANS)[span]} (`,
+      stands ? h("a", { href: "#/grants" }, grant) : `${grant}, which has ended`, ")"],
     words && [": ", h("q", words)]);
 }
 
