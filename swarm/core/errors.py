@@ -63,11 +63,18 @@ def error_from(code: str, message: str) -> SwarmError:
     return next((kind for kind in kinds if kind.code == code), SwarmError)(message)
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that points from a wrong name to the nearest valid one, or lists them all."""
+def closest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    """The known name that a mistyped one was probably meant for, whatever its case."""
     from difflib import get_close_matches
 
     by_folded = {each.casefold(): each for each in known}
-    if near := get_close_matches(name[:200].casefold(), by_folded, n=1):
-        return f"Did you mean {by_folded[near[0]]!r}?"
-    return f"Valid names: {', '.join(sorted(by_folded.values())) or 'none'}."
+    near = get_close_matches(name[:200].casefold(), by_folded, n=1, cutoff=likeness)
+    return by_folded[near[0]] if near else None
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that points from a wrong name to the nearest valid one, or lists them all."""
+    names = {each.casefold(): each for each in known}.values()
+    if (near := closest(name, names)) is not None:
+        return f"Did you mean {near!r}?"
+    return f"Valid names: {', '.join(sorted(names)) or 'none'}."

@@ -99,10 +99,10 @@ async def test_loose_permissions_come_with_their_commands(site):
     site.home.path.chmod(0o755)
     site.configure({"workspace": "agents.yaml/work"}, models={"default": {"api_key": "sk-in-the-file"}})
     site.config.chmod(0o666)
-    findings = await doctor.examine(site.config, site.home, FEATURES)
-    mends = [each.mend for each in findings if each.verdict != "ok" and each.check != "configuration"]
-    for expected, mend in zip(["chmod 700", "chmod o-w", "${NAME}", "Make it a folder"], mends, strict=True):
-        assert expected in mend
+    warning, *others = (each for each in await doctor.examine(site.config, site.home, FEATURES) if each.verdict != "ok")
+    assert "agents.yaml is not a folder" in warning.detail
+    for expected, finding in zip(["chmod 700", "chmod o-w", "${NAME}", "Make it a folder"], others, strict=True):
+        assert expected in finding.mend
 
 
 @pytest.mark.parametrize("offset", [0, 5 * 4096])

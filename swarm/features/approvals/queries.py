@@ -114,14 +114,14 @@ async def settle(
         raise Refused(f"{row['id']} is a question. Reply with `swarm answer {row['id']} TEXT`, or deny it.")
     if outcome == "answered" and row["kind"] == "call":
         raise Refused(f"{row['id']} is a call of {row['tool']}, not a question. Approve or deny it.")
+    grant = None
     if span != "once":
         if row["digest"] is None:
             why = "untrusted text is the reason for it" if orjson.loads(row["untrusted"]) else "it predates grants"
             raise Refused(f"{row['id']} can only be approved once, as {why}.")
         grant = await grants.add(tx, row, span, by)
-        await tx.run("UPDATE approvals SET span = ?, grant_id = ? WHERE id = ?", span, grant, row["id"])
-    sql = "UPDATE approvals SET outcome = ?, person = ?, answer = ? WHERE id = ?"
-    await tx.run(sql, outcome, by, text or None, row["id"])
+    sql = "UPDATE approvals SET outcome = ?, person = ?, answer = ?, span = ?, grant_id = ? WHERE id = ?"
+    await tx.run(sql, outcome, by, text or None, span if grant else None, grant, row["id"])
     if outcome == "denied":
         what = "declined to answer" if row["kind"] == "question" else "denied this call, so it was not run"
         await _refuse(

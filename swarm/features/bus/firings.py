@@ -4,6 +4,7 @@ A plain trigger's limits apply when a message is offered, and drop it. A stream'
 """
 
 import hashlib
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass
@@ -74,8 +75,7 @@ async def room(tx: Tx, agent: str, name: str, trigger: Trigger, queued_tasks: in
     free = queued_tasks - await queue.length(tx) - await _waiting(tx, agent, name)
     if period.most is None:
         return min(free, _BATCH)
-    due = await tx.value("SELECT count(*) FROM firings WHERE agent = ? AND name = ? AND due <= ?", agent, name, tx.now)
-    return min(free, _BATCH, period.most - period.runs - int(due))
+    return min(free, _BATCH, period.most - period.runs - await _waiting(tx, agent, name, due_by=tx.now))
 
 
 async def next_due(tx: Tx, agents: Sequence[str]) -> float | None:
@@ -188,8 +188,9 @@ async def _replaces_another(tx: Tx, firing: Firing, debounce: float | None) -> b
     return bool(await tx.run(sql, *new, due, due, firing.agent, firing.name, firing.subject, tx.now))
 
 
-async def _waiting(tx: Tx, agent: str, name: str) -> int:
-    return int(await tx.value("SELECT count(*) FROM firings WHERE agent = ? AND name = ?", agent, name))
+async def _waiting(tx: Tx, agent: str, name: str, due_by: float = math.inf) -> int:
+    sql = "SELECT count(*) FROM firings WHERE agent = ? AND name = ? AND due <= ?"
+    return int(await tx.value(sql, agent, name, due_by))
 
 
 async def _drop(tx: Tx, firing: Firing, trigger: Trigger, period: Period) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from swarm.agent.run import Run
 from swarm.config.home import Home
 from swarm.config.root import Config
+from swarm.core.errors import closest
 from swarm.daemon.node import Node
 from swarm.daemon.wiring import Wiring
 from swarm.features.approvals.permissions import permission_of
@@ -36,15 +37,13 @@ def check(config: Config, toolbox: Toolbox) -> Iterator[str]:
 
 def _fault_of(folder: Path, taken: Container[Path | None]) -> str:
     """A path that is nearly that of a folder was probably meant for it, unless another agent has `taken` that."""
-    from difflib import get_close_matches
-
     missing = next((each for each in (*reversed(folder.parents), folder) if not each.is_dir()), folder)
     if missing.exists():
         return f"cannot be used, as {missing.name} is not a folder."
-    beside = {each.name.casefold(): each / folder.relative_to(missing) for each in missing.parent.glob("*")}
-    names = {name: path for name, path in beside.items() if path not in taken and path.is_dir()}
-    near = get_close_matches(missing.name.casefold(), names, n=1, cutoff=0.75)
-    return "does not exist, and starts empty." + (f" Did you mean {names[near[0]]}?" if near else "")
+    beside = {each.name: each / folder.relative_to(missing) for each in missing.parent.glob("*")}
+    names = [name for name, path in beside.items() if path not in taken and path.is_dir()]
+    near = closest(missing.name, names, likeness=0.75)
+    return "does not exist, and starts empty." + (f" Did you mean {beside[near]}?" if near else "")
 
 
 async def start(node: Node) -> None:
